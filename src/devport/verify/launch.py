@@ -1,0 +1,90 @@
+"""Run the user's command with the probe in each of its Python processes."""
+
+import json
+import os
+import shutil
+import subprocess
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+
+from .copies import Copy
+from .probe import progress, settings
+from .probe.hiding import VISIBLE
+from .processes import POLL_SECONDS, Family
+from .run import Run, read_events, read_run
+
+PROBE = Path(__file__).with_name("probe")
+SITECUSTOMIZE = "from devport_probe.startup import start\n\nstart(__file__)\n"
+ANSWER_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Job:
+    command: Sequence[str]
+    mode: str
+    timeout: float | None
+
+
+def launch(job: Job, scratch: Path, copy: Copy | None = None) -> Run:
+    """Run `job`, with all temporary files under `scratch`. In a `copy`, it leaves a trace too."""
+    journal = scratch / "journal"
+    journal.write_bytes(b"")
+    told = {"mode": job.mode, "journal": str(journal)}
+    if copy:
+        told |= {"traces": str(copy.traces), "checkout": str(copy.checkout), "copy": str(copy.root)}
+    environment = _environment(job.mode, scratch) | {settings.VARIABLE: json.dumps(told)}
+    if copy:
+        environment |= {"PWD": str(copy.directory), "PYTHONHASHSEED": "0"}
+    command = [copy.argument(word) for word in job.command] if copy else job.command
+    directory = copy.directory if copy else None
+    try:
+        process = subprocess.Popen(command, env=environment, cwd=directory)
+    except OSError as error:
+        raise click.UsageError(f"cannot run {job.command[0]!r}: {error.strerror}") from error
+
+    family = Family(process, environment[settings.VARIABLE])
+    try:
+        try:
+            status = process.wait(job.timeout)
+        except subprocess.TimeoutExpired:
+            status = None
+            _ask_for_progress(family, journal)
+        # Read before the end: what breaks while its processes are being stopped is no finding.
+        return read_run(journal, status, copy.relocate if copy else Path)
+    finally:
+        family.end()
+
+
+def _environment(mode: str, scratch: Path) -> dict[str, str]:
+    site, temporary = scratch / "site", scratch / "tmp"
+    shutil.copytree(PROBE, site / "devport_probe", dirs_exist_ok=True)
+    (site / "sitecustomize.py").write_text(SITECUSTOMIZE, encoding="utf-8")
+    temporary.mkdir(exist_ok=True)
+    search_path = filter(None, [str(site), os.environ.get("PYTHONPATH")])
+    environment = {
+        **os.environ,
+        "PYTHONPATH": os.pathsep.join(search_path),
+        "TMPDIR": str(temporary),
+    }
+    if mode != settings.GPU:
+        environment[VISIBLE] = ""
+    if mode != settings.PLAIN:  # compiled code would run out of the probe's sight
+        environment |= {"TORCHDYNAMO_DISABLE": "1", "TORCH_COMPILE_DISABLE": "1"}
+    return environment
+
+
+def _ask_for_progress(family: Family, journal: Path) -> None:
+    if not progress.QUESTION:
+        return
+    with_torch = {event["pid"] for event in read_events(journal)["torch"]}
+    with_probe = with_torch or {event["pid"] for event in read_events(journal)["start"]}
+    awaited = with_probe & {process.pid for process in family.living()}
+    family.send(progress.QUESTION)
+    deadline = time.monotonic() + ANSWER_SECONDS
+    while awaited and time.monotonic() < deadline:
+        time.sleep(POLL_SECONDS)
+        awaited -= {event["pid"] for event in read_events(journal)["progress"]}

@@ -1,0 +1,58 @@
+"""Find the user's own line in a stack."""
+
+import functools
+import os
+import sys
+import traceback
+
+TYPE_CHECKING = False  # importing `typing` would slow the start of every process
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from types import FrameType
+
+    Line = tuple[str, int]
+    Site = tuple[Line | None, Line | None]
+
+USER, LIBRARY, TORCH, UNSAVED, MACHINERY = range(5)
+
+_FIRST_DIRECTORY = os.getcwd()
+_MACHINERY = (
+    os.path.dirname(__file__) + os.sep,
+    os.path.dirname(os.__file__) + os.sep,
+    os.path.join(sys.prefix, "bin", ""),
+    "<frozen ",
+)
+
+
+@functools.lru_cache(maxsize=None)  # noqa: UP033 (`cache` needs Python 3.9)
+def owner(filename: str) -> int:
+    torch = sys.modules.get("torch")
+    if torch and filename.startswith(os.path.dirname(torch.__file__ or "") + os.sep):
+        return TORCH
+    if {"site-packages", "dist-packages"} & set(filename.split(os.sep)):
+        return LIBRARY
+    if filename.startswith(_MACHINERY):
+        return MACHINERY
+    return UNSAVED if filename.startswith("<") else USER
+
+
+def site(stack: "Iterable[Line]") -> "Site":
+    """The user's innermost line, and the library's line that it led to. Innermost comes first."""
+    library = unsaved = None
+    for filename, number in stack:
+        whose = owner(filename)
+        if whose == USER:
+            return (os.path.join(_FIRST_DIRECTORY, filename), number), library
+        if whose == LIBRARY:
+            library = library or (filename, number)
+        elif whose == UNSAVED:
+            unsaved = unsaved or (filename, number)
+    return library or unsaved, None
+
+
+def lines(frames: "Iterable[tuple[FrameType, int]]") -> "Iterable[Line]":
+    return ((frame.f_code.co_filename, number) for frame, number in frames)
+
+
+def here() -> "Site":
+    return site(lines(traceback.walk_stack(sys._getframe(1))))

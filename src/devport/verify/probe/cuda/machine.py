@@ -1,0 +1,45 @@
+"""The one machine of this process, and how a request names a device on it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from .. import settings
+from . import torch
+
+if TYPE_CHECKING:
+    from .requests import RequestList
+    from .simulation import SimulatedGpu
+
+
+def _choose() -> RequestList | SimulatedGpu:
+    if settings.mode == settings.GPU:
+        from .simulation import SimulatedGpu
+
+        return SimulatedGpu()
+    from .requests import RequestList
+
+    return RequestList()
+
+
+machine = _choose()
+
+
+def resolve(spec: Any, rule: str = "DP102") -> Any:
+    """The device for a `device=` argument, which may name any kind."""
+    if isinstance(spec, int):
+        if spec < 0 and not machine.has_no_gpu:
+            raise RuntimeError("Device index must not be negative")
+        return machine.claim(torch.device("cuda", max(spec, 0)), "DP103" if spec < 0 else rule)
+    device = torch.device(spec)
+    return machine.claim(device, rule) if device.type == "cuda" else device
+
+
+def resolve_gpu(spec: Any, rule: str) -> Any:
+    """The device for an argument that has to name a GPU; None is the current one."""
+    if spec is None or isinstance(spec, int):
+        return resolve("cuda" if spec is None else spec, rule)
+    device = torch.device(spec)
+    if device.type != "cuda" and not machine.has_no_gpu:
+        raise ValueError(f"Expected a cuda device, but got: {device}")
+    return machine.claim(device, rule)

@@ -1,0 +1,101 @@
+"""Record the errors that end something or are shown, and leave the judging to the tool.
+
+Nothing is wrapped on the way *to* an error, so a run that works is not slowed.
+"""
+
+import builtins
+import functools
+import sys
+import threading
+import traceback
+from itertools import takewhile
+
+from . import callers, journal
+from .imports import after_import
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+
+def watch() -> None:
+    _before(sys, "excepthook", lambda kind, error, stack: _record(error, fatal=True))
+    if hasattr(threading, "excepthook"):
+        _before(threading, "excepthook", lambda crash: _record(crash.exc_value, fatal=True))
+    _before(traceback.TracebackException, "__init__", _on_format)
+    _before(sys, "exit", _on_exit)
+    _before(type(builtins.exit), "__call__", lambda quitter, code=None: _on_exit(code))
+    after_import("_pytest.runner", _watch_pytest)
+
+
+def _before(owner: object, name: str, observe: "Callable[..., object]") -> None:
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def observed(*args: object, **kwargs: object) -> object:
+        observe(*args, **kwargs)
+        return original(*args, **kwargs)
+
+    setattr(owner, name, observed)
+
+
+def _on_format(_: object, exc_type: object, exc_value: object, *rest: object, **kw: object) -> None:
+    """Workers, test runners and loggers catch an error, and then format its traceback."""
+    if isinstance(exc_value, Exception) and exc_value is sys.exc_info()[1]:
+        frames = traceback.walk_stack(sys._getframe(1))
+        outside = (frame for frame, _ in frames if frame.f_globals.get("__name__") != "traceback")
+        next(outside)  # the wrapper from `_before`
+        catcher = next(outside).f_globals.get("__name__")
+        _record(exc_value, fatal=catcher in ("multiprocessing.process", "threading"))
+
+
+def _on_exit(code: object = None) -> None:
+    if code not in (None, 0):
+        stack = list(callers.lines(traceback.walk_stack(sys._getframe(1))))
+        cause = _describe_chain(sys.exc_info()[1])
+        journal.write("error", fatal=False, chain=[_describe(SystemExit(code), stack), *cause])
+
+
+def _watch_pytest(runner: "Any") -> None:
+    is_failure = runner.check_interactive_exception
+
+    def record_failure(call: "Any", report: object) -> object:
+        failed = is_failure(call, report)
+        if failed:
+            _record(call.excinfo.value, fatal=True)
+        return failed
+
+    runner.check_interactive_exception = record_failure
+
+
+def _record(error: "BaseException | None", fatal: bool) -> None:
+    if isinstance(error, Exception):
+        journal.write("error", fatal=fatal, chain=_describe_chain(error))
+
+
+def _describe_chain(error: "BaseException | None") -> "list[object]":
+    chain: dict[int, object] = {}
+    while error is not None and id(error) not in chain:
+        stack = list(callers.lines(traceback.walk_tb(error.__traceback__)))[::-1]
+        if isinstance(error, SyntaxError) and error.filename and error.lineno:
+            stack.insert(0, (error.filename, error.lineno))
+        chain[id(error)] = _describe(error, stack)
+        error = error.__cause__
+    return list(chain.values())
+
+
+def _describe(error: BaseException, stack: "list[callers.Line]") -> object:
+    try:
+        message = str(error)
+    except Exception:
+        message = ""
+    files = (file for file, _ in stack if callers.owner(file) != callers.MACHINERY)
+    core = sys.modules.get("torch._C")
+    return {
+        "kind": type(error).__name__,
+        "message": message,
+        "site": callers.site(stack),
+        "torch_files": list(takewhile(lambda file: callers.owner(file) == callers.TORCH, files)),
+        "cuda_is_default": getattr(core, "_get_default_device", str)() == "cuda",
+    }

@@ -1,0 +1,67 @@
+"""The probe's entry point, called by the `sitecustomize` that the tool puts on PYTHONPATH."""
+
+import importlib
+import importlib.util
+import os
+import sys
+
+from . import errors, hiding, journal, progress, settings
+from .imports import after_import
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# (Python, torch). TorchFunctionMode came with torch 1.13; from 2.2 a storage keeps its attributes.
+OLDEST = {settings.KEEP_GOING: ((3, 8), (1, 13)), settings.GPU: ((3, 8), (2, 2))}
+
+
+def start(sitecustomize: str) -> None:
+    sys.path.remove(os.path.dirname(sitecustomize))
+    if settings.copy:
+        sys.path[:] = map(_in_copy, sys.path)
+    journal.write("start", python=sys.executable)
+    if settings.mode != settings.GPU:
+        hiding.hide_gpus()
+    if settings.traces:
+        after_import("random", lambda random: random.seed(0))
+        after_import("numpy.random", lambda random: random.seed(0))
+        after_import("torch", lambda torch: torch.manual_seed(0))
+    progress.answer_when_asked()
+    after_import("torch", _on_torch)
+    try:
+        _import_hidden_sitecustomize()
+    finally:
+        errors.watch()
+
+
+def _in_copy(entry: str) -> str:
+    """An editable install points at the checkout, but the code to run is that of the copy."""
+    real = os.path.realpath(entry)
+    if "site-packages" in real or not (real + os.sep).startswith(settings.checkout + os.sep):
+        return entry
+    return settings.copy + real[len(settings.checkout) :]
+
+
+def _import_hidden_sitecustomize() -> None:
+    ours = sys.modules.pop("sitecustomize")
+    try:
+        if importlib.util.find_spec("sitecustomize"):
+            importlib.import_module("sitecustomize")
+    finally:
+        sys.modules.setdefault("sitecustomize", ours)
+
+
+def _on_torch(torch: "Any") -> None:
+    journal.write("torch", version=torch.__version__)
+    if settings.mode == settings.PLAIN:
+        return
+    oldest_python, oldest_torch = OLDEST[settings.mode]
+    release = tuple(map(int, torch.__version__.split(".")[:2]))
+    if sys.version_info < oldest_python or release < oldest_torch:
+        needs = "Python {}.{} and torch {}.{}".format(*oldest_python, *oldest_torch)
+        journal.write("too old", needs=needs)
+        raise SystemExit(1)
+    from .cuda.install import install
+
+    install()

@@ -1,0 +1,112 @@
+"""What is known of one run of the command, read from the probe's journal."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+Relocate = Callable[[str], Path]
+
+
+class Line(NamedTuple):
+    path: Path
+    number: int
+
+
+class Site(NamedTuple):
+    """The user's own line, and the line in a library that it led to."""
+
+    line: Line | None
+    library: Line | None
+
+    @property
+    def innermost(self) -> Line | None:
+        return self.library or self.line
+
+
+@dataclass(frozen=True)
+class Raised:
+    kind: str
+    message: str
+    site: Site
+    torch_files: list[str]
+    """The frames of torch between the error and the site, innermost first."""
+    cuda_is_default: bool
+    """Whether the default tensor type was a CUDA one."""
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.message}"
+
+
+@dataclass(frozen=True)
+class Error:
+    """An exception and its causes. It is fatal if it ended a process, a thread or a test."""
+
+    chain: list[Raised]
+    fatal: bool
+    pid: int
+
+
+class Request(NamedTuple):
+    site: Site
+    rule: str
+
+
+class Progress(NamedTuple):
+    steps: int
+    line: Line | None
+
+
+@dataclass(frozen=True)
+class Run:
+    status: int | None
+    """None when the time-out stopped the command."""
+    interpreters: dict[int, str]
+    imported_torch: bool
+    used_gpu: bool
+    needs: str | None
+    """The versions that the mode needs, if the command's are older."""
+    errors: list[Error]
+    requests: list[Request]
+    progress: Progress | None
+
+
+def read_line(place: list[Any] | None, relocate: Relocate) -> Line | None:
+    return Line(relocate(place[0]), place[1]) if place else None
+
+
+def read_events(journal: Path) -> dict[str, list[Any]]:
+    events = defaultdict(list)
+    for text in journal.read_bytes().split(b"\n")[:-1]:
+        event = json.loads(text)
+        events[event["event"]].append(event)
+    return events
+
+
+def read_run(journal: Path, status: int | None, relocate: Relocate) -> Run:
+    events = read_events(journal)
+
+    def site(event: dict[str, Any]) -> Site:
+        return Site(*(read_line(place, relocate) for place in event["site"]))
+
+    def error(event: dict[str, Any]) -> Error:
+        chain = [Raised(**{**raised, "site": site(raised)}) for raised in event["chain"]]
+        return Error(chain, event["fatal"], event["pid"])
+
+    furthest = max(
+        events["progress"],
+        key=lambda answer: (answer["steps"], answer["has_torch"], -answer["pid"]),
+        default=None,
+    )
+    return Run(
+        status=status,
+        interpreters={event["pid"]: event["python"] for event in events["start"]},
+        imported_torch=bool(events["torch"]),
+        used_gpu=bool(events["gpu used"]),
+        needs=next((event["needs"] for event in events["too old"]), None),
+        errors=[error(event) for event in events["error"]],
+        requests=[Request(site(event), event["rule"]) for event in events["request"]],
+        progress=furthest and Progress(furthest["steps"], site(furthest).line),
+    )

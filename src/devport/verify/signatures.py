@@ -1,0 +1,128 @@
+"""How each device failure looks, on a CPU build, a CUDA build, old torch and under --gpu."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from .run import Raised
+from .source import Surroundings, surroundings
+
+
+class Cause(NamedTuple):
+    """A mistake that only a GPU shows, so that no rule of `lint` has it."""
+
+    name: str
+    cure: str
+
+
+NO_CUDA = (
+    r"not compiled with CUDA|not linked with support for cuda|Found no NVIDIA driver"
+    r"|No (CUDA|HIP) GPUs are available|CUDA driver version is insufficient|no CUDA-capable device"
+    r"|NVIDIA driver on your system is too old|CUDA driver initialization failed"
+    r"|Cannot initialize CUDA without|Cannot get CUDA generator without|CUDA is not available"
+    r"|Cannot access accelerator device|with arguments from the '\w*CUDA' backend"
+    r"|'torch\._C' has no attribute '_(cuda|nccl|scatter|gather|broadcast)|dummy base class"
+    r"|compiled without CUDA|requires CUDA support"
+    r"|Device type CUDA is not supported|Invalid device id|invalid device ordinal"
+    r"|Expected a cuda device|Expected a non cpu device|cudaGetDeviceCount|NVTX functions not"
+)
+GPU_ONLY_MODULES = (
+    r"amp_C|apex|bitsandbytes|cudf|cuml|cupy|flash_attn|nvidia|pycuda|pynvml|tensorrt"
+    r"|transformer_engine|triton|xformers"
+)
+
+# The rule, a pattern for the error, and one for the statement or the values of its names.
+ERRORS = [
+    ("DP501", r"Attempting to deserialize object on (a )?CUDA device", ""),
+    ("DP201", r"torch\.cuda\.\w+Tensor('? is)? not (enabled|available)", ""),
+    ("DP601", r"have NCCL built in|ProcessGroupNCCL is only supported with GPUs", ""),
+    ("DP602", r"DistributedDataParallel device_ids and output_device", ""),
+    ("DP603", r"SyncBatchNorm (layers only work|expected input tensor to be on)", ""),
+    ("DP604", r"device type could not be determined|must be str, not NoneType", "data_parallel"),
+    ("DP402", r"[Pp]inned memory requires|pin_memory allocator|pin_memory=True requires", ""),
+    ("DP403", r"aten::record_stream", ""),
+    ("DP103", r"Device index must not be negative", ""),
+    ("DP101", r"^SyntaxError", r"\basync\s*="),
+    ("DP301", r"^(Attribute|Type)Error.*\bNone", r"version\.cuda|cudnn\.version"),
+    ("DP605", r"^ZeroDivisionError", r"device_count"),
+    ("DP703", r"CUDA_HOME|^(Import|ModuleNotFound)Error: No module named '\w+_cuda'", ""),
+    ("DP705", r"^(FileNotFound|CalledProcess)Error.*(nvidia-smi|nvcc)", ""),
+    ("DP702", rf"^ModuleNotFoundError: No module named '({GPU_ONLY_MODULES})['.]", ""),
+    ("DP702", r"^(Import|OS)Error: lib(cuda|nvidia-ml)\.so|^NVMLError", ""),
+]
+
+# One error, NO_CUDA, serves many rules. The files of torch on the stack and the statement decide.
+REQUESTS = [
+    ("DP604", r"parallel.(data_parallel|scatter_gather|replicate)\.py"),
+    ("DP704", r"CUDAGraph|cuda\.graph\b|make_graphed_callables"),
+    ("DP404", r"\bEvent\b|\.record\(\)|elapsed_time"),
+    ("DP403", r"cuda.streams\.py|\bStream\b|_stream\("),
+    ("DP402", r"pin_memory"),
+    ("DP101", r"\.cuda\("),
+    ("DP201", r"\bcuda\.\w+Tensor|\b[A-Z]\w*Tensor\b"),
+    ("DP401", r"\b(cuda|accelerator)\.(?!is_available|device_count)\w+[(.]"),
+    (
+        "DP401",
+        r"cuda.(memory|random|nvtx)\.py",
+    ),
+]
+
+SIMULATED = {
+    r"Expected all tensors to be on the same device|must have its parameters and buffers": Cause(
+        "mixed-devices", "move the operands to one device with `.to(device)`"
+    ),
+    r"device type tensor to numpy|'lengths' argument should be|cannot pin a GPU tensor": Cause(
+        "needs-cpu-tensor", "call `.cpu()` on the tensor first"
+    ),
+    r"Cannot re-initialize CUDA in forked subprocess": Cause(
+        "cuda-after-fork",
+        "do not touch CUDA (`is_available()` counts) before the fork, or start workers by `spawn`",
+    ),
+    r"invalid device ordinal|Expected a cuda device|Device index must not be negative": Cause(
+        "no-such-gpu", "name a GPU that CUDA_VISIBLE_DEVICES leaves visible"
+    ),
+}
+
+
+def broken_rule(raised: Raised) -> str | None:
+    """The rule behind an error on a machine without a GPU, if it is a device failure."""
+    source = surroundings(raised.site.innermost)
+    code = f"{source.statement}\n{source.definitions}"
+    for rule, error, statement in ERRORS:
+        if re.search(error, str(raised)) and re.search(statement, code):
+            return rule
+    if _is_gate(raised, source):
+        return "DP701"
+    if not lacks_cuda(raised):
+        return None
+    evidence = "\n".join([source.statement, *raised.torch_files])
+    rules = (rule for rule, pattern in REQUESTS if re.search(pattern, evidence))
+    return next(rules, "DP201" if raised.cuda_is_default else "DP102")
+
+
+def simulated_cause(raised: Raised) -> Cause | None:
+    causes = (cause for error, cause in SIMULATED.items() if re.search(error, raised.message))
+    return next(causes, None)
+
+
+def lacks_cuda(raised: Raised) -> bool:
+    """Inside `torch.cuda`, the lack shows as anything: a KeyError, a comparison with None."""
+    in_torch_cuda = any(Path(file).parent.name == "cuda" for file in raised.torch_files)
+    return in_torch_cuda or bool(re.search(NO_CUDA, raised.message))
+
+
+def _is_gate(raised: Raised, source: Surroundings) -> bool:
+    if raised.torch_files:
+        return False
+    if source.statement.startswith("assert"):
+        reason = f"{source.statement} {source.definitions}"
+    elif source.statement.startswith("raise") or raised.kind == "SystemExit":
+        reason = source.condition
+    else:
+        return False
+    asks_for_gpu = r"cuda\.(is_available|device_count)\b|\.is_cuda\b"
+    says_so = (
+        r"(?i)\b(no|needs?|requires?|without) (an? |any )?(nvidia )?(gpu|cuda)s?\b"
+        r"|\b(gpu|cuda)s? (is |are )?(required|not available|unavailable|not found)"
+    )
+    return bool(re.search(asks_for_gpu, reason) or re.search(says_so, raised.message))

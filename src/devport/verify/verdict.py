@@ -1,0 +1,85 @@
+"""Say what a run has shown, and choose the exit status."""
+
+from enum import IntEnum
+
+from .display import count, headline, place, say, show_fault
+from .faults import decisive_errors, device_faults
+from .launch import Job
+from .probe import settings
+from .run import Run
+from .signatures import lacks_cuda
+
+NO_PROBE = (
+    "no Python process of the command loaded the probe. It comes through PYTHONPATH: "
+    "extend that variable rather than replace it, and do not run Python with -E, -I or -S"
+)
+
+
+class Exit(IntEnum):
+    NO_FAULT = 0
+    FAULT = 1
+    USAGE = 2
+    OTHER_FAILURE = 3
+
+
+def conclude(status: Exit, text: str) -> Exit:
+    say(f"devport verify: {text}")
+    return status
+
+
+def judge(job: Job, run: Run) -> Exit:
+    if run.needs:
+        return conclude(Exit.USAGE, f"--{job.mode} needs at least {run.needs} in the command")
+    on_gpu = job.mode == settings.GPU
+    faults = device_faults(run, on_gpu)
+    for fault in faults:
+        show_fault(fault)
+    if run.status is None:
+        say(f"devport verify: stopped after {job.timeout:g} s{_progress(run)}")
+    if faults:
+        if run.status and not any(fault.raised for fault in faults):
+            say(f"devport verify: the list may be incomplete, as {failure(run, on_gpu)}")
+        return conclude(Exit.FAULT, count(len(faults), "device fault"))
+    if run.status:
+        return conclude(Exit.OTHER_FAILURE, failure(run, on_gpu))
+    return _judge_success(job, run)
+
+
+def failure(run: Run, on_gpu: bool) -> str:
+    """Why a run without a device fault failed."""
+    if not run.interpreters:
+        return f"the command {_ending(run)}, and why is not known: {NO_PROBE}"
+    errors = decisive_errors(run)
+    if not errors:
+        return f"the command {_ending(run)}, with no sign of a device fault"
+    raised, where = errors[0].chain[0], place(errors[0].chain[0].site.line)
+    if raised.message == "No module named 'torch'":
+        python = run.interpreters.get(errors[0].pid, "the command's Python")
+        return f"torch is not installed for {python}; name the Python of the project's environment"
+    if on_gpu and lacks_cuda(raised):
+        return f"the simulation does not model what {where} asks of CUDA: {headline(raised)}"
+    return f"the command failed at {where}, and not for a device fault: {headline(raised)}"
+
+
+def _judge_success(job: Job, run: Run) -> Exit:
+    if not run.interpreters:  # the GPUs were hidden all the same, but nothing was simulated
+        return conclude(Exit.NO_FAULT if job.mode == settings.PLAIN else Exit.USAGE, NO_PROBE)
+    if not run.imported_torch:
+        return conclude(Exit.NO_FAULT, "no device fault, but torch was not imported")
+    if job.mode != settings.GPU:
+        return conclude(Exit.NO_FAULT, "no device fault without a GPU")
+    if not run.used_gpu:
+        return conclude(Exit.NO_FAULT, "no device fault, but no tensor reached the simulated GPU")
+    return conclude(Exit.NO_FAULT, "no device fault on the simulated GPU")
+
+
+def _ending(run: Run) -> str:
+    status = run.status or 0
+    return f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
+
+
+def _progress(run: Run) -> str:
+    if run.progress is None:
+        return "; it did not say how far it had come"
+    steps, line = run.progress
+    return f" at {place(line)}" + (f", after {count(steps, 'optimizer step')}" if steps else "")
