@@ -19,7 +19,7 @@ NO_CUDA = (
     r"not compiled with CUDA|not linked with support for cuda|Found no NVIDIA driver"
     r"|No (CUDA|HIP) GPUs are available|CUDA driver version is insufficient|no CUDA-capable device"
     r"|NVIDIA driver on your system is too old|CUDA driver initialization failed"
-    r"|Cannot initialize CUDA without|Cannot get CUDA generator without|CUDA is not available"
+    r"|Cannot initialize CUDA without|Cannot get CUDA generator without"
     r"|Cannot access accelerator device|with arguments from the '\w*CUDA' backend"
     r"|'torch\._C' has no attribute '_(cuda|nccl|scatter|gather|broadcast)|dummy base class"
     r"|compiled without CUDA|requires CUDA support"
@@ -91,10 +91,8 @@ def broken_rule(raised: Raised) -> str | None:
     for rule, error, statement in ERRORS:
         if re.search(error, str(raised)) and re.search(statement, code):
             return rule
-    if _is_gate(raised, source):
-        return "DP701"
-    if not lacks_cuda(raised):
-        return None
+    if not _lacks_cuda(raised):
+        return "DP701" if _is_gate(raised, source) else None
     evidence = "\n".join([source.statement, *raised.torch_files])
     rules = (rule for rule, pattern in REQUESTS if re.search(pattern, evidence))
     return next(rules, "DP201" if raised.cuda_is_default else "DP102")
@@ -105,7 +103,11 @@ def simulated_cause(raised: Raised) -> Cause | None:
     return next(causes, None)
 
 
-def lacks_cuda(raised: Raised) -> bool:
+def is_beyond_simulation(raised: Raised) -> bool:
+    return _lacks_cuda(raised) or broken_rule(raised) in ("DP702", "DP703", "DP705")
+
+
+def _lacks_cuda(raised: Raised) -> bool:
     """Inside `torch.cuda`, the lack shows as anything: a KeyError, a comparison with None."""
     in_torch_cuda = any(Path(file).parent.name == "cuda" for file in raised.torch_files)
     return in_torch_cuda or bool(re.search(NO_CUDA, raised.message))

@@ -7,7 +7,7 @@ from .faults import decisive_errors, device_faults
 from .launch import Job
 from .probe import settings
 from .run import Run
-from .signatures import lacks_cuda
+from .signatures import is_beyond_simulation
 
 NO_PROBE = (
     "no Python process of the command loaded the probe. It comes through PYTHONPATH: "
@@ -37,8 +37,10 @@ def judge(job: Job, run: Run) -> Exit:
     if run.status is None:
         say(f"devport verify: stopped after {job.timeout:g} s{_progress(run)}")
     if faults:
-        if run.status and not any(fault.raised for fault in faults):
-            say(f"devport verify: the list may be incomplete, as {failure(run, on_gpu)}")
+        if run.status and job.mode == settings.KEEP_GOING:
+            has_raised = any(fault.raised for fault in faults)
+            reason = "a fault could not be carried out" if has_raised else failure(run, on_gpu)
+            say(f"devport verify: the list may be incomplete, as {reason}")
         return conclude(Exit.FAULT, count(len(faults), "device fault"))
     if run.status:
         return conclude(Exit.OTHER_FAILURE, failure(run, on_gpu))
@@ -56,7 +58,7 @@ def failure(run: Run, on_gpu: bool) -> str:
     if raised.message == "No module named 'torch'":
         python = run.interpreters.get(errors[0].pid, "the command's Python")
         return f"torch is not installed for {python}; name the Python of the project's environment"
-    if on_gpu and lacks_cuda(raised):
+    if on_gpu and is_beyond_simulation(raised):
         return f"the simulation does not model what {where} asks of CUDA: {headline(raised)}"
     return f"the command failed at {where}, and not for a device fault: {headline(raised)}"
 

@@ -12,8 +12,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# (Python, torch). TorchFunctionMode came with torch 1.13; from 2.2 a storage keeps its attributes.
-OLDEST = {settings.KEEP_GOING: ((3, 8), (1, 13)), settings.GPU: ((3, 8), (2, 2))}
+# (Python, torch). TorchFunctionMode came with torch 1.13; that of 2.2 is still blind to indexing.
+OLDEST = {settings.KEEP_GOING: ((3, 8), (1, 13)), settings.GPU: ((3, 8), (2, 4))}
 
 
 def start(sitecustomize: str) -> None:
