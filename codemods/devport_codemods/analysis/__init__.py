@@ -1,0 +1,33 @@
+"""What a program does on a machine without a GPU."""
+
+from functools import cached_property
+
+from devport.analysis.symbols import Symbols
+from devport.rule import Context
+from devport_codemods.analysis import machine
+from devport_codemods.analysis.timing import Timing
+from devport_codemods.analysis.travel import Travel
+from devport_codemods.analysis.world import World
+
+
+class Analysis:
+    """The questions that rules can ask, answered anew for each file so that order is no matter."""
+
+    def __init__(self, context: Context) -> None:
+        self.symbols = Symbols(context.project, external=frozenset(["torch", "numpy"]))
+        self.timing = Timing(self.symbols)
+        self.travel = Travel(self.symbols, self.timing)
+        self.today = self.travel.today
+        self.ported = self.travel.ported
+
+    @cached_property
+    def with_defaults(self) -> World:
+        return World(self.symbols, machine.WITH_DEFAULTS, self.travel.falls_back)
+
+    @cached_property
+    def cpu_build(self) -> World:
+        return World(self.symbols, machine.CPU_BUILD, self.travel.falls_back)
+
+    @cached_property
+    def rocm(self) -> World:
+        return World(self.symbols, machine.ROCM)

@@ -1,0 +1,1 @@
+"""One module for each rule, or for each close family of rules."""

@@ -1,0 +1,100 @@
+"""Matching a call's arguments with a function's parameters."""
+
+import ast
+
+from devport.analysis.names import argument, called_word, qualified
+from devport.analysis.tree import Function, parameters, parent, scope_of, word_of
+
+RECORD_MAKERS = ("dict", "Dict", "Namespace", "HParams", "Munch", "Bunch", "set_defaults", "update")
+
+
+def is_method(function: ast.AST) -> bool:
+    return isinstance(function, Function) and isinstance(scope_of(function).node, ast.ClassDef)
+
+
+def is_decorated(function: Function, *words: str) -> bool:
+    return any((called_word(each) or word_of(each)) in words for each in function.decorator_list)
+
+
+def is_self(node: ast.AST) -> bool:
+    return isinstance(node, ast.Name) and node.id in ("self", "cls")
+
+
+def makes_record(call: ast.AST) -> bool:
+    """Whether each keyword of the call becomes a field, as with `Namespace(gpu=0)`."""
+    return called_word(call).endswith(RECORD_MAKERS)
+
+
+def function_having(parameter: ast.arg) -> Function | ast.Lambda:
+    return parent(parent(parameter))  # type: ignore[no-any-return]
+
+
+def default_of(parameter: ast.arg) -> ast.expr | None:
+    return dict(_defaults(parent(parameter))).get(parameter)
+
+
+def parameter_defaulting_to(value: ast.AST) -> ast.arg | None:
+    if not isinstance(signature := parent(value), ast.arguments):
+        return None
+    return next((each for each, default in _defaults(signature) if default is value), None)
+
+
+def _defaults(signature: ast.arguments) -> list[tuple[ast.arg, ast.expr | None]]:
+    positional = [*signature.posonlyargs, *signature.args]
+    return [
+        *zip(reversed(positional), reversed(signature.defaults), strict=False),
+        *zip(signature.kwonlyargs, signature.kw_defaults, strict=True),
+    ]
+
+
+def _positional(function: Function, call: ast.Call) -> list[ast.arg]:
+    """The parameters that the call's positional arguments fill."""
+    passes_self = call.args and is_self(call.args[0]) and word_of(call.func) == "__init__"
+    is_bound = is_method(function) and not is_decorated(function, "staticmethod")
+    return [*function.args.posonlyargs, *function.args.args][is_bound and not passes_self :]
+
+
+def passed_to(parameter: ast.arg, call: ast.Call) -> ast.expr | None:
+    function = function_having(parameter)
+    assert isinstance(function, Function)
+    positional = _positional(function, call)
+    position = positional.index(parameter) if parameter in positional else None
+    return argument(call, parameter.arg, position)
+
+
+def receiving(function: Function, call: ast.Call, slot: int | str) -> ast.arg | None:
+    if isinstance(slot, str):
+        return next((each for each in parameters(function) if each.arg == slot), None)
+    positional = _positional(function, call)
+    return positional[slot] if slot < len(positional) else None
+
+
+def field_read(node: ast.AST) -> tuple[ast.expr, str] | None:
+    """The holder and the field in `a.b`, `a["b"]`, `a.get("b")` and `getattr(a, "b")`."""
+    match node:
+        case ast.Attribute(value=holder, attr=word):
+            return holder, word
+        case ast.Subscript(value=holder, slice=ast.Constant(value=str(word))):
+            return holder, word
+        case ast.Call(
+            func=ast.Attribute(value=holder, attr="get" | "pop"),
+            args=[ast.Constant(value=str(word)), *_],
+        ):
+            return holder, word
+        case ast.Call(func=ast.Name(id="getattr"), args=[holder, ast.Constant(str(word)), *_]):
+            return holder, word
+    return None
+
+
+def fallback_of(call: ast.AST) -> ast.expr | None:
+    """The default in a look-up (`get`, `getattr`, `getenv`) or a declaration (`field`)."""
+    if not isinstance(call, ast.Call):
+        return None
+    match called_word(call):
+        case "get" | "pop" | "getenv" | "setdefault":
+            return argument(call, "default", 1)
+        case "getattr":
+            return argument(call, None, 2)
+        case "field" | "Field" | "Option" | "Argument" | "ib" if "." in qualified(call.func):
+            return argument(call, "default", 0)
+    return None

@@ -1,0 +1,168 @@
+"""Where a value goes: the converse of `places`."""
+
+import ast
+from collections.abc import Callable, Iterable, Iterator
+
+from devport.analysis import calls
+from devport.analysis.bindings import assigned_targets
+from devport.analysis.names import call_of, call_taking, called_word, text_of
+from devport.analysis.options import option_of
+from devport.analysis.places import Definition
+from devport.analysis.project import nearest_first
+from devport.analysis.symbols import MAX_FILES, Symbols
+from devport.analysis.tree import (
+    Function,
+    Module,
+    function_of,
+    inner_scope,
+    module_of,
+    parameters,
+    parent,
+    scope_of,
+    start_of,
+    word_of,
+)
+
+MAX_STEPS = 300
+FIELD_READ_PATTERN = r"""\.{}\b|["']{}["']\s*[\]),]"""
+
+
+class Flow:
+    def __init__(
+        self, symbols: Symbols, definitions: Callable[[ast.AST], list[Definition]]
+    ) -> None:
+        self._symbols = symbols
+        self._project = symbols.project
+        self._definitions = definitions
+
+    def holders(
+        self,
+        start: ast.expr,
+        runs: Callable[[ast.AST], bool],
+        carry: Callable[[ast.expr], Iterable[ast.expr]] = lambda _: (),
+    ) -> Iterator[ast.expr]:
+        """Every expression that can evaluate to the value of `start`, beginning with itself.
+
+        `carry` adds the steps that keep what matters of this kind of value, such as `str(x)`.
+        """
+        seen, pending = {start}, [iter([start])]
+        while pending and len(seen) < MAX_STEPS:
+            node = next(pending[-1], None)
+            if node is None:
+                pending.pop()
+            elif (node is start or node not in seen) and runs(node):
+                seen.add(node)
+                yield node
+                pending += [self.onward(node), iter(carry(node))]
+
+    def onward(self, value: ast.expr) -> Iterator[ast.expr]:
+        """One step on."""
+        holder = parent(value)
+        for target in assigned_targets(value):
+            yield from self.reads_of(target, value)
+        match holder:
+            case ast.IfExp() if value is not holder.test:
+                yield holder
+            case ast.BoolOp() if isinstance(holder.op, ast.Or) or value is holder.values[-1]:
+                yield holder
+            case ast.NamedExpr():
+                yield holder
+            case ast.Return() if isinstance(function := function_of(holder), Function):
+                yield from self._results_of(function)
+            case ast.Dict() if value in holder.values:
+                key = text_of(holder.keys[holder.values.index(value)])
+                yield from self._field_reads(key, value)
+            case ast.arguments() if parameter := calls.parameter_defaulting_to(value):
+                yield from self._parameter_reads(parameter)
+            case _ if taken := call_taking(value):
+                yield from self._through_call(value, *taken)
+
+    def _through_call(self, value: ast.expr, call: ast.Call, slot: int | str) -> Iterator[ast.expr]:
+        if (option := option_of(call)) and option.default is value:
+            if isinstance(command := parent(call), Function):
+                for parameter in parameters(command):
+                    if parameter.arg == option.name:
+                        yield from self._parameter_reads(parameter)
+            yield from self._field_reads(option.name, value)
+        elif calls.fallback_of(call) is value:
+            yield call
+        elif isinstance(slot, str) and calls.makes_record(call):
+            yield from self._field_reads(slot, value)
+        elif not self._symbols.is_external(call.func):
+            callees = self._symbols.callees(call)
+            for function in callees:
+                if receiver := calls.receiving(function, call, slot):
+                    yield from self._parameter_reads(receiver)
+            if isinstance(slot, str) and not callees and self._symbols.declarations(call.func):
+                yield from self._field_reads(slot, value)
+
+    def reads_of(self, target: ast.AST, value: ast.expr | None) -> Iterator[ast.expr]:
+        """The reads that see this binding of `target`."""
+        if not isinstance(target, ast.Name):
+            yield from self._field_reads(word_of(target), value, target)
+            return
+        module, scope = module_of(target), scope_of(target).owner(target.id)
+        nearby = [each for each in module.mentions(target.id) if isinstance(each, ast.Name)]
+        later = next((i for i, each in enumerate(nearby) if start_of(each) > start_of(target)), 0)
+        local = (each for each in nearby[later:] + nearby[:later] if _is_load(each))
+        yield from (each for each in local if self._sees(each, target, value))
+        if scope and isinstance(scope.node, ast.ClassDef):
+            yield from self._field_reads(target.id, value)
+        elif scope is module.scope and self._project.importers(module.path):
+            others = [path for path in self._project.naming(target.id) if path != module.path]
+            importers = set(self._project.importers(module.path))
+            chosen = others if len(others) <= MAX_FILES else importers.intersection(others)
+            for other in self._closest(chosen, module):
+                names = [target.id, *_aliases(other, target.id)]
+                reads = (each for name in names for each in other.mentions(name) if _is_load(each))
+                yield from (each for each in reads if self._sees(each, target, value))  # type: ignore[misc]
+
+    def _parameter_reads(self, parameter: ast.arg) -> Iterator[ast.expr]:
+        function = calls.function_having(parameter)
+        scope = inner_scope(function)
+        is_rebound = len(scope.bindings[parameter.arg]) > 1
+        for node in module_of(parameter).mentions(parameter.arg):
+            is_own = isinstance(node, ast.Name) and scope_of(node).owner(node.id) is scope
+            if is_own and _is_load(node) and not (is_rebound and self._is_overwritten(node)):
+                yield node  # type: ignore[misc]
+
+    def _is_overwritten(self, read: ast.AST) -> bool:
+        found = self._definitions(read)
+        return bool(found) and all(isinstance(each.site, ast.Name) for each in found)
+
+    def _field_reads(
+        self, word: str, value: ast.expr | None, site: ast.AST | None = None
+    ) -> Iterator[ast.expr]:
+        origin = site or value
+        if not word or origin is None:
+            return
+        paths = self._project.matching(word, FIELD_READ_PATTERN)
+        for module in self._closest(paths, module_of(origin)):
+            for node in module.mentions(word):
+                read = parent(node) if isinstance(node, ast.Constant) else node
+                is_read = calls.field_read(read) and (_is_load(read) or called_word(read))
+                if is_read and self._sees(read, site, value):
+                    yield read
+
+    def _results_of(self, function: Function) -> Iterator[ast.expr]:
+        is_property = calls.is_decorated(function, "property", "cached_property")
+        for module in self._closest(self._symbols.files_naming(function), module_of(function)):
+            for reference in self._symbols.references_in(module, function):
+                if result := reference if is_property else call_of(reference):
+                    yield result
+
+    def _sees(self, read: ast.AST, site: ast.AST | None, value: ast.expr | None) -> bool:
+        found = self._definitions(read)
+        return any(each.site is site or (value and each.value is value) for each in found)
+
+    def _closest(self, paths: Iterable[str], origin: Module) -> Iterator[Module]:
+        return self._project.modules(nearest_first(sorted(paths), origin.path)[:MAX_FILES])
+
+
+def _is_load(node: ast.AST) -> bool:
+    return isinstance(getattr(node, "ctx", None), ast.Load)
+
+
+def _aliases(module: Module, word: str) -> list[str]:
+    imports = (each for each in module.mentions(word) if isinstance(each, ast.alias))
+    return [each.asname for each in imports if each.asname]

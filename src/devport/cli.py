@@ -1,0 +1,204 @@
+"""The command line."""
+
+import io
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NoReturn, TypeVar
+
+import click
+
+from devport import runner
+from devport.checker import Action
+from devport.errors import SettingsError
+from devport.findings import Report
+from devport.reports import manual, text
+from devport.reports.progress import progress_bar
+from devport.rule import all_rules
+from devport.targets import Targets
+
+Command = TypeVar("Command", bound=Callable[..., None])
+CLEAN, FOUND, FAILED = 0, 1, 2
+FOR_PEOPLE = ("full", "concise")
+
+
+class Commands(click.Group):
+    """`verify` is loaded on demand, so that `lint` does not pay for it."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*super().list_commands(ctx), "verify"]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name != "verify":
+            return super().get_command(ctx, cmd_name)
+        from devport.verify.command import verify
+
+        return verify
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="devport")
+def main() -> None:
+    """Port PyTorch code that assumes an NVIDIA GPU, so that it also runs without one."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def _complete_code(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
+    return [rule.code for rule in all_rules() if rule.code.startswith(typed.upper())]
+
+
+def _shared_options(command: Command) -> Command:
+    def rules_option(name: str, purpose: str) -> Callable[[Command], Command]:
+        return click.option(
+            name, multiple=True, metavar="RULES", help=purpose, shell_complete=_complete_code
+        )
+
+    options = [
+        click.argument("paths", nargs=-1, type=click.Path(allow_dash=True, readable=False)),
+        rules_option("--select", "Run only these: codes, prefixes or names, with commas."),
+        rules_option("--extend-select", "Run these as well."),
+        rules_option("--ignore", "Do not run these."),
+        click.option(
+            "--exclude",
+            multiple=True,
+            metavar="PATTERNS",
+            help="Skip these paths, written as in .gitignore, with commas.",
+        ),
+        click.option(
+            "--device",
+            metavar="cpu|auto|NAME",
+            help="What takes the GPU's place: the CPU, any accelerator, or your own pkg.get_device().",
+        ),
+        click.option(
+            "--output-format",
+            type=click.Choice([*FOR_PEOPLE, "json", "sarif", "github"]),
+            default="full",
+            show_default=True,
+        ),
+        click.option(
+            "--statistics", is_flag=True, help="Count the findings by rule instead of listing them."
+        ),
+        click.option(
+            "--stdin-filename",
+            type=click.Path(),
+            help="Read standard input as the content of this file.",
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@main.command()
+@_shared_options
+@click.option("--add-ignores", is_flag=True, help="Silence each finding with an ignore comment.")
+def lint(add_ignores: bool, output_format: str, statistics: bool, **chosen: Any) -> None:
+    """Report what would fail without a GPU."""
+    targets = _targets(statistics, output_format, **chosen)
+    if add_ignores and targets.unsaved:
+        raise click.UsageError("--add-ignores rewrites files, so it cannot read standard input")
+    report = _run(targets, Action.ADD_IGNORES if add_ignores else Action.LINT)
+    runner.write(report)
+    _show(_findings(report, output_format, statistics))
+    if output_format in FOR_PEOPLE:
+        if add_ignores:
+            silenced = sum(len(change.fixed) for change in report.changes)
+            _show([f"Added ignore comments for {text.count(silenced, 'finding')}."])
+        _show(text.lint_summary(report))
+    _finish(report, bool(report.findings))
+
+
+@main.command()
+@_shared_options
+@click.option("--diff", is_flag=True, help="Write nothing, and print a patch for `git apply`.")
+@click.option(
+    "--unsafe-fixes/--no-unsafe-fixes",
+    default=None,
+    help="Also lift gates, such as `assert torch.cuda.is_available()`.",
+)
+def fix(diff: bool, output_format: str, statistics: bool, **chosen: Any) -> None:
+    """Rewrite the code so that it runs on a CPU, and as before on a GPU."""
+    targets = _targets(statistics, output_format, **chosen)
+    report = _run(targets, Action.FIX)
+    if diff:
+        from devport.reports.patch import patch
+
+        sys.stdout.buffer.writelines(line for change in report.changes for line in patch(change))
+        _finish(report, bool(report.changes))
+    for data in targets.unsaved.values():
+        sys.stdout.buffer.write(report.changes[0].after if report.changes else data)
+    if not targets.unsaved:
+        runner.write(report)
+    lines = _findings(report, output_format, statistics)
+    if output_format in FOR_PEOPLE:
+        lines = iter([*text.changes(report), *lines, *text.verdict(report)])
+    _show(lines, to_stderr=bool(targets.unsaved))
+    _finish(report, bool(report.findings))
+
+
+@main.command()
+@click.argument("code", required=False, shell_complete=_complete_code)
+@click.option("--all", "explain_all", is_flag=True, help="Explain every rule, in Markdown.")
+def rule(code: str | None, explain_all: bool) -> None:
+    """List the rules, or explain one."""
+    if code is None:
+        _show(manual.page() if explain_all else manual.listing())
+        return
+    found = [each for each in all_rules() if code.upper() in (each.code, each.name.upper())]
+    if not found:
+        raise click.UsageError(f"there is no rule {code!r}; `devport rule` lists them")
+    _show([manual.explanation(found[0])])
+
+
+def _targets(
+    statistics: bool,
+    output_format: str,
+    paths: tuple[str, ...],
+    stdin_filename: str | None,
+    **chosen: Any,
+) -> Targets:
+    if statistics and output_format not in FOR_PEOPLE:
+        raise click.UsageError(f"--statistics cannot be used with --output-format {output_format}")
+    options = {
+        key.replace("_", "-"): _split(value) if isinstance(value, tuple) else value
+        for key, value in chosen.items()
+        if value not in (None, ())
+    }
+    try:
+        if stdin_filename is None and "-" not in paths:
+            return Targets.of(paths or ["."], options)
+        if paths not in ((), ("-",)):
+            raise click.UsageError("give either paths or standard input, not both")
+        return Targets.of_unsaved(stdin_filename or "stdin.py", sys.stdin.buffer.read(), options)
+    except SettingsError as error:
+        raise click.UsageError(text.printable(str(error))) from error
+
+
+def _split(values: tuple[str, ...]) -> list[str]:
+    return [word.strip() for value in values for word in value.split(",") if word.strip()]
+
+
+def _run(targets: Targets, action: Action) -> Report:
+    with progress_bar() as progress:
+        return runner.run(targets, action, progress)
+
+
+def _findings(report: Report, output_format: str, statistics: bool) -> Iterator[str]:
+    if output_format in FOR_PEOPLE:
+        listing = text.full if output_format == "full" else text.concise
+        return text.statistics(report) if statistics else listing(report)
+    from devport.reports import machine
+
+    formats = {"json": machine.as_json, "sarif": machine.sarif, "github": machine.github}
+    return formats[output_format](report)
+
+
+def _show(lines: Iterable[str], to_stderr: bool = False) -> None:
+    color = False if os.environ.get("NO_COLOR") else None
+    click.echo("".join(f"{line}\n" for line in lines), nl=False, err=to_stderr, color=color)
+
+
+def _finish(report: Report, found: bool) -> NoReturn:
+    _show(text.problems(report), to_stderr=True)
+    sys.exit(FAILED if report.problems else FOUND if found else CLEAN)

@@ -1,0 +1,155 @@
+"""Which files a project has, found as git would find them."""
+
+import os
+import subprocess
+from collections.abc import Iterator
+from functools import cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+CODE_SUFFIXES = (".py", ".ipynb")
+CONFIG_SUFFIXES = (".yaml", ".yml", ".json", ".toml", ".sh", ".bash", ".sbatch", ".slurm")
+SUFFIXES = CODE_SUFFIXES + CONFIG_SUFFIXES
+INSTALLED = {"site-packages", "dist-packages"}
+NEVER_ENTERED = {".git", ".hg", ".tox", ".nox", ".eggs", ".ipynb_checkpoints", "node_modules"}
+PROJECT_MARKS = ("pyproject.toml", "setup.py", "setup.cfg")
+
+
+def ancestors(folder: str) -> Iterator[str]:
+    yield folder
+    while (parent := os.path.dirname(folder)) != folder:
+        yield (folder := parent)
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(os.path.join(folder, ""))
+
+
+def holds(folder: str, *names: str) -> bool:
+    return any(os.path.exists(os.path.join(folder, name)) for name in names)
+
+
+def repository_of(folder: str) -> str | None:
+    return next((each for each in _possible_roots(folder) if holds(each, ".git")), None)
+
+
+def root_of(folder: str) -> str:
+    """The folder whose other files are consulted for a file in `folder`."""
+    if repository := repository_of(folder):
+        return repository
+    candidates, here = _possible_roots(folder), os.getcwd()
+    if marked := next((each for each in candidates if holds(each, *PROJECT_MARKS)), None):
+        return marked
+    if here in candidates and any(name.endswith(CODE_SUFFIXES) for name in os.listdir(here)):
+        return here
+    return next((each for each in candidates if not holds(each, "__init__.py")), candidates[-1])
+
+
+def _possible_roots(folder: str) -> list[str]:
+    roots, home = [folder], os.path.expanduser("~")
+    for each in ancestors(os.path.dirname(folder)):
+        if each == home or os.path.basename(each) in INSTALLED:
+            break
+        roots.append(each)
+    return roots
+
+
+class Listing:
+    """The files below a folder, and the folders that could not be listed."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self.unreadable: dict[str, str] = {}
+        self.repositories = [folder]
+        self.files = sorted(self._below(folder, []))
+
+    def _below(self, folder: str, rules: list[tuple[str, "GitIgnoreSpec"]]) -> Iterator[str]:
+        try:
+            entries = {entry.name: entry for entry in os.scandir(folder)}
+        except OSError as error:
+            self.unreadable[folder] = f"cannot be listed: {error.strerror}"
+            return
+        if ".git" in entries:
+            self.repositories.append(folder)
+            if (known := _ask_git(folder)) is not None:
+                yield from self._sift(folder, known)
+                return
+        if ".gitignore" in entries and entries[".gitignore"].is_file():
+            rules = [*rules, (folder, _ignore_file(entries[".gitignore"].path))]
+        for entry in entries.values():
+            if entry.is_dir(follow_symlinks=False):
+                if not _is_foreign(entry.path) and not _is_ignored(entry.path + os.sep, rules):
+                    yield from self._below(entry.path, rules)
+            elif entry.name.endswith(SUFFIXES) and not _is_ignored(entry.path, rules):
+                yield entry.path
+
+    def _sift(self, repository: str, names: set[str]) -> Iterator[str]:
+        @cache
+        def is_entered(folder: str) -> bool:
+            if folder == repository:
+                return True
+            is_own = not os.path.islink(folder) and not _is_foreign(folder)
+            return is_own and is_entered(folder.rpartition(os.sep)[0])
+
+        for name in names:
+            path = repository + os.sep + name.rstrip("/").replace("/", os.sep)
+            if name.endswith(SUFFIXES):
+                if is_entered(path.rpartition(os.sep)[0]) and os.path.lexists(path):
+                    yield path
+            elif os.path.isdir(path) and is_entered(path):
+                yield from self._below(path, [])
+
+
+def _ask_git(repository: str) -> set[str] | None:
+    """Only git knows which of the ignored files are tracked all the same."""
+    # A repository can name a program as its fsmonitor, and reading code must never run any.
+    command = "git -c core.fsmonitor=false --git-dir=.git --work-tree=. ls-files -z -co"
+    environment = {name: value for name, value in os.environ.items() if name != "GIT_INDEX_FILE"}
+    try:
+        listed = subprocess.run(
+            [*command.split(), "--exclude-standard"],
+            cwd=repository,
+            env=environment,
+            capture_output=True,
+            check=True,
+        )
+    except (OSError, subprocess.CalledProcessError):
+        return None
+    return set(os.fsdecode(listed.stdout).split("\0")) - {""}
+
+
+def _is_foreign(folder: str) -> bool:
+    name = os.path.basename(folder)
+    return name in NEVER_ENTERED or name in INSTALLED or holds(folder, "pyvenv.cfg", "conda-meta")
+
+
+def patterns(lines: list[str]) -> "GitIgnoreSpec":
+    """Git passes over a pattern that makes no sense; pathspec raises."""
+    from pathspec import GitIgnoreSpec
+
+    def makes_sense(line: str) -> bool:
+        try:
+            GitIgnoreSpec.from_lines([line])
+        except ValueError:
+            return False
+        return True
+
+    return GitIgnoreSpec.from_lines(filter(makes_sense, lines))
+
+
+def _ignore_file(path: str) -> "GitIgnoreSpec":
+    try:
+        with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
+            return patterns(file.read().splitlines())
+    except OSError:
+        return patterns([])
+
+
+def _is_ignored(path: str, rules: list[tuple[str, "GitIgnoreSpec"]]) -> bool:
+    for folder, spec in reversed(rules):
+        verdict = spec.check_file(path[len(folder) + 1 :]).include
+        if verdict is not None:
+            return verdict
+    return False

@@ -1,0 +1,63 @@
+"""What a run yields. These classes are public API."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A hazard. Lines and columns count characters from 1, within the cell in a notebook."""
+
+    path: Path
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+    code: str
+    message: str
+    source_line: str
+    fix: Literal["safe", "unsafe"] | None = None
+    cell: int | None = None
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Why a file could not be read, parsed or written."""
+
+    path: Path
+    message: str
+    line: int | None = None
+    cell: int | None = None
+
+
+@dataclass(frozen=True)
+class Change:
+    """The content of a file before and after its fixes."""
+
+    path: Path
+    before: bytes
+    after: bytes
+    fixed: tuple[Finding, ...]
+
+
+@dataclass(frozen=True)
+class Note:
+    """A fault of age that may stop the ported code next. It is no finding, and is not rewritten."""
+
+    path: Path
+    line: int
+    topic: str
+    advice: str
+    cell: int | None = None
+
+
+@dataclass
+class Report:
+    """After a fix, `findings` are those that are left."""
+
+    findings: list[Finding] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    files_checked: int = 0

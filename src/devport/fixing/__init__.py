@@ -1,0 +1,1 @@
+"""Edits: how rules state them, and how LibCST carries them out."""

@@ -1,0 +1,120 @@
+"""Applying the fixes of one file: each whole or not at all, and never losing a comment."""
+
+import io
+import tokenize
+from bisect import bisect_left, insort
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from devport.analysis.tree import Module, start_of
+from devport.errors import CannotFix, FileError
+from devport.files.parsing import compiles, load, parse
+from devport.files.source import Source, Splice
+from devport.fixing import edits
+from devport.fixing.edits import Define, Edit, Prepend
+from devport.fixing.expressions import ExpressionRewriter
+from devport.fixing.statements import StatementRewriter
+from devport.fixing.style import Style
+
+
+class Outcome(NamedTuple):
+    data: bytes
+    applied: list[int]
+    refused: dict[int, str]
+
+
+def apply_fixes(module: Module, fixes: Mapping[int, Sequence[Edit]]) -> Outcome:
+    """A fix that overlaps an earlier one is neither applied nor refused: it waits for a new pass."""
+    rewriter = _Rewriter(module)
+    applied, refused = [], {}
+    for index, fix in fixes.items():
+        try:
+            if rewriter.take(fix):
+                applied.append(index)
+        except CannotFix as reason:
+            refused[index] = str(reason)
+    if not applied:
+        return Outcome(module.source.data, applied, refused)
+    data = module.source.edited(rewriter.splices())
+    _check(module.source, load(module.path, data))
+    return Outcome(data, applied, refused)
+
+
+class _Rewriter:
+    def __init__(self, module: Module) -> None:
+        style = Style(module)
+        self._source = module.source
+        self._expressions = ExpressionRewriter(module, style)
+        self._statements = StatementRewriter(module, style)
+        self._taken: list[Splice] = []
+        self._prepended: dict[Prepend, None] = {}
+        self._defined: dict[str, Define] = {}
+
+    def take(self, fix: Sequence[Edit]) -> bool:
+        changes = [edit for edit in fix if not isinstance(edit, Define | Prepend)]
+        splices = [self._render(edit) for edit in changes]
+        if any(map(self._overlaps, splices)):
+            return False
+        for each in splices:
+            if _comments(self._source.text[each.start : each.end]) - _comments(each.text):
+                raise CannotFix("the rewrite would lose a comment")
+        for each in splices:
+            insort(self._taken, each)
+        for edit in fix:
+            if isinstance(edit, Prepend):
+                self._prepended[edit] = None
+            elif isinstance(edit, Define):
+                self._defined[edit.code] = min(edit, self._defined.get(edit.code, edit), key=_place)
+        return True
+
+    def _render(self, edit: Edit) -> Splice:
+        match edit:
+            case edits.Replace():
+                return self._expressions.replace(edit)
+            case edits.EditCall():
+                return self._expressions.edit_call(edit)
+            case edits.RenameKeyword():
+                return self._expressions.rename_keyword(edit)
+            case edits.Wrap():
+                return self._statements.wrap(edit)
+        assert isinstance(edit, edits.Unwrap)
+        return self._statements.unwrap(edit)
+
+    def _overlaps(self, new: Splice) -> bool:
+        index = bisect_left(self._taken, new)
+        neighbours = self._taken[max(0, index - 1) : index + 1]
+        return any(each.start <= new.end and new.start <= each.end for each in neighbours)
+
+    def splices(self) -> list[Splice]:
+        by_place: dict[tuple[int, int], list[Define]] = {}
+        for edit in sorted(self._defined.values(), key=lambda each: (_place(each), each.code)):
+            by_place.setdefault(_place(edit), []).append(edit)
+        definitions = map(self._statements.define, by_place.values())
+        return [*definitions, *map(self._statements.prepend, self._prepended), *self._taken]
+
+
+def _place(edit: Define) -> tuple[int, int]:
+    return start_of(edit.node) if edit.node else (0, 0)
+
+
+def _comments(code: bytes) -> Counter[str]:
+    found: Counter[str] = Counter()
+    if b"#" in code:
+        with suppress(tokenize.TokenError, SyntaxError):
+            lines = io.StringIO(f"({code.decode()}\n)", newline=None)
+            for token in tokenize.generate_tokens(lines.readline):
+                if token.type == tokenize.COMMENT:
+                    found[token.string] += 1
+    return found
+
+
+def _check(old: Source, new: Source) -> None:
+    try:
+        parse(new)
+        is_sound = compiles(new) or not compiles(old)
+    except FileError:
+        is_sound = False
+    if not is_sound:
+        raise FileError("would not compile once fixed, so it is left as it is; please report this")

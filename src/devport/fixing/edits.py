@@ -1,0 +1,93 @@
+"""The edits that a rule can ask for. They are plain data, so `lint` needs no LibCST.
+
+New code is a Python string, in which `quote(node)` stands for code that is already there. Write
+strings in double quotes and indent by four: the file's own style is applied, as are parentheses.
+"""
+
+import ast
+import re
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import NamedTuple
+
+from devport.analysis.tree import lineage, module_of, parent
+from devport.errors import CannotFix
+
+QUOTATION = re.compile(r"__quote_(\d+)_(\d+)__")
+NOTHING: Mapping[ast.expr, str] = MappingProxyType({})
+
+
+def quote(node: ast.expr) -> str:
+    return "__quote_{}_{}__".format(*module_of(node).source.span(node))
+
+
+class Replace(NamedTuple):
+    node: ast.expr
+    code: str
+
+
+class EditCall(NamedTuple):
+    """Change a call and keep its layout. An argument is named by its value."""
+
+    node: ast.Call
+    rename: str | None = None  # the last name before the parenthesis
+    prepend: str | None = None
+    append: tuple[tuple[str, str], ...] = ()  # keywords and their values
+    values: Mapping[ast.expr, str] = NOTHING
+    keywords: Mapping[ast.expr, str] = NOTHING  # an empty keyword makes an argument positional
+
+
+class RenameKeyword(NamedTuple):
+    node: ast.keyword
+    name: str
+
+
+class Wrap(NamedTuple):
+    """Put a statement that stands on its own lines in the place of the `...` in `code`."""
+
+    node: ast.stmt
+    code: str
+
+
+class Unwrap(NamedTuple):
+    """Replace a statement with one of its blocks, or with nothing. Its comments stay."""
+
+    node: ast.stmt
+    keep: str | None = None  # "body" or "orelse"
+
+
+class Prepend(NamedTuple):
+    """Add a statement before one that stands on its own lines. Equal ones are added once."""
+
+    node: ast.stmt
+    code: str
+
+
+class Define(NamedTuple):
+    """Add an import or a definition to the module, once, after the earliest `node` asked for."""
+
+    node: ast.stmt | None  # None for the top of the file
+    code: str
+
+
+Edit = Replace | EditCall | RenameKeyword | Wrap | Unwrap | Prepend | Define
+
+
+def stands_alone(statement: ast.stmt) -> bool:
+    """Whether no other statement, and no `if ...:`, shares its lines."""
+    source = module_of(statement).source
+    start, end = source.span(statement)
+    before = source.text[source.line_starts[statement.lineno - 1] : start]
+    after = source.text[end : source.end_of_line(statement.end_lineno or 0)]
+    return not before.strip() and after.lstrip(b" \t;")[:1] in (b"", b"#")
+
+
+def refuse_if_printed(node: ast.AST) -> None:
+    """`f"{x=}"` prints its own source, so an edit there would change the output."""
+    for field in (each for each in lineage(node) if isinstance(each, ast.FormattedValue)):
+        parts = parent(field).values
+        label = getattr(parts[parts.index(field) - 1], "value", "")
+        if isinstance(label, str) and label.rstrip().endswith("="):
+            _, end = module_of(node).source.span(field.value)
+            if re.match(rb"[\s)]*=(?!=)", module_of(node).source.text[end : end + 40]):
+                raise CannotFix("the f-string prints its own source")

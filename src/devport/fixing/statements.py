@@ -1,0 +1,186 @@
+"""Rewriting, adding and removing statements with LibCST, which sees only those statements."""
+
+import ast
+import re
+from collections.abc import Sequence
+
+import libcst as cst
+
+from devport.analysis.tree import Module, block_of, first_line, parent
+from devport.errors import CannotFix
+from devport.files.source import Splice
+from devport.fixing.edits import Define, Prepend, Unwrap, Wrap
+from devport.fixing.expressions import UNFAITHFUL
+from devport.fixing.style import Requote, Style
+
+# A statement is parsed and printed under this line, so that LibCST knows its indentation.
+HOLDER = "if _:"
+
+
+class StatementRewriter:
+    def __init__(self, module: Module, style: Style) -> None:
+        self._module = module
+        self._source = module.source
+        self._style = style
+
+    def wrap(self, edit: Wrap) -> Splice:
+        start, end, original = self._parse(edit.node)
+        (wrapper,) = self._build(edit.code)
+        wrapped = cst.ensure_type(wrapper.visit(_PutInside(original)), cst.BaseCompoundStatement)
+        return Splice(start, end, self._print([wrapped], edit.node))
+
+    def prepend(self, edit: Prepend) -> Splice:
+        line = first_line(edit.node)
+        while self._comment_above(line, edit.node):
+            line -= 1
+        start = self._source.line_starts[line - 1]
+        code = self._print(self._build(edit.code), edit.node)
+        return Splice(start, start, code + self._style.newline.encode())
+
+    def _comment_above(self, line: int, statement: ast.stmt) -> bool:
+        above = self._source.line(line - 1) if line > 1 else b""
+        block, index = block_of(statement)
+        is_free = not index or (block[index - 1].end_lineno or 0) < line - 1
+        return is_free and above.startswith(self._style.margin(statement).encode() + b"#")
+
+    def unwrap(self, edit: Unwrap) -> Splice:
+        node = edit.node
+        is_elif = self._source.of(node).startswith(b"elif")
+        start, end, original = self._parse(node, is_elif)
+        kept = _block(original, edit.keep)
+        in_kept = [comment for each in kept for comment in comments(each)]
+        orphans = comments(original)
+        for comment in in_kept:
+            orphans.remove(comment)
+        margin = self._style.margin(node)
+        lines = [(margin + comment).encode() for comment in orphans]
+        if is_elif and kept:
+            clause = cst.Else(cst.IndentedBlock(kept))
+            continues = isinstance(getattr(original, "orelse", None), cst.If)
+            if edit.keep == "orelse" and continues:
+                raise CannotFix("it is in the middle of an `elif` chain")
+            lines.append(self._print([clause], node))
+        elif kept:
+            lines.append(self._print(kept, node))
+        elif not is_elif and _is_all_there_is(node):
+            lines.append(self._print(self._build("pass"), node))
+        if not lines:
+            end = self._source.line_starts[node.end_lineno or 0]
+        return Splice(start, end, self._style.newline.encode().join(lines))
+
+    def define(self, edits: Sequence[Define]) -> Splice:
+        """Imports, then the rest, set off by blank lines as PEP 8 has them."""
+        newline, anchor = self._style.newline, edits[0].node
+        body, code = self._module.tree.body, ""
+        follows_definition = False
+        for edit in sorted(edits, key=lambda each: not each.code.startswith(("import ", "from "))):
+            is_import = edit.code.startswith(("import ", "from "))
+            is_definition = edit.code.startswith(("def ", "class ", "@"))
+            joins = is_import and (bool(code) or isinstance(anchor, ast.Import | ast.ImportFrom))
+            gap = 2 if is_definition or follows_definition else 0 if joins else 1
+            printed = self._print(self._build(edit.code), None).decode()
+            code += newline * (gap + 1) + printed
+            follows_definition = is_definition
+        if anchor is None:
+            line = first_line(body[0])
+            while self._comment_above(line, body[0]) and not _is_preamble(
+                self._source.line(line - 1)
+            ):
+                line -= 1
+            at = self._source.line_starts[line - 1]
+            gap = 2 if follows_definition or hasattr(body[0], "decorator_list") else 1
+            return Splice(at, at, (code.lstrip() + newline * (gap + 1)).encode())
+        at = self._source.end_of_line(anchor.end_lineno or 0)
+        rest = self._source.text[at : at + 200]
+        present = len(rest[: len(rest) - len(rest.lstrip())].decode().split(newline)) - 2
+        wanted = 2 if follows_definition else 0 if all(e.code.startswith("import ") for e in edits) else 1  # fmt: skip
+        ends_cell = self._source.position(at).cell != self._source.position(at + 1).cell
+        missing = max(0, wanted - present) if rest.strip() and not ends_cell else 0
+        return Splice(at, at, (code + newline * missing).encode())
+
+    def _build(self, code: str) -> Sequence[cst.BaseStatement]:
+        return cst.parse_module(code + "\n").visit(Requote(self._style.quote_at(None))).body
+
+    def _parse(self, node: ast.stmt, is_elif: bool = False) -> tuple[int, int, cst.BaseStatement]:
+        start = self._source.line_starts[node.lineno - 1]
+        end = self._source.end_of_line(node.end_lineno or 0)
+        text, newline = self._source.text[start:end].decode(), self._style.newline
+        if is_elif:
+            text = text.replace("elif", "if", 1)
+        is_nested = bool(self._style.margin(node))
+        code = (HOLDER + newline) * is_nested + text + newline
+        config = cst.PartialParserConfig(default_indent=self._style.indent, default_newline=newline)
+        try:
+            parsed = cst.parse_module(code, config)
+        except (cst.ParserSyntaxError, cst.CSTValidationError) as error:
+            raise CannotFix(UNFAITHFUL) from error
+        if parsed.code != code:
+            raise CannotFix(UNFAITHFUL)
+        parsed = parsed.visit(_ExplicitIndent(parsed.default_indent))
+        return start, end, _block(parsed.body[0], "body")[0] if is_nested else parsed.body[0]
+
+    def _print(self, nodes: Sequence[cst.CSTNode], beside: ast.stmt | None) -> bytes:
+        printer, newline = self._style.printer(), self._style.newline
+        if margin := self._style.margin(beside) if beside else "":
+            holder = cst.If(cst.Name("_"), cst.IndentedBlock(nodes, indent=margin))  # type: ignore[arg-type]
+            code = printer.code_for_node(holder).removeprefix(HOLDER + newline)
+        else:
+            code = "".join(map(printer.code_for_node, nodes))
+        return code.removesuffix(newline).encode()
+
+
+class _PutInside(cst.CSTTransformer):
+    def __init__(self, statement: cst.BaseStatement) -> None:
+        super().__init__()
+        self._statement = statement
+
+    def leave_SimpleStatementLine(
+        self, original_node: cst.SimpleStatementLine, updated_node: cst.SimpleStatementLine
+    ) -> cst.BaseStatement:
+        is_gap = isinstance(getattr(updated_node.body[0], "value", None), cst.Ellipsis)
+        return self._statement if is_gap else updated_node
+
+
+class _ExplicitIndent(cst.CSTTransformer):
+    """LibCST takes a fragment's first indent for the default, which the file's may not be."""
+
+    def __init__(self, default: str) -> None:
+        super().__init__()
+        self._default = default
+
+    def leave_IndentedBlock(
+        self, original_node: cst.IndentedBlock, updated_node: cst.IndentedBlock
+    ) -> cst.IndentedBlock:
+        return updated_node.with_changes(indent=updated_node.indent or self._default)
+
+
+class _Comments(cst.CSTVisitor):
+    def __init__(self) -> None:
+        super().__init__()
+        self.found: list[str] = []
+
+    def visit_Comment(self, node: cst.Comment) -> None:
+        self.found.append(node.value)
+
+
+def comments(node: cst.CSTNode) -> list[str]:
+    node.visit(collector := _Comments())
+    return collector.found
+
+
+def _block(statement: cst.CSTNode, name: str | None) -> list[cst.BaseStatement]:
+    clause = getattr(statement, name) if name else None
+    if isinstance(clause, cst.If):
+        return [clause]
+    suite = clause.body if isinstance(clause, cst.Else) else clause
+    if isinstance(suite, cst.SimpleStatementSuite):
+        return [cst.SimpleStatementLine(suite.body, trailing_whitespace=suite.trailing_whitespace)]
+    return list(suite.body) if isinstance(suite, cst.IndentedBlock) else []
+
+
+def _is_all_there_is(statement: ast.stmt) -> bool:
+    return len(block_of(statement)[0]) == 1 and not isinstance(parent(statement), ast.Module)
+
+
+def _is_preamble(comment: bytes) -> bool:
+    return bool(re.search(rb"(?i)^#!|coding[:=]|copyright|licen[sc]e", comment))

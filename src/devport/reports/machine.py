@@ -1,0 +1,90 @@
+"""Reports for other programs: JSON, SARIF 2.1.0 and GitHub's annotations."""
+
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import asdict
+from importlib.metadata import version
+from typing import Any
+from urllib.parse import quote
+
+from devport.findings import Finding, Note, Problem, Report
+from devport.reports.text import location, printable, relative
+from devport.rule import all_rules
+
+
+def as_json(report: Report) -> Iterator[str]:
+    def fields(item: Finding | Problem | Note) -> dict[str, Any]:
+        return asdict(item) | {"path": relative(item.path)}
+
+    document = {
+        "findings": [fields(each) for each in report.findings],
+        "fixed": [fields(each) for change in report.changes for each in change.fixed],
+        "problems": [fields(each) for each in report.problems],
+        "notes": [fields(each) for each in report.notes],
+    }
+    yield json.dumps(document, indent=2)
+
+
+def sarif(report: Report) -> Iterator[str]:
+    rules = [
+        {
+            "id": rule.code,
+            "name": rule.name,
+            "shortDescription": {"text": rule.summary},
+            "help": {"text": rule.cure, "markdown": rule.explanation},
+        }
+        for rule in all_rules()
+    ]
+    invocation = {
+        "executionSuccessful": not report.problems,
+        "toolExecutionNotifications": [_sarif_item(each) for each in report.problems],
+    }
+    run = {
+        "tool": {"driver": {"name": "devport", "version": version("devport"), "rules": rules}},
+        "invocations": [invocation],
+        "columnKind": "unicodeCodePoints",
+        "results": [{"ruleId": each.code, **_sarif_item(each)} for each in report.findings],
+    }
+    schema = "https://json.schemastore.org/sarif-2.1.0.json"
+    yield json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2)
+
+
+def _sarif_item(item: Finding | Problem) -> dict[str, Any]:
+    place: dict[str, Any] = {"artifactLocation": {"uri": quote(os.fsencode(relative(item.path)))}}
+    if isinstance(item, Finding) and not item.cell:
+        place["region"] = {
+            "startLine": item.line,
+            "startColumn": item.column,
+            "endLine": item.end_line,
+            "endColumn": item.end_column,
+        }
+    # In a SARIF message, square brackets make a link.
+    text = _with_cell(item).replace("[", r"\[").replace("]", r"\]")
+    return {"level": "error", "message": {"text": text}, "locations": [{"physicalLocation": place}]}
+
+
+def github(report: Report) -> Iterator[str]:
+    items: list[Finding | Problem] = [*report.findings, *report.problems]
+    for item in items:
+        title = f"devport {item.code}" if isinstance(item, Finding) else "devport"
+        fields = {"title": title, "file": relative(item.path)}
+        if isinstance(item, Finding) and not item.cell:
+            fields |= {
+                "line": str(item.line),
+                "endLine": str(item.end_line),
+                "col": str(item.column),
+            }
+        listed = ",".join(f"{key}={_escape(value, ':,')}" for key, value in fields.items())
+        yield f"::error {listed}::{_escape(f'{location(item)}: {item.message}')}"
+
+
+def _with_cell(item: Finding | Problem) -> str:
+    """A cell's lines are not the file's, so they are given in words."""
+    return f"Cell {item.cell}, line {item.line}: {item.message}" if item.cell else item.message
+
+
+def _escape(text: str, separators: str = "") -> str:
+    for character in "%\r\n" + separators:
+        text = text.replace(character, f"%{ord(character):02X}")
+    return printable(text)

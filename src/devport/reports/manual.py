@@ -1,0 +1,26 @@
+"""The rules' own documentation, for `devport rule` and for the manual's page of rules."""
+
+from collections.abc import Iterator
+
+from devport.rule import Rule, all_rules
+
+FIXES = {"safe": "fix", "unsafe": "fix with `--unsafe-fixes`", "none": "report"}
+
+
+def listing() -> Iterator[str]:
+    for rule in all_rules():
+        yield f"{rule.code}  {rule.name:25} {rule.summary}"
+
+
+def explanation(rule: type[Rule]) -> str:
+    return f"## {rule.code} {rule.name}\n\n{rule.explanation}\n\nWhat to do: {rule.cure}"
+
+
+def page() -> Iterator[str]:
+    yield "# Rules\n\nThis page is the output of `devport rule --all`.\n"
+    yield "| Code | Name | devport will |\n|---|---|---|"
+    for rule in all_rules():
+        action = FIXES[rule.fix] + ("" if rule.is_default else ", if selected")
+        yield f"| [{rule.code}](#{rule.code.lower()}-{rule.name}) | {rule.name} | {action} |"
+    for rule in all_rules():
+        yield "\n" + explanation(rule)

@@ -1,0 +1,116 @@
+"""Reports for a person. Text from files is never taken for markup or for terminal control."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import click
+
+from devport.findings import Finding, Note, Problem, Report
+from devport.rule import all_rules
+
+T = TypeVar("T")
+MAX_PLACES = 3
+
+
+def printable(text: str) -> str:
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def relative(path: Path) -> str:
+    return Path(os.path.relpath(path)).as_posix()
+
+
+def location(item: Finding | Problem | Note) -> str:
+    parts = [relative(item.path), item.cell and f"cell {item.cell}", item.line]
+    return printable(":".join(map(str, filter(None, [*parts, getattr(item, "column", None)]))))
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def concise(report: Report) -> Iterator[str]:
+    for finding in report.findings:
+        code = click.style(finding.code, fg="red", bold=True)
+        mark = click.style(" [*]", fg="cyan") if finding.fix == "safe" else ""
+        yield f"{click.style(location(finding), bold=True)}: {code}{mark} {printable(finding.message)}"
+
+
+def full(report: Report) -> Iterator[str]:
+    for finding, heading in zip(report.findings, concise(report), strict=True):
+        line, start = finding.source_line, finding.column - 1
+        end = finding.end_column - 1 if finding.end_line == finding.line else len(line)
+        before, marked, whole = (
+            printable(p.expandtabs(4)) for p in (line[:start], line[:end], line)
+        )
+        gutter = " " * len(str(finding.line))
+        carets = click.style("^" * (len(marked) - len(before)), fg="red", bold=True)
+        yield f"{heading}\n {finding.line} | {whole}\n {gutter} | {' ' * len(before)}{carets}\n"
+
+
+def statistics(report: Report) -> Iterator[str]:
+    names = {rule.code: rule.name for rule in all_rules()}
+    for code, number in Counter(each.code for each in report.findings).most_common():
+        yield f"{number:5}  {code}  {names[code]}"
+
+
+def problems(report: Report) -> Iterator[str]:
+    for problem in report.problems:
+        error = click.style("error", fg="red", bold=True)
+        yield f"{error}: {location(problem)}: {printable(problem.message)}"
+
+
+def lint_summary(report: Report) -> Iterator[str]:
+    if not report.findings:
+        if not report.problems:
+            yield f"No hazards in {count(report.files_checked, 'file')}."
+        return
+    fixes = Counter(each.fix for each in report.findings)
+    yield f"Found {count(len(report.findings), 'hazard')}."
+    if fixes["safe"]:
+        yield f"[*] `devport fix` mends {fixes['safe']}."
+    if fixes["unsafe"]:
+        yield f"`devport fix --unsafe-fixes` mends {fixes['unsafe']} that the author wrote on purpose."
+
+
+def changes(report: Report) -> Iterator[str]:
+    for change in report.changes:
+        codes = Counter(each.code for each in change.fixed)
+        listed = ", ".join(f"{code} x{number}" for code, number in sorted(codes.items()))
+        yield f"{click.style('ported', fg='green')} {printable(relative(change.path))} ({listed})"
+    if report.changes:
+        yield ""
+
+
+def verdict(report: Report) -> Iterator[str]:
+    fixed = sum(len(change.fixed) for change in report.changes)
+    done = f"Fixed {count(fixed, 'hazard')} in {count(len(report.changes), 'file')}."
+    yield click.style(done if fixed else "Nothing was changed.", bold=True)
+    if report.problems:
+        yield f"{count(len(report.problems), 'file')} could not be handled."
+    elif not report.findings:
+        yield "No hazard is left. To prove it, run `devport verify -- python your_script.py`."
+    if report.findings:
+        yield click.style(f"{count(len(report.findings), 'hazard')} left, by cause:", bold=True)
+    rules = {rule.code: rule for rule in all_rules()}
+    for code, findings in _grouped(report.findings, lambda each: each.code):
+        yield f"  {code} {rules[code].name} ({len(findings)}): {rules[code].cure}"
+    if report.notes:
+        yield "\nIf it still fails, suspect its age and not the port. These were left as they are:"
+    for topic, notes in _grouped(report.notes, lambda each: each.topic):
+        yield f"  {topic}: {notes[0].advice}\n    {_places(notes)}"
+
+
+def _grouped(items: Iterable[T], key: Callable[[T], str]) -> list[tuple[str, list[T]]]:
+    groups: dict[str, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return sorted(groups.items(), key=lambda group: group[0])
+
+
+def _places(notes: Sequence[Note]) -> str:
+    more = f" and {len(notes) - MAX_PLACES} more" if len(notes) > MAX_PLACES else ""
+    return ", ".join(map(location, notes[:MAX_PLACES])) + more
