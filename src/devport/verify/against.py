@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+from devport.reports.text import count
+
 from .copies import Checkout
-from .display import count, headline, say, show_difference
+from .display import headline, say, show_difference
 from .faults import device_faults
 from .launch import Job, launch
 from .run import Run
@@ -34,18 +36,18 @@ def verify_against(job: Job, revision: str, scratch: Path) -> Exit:
     if comparison.difference:
         show_difference(comparison.difference, revision, old.root)
         return conclude(Exit.FAULT, f"the working tree differs from {revision} after {agreed}")
-    if mishap := _own_failure(before):
+    if mishap := _own_failure(before, old.root):
         unfinished = f"{revision} stopped after {agreed} in common: {mishap}"
         return conclude(status or Exit.OTHER_FAILURE, unfinished)
     if status:
         return conclude(status, f"until then, {agreed} agreed with {revision}")
     if not comparison.agreed:
-        return conclude(Exit.OTHER_FAILURE, "there was no operation to compare")
+        return conclude(status, "there was no operation to compare")
     return conclude(status, f"no device or dtype differs from {revision} in {agreed}")
 
 
-def _own_failure(run: Run) -> str | None:
+def _own_failure(run: Run, root: Path) -> str | None:
     for fault in device_faults(run, on_gpu=True):
         if fault.raised:
             return f"it has a device fault of its own, {headline(fault.raised)}"
-    return failure(run, on_gpu=True) if run.status else None
+    return failure(run, on_gpu=True, root=root) if run.status else None

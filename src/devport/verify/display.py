@@ -1,14 +1,12 @@
 """Put faults and differences into words. They go to stderr; stdout belongs to the command."""
 
 import functools
-import os
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 import devport
+from devport.reports.text import printable, relative
 
 from .faults import Fault
 from .run import Line, Raised
@@ -16,28 +14,23 @@ from .signatures import Cause
 from .source import text_of
 from .traces import Difference, Operation
 
-if TYPE_CHECKING:
-    from devport import Finding
-
 INDENT = "    "
 # A run shows that a device was CUDA, but not how it was spelled; `lint` may see that.
-SPELLINGS = ("DP101", "DP102", "DP103", "DP107", "DP201")
+SPELLINGS = ("DP101", "DP102", "DP103", "DP104", "DP107", "DP109", "DP201")
 
 
 def say(text: str) -> None:
-    shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-    click.echo(shown, err=True)
+    click.echo(printable(text), err=True)
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def place(line: Line | None) -> str:
+def place(line: Line | None, root: Path | None = None) -> str:
+    """A file of a revision is named from the `root` of its copy."""
     if line is None:
         return "an unknown line"
+    if root and line.path.is_relative_to(root):
+        return f"{line.path.relative_to(root)}:{line.number}"
     is_near = line.path.is_absolute() and "site-packages" not in line.path.parts
-    return f"{os.path.relpath(line.path) if is_near else line.path}:{line.number}"
+    return f"{relative(line.path) if is_near else line.path}:{line.number}"
 
 
 def headline(raised: Raised) -> str:
@@ -65,35 +58,28 @@ def show_fault(fault: Fault) -> None:
 
 
 def show_difference(difference: Difference, revision: str, root: Path) -> None:
-    """`root` is the folder of the revision's files."""
-
-    def place_in_revision(line: Line | None) -> str:
-        if line and line.path.is_relative_to(root):
-            return f"{line.path.relative_to(root)}:{line.number}"
-        return place(line)
-
     before, after = difference.before, difference.after
     message = f"the first operation that differs ({difference.worker})"
     if after:
         _show_line(after.line, message)
     else:
         say(message)
-    _show_side(revision, before, after, place_in_revision)
-    _show_side("working tree", after, before, place)
+    _show_side(revision, before, after, root)
+    _show_side("working tree", after, before, None)
 
 
 def _show_side(
-    side: str, own: Operation | None, other: Operation | None, name: Callable[[Line | None], str]
+    side: str, own: Operation | None, other: Operation | None, root: Path | None
 ) -> None:
     if own is None:
         say(f"{INDENT}{side}: no further operation")
         return
-    say(f"{INDENT}{side}: {own} at {name(own.line)}")
+    say(f"{INDENT}{side}: {own} at {place(own.line, root)}")
     alike = set(map(str, other.operands)) if other else set()
     for operand in own.operands:
         if operand.origin and str(operand) not in alike:
             source = text_of(operand.origin).strip()
-            say(f"{INDENT * 2}{operand} since {name(operand.origin)}: {source}")
+            say(f"{INDENT * 2}{operand} since {place(operand.origin, root)}: {source}")
 
 
 def _show_line(line: Line | None, message: str) -> None:
@@ -111,5 +97,9 @@ def _lint_codes(line: Line | None) -> set[str]:
 
 
 @functools.cache
-def _findings(path: Path) -> "list[Finding]":
-    return list(devport.lint([path]).findings)
+def _findings(path: Path) -> list[devport.Finding]:
+    try:
+        return devport.lint(path).findings
+    except devport.SettingsError as error:
+        say(f"devport verify: lint could not be asked: {error}")
+        return []

@@ -4,6 +4,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from devport_codemods.rules.imports import PORTABLE
+
 from .run import Raised
 from .source import Surroundings, surroundings
 
@@ -26,10 +28,7 @@ NO_CUDA = (
     r"|Device type CUDA is not supported|Invalid device id|invalid device ordinal"
     r"|Expected a cuda device|Expected a non cpu device|cudaGetDeviceCount|NVTX functions not"
 )
-GPU_ONLY_MODULES = (
-    r"amp_C|apex|bitsandbytes|cudf|cuml|cupy|flash_attn|nvidia|pycuda|pynvml|tensorrt"
-    r"|transformer_engine|triton|xformers"
-)
+GPU_ONLY_MODULES = "|".join(name.partition(".")[0] for name in PORTABLE)
 
 # The rule, a pattern for the error, and one for the statement or the values of its names.
 ERRORS = [
@@ -42,7 +41,7 @@ ERRORS = [
     ("DP402", r"[Pp]inned memory requires|pin_memory allocator|pin_memory=True requires", ""),
     ("DP403", r"aten::record_stream", ""),
     ("DP103", r"Device index must not be negative", ""),
-    ("DP101", r"^SyntaxError", r"\basync\s*="),
+    ("DP106", r"^SyntaxError", r"\basync\s*="),
     ("DP301", r"^(Attribute|Type)Error.*\bNone", r"version\.cuda|cudnn\.version"),
     ("DP605", r"^ZeroDivisionError", r"device_count"),
     ("DP703", r"CUDA_HOME|^(Import|ModuleNotFound)Error: No module named '\w+_cuda'", ""),

@@ -1,8 +1,11 @@
 """Say what a run has shown, and choose the exit status."""
 
 from enum import IntEnum
+from pathlib import Path
 
-from .display import count, headline, place, say, show_fault
+from devport.reports.text import count
+
+from .display import headline, place, say, show_fault
 from .faults import decisive_errors, device_faults
 from .launch import Job
 from .probe import settings
@@ -47,14 +50,15 @@ def judge(job: Job, run: Run) -> Exit:
     return _judge_success(job, run)
 
 
-def failure(run: Run, on_gpu: bool) -> str:
+def failure(run: Run, on_gpu: bool, root: Path | None = None) -> str:
     """Why a run without a device fault failed."""
     if not run.interpreters:
         return f"the command {_ending(run)}, and why is not known: {NO_PROBE}"
     errors = decisive_errors(run)
     if not errors:
         return f"the command {_ending(run)}, with no sign of a device fault"
-    raised, where = errors[0].chain[0], place(errors[0].chain[0].site.line)
+    raised = errors[0].chain[0]
+    where = place(raised.site.line, root)
     if raised.message == "No module named 'torch'":
         python = run.interpreters.get(errors[0].pid, "the command's Python")
         return f"torch is not installed for {python}; name the Python of the project's environment"

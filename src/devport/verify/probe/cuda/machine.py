@@ -25,14 +25,15 @@ def _choose() -> RequestList | SimulatedGpu:
 machine = _choose()
 
 
-def resolve(spec: Any, rule: str = "DP102") -> Any:
-    """The device for a `device=` argument, which may name any kind."""
+def resolve(spec: Any, rule: str | None = None) -> Any:
+    """The device for a `device=` argument of any kind. With no `rule`, its spelling decides."""
     if isinstance(spec, int):
         if spec < 0 and not machine.has_no_gpu:
             raise RuntimeError("Device index must not be negative")
-        return machine.claim(torch.device("cuda", max(spec, 0)), "DP103" if spec < 0 else rule)
+        rule = "DP103" if spec < 0 else rule or "DP104"
+        return machine.claim(torch.device("cuda", max(spec, 0)), rule)
     device = torch.device(spec)
-    return machine.claim(device, rule) if device.type == "cuda" else device
+    return machine.claim(device, rule or "DP102") if device.type == "cuda" else device
 
 
 def resolve_gpu(spec: Any, rule: str) -> Any:
