@@ -1,9 +1,10 @@
 """The helpers that a port may write into a file. Each is known again by its docstring."""
 
 import ast
+import re
 from typing import NamedTuple
 
-from devport.analysis.names import text_of
+from devport.analysis.tree import inner_scope
 
 
 class Helper(NamedTuple):
@@ -143,9 +144,11 @@ def {name}(*args, **kwargs):
 )
 
 _BY_DOCSTRING = {each.docstring: each for each in list(globals().values()) if type(each) is Helper}
+_NAMES = re.compile("|".join(name for each in _BY_DOCSTRING.values() for name in each.names))
 
 
 def recognise(node: ast.AST) -> Helper | None:
-    if isinstance(node, ast.FunctionDef | ast.ClassDef) and isinstance(node.body[0], ast.Expr):
-        return _BY_DOCSTRING.get(text_of(node.body[0].value))
-    return None
+    if not isinstance(node, ast.FunctionDef | ast.ClassDef) or not _NAMES.search(node.name):
+        return None
+    inner_scope(node)
+    return _BY_DOCSTRING.get(ast.get_docstring(node) or "")

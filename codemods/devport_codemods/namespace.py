@@ -5,6 +5,7 @@ import re
 from functools import cached_property
 
 from devport.analysis.names import imported_name
+from devport.analysis.packaging import is_library
 from devport.analysis.project import module_name
 from devport.analysis.tree import (
     Function,
@@ -20,7 +21,6 @@ from devport.errors import CannotFix
 from devport.fixing.edits import Define, Edit, Prepend, stands_alone
 from devport.rule import Context
 from devport_codemods.analysis import Analysis
-from devport_codemods.analysis.timing import is_library
 
 SET_UP = re.compile(rb"(sys\.path|os\.environ|os\.putenv|os\.chdir|\w+\.use\(|__\w+__ *=)")
 
@@ -159,8 +159,7 @@ class Namespace:
             if isinstance(found[0], ast.alias)
             and imported_name(found[0]) == name
             and all(
-                (isinstance(each, ast.alias)
-                and imported_name(each) == name)
+                (isinstance(each, ast.alias) and imported_name(each) == name)
                 or isinstance(parent(parent(each)), ast.ExceptHandler)
                 for each in found
             )
@@ -202,7 +201,5 @@ def _imports(statement: ast.stmt) -> bool:
 
 def _must_come_first(statement: ast.stmt) -> bool:
     return (
-        (isinstance(statement, ast.Expr)
-        and isinstance(statement.value, ast.Constant))
-        or getattr(statement, "module", "") == "__future__"
-    )
+        isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+    ) or getattr(statement, "module", "") == "__future__"

@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 from collections.abc import Iterator
 from typing import ClassVar
 
@@ -24,11 +25,14 @@ def reads_of_setting(word: str) -> tuple[Trigger, ...]:
     needed = (word, word.upper())
     return (
         *(Trigger(holder, rf"[\w.]*(?i:{word})", needed) for holder in SETTINGS.split()),
-        Trigger(word, r"""["']\s*[\]),]"""),
         Trigger(word.upper(), r"\b"),
         Trigger("import ", rf"[\w ,(]*\b{word}\b", needed),
         Trigger(word, r"\b", ("import *",)),
     )
+
+
+def reads_by_key(word: str) -> Trigger:
+    return Trigger(word, r"""["']\s*[\]),]""")
 
 
 class Travelling(Codemod):
@@ -94,7 +98,8 @@ class Travelling(Codemod):
             if not isinstance(each, ast.arg)
         ]
         return any(
-            trigger.is_in(text, lambda word: word.encode() in source.text)
+            trigger.may_be_in(lambda word: word.encode() in source.text)
+            and re.search(trigger.pattern, text)
             for trigger in self.triggers
             for text in texts
         )

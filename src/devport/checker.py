@@ -3,9 +3,9 @@
 import ast
 import re
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
 from enum import Enum, auto
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from devport.findings import Finding, Problem
 from devport.ignores import Ignores
 from devport.rule import Context, Hazard, Rule, Trigger, UnusedIgnore, all_rules
 from devport.settings import Settings
+from devport.triggers import statements_to_check, triggered
 
 MAX_SHOWN_CHARACTERS = 400
 
@@ -45,7 +46,8 @@ class Found(NamedTuple):
 
 def check_file(path: str, project: Project, settings: Settings, action: Action) -> Result:
     try:
-        return _check(Context(path, project, settings), action)
+        with closing(Context(path, project, settings)) as context:
+            return _check(context, action)
     except FileError as error:
         return Result([], [], problem=Problem(Path(path), str(error), error.line, error.cell))
     except RecursionError:
@@ -55,29 +57,8 @@ def check_file(path: str, project: Project, settings: Settings, action: Action) 
         return Result([], [], problem=Problem(Path(path), message))
 
 
-def triggered(path: str, project: Project, settings: Settings) -> dict[type[Rule], list[Trigger]]:
-    is_code = path.endswith(CODE_SUFFIXES)
-    # A data file that is too large or unreadable is no concern of ours.
-    text = project.code(path) if is_code else project.text(path)
-    if is_code and b"\0" in text:
-        project.parse(path)
-    holds = cache(lambda word: word.encode() in text)
-    ignored = settings.ignored_in(path)
-    found = {
-        rule: [trigger for trigger in rule.triggers if trigger.is_in(text, holds)]
-        for rule in _applying(settings)
-        if rule.reads_config_files != is_code and not rule.code.startswith(ignored)
-    }
-    return {rule: triggers for rule, triggers in found.items() if triggers}
-
-
-@cache
-def _applying(settings: Settings) -> list[type[Rule]]:
-    return [rule for rule in all_rules() if rule.applies(settings)]
-
-
 def _check(context: Context, action: Action) -> Result:
-    rules = triggered(context.path, context.project, context.settings)
+    rules = triggered(context)
     if not rules:
         return Result([], [])
     module = context.module if context.path.endswith(CODE_SUFFIXES) else None
@@ -91,6 +72,8 @@ def _check(context: Context, action: Action) -> Result:
     ]
     if UnusedIgnore in rules and action is not Action.ADD_IGNORES:
         found += [Found(UnusedIgnore, each) for each in ignores.unused(_unjudged(context))]
+    if found and module:
+        module.outline.check_the_rest()
     found.sort(key=lambda each: _outermost_first(source, each.hazard))
     findings = [_finding(context.path, source, *each) for each in found]
     if action is Action.ADD_IGNORES and not context.path.endswith(".json"):
@@ -107,29 +90,13 @@ def _hazards(
     if module is None:
         yield from rule.check_config(source.text)
         return
-    lines = {line for trigger in triggers for line in module.lines_matching(trigger.pattern)}
-    for statement in module.statements_on(sorted(lines)):
-        for alias in _aliases(statement):
-            lines.update(module.lines_matching(re.escape(alias.encode()) + rb"\b"))
     seen = set()
-    for statement in module.statements_on(sorted(lines)):
+    for statement in statements_to_check(module, triggers):
         for node in own_nodes(statement):
             for hazard in rule.check(node) if isinstance(node, rule.node_types) else ():
                 if hazard.where not in seen:
                     seen.add(hazard.where)
                     yield hazard
-
-
-def _aliases(statement: ast.stmt) -> list[str]:
-    """The other names under which a trigger goes from here on."""
-    match statement:
-        case ast.Import(names=names) | ast.ImportFrom(names=names):
-            return [
-                each.asname or each.name for each in names if "." not in (each.asname or each.name)
-            ]
-        case ast.Assign(targets=[ast.Name(id=name)], value=ast.Attribute()):
-            return [name]
-    return []
 
 
 def _unjudged(context: Context) -> list[str]:

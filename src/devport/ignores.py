@@ -5,7 +5,15 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from devport.analysis.tree import Module, blocks_in, first_line, own_nodes, statement_of
+from devport.analysis.tree import (
+    Function,
+    Module,
+    blocks_in,
+    first_line,
+    inner_scope,
+    own_nodes,
+    statement_of,
+)
 from devport.files.source import Source, Splice
 from devport.rule import Hazard
 
@@ -67,6 +75,8 @@ class Ignores:
             line = self._source.line_at(hazard.where[0])
             return range(line, line + 1)
         statement = statement_of(hazard.where)
+        if isinstance(statement, Function):
+            inner_scope(statement)
         last = statement.end_lineno or 0
         if body := next(blocks_in(statement), None):
             last = max(statement.lineno, first_line(body[0]) - 1)

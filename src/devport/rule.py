@@ -21,15 +21,19 @@ class Trigger(NamedTuple):
     word: str
     followed_by: str = ""  # a regular expression
     in_files_with: tuple[str, ...] = ()  # any one of these words
+    preceded_by: str = ""  # a regular expression, which makes the search slow
 
     @property
     def pattern(self) -> bytes:
-        return (re.escape(self.word) + self.followed_by).encode()
+        return _pattern(self)
 
-    def is_in(self, text: bytes, holds: Callable[[str], bool]) -> bool:
-        if self.in_files_with and not any(map(holds, self.in_files_with)):
-            return False
-        return holds(self.word) and (not self.followed_by or bool(re.search(self.pattern, text)))
+    def may_be_in(self, holds: Callable[[str], bool]) -> bool:
+        return (not self.in_files_with or any(map(holds, self.in_files_with))) and holds(self.word)
+
+
+@cache
+def _pattern(trigger: Trigger) -> bytes:
+    return (trigger.preceded_by + re.escape(trigger.word) + trigger.followed_by).encode()
 
 
 class Hazard(NamedTuple):
@@ -59,6 +63,15 @@ class Context:
             self._shared[analysis] = analysis(self)
         return self._shared[analysis]  # type: ignore[no-any-return]
 
+    def close(self) -> None:
+        """The collector is off, and analyses refer to each other in circles."""
+        pending = list(self._shared.values())
+        for each in pending:
+            if type(each).__module__.startswith("devport") and type(each) not in (Project, Module):
+                members = getattr(each, "__dict__", {})
+                pending += members.values()
+                members.clear()
+
 
 class Rule:
     """A subclass with a `code` is a rule. Its docstring is its manual."""
@@ -84,6 +97,10 @@ class Rule:
     @classmethod
     def applies(cls, settings: Settings) -> bool:
         return settings.selects(cls.code, cls.is_default)
+
+    @classmethod
+    def can_fire_in(cls, project: Project) -> bool:
+        return True
 
     def check(self, node: Any) -> Iterable[Hazard]:
         """Called for each node of `node_types` in the statements that hold a trigger."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from devport import workers
 from devport.analysis.project import Project
-from devport.checker import Action, Result, check_file, triggered
+from devport.checker import Action, Result, check_file
 from devport.errors import FileError
 from devport.files import disk
 from devport.files.discovery import CODE_SUFFIXES
@@ -16,10 +16,11 @@ from devport.files.parsing import load
 from devport.findings import Change, Finding, Note, Problem, Report
 from devport.targets import Target, Targets
 
-# Below this much code to parse, starting workers costs more than it saves.
-PARALLEL_BYTES = 1_000_000
+# Below this much code, starting workers costs more than it saves.
+PARALLEL_BYTES = 3_000_000
 MAX_ROUNDS = 40
 RECURSION_LIMIT = 6000
+ENDLESS = f"still changes after {MAX_ROUNDS} passes, so it is left as it is; please report this"
 WORKER_DIED = "a worker process died while checking it, perhaps for want of memory"
 
 Progress = Callable[[int, int], None]
@@ -35,10 +36,11 @@ def run(
     contents, active = dict(targets.unsaved), list(targets)
     changes: dict[str, Change] = {}
     for round_number in range(MAX_ROUNDS + 1):
-        step = action if round_number < MAX_ROUNDS else Action.LINT
         with _room_for_trees():
-            results = _Round(targets, active, contents, step).results(progress)
+            results = _Round(targets, active, contents, action).results(progress)
         for path, result in results.items():
+            if result.change and round_number == MAX_ROUNDS:
+                result = Result([], [], problem=Problem(Path(path), ENDLESS))
             if result.problem:
                 report.problems.append(result.problem)
                 if path in changes:
@@ -90,9 +92,9 @@ class _Round:
         self._action = action
 
     def results(self, progress: Progress) -> dict[str, Result]:
-        sizes = {index: self._work(target) for index, target in enumerate(self._active)}
-        indices = [index for index, size in sizes.items() if size]
-        if len(indices) > 1 and sum(sizes.values()) > PARALLEL_BYTES and workers.cores() > 1:
+        indices = range(len(self._active))
+        size = sum(len(self._projects[root].text(path)) for path, root, _ in self._active)
+        if len(indices) > 1 and size > PARALLEL_BYTES and workers.cores() > 1:
             gc.freeze()
             checked = workers.in_parallel(self, indices)
         else:
@@ -104,21 +106,11 @@ class _Round:
             progress(len(results), len(indices))
         return results
 
-    def _work(self, target: Target) -> int:
-        """The bytes to parse: none if the file holds no trigger."""
-        project = self._projects[target.root]
-        try:
-            is_triggered = triggered(target.path, project, target.settings)
-        except FileError:
-            return 1
-        return len(project.text(target.path)) if is_triggered else 0
-
     def __call__(self, index: int) -> Result:
         path, root, settings = self._active[index]
-        result = check_file(path, self._projects[root], settings, self._action)
-        if any([project.forget_old_trees() for project in self._projects.values()]):
-            gc.collect()
-        return result
+        for each in self._projects.values():
+            each.forget_trees() if each.root == root else each.forget_trees(keep_bytes=0)
+        return check_file(path, self._projects[root], settings, self._action)
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from devport.analysis.project import Project
+from devport_codemods.analysis.values import is_gpu_device
 
 DATA_SUFFIXES = (".yaml", ".yml", ".json", ".toml")
 COMMENT = re.compile(rb"(?<![^\s])#[^\r\n]*")
@@ -37,6 +38,15 @@ def settings_in(text: bytes) -> Iterator[Setting]:
 
 
 def configured_values(project: Project, key: str) -> set[object]:
+    return _by_key(project).get(key, set())
+
+
+def names_a_gpu(project: Project) -> bool:
+    values = (value for each in _by_key(project).values() for value in each)
+    return project.fact("configuration names a GPU", lambda: any(map(is_gpu_device, values)))
+
+
+def _by_key(project: Project) -> dict[str, set[object]]:
     def collect() -> dict[str, set[object]]:
         values: dict[str, set[object]] = {}
         for path in project.files:
@@ -44,4 +54,4 @@ def configured_values(project: Project, key: str) -> set[object]:
                 values.setdefault(each.key, set()).add(each.value)
         return values
 
-    return project.fact("configured values", collect).get(key, set())
+    return project.fact("configured values", collect)

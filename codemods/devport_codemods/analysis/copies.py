@@ -85,11 +85,10 @@ def _shared_with(node: ast.expr) -> ast.expr | None:
             node = node.args[0]
         elif method and method[1] in SHARING_METHODS:
             node = method[0]
-        elif (
-            isinstance(node, ast.Subscript)
-            or (word_of(node) in ("data", "T")
+        elif isinstance(node, ast.Subscript) or (
+            word_of(node) in ("data", "T")
             and isinstance(node, ast.Attribute)
-            and not is_self(node.value))
+            and not is_self(node.value)
         ):
             node = node.value  # type: ignore[attr-defined]
         else:
@@ -102,9 +101,15 @@ def _outermost(node: ast.expr) -> ast.expr:
         holder = parent(node)
         if isinstance(holder, ast.Attribute) and holder.attr in SHARING_METHODS and call_of(holder):
             node = parent(holder)
-        elif (isinstance(holder, ast.Attribute) and holder.attr in ("data", "T")) or (
-            isinstance(holder, ast.Subscript) and holder.value is node and not text_of(holder.slice)
-        ) or called_word(holder) == "Variable":
+        elif (
+            (isinstance(holder, ast.Attribute) and holder.attr in ("data", "T"))
+            or (
+                isinstance(holder, ast.Subscript)
+                and holder.value is node
+                and not text_of(holder.slice)
+            )
+            or called_word(holder) == "Variable"
+        ):
             node = holder
         else:
             return node
@@ -123,8 +128,7 @@ def _is_changed(use: ast.expr) -> bool:
     word = called_word(taken[0]) if taken else ""
     return bool(taken) and (
         taken[1] == "out"
-        or (taken[1] == 0
-        and (word == "Parameter" or "init." in dotted(taken[0].func)))
+        or (taken[1] == 0 and (word == "Parameter" or "init." in dotted(taken[0].func)))
     )  # type: ignore[index]
 
 

@@ -2,6 +2,7 @@
 
 import ast
 import operator
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,7 @@ from devport.analysis.branches import conditions_over
 from devport.analysis.calls import fallback_of, field_read, is_self
 from devport.analysis.names import argument, called_word, method_of, text_of
 from devport.analysis.places import Definition, Kind
-from devport.analysis.tree import Function, function_of, module_of, word_of
+from devport.analysis.tree import Function, function_of, module_of, parent, scope_of, word_of
 from devport_codemods import helpers
 from devport_codemods.analysis import operators
 from devport_codemods.analysis.configs import configured_values
@@ -71,6 +72,11 @@ class Evaluator:
         self._machine = world.machine
         self._as_written: dict[ast.AST, Value] = {}
         self._depth = 0
+        self._test = world.reach.value_of_test
+
+    @property
+    def is_busy(self) -> bool:
+        return self._depth > 0
 
     def __call__(self, node: ast.AST) -> Value:
         value = self.before_its_own_fix(node)
@@ -125,11 +131,17 @@ class Evaluator:
     def _compare(self, left: ast.expr, op: ast.cmpop, right: ast.expr) -> Value:
         if full_name(right) == "sys.argv" and SWITCH.search(text_of(left)):
             return exactly(isinstance(op, ast.NotIn), Cause.SWITCH)
+        if (
+            _is_gpu_member(right)
+            and UNKNOWN in self(right).options
+            and isinstance(op, ast.Eq | ast.NotEq | ast.In | ast.NotIn)
+        ):
+            return exactly(isinstance(op, ast.NotEq | ast.NotIn), Cause.SWITCH)
         function = operators.OPERATORS[type(op)]
         return operators.compare(function, self(left), self(right), not self._machine.has_gpu)
 
     def _choice(self, node: ast.IfExp) -> Value:
-        test = self(node.test)
+        test = self._test(node.test)
         if (verdict := test.verdict()) is None:
             return union([self(node.body), self(node.orelse)])
         return self(node.body if verdict else node.orelse).because(test.cause)
@@ -137,7 +149,7 @@ class Evaluator:
     def _sequence(self, node: ast.AST, items: list[ast.expr]) -> Value:
         is_filled_later = isinstance(node, ast.List) and not items and function_of(node)
         if len(items) > 6 or (
-            is_filled_later and not isinstance(node.parent, ast.Compare | ast.IfExp)
+            is_filled_later and not isinstance(parent(node), ast.Compare | ast.IfExp)
         ):  # type: ignore[attr-defined]
             return ANYTHING
         values = [self(each) for each in items]
@@ -169,9 +181,8 @@ class Evaluator:
     def _lack_of_gpu(self, call: ast.Call) -> Value | None:
         name, first = called(call), text_of(argument(call, None, 0))
         if called_word(call) == "get_device" and not name and not call.args:
-            return (
-                None if self._world.symbols.callees(call, guess=False) else exactly(-1, Cause.CHECK)
-            )
+            is_own = self._world.project.matching("get_device", r"def {}\(\s*self")
+            return None if is_own and not _is_tested_as_index(call) else exactly(-1, Cause.CHECK)
         if called_in_cuda(call) in STREAMS and self._world.is_ported:
             return exactly(None, Cause.CHECK)
         if name in ("shutil.which", "importlib.util.find_spec") and first:
@@ -181,13 +192,15 @@ class Evaluator:
             types = self(call.args[1])
             is_gpu = types.options and all(map(is_gpu_type, types.options))
             return exactly(False, Cause.CHECK) if is_gpu else None
-        if isinstance(call.func, ast.Name):
-            for helper in map(helpers.recognise, self._world.symbols.declarations(call.func)):
-                if helper is helpers.USABLE_DEVICE and call.args:
-                    return self(call.args[0]).map(on_the_cpu).because(Cause.CHECK)
-                if helper in HELPER_RESULTS:
-                    return exactly(HELPER_RESULTS[helper], Cause.CHECK)
-        return None
+        helper = self._helper_called(call)
+        if helper is helpers.USABLE_DEVICE and call.args:
+            return self(call.args[0]).map(_usable).because(Cause.CHECK)
+        return exactly(HELPER_RESULTS[helper], Cause.CHECK) if helper in HELPER_RESULTS else None
+
+    def _helper_called(self, node: ast.AST) -> helpers.Helper | None:
+        if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Name):
+            return None
+        return next(map(helpers.recognise, scope_of(node).lookup(node.func.id)), None)
 
     def _read(self, node: ast.AST) -> Value:
         """The value of a place, or of a call of the project's own."""
@@ -236,7 +249,7 @@ class Evaluator:
         if BOOLEAN_SWITCH.fullmatch(word) and not (word == "cuda" and isinstance(node, ast.Call)):
             # A bare `gpu` is as often an index, of which nothing can be assumed.
             is_index = word.lower() == "gpu" and not isinstance(
-                node.parent, ast.If | ast.IfExp | ast.BoolOp | ast.UnaryOp
+                parent(node), ast.If | ast.IfExp | ast.BoolOp | ast.UnaryOp
             )  # type: ignore[attr-defined]
             return ANYTHING if is_index else exactly(False, Cause.SWITCH)
         return ANYTHING
@@ -244,12 +257,15 @@ class Evaluator:
     def configured(self, node: ast.AST) -> list[Value]:
         """What the project's configuration files give for the field that `node` reads."""
         field = field_read(node)
-        if not field or not TOPIC.names.search(field[1]) or self._is_overridden(node):
+        if not field or not TOPIC.names.search(field[1]):
             return []
-        if isinstance(node, ast.Attribute):
-            if is_self(field[0]) or not self._world.places.is_settings(field[0]):
-                return []
-        return [exactly(each) for each in configured_values(self._world.project, field[1])]
+        (holder, key), places = field, self._world.places
+        values = configured_values(self._world.project, key)
+        if not values or self._is_overridden(node):
+            return []
+        is_keyed = not isinstance(node, ast.Attribute)
+        is_setting = is_keyed or (not is_self(holder) and places.is_settings(holder))
+        return [exactly(each) for each in values if is_setting]
 
     def _is_overridden(self, node: ast.AST) -> bool:
         found = self._world.places.definitions(node)
@@ -268,6 +284,8 @@ class Evaluator:
 
     def definitions(self, node: ast.AST) -> list[Definition]:
         """Those that run, less the defaults which a check of the GPU then overrides."""
+        if self._helper_called(node):
+            return []
         runs = self._world.reach.runs_in_its_function
         found = [each for each in self._world.places.definitions(node) if runs(each.site)]
         checks = [each for each in found if self._is_check(each)] if len(found) > 1 else []
@@ -278,7 +296,7 @@ class Evaluator:
             return False
         tests = [each.test for each in conditions_over(definition.site)]
         values = [
-            self(test) for test in tests if b"__name__" not in module_of(test).source.of(test)
+            self._test(test) for test in tests if b"__name__" not in module_of(test).source.of(test)
         ]
         is_certain = all(each.verdict() is not None for each in values)
         return is_certain and union([*values, self(definition.value)]).cause is Cause.CHECK
@@ -298,8 +316,24 @@ class Evaluator:
         sites = (
             d.site for d in self._world.places.definitions(node) if d.kind is not Kind.ARGUMENT
         )
-        tests = [self(each.test) for site in sites for each in conditions_over(site)]
+        tests = [self._test(each.test) for site in sites for each in conditions_over(site)]
         return union(each for each in tests if each.verdict() is not None).cause
+
+
+def _is_tested_as_index(call: ast.Call) -> bool:
+    holder = parent(call)
+    return isinstance(holder, ast.Compare) and ast.unparse(holder.comparators[0]) in ("0", "-1")
+
+
+def _usable(option: object) -> object:
+    return "cpu" if type(option) is int else on_the_cpu(option)
+
+
+def _is_gpu_member(node: ast.expr) -> bool:
+    """`DistributedType.MULTI_GPU`, alone or among other accelerators."""
+    names = [each.attr for each in getattr(node, "elts", [node]) if isinstance(each, ast.Attribute)]
+    members = " ".join(filter(str.isupper, names))
+    return bool(re.search("CUDA|GPU", members)) and not re.search(r"CPU|NO\b|HOME", members)
 
 
 def _device(option: object) -> object:

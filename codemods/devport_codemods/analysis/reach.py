@@ -8,7 +8,6 @@ from devport.analysis.branches import conditions_on, handlers_over, within_scope
 from devport.analysis.calls import is_method
 from devport.analysis.names import argument, called_word
 from devport.analysis.project import module_name
-from devport.analysis.symbols import MAX_FILES
 from devport.analysis.tree import (
     Function,
     Module,
@@ -24,7 +23,8 @@ from devport.analysis.tree import (
 from devport_codemods import helpers
 from devport_codemods.analysis import exits
 from devport_codemods.analysis.exits import GPU_ERRORS, Errors
-from devport_codemods.analysis.values import Cause, is_gpu_device
+from devport_codemods.analysis.relevance import may_concern_gpu
+from devport_codemods.analysis.values import ANYTHING, Cause, Value, is_gpu_device
 
 if TYPE_CHECKING:
     from devport_codemods.analysis.world import World
@@ -50,7 +50,13 @@ class Reach:
         self._depth = 0
 
     def verdict(self, test: ast.expr) -> bool | None:
-        return self._world.value(test).verdict()
+        return self.value_of_test(test).verdict()
+
+    def value_of_test(self, test: ast.expr) -> Value:
+        """Following one value meets other tests, and those more. Only likely ones are followed."""
+        world = self._world
+        is_incidental = world.value.is_busy or world.places.is_busy
+        return ANYTHING if is_incidental and not may_concern_gpu(test) else world.value(test)
 
     def runs(self, node: ast.AST, errors: Errors = GPU_ERRORS, is_direct: bool = True) -> bool:
         """Whether `node` can run, with no `try` around it that copes with `errors`."""
@@ -100,7 +106,7 @@ class Reach:
                 stops = self.never_finishes(body), self.never_finishes(orelse)
                 if all(stops) or not any(stops):
                     return all(stops)
-                value = self._world.value(test)
+                value = self.value_of_test(test)
                 # Code that insists on a switch is meant to be run with that switch on.
                 insists = value.cause is Cause.SWITCH and exits.fails((orelse, body)[stops[0]][-1])
                 return value.verdict() is stops[0] and not insists
@@ -202,7 +208,7 @@ class Reach:
         others = [
             p for p in paths if p != own.path and not TEST_FILE.search(p[len(project.root) :])
         ]
-        is_plain = len(others) > MAX_FILES or not all(
+        is_plain = len(others) > project.max_files or not all(
             HAS_GUARDS.search(project.text(p)) for p in others
         )
         return None if is_plain else others

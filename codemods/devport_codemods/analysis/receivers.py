@@ -11,6 +11,7 @@ from devport.analysis.tree import (
     Function,
     class_of,
     inner_scope,
+    module_of,
     parameters,
     parent,
     scope_of,
@@ -82,7 +83,7 @@ def _roots(world: World, receiver: ast.expr) -> list[ast.AST]:
 
 def _own_methods(world: World) -> list[Function]:
     project = world.project
-    modules = project.modules(project.matching("def cuda", r"{}\s*\("))
+    modules = project.modules(project.matching("cuda", r"def cuda\s*\("))
     found = (node for module in modules for node in module.mentions("cuda"))
     return [each for each in found if isinstance(each, Function) and is_method(each)]
 
@@ -145,14 +146,11 @@ def _is_storage(receiver: ast.expr) -> bool:
 
 
 def _is_foreign_module(world: World, receiver: ast.expr) -> bool:
-    """`numba.cuda()` or `utils.cuda(x)`: a function of a module, and not a method at all."""
+    """`numba.cuda()`, `utils.cuda(x)` or `Batch.cuda(x)`: the receiver is a module or a class."""
+    if any(isinstance(each, ast.ClassDef) for each in world.symbols.declarations(receiver)):
+        return True
     bindings = scope_of(receiver).lookup(receiver.id) if isinstance(receiver, ast.Name) else []
-    if not bindings or not isinstance(bindings[0], ast.alias):
-        return (
-            bool(world.symbols.declarations(parent(receiver)))
-            and not is_self(receiver)
-            and called_word(receiver) != "super"
-        )
-    is_located = world.project.locate(qualified(receiver), scope_of(receiver).module.path)
-    is_class = world.symbols.declarations(receiver)
-    return isinstance(parent(bindings[0]), ast.Import) or bool(is_located or is_class)
+    if not bindings or not all(isinstance(each, ast.alias) for each in bindings):
+        return False
+    is_located = world.project.locate(qualified(receiver), module_of(receiver).path)
+    return isinstance(parent(bindings[0]), ast.Import) or bool(is_located)

@@ -87,12 +87,20 @@ class Travel:
                 yield taken[0]
         elif isinstance(holder, ast.Attribute) and holder.attr == "type":
             yield holder
-        elif (isinstance(holder, ast.Attribute) and called_word(parent(holder)) in (
-            "lower",
-            "strip",
-        )) or (isinstance(holder, ast.FormattedValue) and parent(holder).values[0] is holder):
+        elif (
+            isinstance(holder, ast.Attribute)
+            and called_word(parent(holder))
+            in (
+                "lower",
+                "strip",
+            )
+        ) or (isinstance(holder, ast.FormattedValue) and parent(holder).values[0] is holder):
             yield parent(holder)
-        elif isinstance(holder, ast.List | ast.ListComp) or _is_indexed(node) or (isinstance(holder, ast.Tuple) and isinstance(parent(holder), ast.For)):
+        elif (
+            isinstance(holder, ast.List | ast.ListComp)
+            or _is_indexed(node)
+            or (isinstance(holder, ast.Tuple) and isinstance(parent(holder), ast.For))
+        ):
             yield holder
         elif isinstance(holder, ast.For | ast.comprehension) and holder.iter is node:
             yield from self.today.flow.reads_of(holder.target, None)

@@ -3,17 +3,22 @@ import re
 from collections.abc import Iterator
 
 from devport.analysis.calls import field_read
+from devport.analysis.project import Project
 from devport.analysis.tree import word_of
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit, Replace, quote
 from devport.rule import Hazard, Trigger
+from devport_codemods.analysis.configs import names_a_gpu
 from devport_codemods.analysis.literals import written_down
 from devport_codemods.analysis.sinks import is_torch_device_slot
 from devport_codemods.analysis.travel import DEVICE, Route
 from devport_codemods.analysis.values import CUDA, is_gpu_device
 from devport_codemods.provider import TOO_EARLY, Provider
-from devport_codemods.travelling import Travelling, reads_of_setting, starts_cuda
+from devport_codemods.travelling import Travelling, reads_by_key, reads_of_setting, starts_cuda
 
+NOT_JUST_COMPARED = (
+    r"""(?<=["']cuda)(?<![=!]= .cuda)(?<!with\(.cuda)(?::|["'](?! in | not in |: | [=!]= ))"""
+)
 NAMED_DEVICE = re.compile(r"(?i)device|(^|_)dev$|location")
 
 
@@ -37,7 +42,7 @@ class HardCodedDevice(Travelling):
     name = "hard-coded-device"
     cure = 'Fall back on `"cpu"` when `torch.cuda.is_available()` is false.'
     cargo = DEVICE
-    triggers = (Trigger("cuda", r"""(?<=["']cuda)[:"']"""), *reads_of_setting("device"))
+    triggers = (Trigger("cuda", NOT_JUST_COMPARED), *reads_of_setting("device"))
 
     def may_carry(self, node: ast.expr) -> bool:
         if written_down(node):
@@ -86,7 +91,11 @@ class ConfiguredDevice(HardCodedDevice):
     code = "DP107"
     name = "configured-device"
     cure = "Fall back on the CPU where the setting is read."
-    triggers = reads_of_setting("device")
+    triggers = (*reads_of_setting("device"), reads_by_key("device"))
+
+    @classmethod
+    def can_fire_in(cls, project: Project) -> bool:
+        return names_a_gpu(project)
 
     def check(self, node: ast.expr) -> Iterator[Hazard]:
         return iter(()) if written_down(node) else super().check(node)

@@ -11,7 +11,13 @@ from devport_codemods.analysis.values import Cause
 from devport_codemods.codemod import Codemod
 
 MESSAGE = "This gate stops the program without a GPU; `fix --unsafe-fixes` lifts it and ports what is behind it"
-ABOUT_GPU = r"[^\n]*(?i:cuda|gpu|device_count|[\"']cpu)"
+GPU_WORDS = r"""(?:cuda|CUDA|gpu|GPU|Cuda|Gpu|device_count|["']cpu)"""
+STOP = r"(?:raise\b|assert (?:False|0)|[\w.]*(?:exit|quit|error)\()"
+# The test, the rest of the `if` statement as far as a stop, which may also come just after it.
+GUARDS_A_STOP = (
+    rf"\b[^:]{{0,300}}?{GPU_WORDS}(?=[^\n]*?(?::[ \t]*{STOP}|$"
+    rf"(?:\n(?:\1[ \t)][^\n]*|\1el[^\n]*|\r?)){{0,200}}?\n\1(?:[ \t]{{0,4}}|else: *){STOP}))"
+)
 OTHER_ACCELERATOR = re.compile(r"(?i)mps|[xnh]pu|mlu|tpu|xla")
 
 
@@ -35,14 +41,14 @@ class Gate(Codemod):
     cure = "Run `devport fix --unsafe-fixes`, which lifts the gate and ports what is behind it."
     fix = "unsafe"
     triggers = (
-        Trigger("assert", rf"\b{ABOUT_GPU}"),
-        Trigger("if", rf"\b{ABOUT_GPU}", ("raise", "exit", "quit(", "assert False", ".error(")),
+        Trigger("assert", rf"\b(?:[^\n]*|\s*\([^,]{{0,200}}?){GPU_WORDS}"),
+        Trigger("if", GUARDS_A_STOP, ("cuda", "gpu", "GPU", "CUDA"), r"(?m)^([ \t]*)(?:el)?"),
     )
     node_types = (ast.Assert, ast.If)
 
     def check(self, node: ast.Assert | ast.If) -> Iterator[Hazard]:
         stops = [node] if isinstance(node, ast.Assert) else list(_stops_of(node))
-        if not stops or not re.search(ABOUT_GPU, ast.unparse(node.test)):
+        if not stops or not re.search(GPU_WORDS, ast.unparse(node.test)):
             return
         value = self.analysis.ported.value(node.test)
         if value.cause is not Cause.CHECK or value.verdict() is None:

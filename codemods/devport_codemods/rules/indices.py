@@ -46,7 +46,7 @@ class IntegerDevice(Codemod):
         Trigger("device", rf"(?:\s*(?::\s*int\s*)?=|\(){AN_INDEX}"),
         Trigger("map_location", f"={AN_INDEX}"),
         Trigger("args.device", "", ("type=int",)),
-        Trigger(".to", r"\(\w+\s*[,)]", ("__main__",)),
+        Trigger(".to", r"\((?!\w*(?i:dev|type))\w+\s*[,)]"),
     )
     node_types = (ast.Constant, ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.BinOp)
 

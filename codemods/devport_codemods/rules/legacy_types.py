@@ -13,6 +13,8 @@ from devport_codemods.provider import Provider
 from devport_codemods.torch_api import DTYPES, LEGACY_TYPE, full_name
 from devport_codemods.travelling import Travelling, single, starts_cuda
 
+KINDS = f"(?:{'|'.join(DTYPES)}|Complex[A-Za-z]+)"
+
 
 class LegacyType(Travelling):
     """A legacy type such as `torch.cuda.FloatTensor` is called, cast to, tested for or the default.
@@ -38,15 +40,9 @@ class LegacyType(Travelling):
     cure = "Make the tensor with `dtype=` and `device=`, or fall back on the CPU's type."
     cargo = TENSOR_TYPE
     triggers = (
-        Trigger("cuda.", r"(?:sparse\.)?[A-Z]\w+(?:Tensor|Storage)"),
-        Trigger(
-            "Tensor", r"\b(?<=\wTensor)", ("from torch.cuda import", "torch.cuda as", "import cuda")
-        ),
-        Trigger(
-            "import ",
-            r"[\w ,(]*(?:Tensor|dtype)\b(?<!import Tensor)",
-            ("from .", "config", "utils import"),
-        ),
+        Trigger("cuda.", rf"(?:sparse\.)?{KINDS}(?:Tensor|Storage)"),
+        Trigger("Tensor", r"\b(?<=\wTensor)", ("from torch.cuda import", "torch.cuda as")),
+        Trigger("from ", rf"(?!torch|typing)[\w.]+ import [\w ,(]*\b(?:{KINDS}?Tensor|dtype)\b"),
     )
 
     def check(self, node: ast.expr) -> Iterator[Hazard]:

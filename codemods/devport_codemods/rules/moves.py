@@ -123,7 +123,7 @@ class AsyncKeyword(Rule):
     code = "DP106"
     name = "async-keyword"
     cure = "Write `non_blocking=`."
-    triggers = (Trigger(ASYNC, r"\s*="), Trigger("async", r"\s*=[^=]"))
+    triggers = (Trigger("async", r"\s*=[^=]"),)
     node_types = (ast.keyword, ast.arg)
 
     def check(self, node: ast.keyword | ast.arg) -> Iterator[Hazard]:

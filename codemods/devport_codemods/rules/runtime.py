@@ -2,7 +2,7 @@ import ast
 from collections.abc import Iterator
 
 from devport.analysis.bindings import assigned_targets
-from devport.analysis.names import argument, call_of, call_taking, called_word
+from devport.analysis.names import argument, call_of, call_taking, called_word, text_of
 from devport.analysis.tree import function_of, parent, word_of
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit, EditCall, Replace, quote
@@ -51,9 +51,11 @@ class RunTimeCall(Codemod):
         name = called_in_cuda(node)
         if called(node) == "torch.random.fork_rng":
             devices = argument(node, "devices", 0)
+            is_for_cuda = text_of(argument(node, "device_type")) in ("", "cuda")
             if (
-                devices
-                and self.analysis.ported.value(devices).truth() is not False
+                isinstance(devices, ast.List | ast.Tuple)
+                and devices.elts
+                and is_for_cuda
                 and self.runs(node)
             ):
                 message = "`fork_rng` raises if it is given a GPU that is not there; pass it none"
@@ -103,8 +105,7 @@ class RunTimeCall(Codemod):
         uses = self.holders(call)
         is_used = any(
             takes_device(self.analysis.symbols, u)
-            or (called(parent(u)) == "torch.device"
-            and parent(u).args == [u])
+            or (called(parent(u)) == "torch.device" and parent(u).args == [u])
             for u in uses
         )
         return is_used or (

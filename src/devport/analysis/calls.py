@@ -2,10 +2,11 @@
 
 import ast
 
-from devport.analysis.names import argument, called_word, qualified
-from devport.analysis.tree import Function, parameters, parent, scope_of, word_of
+from devport.analysis.names import argument, call_taking, called_word, qualified
+from devport.analysis.tree import Function, adopt, parameters, parent, scope_of, word_of
 
 RECORD_MAKERS = ("dict", "Dict", "Namespace", "HParams", "Munch", "Bunch", "set_defaults", "update")
+LAUNCHERS = {("spawn", 0), ("spawn", "fn"), ("Process", "target"), ("Thread", "target")}
 
 
 def is_method(function: ast.AST) -> bool:
@@ -67,6 +68,27 @@ def receiving(function: Function, call: ast.Call, slot: int | str) -> ast.arg | 
         return next((each for each in parameters(function) if each.arg == slot), None)
     positional = _positional(function, call)
     return positional[slot] if slot < len(positional) else None
+
+
+def deferred_call(function: ast.expr) -> ast.Call | None:
+    """The call that `spawn(function, args=...)` or `Process(target=function, args=...)` makes."""
+    taken = call_taking(function)
+    if not taken or (called_word(taken[0]), taken[1]) not in LAUNCHERS:
+        return None
+    launch, is_spawn = taken[0], called_word(taken[0]) == "spawn"
+    given = argument(launch, "args", 1 if is_spawn else None) or ast.Tuple([])
+    if not isinstance(given, ast.Tuple | ast.List):
+        return None
+    rank = [adopt(ast.Name("spawned_rank", ast.Load()), launch)] if is_spawn else []
+    return ast.Call(function, [*rank, *given.elts], [])
+
+
+def deferred_call_taking(value: ast.expr) -> tuple[ast.Call, int] | None:
+    """As `call_taking`, for one of those `args`."""
+    taken = call_taking(parent(value)) if isinstance(parent(value), ast.Tuple | ast.List) else None
+    function = taken and (argument(taken[0], "target") or argument(taken[0], "fn", 0))
+    call = deferred_call(function) if function else None
+    return (call, call.args.index(value)) if call and value in call.args else None
 
 
 def field_read(node: ast.AST) -> tuple[ast.expr, str] | None:

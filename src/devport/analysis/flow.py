@@ -7,9 +7,9 @@ from devport.analysis import calls
 from devport.analysis.bindings import assigned_targets
 from devport.analysis.names import call_of, call_taking, called_word, text_of
 from devport.analysis.options import option_of
-from devport.analysis.places import Definition
+from devport.analysis.places import Definition, is_named_like_settings
 from devport.analysis.project import nearest_first
-from devport.analysis.symbols import MAX_FILES, Symbols
+from devport.analysis.symbols import Symbols
 from devport.analysis.tree import (
     Function,
     Module,
@@ -23,8 +23,9 @@ from devport.analysis.tree import (
     word_of,
 )
 
-MAX_STEPS = 300
+STEPS_PER_FILE = 12
 FIELD_READ_PATTERN = r"""\.{}\b|["']{}["']\s*[\]),]"""
+SETTING_READ_PATTERN = r"\.{}\b(?:(?<=args\.{})|(?<=opt\.{})|(?<=cfg\.{})|(?<=config\.{}))"
 
 
 class Flow:
@@ -46,7 +47,7 @@ class Flow:
         `carry` adds the steps that keep what matters of this kind of value, such as `str(x)`.
         """
         seen, pending = {start}, [iter([start])]
-        while pending and len(seen) < MAX_STEPS:
+        while pending and len(seen) < STEPS_PER_FILE * self._project.max_files:
             node = next(pending[-1], None)
             if node is None:
                 pending.pop()
@@ -74,7 +75,7 @@ class Flow:
                 yield from self._field_reads(key, value)
             case ast.arguments() if parameter := calls.parameter_defaulting_to(value):
                 yield from self._parameter_reads(parameter)
-            case _ if taken := call_taking(value):
+            case _ if taken := call_taking(value) or calls.deferred_call_taking(value):
                 yield from self._through_call(value, *taken)
 
     def _through_call(self, value: ast.expr, call: ast.Call, slot: int | str) -> Iterator[ast.expr]:
@@ -111,7 +112,9 @@ class Flow:
         elif scope is module.scope and self._project.importers(module.path):
             others = [path for path in self._project.naming(target.id) if path != module.path]
             importers = set(self._project.importers(module.path))
-            chosen = others if len(others) <= MAX_FILES else importers.intersection(others)
+            chosen = (
+                others if len(others) <= self._project.max_files else importers.intersection(others)
+            )
             for other in self._closest(chosen, module):
                 names = [target.id, *_aliases(other, target.id)]
                 reads = (each for name in names for each in other.mentions(name) if _is_load(each))
@@ -136,8 +139,15 @@ class Flow:
         origin = site or value
         if not word or origin is None:
             return
-        paths = self._project.matching(word, FIELD_READ_PATTERN)
-        for module in self._closest(paths, module_of(origin)):
+        home = module_of(origin).path
+        if not self._project.is_large:
+            paths = self._project.nearest(home, word, FIELD_READ_PATTERN)
+        elif site is None or is_named_like_settings(site):
+            paths = self._project.matching(word, SETTING_READ_PATTERN)
+            paths = nearest_first(paths, home)[: self._project.max_files]
+        else:
+            paths = []
+        for module in self._project.modules(dict.fromkeys([home, *paths])):
             for node in module.mentions(word):
                 read = parent(node) if isinstance(node, ast.Constant) else node
                 is_read = calls.field_read(read) and (_is_load(read) or called_word(read))
@@ -146,7 +156,10 @@ class Flow:
 
     def _results_of(self, function: Function) -> Iterator[ast.expr]:
         is_property = calls.is_decorated(function, "property", "cached_property")
-        for module in self._closest(self._symbols.files_naming(function), module_of(function)):
+        paths = self._symbols.files_naming(function)
+        for module in self._project.modules(
+            paths[:1] if len(paths) > self._project.max_files else paths
+        ):
             for reference in self._symbols.references_in(module, function):
                 if result := reference if is_property else call_of(reference):
                     yield result
@@ -156,7 +169,9 @@ class Flow:
         return any(each.site is site or (value and each.value is value) for each in found)
 
     def _closest(self, paths: Iterable[str], origin: Module) -> Iterator[Module]:
-        return self._project.modules(nearest_first(sorted(paths), origin.path)[:MAX_FILES])
+        return self._project.modules(
+            nearest_first(sorted(paths), origin.path)[: self._project.max_files]
+        )
 
 
 def _is_load(node: ast.AST) -> bool:

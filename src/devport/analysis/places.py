@@ -11,7 +11,7 @@ from devport.analysis.bindings import Oracle, assigned_value, is_borrowed, reach
 from devport.analysis.names import called_word, has_unpacking, qualified
 from devport.analysis.options import decorating_option, option_of
 from devport.analysis.project import nearest_first, nearness
-from devport.analysis.symbols import MAX_FILES, Symbols
+from devport.analysis.symbols import Symbols
 from devport.analysis.tree import (
     Function,
     Module,
@@ -30,9 +30,9 @@ SETTINGS = re.compile(
     r"(?i)(^|_)(args?|arguments|opts?|options?|cfgs?|conf|configs?|configuration|h?params?"
     r"|hps?|flags|settings)$"
 )
-OPTION_PATTERN = r"""["'](?:--?)?{}["'/ ]"""
-STORE_PATTERN = r"""(?:\.{}|["']{}["']\])\s*(?::[^=\n]+)?=[^=]"""
-FIELD_PATTERN = r"""(?<![.\w]){}["']?\s*[:=][^=]"""
+OPTION_MAKERS = (b".add_arg", b".add_option", b'.add("-', b".add('-", b"DEFINE_")
+STORE_PATTERN = r"""{}(?:(?<=\.{})|["']\])\s*(?::[^=\n]+)?=[^=]"""
+FIELD_PATTERN = r"""{}(?<![.\w]{})["']?\s*[:=][^=]"""
 MAX_ROOTS = 48
 
 
@@ -65,13 +65,16 @@ class Places:
         self.project = symbols.project
         self._topic = topic
         self._oracle = oracle
+        self.is_busy = False
         self._definitions: dict[ast.AST, list[Definition]] = {}
 
     def definitions(self, read: ast.AST) -> list[Definition]:
         """One step back from a read. None at all means that the value comes from outside."""
         if read not in self._definitions:
             self._definitions[read] = []
+            was_busy, self.is_busy = self.is_busy, True
             self._definitions[read] = list(dict.fromkeys(self._find(read)))
+            self.is_busy = was_busy
         return self._definitions[read]
 
     def roots(self, node: ast.AST) -> list[ast.AST]:
@@ -106,10 +109,14 @@ class Places:
     def is_settings(self, holder: ast.AST) -> bool:
         if is_named_like_settings(holder):
             return True
-        return any(called_word(each).startswith("parse_") for each in self.roots(holder))
+        roots = [] if self.project.is_large else self.roots(holder)
+        return any(called_word(each).startswith("parse_") for each in roots)
 
     def _is_wanted(self, word: str) -> bool:
         return bool(self._topic.names.search(word))
+
+    def _stays_in_file(self, word: str) -> bool:
+        return not self._is_wanted(word) and self.project.is_large
 
     def _clue_for(self, word: str) -> bytes:
         return b"" if self._is_wanted(word) else self._topic.clue
@@ -137,10 +144,18 @@ class Places:
         yield from self._of_bindings(bindings, scope)
 
     def _of_import(self, node: ast.AST) -> Iterator[Definition]:
+        if self._stays_in_file(word_of(node)) and not self._is_defined_by_clue(word_of(node)):
+            return
         if home := self.symbols.global_named_by(node, self._clue_for(word_of(node))):
             module, word = home
             bindings, _ = reaching(word, module.scope, None, self._oracle)
             yield from self._of_bindings([b for b in bindings if b is not node], module.scope)
+
+    def _is_defined_by_clue(self, word: str) -> bool:
+        nearby = r"(?:{} = |def {}\(.*\n(?:.*\n)?).*" + self._topic.clue.decode()
+        is_flag = word.isupper() or word.lstrip("_").startswith(("is_", "has_"))
+        is_rare = is_flag and len(self.project.naming(word)) < 10 * self.project.max_files
+        return is_rare and bool(self.project.matching(word, nearby))
 
     def _of_bindings(self, bindings: list[ast.AST], scope: Scope) -> Iterator[Definition]:
         for binding in bindings:
@@ -156,30 +171,29 @@ class Places:
                 yield Definition(kind, binding, assigned_value(binding))
 
     def _of_parameter(self, parameter: ast.arg) -> Iterator[Definition]:
-        function = calls.function_having(parameter)
+        function, is_complete = calls.function_having(parameter), False
         if isinstance(function, Function) and parameter.arg not in ("self", "cls"):
             option = decorating_option(function, parameter.arg)
             if option and option.default:
                 yield Definition(Kind.OPTION, option.call, option.default)
                 return
-            callers, is_complete = self._callers(function, self._clue_for(parameter.arg))
+            callers, is_complete = self._callers(function, parameter.arg)
             passed = [calls.passed_to(parameter, call) for call in callers]
             yield from (Definition(Kind.ARGUMENT, each, each) for each in passed if each)
-            if is_complete and passed and all(passed):
+            if is_complete and all(passed):
                 return
         if default := calls.default_of(parameter):
             yield Definition(Kind.DEFAULT, default, default)
-        elif not self._is_wanted(parameter.arg) and not (
-            isinstance(function, Function) and parameter.arg not in ("self", "cls") and is_complete
-        ):
+        elif not is_complete and not self._is_wanted(parameter.arg):
             yield Definition(Kind.ARGUMENT, parameter, None)
 
-    def _callers(self, function: Function, clue: bytes) -> tuple[list[ast.Call], bool]:
+    def _callers(self, function: Function, word: str) -> tuple[list[ast.Call], bool]:
         """The calls that can be seen, and whether there are some, and no other."""
         paths = self.symbols.files_naming(function)
-        chosen = [path for path in paths if clue in self.project.text(path)]
-        if len(paths) > MAX_FILES:
-            chosen = paths[:1]
+        if len(paths) > self.project.max_files or self._stays_in_file(word):
+            chosen = [module_of(function).path]
+        else:
+            chosen = [path for path in paths if self._clue_for(word) in self.project.text(path)]
         found = [
             self.symbols.calls_through(reference)
             for module in self.project.modules(chosen)
@@ -191,9 +205,11 @@ class Places:
 
     def _of_call(self, call: ast.Call) -> Iterator[Definition]:
         word = called_word(call)
-        if qualified(call.func).count(".") and not self._is_wanted(word):
-            if not self.symbols.global_named_by(call.func, self._topic.clue):
-                return
+        if self._stays_in_file(word) and not self._is_defined_by_clue(word):
+            return
+        is_foreign = "." in qualified(call.func) and not self._is_wanted(word)
+        if is_foreign and not self.symbols.global_named_by(call.func, self._topic.clue):
+            return
         for function in self.symbols.callees(call, guess=self._is_wanted(word)):
             if function.name != "__init__":
                 yield from _returns(function)
@@ -212,6 +228,13 @@ class Places:
         if qualified(read) and (imported := list(self._of_import(read))):
             yield from imported
             return
+        if self._stays_in_file(word):
+            owner = class_of(holder) if calls.is_self(holder) else None
+            yield from self._in_class(owner, word) if owner else ()
+            return
+        is_any_object = word in self._topic.intrinsic and not calls.is_self(holder)
+        if is_any_object and self.project.is_large and not is_named_like_settings(holder):
+            return
         found = list(self._in_known_holder(holder, word))
         if found and not self._is_wanted(word):
             yield from found
@@ -222,14 +245,15 @@ class Places:
         yield from (each for each in found if not _is_later(each, read))
 
     def _in_known_holder(self, holder: ast.expr, word: str) -> Iterator[Definition]:
-        if not (calls.is_self(holder) or self._is_wanted(word) or _is_local(holder)):
-            return
         for class_ in self.classes_of(holder):
-            family = self.symbols.ancestry(class_)
-            if calls.is_self(holder) and self._is_wanted(word):
-                family = family + self.symbols.heirs(class_)
-            for each in family:
-                yield from self._in_class(each, word)
+            found = [
+                d for each in self.symbols.ancestry(class_) for d in self._in_class(each, word)
+            ]
+            if calls.is_self(holder) and (self._is_wanted(word) or not found):
+                found += [
+                    d for each in self.symbols.heirs(class_) for d in self._in_class(each, word)
+                ]
+            yield from found
         for root in [] if calls.is_self(holder) else self.roots(holder):
             if value := _in_record(root, word):
                 yield Definition(Kind.DEFAULT, value, value)
@@ -265,20 +289,28 @@ class Places:
         options: list[Definition] = []
         if not only_stores and (is_settings or is_wanted) and not calls.is_self(holder):
             yield from (options := list(self._options(word, reader)))
-        pattern = STORE_PATTERN if is_wanted else f"{STORE_PATTERN}.*{self._topic.clue.decode()}"
+        clue = f".*{self._topic.clue.decode()}"
+        is_common = word in self._topic.intrinsic and self.project.is_large
+        pattern = STORE_PATTERN + (clue if is_common or not is_wanted else "")
         for module in self._near(reader, self.project.matching(word, pattern)):
             stores = filter(_is_store, _field_nodes(module, word))
             takes_any = not (options or only_stores)
             yield from self._lasting([s for s in stores if takes_any or not _is_own_store(s)])
         if is_wanted and not (options or only_stores or calls.is_self(holder)):
-            for module in self._near(reader, self.project.matching(word, FIELD_PATTERN)):
+            for module in self._near(
+                reader, self.project.nearest(reader.path, word, FIELD_PATTERN + clue * is_common)
+            ):
                 yield from _declared_fields(module, word)
 
     def _options(self, word: str, reader: Module) -> Iterator[Definition]:
         spellings = dict.fromkeys([word, word.replace("_", "-")])
-        paths = {path for each in spellings for path in self.project.matching(each, OPTION_PATTERN)}
-        for module in self._near(reader, [p for p in paths if _declares_options(self, p)]):
-            pattern = "|".join(map(re.escape, spellings)).encode()
+        pattern = "|".join(map(re.escape, spellings)).encode()
+        quoted = re.compile(rb"""(?:%b)(?:["'/ ]|=)""" % pattern)
+        declaring = self._files_with_options()
+        paths = self.project.fact(
+            ("option", word), lambda: [p for p in declaring if quoted.search(self.project.text(p))]
+        )
+        for module in self._near(reader, paths):
             nodes = list(module.nodes_near(pattern))
             presets = [_in_record(n, word) for n in nodes if called_word(n) == "set_defaults"]
             yield from (Definition(Kind.OPTION, each, each) for each in presets if each)
@@ -286,15 +318,20 @@ class Places:
                 if option.name == word and option.default:
                     yield Definition(Kind.OPTION, option.call, option.default)
 
+    def _files_with_options(self) -> list[str]:
+        found = (path for maker in OPTION_MAKERS for path in self.project.containing(maker))
+        return self.project.fact("files with options", lambda: sorted(set(found)))
+
     def _near(self, reader: Module, paths: list[str]) -> Iterator[Module]:
         """Of these files, those that can be in one program with the reader."""
-        importers = self.project.importers(reader.path)
-        if importers:
-            floor = min(nearness(each, reader.path) for each in importers)
+        if paths and (importers := self.project.importers(reader.path)):
+            floor = nearness(nearest_first(importers, reader.path)[-1], reader.path)
             paths = [path for path in paths if nearness(path, reader.path) >= floor]
-        elif _declares_options(self, reader.path):
+        elif reader.path in self._files_with_options():
             paths = [p for p in paths if p == reader.path or self.project.importers(p)]
-        return self.project.modules(nearest_first(sorted(paths), reader.path)[: MAX_FILES // 2])
+        return self.project.modules(
+            nearest_first(sorted(paths), reader.path)[: self.project.max_files]
+        )
 
 
 def is_named_like_settings(holder: ast.AST) -> bool:
@@ -303,11 +340,6 @@ def is_named_like_settings(holder: ast.AST) -> bool:
             return True
         holder = holder.value
     return bool(SETTINGS.search(word_of(holder)))
-
-
-def _declares_options(places: Places, path: str) -> bool:
-    text = places.project.text(path)
-    return any(word in text for word in (b".add_arg", b".add_option", b".add(", b"DEFINE_"))
 
 
 def _statement_scope(scope: Scope) -> Scope:
@@ -321,11 +353,6 @@ def _returns(function: Function) -> Iterator[Definition]:
     for statement in inner_scope(function).returns:
         if statement.value:
             yield Definition(Kind.RETURN, statement, statement.value)
-
-
-def _is_local(holder: ast.expr) -> bool:
-    bindings = scope_of(holder).lookup(holder.id) if isinstance(holder, ast.Name) else []
-    return bool(bindings) and not isinstance(bindings[0], ast.arg)
 
 
 def _is_later(definition: Definition, read: ast.AST) -> bool:

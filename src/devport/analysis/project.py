@@ -1,25 +1,31 @@
 """The files around the one being checked: searched as bytes, and parsed only on demand."""
 
 import ast
-import glob
 import os
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import accumulate, islice, takewhile
 from typing import Any, TypeVar
 
 from devport.analysis.names import imported_name
 from devport.analysis.tree import Module, module_of, parent
 from devport.errors import FileError
 from devport.files import disk
-from devport.files.discovery import CODE_SUFFIXES, ancestors, holds
+from devport.files.discovery import CODE_SUFFIXES, ancestors
 from devport.files.parsing import load
 
 T = TypeVar("T")
 
 # A tree takes some fifty times the memory of its source.
 MAX_PARSED_BYTES = 1_200_000
+LARGE_BYTES = 1_500_000
+SEARCHES_BEFORE_INDEX = 40
+IMPORT = re.compile(rb"import[ (]+(?:(?<=\()[^)]*|[^#\n\\]*(?:\\\r?\n[^#\n\\]*)*)")
+BEFORE_IMPORT = re.compile(rb"(?m)(?:^|[;:])[ \t\xef\xbb\xbf]*(?:from [\w.]+ +)?\Z")
+ONLY_WORDS = re.sub(rb"\W", b" ", bytes(range(256)))
 
 
 class Project:
@@ -30,7 +36,8 @@ class Project:
         self._unsaved = unsaved
         self._texts: dict[str, bytes] = {}
         self._modules: dict[str, Module | FileError] = {}
-        self._containing: dict[bytes, list[str]] = {}
+        self._vocabularies: dict[str, bytes] = {}
+        self._searches = 0
         self._facts: dict[object, Any] = {}
 
     def data(self, path: str) -> bytes:
@@ -69,17 +76,25 @@ class Project:
             except FileError:
                 continue
 
-    def forget_old_trees(self) -> bool:
-        """Bound the memory. Nodes are told apart by identity, so call it between files only."""
-        sizes = {path: len(self.text(path)) for path in self._modules}
-        total = sum(sizes.values())
-        if total <= MAX_PARSED_BYTES:
-            return False
-        for path, size in sizes.items():
-            if total > MAX_PARSED_BYTES // 2:
-                del self._modules[path]
-                total -= size
-        return True
+    @cached_property
+    def is_large(self) -> bool:
+        """In a large project everything leads to everything, so less of it is followed."""
+        sizes = accumulate(len(self.text(path)) for path in self.code_files)
+        return any(size > LARGE_BYTES for size in sizes)
+
+    @property
+    def max_files(self) -> int:
+        """A name that stands in more files than this is too common to follow."""
+        return 4 if self.is_large else 24
+
+    def forget_trees(self, keep_bytes: int = MAX_PARSED_BYTES) -> None:
+        """Keep the trees last used. Nodes are known by identity, so call it between files only."""
+        for path, module in reversed(list(self._modules.items())):
+            if isinstance(module, Module):
+                keep_bytes -= module.outline.parsed_bytes
+                if keep_bytes < 0:
+                    del self._modules[path]
+                    module.discard()
 
     def fact(self, key: object, compute: Callable[[], T]) -> T:
         """Remember something about the whole project. It must hold no nodes."""
@@ -87,27 +102,59 @@ class Project:
             self._facts[key] = compute()
         return self._facts[key]  # type: ignore[no-any-return]
 
-    def containing(self, word: bytes) -> list[str]:
-        if word not in self._containing:
-            self._containing[word] = [path for path, text in self._all_code if word in text]
-        return self._containing[word]
+    def containing(self, text: bytes) -> list[str]:
+        return self.fact(
+            text, lambda: [path for path in self.code_files if text in self.text(path)]
+        )
+
+    def naming(self, word: str) -> list[str]:
+        """The code files in which `word` stands as a whole word."""
+        return self.fact(("naming", word), lambda: self._naming(word.encode()))
+
+    def _naming(self, word: bytes) -> list[str]:
+        self._searches += 1
+        if self._searches > SEARCHES_BEFORE_INDEX and word.translate(ONLY_WORDS) == word:
+            return self._index.get(word, [])
+        whole = re.compile(rb"%b\b(?<!\w%b)" % (re.escape(word), re.escape(word)))
+        return [path for path in self.containing(word) if whole.search(self.text(path))]
 
     @cached_property
-    def _all_code(self) -> list[tuple[str, bytes]]:
-        return [(path, self.text(path)) for path in self.code_files]
+    def _index(self) -> dict[bytes, list[str]]:
+        index = defaultdict(list)
+        for path in self.code_files:
+            for word in self._vocabulary(path).split():
+                index[word].append(path)
+        return index
+
+    def _vocabulary(self, path: str) -> bytes:
+        """Each word of the file once, which is a fraction of it to search."""
+        if path not in self._vocabularies:
+            self._vocabularies[path] = b" ".join(set(self.text(path).translate(ONLY_WORDS).split()))
+        return self._vocabularies[path]
+
+    def holds(self, path: str, text: bytes) -> bool:
+        return _longest_word(text) in self._vocabulary(path) and text in self.text(path)
 
     def matching(self, word: str, pattern: str) -> list[str]:
-        """The code files that hold `word` and match `pattern`, where `{}` stands for the word."""
+        """The code files that name `word` and match `pattern`, where `{}` stands for the word."""
 
         def search() -> list[str]:
-            expression = re.compile(pattern.replace("{}", re.escape(word)).encode())
-            holding = self.containing(word.encode())
-            return [path for path in holding if expression.search(self.text(path))]
+            paths = self.naming(word)
+            expression = paths and re.compile(pattern.replace("{}", re.escape(word)).encode())
+            return [path for path in paths if expression and expression.search(self.text(path))]
 
         return self.fact((word, pattern), search)
 
-    def naming(self, word: str) -> list[str]:
-        return self.matching(word, r"{}\b(?<!\w{})")
+    def nearest(self, origin: str, word: str, pattern: str = "") -> list[str]:
+        """Up to `max_files` of `matching`, the nearest to `origin` first."""
+
+        def search() -> list[str]:
+            near = nearest_first(self.naming(word), origin)[: 12 * self.max_files]
+            expression = re.compile(pattern.replace("{}", re.escape(word)).encode())
+            found = (path for path in near if expression.search(self.text(path)))
+            return list(islice(found, self.max_files))
+
+        return self.fact((origin, word, pattern), search)
 
     def locate(self, name: str, importer: str) -> str | None:
         """The file of the module that `importer` would get under this name."""
@@ -145,28 +192,27 @@ class Project:
     def is_package(self, folder: str) -> bool:
         return folder in self._importable
 
-    def is_installable(self, folder: str) -> bool:
-        """Whether the folder has packaging, or is where a package was installed."""
-
-        def look() -> bool:
-            described = self.text(os.path.join(folder, "pyproject.toml"))
-            is_built = re.search(rb"(?m)^\[(project|build-system|tool\.poetry)\]", described)
-            is_installed = any(glob.iglob("*.dist-info", root_dir=folder))
-            return bool(is_built) or is_installed or holds(folder, "setup.py")
-
-        return len(folder) >= len(self.root) and self.fact(("installable", folder), look)
-
     def importers(self, path: str) -> list[str]:
         """The other files in which an import statement names this module."""
+        if not path.endswith(".py"):
+            return []
         name = module_name(path)
-        pattern = r"(?m)^[^#\n]*\b(?:import|from)\b(?:[^#\n(]*|[^#\n(]*\([^)]*)\b{}\b"
 
         def search() -> list[str]:
-            others = (each for each in self.naming(name) if each != path)
-            expression = re.compile(pattern.replace("{}", re.escape(name)).encode())
-            return [each for each in others if expression.search(self.text(each))]
+            return [each for each in self.naming(name) if name.encode() in self._imported_by(each)]
 
-        return self.fact(("importers", path), search) if path.endswith(".py") else []
+        return [each for each in self.fact(("importers", name), search) if each != path]
+
+    def _imported_by(self, path: str) -> set[bytes]:
+        def read() -> set[bytes]:
+            text = self.text(path)
+            starts = ((text.rfind(b"\n", 0, m.start()) + 1, m) for m in IMPORT.finditer(text))
+            found = (
+                text[at : m.end()] for at, m in starts if BEFORE_IMPORT.search(text, at, m.start())
+            )
+            return set(b" ".join(found).translate(ONLY_WORDS).split())
+
+        return self.fact(("imported by", path), read)
 
     def files_imported_by(self, alias: ast.alias) -> list[str]:
         """The project's modules that this import runs, the innermost first."""
@@ -178,14 +224,24 @@ class Project:
         return [path for path in found if path]
 
 
+@cache
+def _longest_word(text: bytes) -> bytes:
+    return max(text.translate(ONLY_WORDS).split(), key=len, default=b"")
+
+
 def module_name(path: str) -> str:
     return os.path.basename(os.path.splitext(path)[0].removesuffix(os.sep + "__init__"))
 
 
 def nearest_first(paths: Iterable[str], origin: str) -> list[str]:
-    return sorted(paths, key=lambda path: (path != origin, -nearness(path, origin)))
+    rest, ordered = list(paths), []
+    for place in (origin, *(os.path.join(each, "") for each in ancestors(os.path.dirname(origin)))):
+        ordered += [path for path in rest if path.startswith(place)]
+        rest = [path for path in rest if not path.startswith(place)]
+    return ordered
 
 
 def nearness(path: str, other: str) -> int:
     """How many folders two paths have in common."""
-    return os.path.commonprefix([path, other]).count(os.sep)
+    pairs = zip(path.split(os.sep)[:-1], other.split(os.sep)[:-1], strict=False)
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))

@@ -3,9 +3,9 @@
 import ast
 from collections.abc import Iterator
 
-from devport.analysis.calls import is_method, is_self
+from devport.analysis.calls import deferred_call, is_method, is_self
 from devport.analysis.names import call_of, called_word, imported_name, qualified
-from devport.analysis.project import Project, nearest_first
+from devport.analysis.project import Project
 from devport.analysis.tree import (
     Function,
     Module,
@@ -17,8 +17,6 @@ from devport.analysis.tree import (
     word_of,
 )
 
-# A name that stands in more files than this is too common to follow.
-MAX_FILES = 24
 MAX_HOPS = 6
 
 
@@ -26,6 +24,7 @@ class Symbols:
     def __init__(self, project: Project, external: frozenset[str]) -> None:
         self.project = project
         self._external = external
+        self._references: dict[tuple[Module, ast.AST], list[ast.expr]] = {}
         self._declarations: dict[ast.AST, list[ast.AST]] = {}
 
     def is_external(self, node: ast.AST) -> bool:
@@ -103,9 +102,9 @@ class Symbols:
 
     def heirs(self, class_: ast.ClassDef) -> list[ast.ClassDef]:
         line = [class_]
-        for each in line[:MAX_FILES]:
+        for each in line[: self.project.max_files]:
             paths = self.project.matching(each.name, r"class \w+\s*\([^)]*\b{}\b")
-            for module in self.project.modules(paths[:MAX_FILES]):
+            for module in self.project.modules(paths[: self.project.max_files]):
                 holders = map(parent, module.mentions(each.name))
                 line += [heir for heir in holders if isinstance(heir, ast.ClassDef)]
         return [heir for heir in dict.fromkeys(line[1:]) if class_ in self.ancestry(heir)]
@@ -136,7 +135,10 @@ class Symbols:
         own = module_of(declaration).path
         if isinstance(scope_of(declaration).node, Function):
             return [own]
-        return nearest_first(self.project.naming(self.invoked_as(declaration).name), own)
+        return [
+            own,
+            *(p for p in self.project.naming(self.invoked_as(declaration).name) if p != own),
+        ]
 
     def invoked_as(self, declaration: Function | ast.ClassDef) -> Function | ast.ClassDef:
         """The class for its `__init__`; anything else goes by its own name."""
@@ -144,7 +146,12 @@ class Symbols:
         return (is_constructor and class_of(declaration)) or declaration
 
     def references_in(self, module: Module, declaration: Function | ast.ClassDef) -> list[ast.expr]:
-        named = self.invoked_as(declaration)
+        if (module, declaration) not in self._references:
+            found = self._find_references(module, self.invoked_as(declaration))
+            self._references[module, declaration] = found
+        return self._references[module, declaration]
+
+    def _find_references(self, module: Module, named: Function | ast.ClassDef) -> list[ast.expr]:
         nodes = list(module.mentions(named.name))
         for alias in [each for each in nodes if isinstance(each, ast.alias) and each.asname]:
             nodes += module.mentions(alias.asname or "")
@@ -158,19 +165,20 @@ class Symbols:
 
     def _may_refer(self, node: ast.expr, declaration: ast.AST) -> bool:
         found = self.declarations(node)
-        if not is_method(declaration):
+        if (
+            declaration in found
+            or not is_method(declaration)
+            or not isinstance(node, ast.Attribute)
+        ):
             return declaration in found
-        if declaration in found or not isinstance(node, ast.Attribute):
-            return declaration in found
-        owner, reader = class_of(declaration), class_of(node)
-        if is_self(node.value) and owner and reader:
+        if is_self(node.value) and (owner := class_of(declaration)) and (reader := class_of(node)):
             return reader in self.ancestry(owner)
         return not found and _is_method_of_unknown(node)
 
     def references(self, declaration: Function | ast.ClassDef) -> list[ast.expr] | None:
         """Every expression that names it, or None if its name is too common to tell."""
         paths = self.files_naming(declaration)
-        if len(paths) > MAX_FILES:
+        if len(paths) > self.project.max_files:
             return None
         modules = self.project.modules(paths)
         return [each for module in modules for each in self.references_in(module, declaration)]
@@ -181,7 +189,7 @@ class Symbols:
             chained = (node for node in module_of(heir).mentions("__init__"))
             calls = [call_of(node) for node in chained if class_of(node) is heir]
         else:
-            calls = [call_of(reference)]
+            calls = [call_of(reference) or deferred_call(reference)]
         return [call for call in calls if call]
 
 

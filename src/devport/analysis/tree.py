@@ -1,6 +1,6 @@
 """A parsed file whose nodes know their parent and their scope.
 
-A function's body is indexed when it is first entered, through `inner_scope`,
+A function's body is parsed and indexed when it is first entered, through `inner_scope`,
 `Module.statements_on` or `walk`. Most bodies never are.
 """
 
@@ -12,7 +12,7 @@ from functools import cached_property
 from operator import attrgetter
 from typing import Any
 
-from devport.files.parsing import parse
+from devport.files.outline import Outline
 from devport.files.source import Source
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -58,18 +58,27 @@ class Module:
     def __init__(self, path: str, source: Source) -> None:
         self.path = path
         self.source = source
-        self.tree = parse(source)
+        self.outline = Outline(source)
+        self.tree = self.outline.tree
         self.scope = Scope(self.tree, None, self)
         vars(self.tree).update(parent=None, scope=self.scope, inner=self.scope)
+        self.linked: list[list[ast.AST]] = []
         self._mentions: dict[str, list[ast.AST]] = {}
         self._statements: dict[int, list[ast.stmt]] = {}
         _index(self.tree, ["body"], self.scope)
-        # These bind names in other scopes than their own, so they cannot wait.
-        self.statements_on(self.lines_matching(rb"global \w"))
-        self.statements_on(self.lines_matching(rb"nonlocal \w"))
+        # These bind names in the module's scope, so they cannot wait.
+        self.statements_on(self.lines_matching(rb"global \w+ *[,;#\r\n]"))
+
+    def discard(self) -> None:
+        """Free the tree. Cutting its cycles here is several times quicker than the collector."""
+        for nodes in self.linked:
+            for node in nodes:
+                vars(node).clear()
+        for each in (self.scope, self.tree, self):
+            vars(each).clear()
 
     def lines_matching(self, pattern: bytes) -> list[int]:
-        found = re.finditer(pattern, self.source.code)
+        found = re.finditer(pattern, self.source.text)
         return [self.source.line_at(match.start()) for match in found]
 
     def statements_on(self, lines: Iterable[int]) -> list[ast.stmt]:
@@ -89,7 +98,8 @@ class Module:
     def mentions(self, word: str) -> list[ast.AST]:
         """The names, attributes, keywords, definitions, imports and strings that are `word`."""
         if word not in self._mentions:
-            nodes = self.nodes_near(re.escape(word.encode()) + rb"\b")
+            statements = self.statements_on(self.source.lines_with(word.encode()))
+            nodes = (node for statement in statements for node in own_nodes(statement))
             self._mentions[word] = [node for node in nodes if word_of(node) == word]
         return self._mentions[word]
 
@@ -152,14 +162,21 @@ def function_of(node: ast.AST) -> Function | ast.Lambda | None:
 
 
 def class_of(node: ast.AST) -> ast.ClassDef | None:
-    return next((each for each in lineage(node) if isinstance(each, ast.ClassDef)), None)
+    """The innermost class around `node`."""
+    scope: Scope | None = scope_of(node)
+    while scope and not isinstance(scope.node, ast.ClassDef):
+        scope = scope.outer
+    return scope.node if scope else None  # type: ignore[return-value]
 
 
 def inner_scope(node: ast.AST) -> Scope:
     """The scope that a function or a class opens."""
     if "inner" not in vars(node):
         assert isinstance(node, Function)
+        module_of(node).outline.fill_in(node)
         _index(node, ["body"], _open(node))
+        if b"nonlocal " in module_of(node).source.of(node):
+            list(walk(node))  # nested functions bind names here
     return node.inner  # type: ignore[attr-defined, no-any-return]
 
 
@@ -260,6 +277,7 @@ def _index(root: ast.AST, root_fields: Iterable[str], root_scope: Scope) -> None
                 value.__dict__.update(parent=node, scope=scope)
                 pending.append(value)
 
+    root_scope.module.linked.append(pending)
     link(root, root_fields, root_scope)
     bound: list[tuple[str, ast.AST, Scope]] = []
     for node in pending:
@@ -301,7 +319,7 @@ def _index(root: ast.AST, root_fields: Iterable[str], root_scope: Scope) -> None
 def _statements_on(root: ast.AST, line: int) -> Iterator[ast.stmt]:
     pending = [root]
     for node in pending:
-        if isinstance(node, Function) and line >= node.body[0].lineno:
+        if isinstance(node, Function) and line >= node.lineno:
             inner_scope(node)
         inside = [each for block in blocks_in(node) for each in _covering(block, line)]
         pending += inside

@@ -5,7 +5,7 @@ import io
 import re
 import tokenize
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
@@ -66,6 +66,14 @@ class Source:
 
     def line_at(self, offset: int) -> int:
         return min(bisect_right(self.line_starts, offset), len(self.line_starts) - 1)
+
+    def lines_with(self, word: bytes) -> Iterator[int]:
+        """Those on which `word` stands as a whole word."""
+        at = -1
+        while word and (at := self.text.find(word, at + 1)) >= 0:
+            around = self.text[at - 1 : at], self.text[at + len(word) : at + len(word) + 1]
+            if not any(each.isalnum() or each == b"_" for each in around):
+                yield self.line_at(at)
 
     def line(self, number: int) -> bytes:
         return self.text[self.line_starts[number - 1] : self.line_starts[number]].rstrip(b"\r\n")

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import libcst as cst
 
-from devport.analysis.tree import Module, lineage
+from devport.analysis.tree import Function, Module, inner_scope, lineage
 from devport.errors import CannotFix
 
 
@@ -18,6 +18,8 @@ class Style:
     @cached_property
     def indent(self) -> str:
         for statement in self._module.tree.body:
+            if isinstance(statement, Function):
+                inner_scope(statement)
             for inner in getattr(statement, "body", [])[:1]:
                 if inner.lineno > statement.lineno and self.margin(inner).isspace():
                     return self.margin(inner)

@@ -1,0 +1,142 @@
+"""The set-ups of a project: what must happen before the first `torch.cuda.is_available()`.
+
+That call starts the driver. After it, a change of `CUDA_VISIBLE_DEVICES` has no effect, and a
+forked child cannot use CUDA.
+"""
+
+import ast
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from devport.analysis.branches import loops_around
+from devport.analysis.names import argument, called_word, method_of, qualified
+from devport.analysis.project import Project
+from devport.analysis.symbols import Symbols
+from devport.analysis.tree import (
+    Function,
+    Module,
+    function_of,
+    module_of,
+    parent,
+    statement_of,
+    walk,
+    word_of,
+)
+
+DRIVER_VARIABLE = r"CUDA_(?!HOME|PATH|ROOT|ARCH|VERSION)[A-Z_]+"
+MAY_BE_WRITTEN = re.compile(
+    rf"""{DRIVER_VARIABLE}(?:["']\s*(?:\]\s*=[^=]|[,:\r\n])|=| \d)""".encode()
+)
+NOTEBOOK_MAGIC = re.compile(rf"%(?:set_)?env\s+{DRIVER_VARIABLE}".encode())
+FORKS = ("Process", "Pool", "ProcessPoolExecutor", "fork", "start_processes")
+FORK_CALL = re.compile(rf"(?:{'|'.join(FORKS)})\(".encode())
+RUNS_IN_POOL = re.compile(r"i?(star)?map\w*|apply\w*|submit")
+NEVER_FORKS = re.compile(rb"""(get_context|set_start_method)\(\s*(method=)?["'](spawn|forks)""")
+USES_GPU = re.compile(rb"(?i)cuda|device|gpu|torch\.load")
+
+
+class Setup(NamedTuple):
+    path: str
+    function: int  # the first line of the function that holds it; 0 at the top level
+    line: int  # its last line, or that of the loop around it
+    is_direct: bool  # and not a call that leads to one
+    is_prompt: bool  # made before any of the project's modules is imported
+    calls_before: frozenset[bytes]
+
+
+def find_setups(symbols: Symbols) -> Iterator[Setup]:
+    project = symbols.project
+    pending = [(node, True) for node in (*_writes(project), *_forks(symbols))]
+    followed: set[ast.AST] = set()
+    for node, is_direct in pending:
+        function, module = function_of(node), module_of(node)
+        line = getattr([statement_of(node), *loops_around(node)][-1], "end_lineno", 0)
+        first = function.lineno if function else 0
+        is_prompt = function is None and not _imports_project_before(project, module, line)
+        before = module.source.text[module.source.line_starts[first] : module.source.span(node)[0]]
+        calls = frozenset(re.findall(rb"(?<!def )\b(\w+)\(", before))
+        yield Setup(module.path, first, line, is_direct, is_prompt, calls)
+        is_far = not is_direct and project.is_large
+        if isinstance(function, Function) and function not in followed and not is_far:
+            followed.add(function)
+            pending += [(each, False) for each in symbols.references(function) or []]
+
+
+def _imports_project_before(project: Project, module: Module, line: int) -> bool:
+    bindings = (each for found in module.scope.bindings.values() for each in found)
+    earlier = (each for each in bindings if isinstance(each, ast.alias) and each.lineno < line)
+    return any(map(project.files_imported_by, earlier))
+
+
+def _writes(project: Project) -> Iterator[ast.AST]:
+    paths = (each for each in project.containing(b"CUDA_") if _may_write(project.text(each)))
+    for module in project.modules(paths):
+        yield from module.statements_on(module.lines_matching(NOTEBOOK_MAGIC.pattern))
+        for node in module.nodes_near(MAY_BE_WRITTEN.pattern):
+            if isinstance(node, ast.Constant | ast.keyword):
+                if re.fullmatch(DRIVER_VARIABLE, word_of(node)):
+                    yield from filter(_is_written_key, _uses_of(node))
+
+
+def _may_write(text: bytes) -> bool:
+    return b"env" in text and bool(MAY_BE_WRITTEN.search(text))
+
+
+def _uses_of(key: ast.AST) -> list[ast.AST]:
+    holder = parent(key)
+    is_named = isinstance(holder, ast.Assign)
+    return module_of(key).mentions(word_of(holder.targets[0])) if is_named else [key]
+
+
+def _is_written_key(key: ast.AST) -> bool:
+    holder = parent(key)
+    if isinstance(holder, ast.Subscript):
+        return not isinstance(holder.ctx, ast.Load) and "environ" in ast.unparse(holder.value)
+    call = parent(holder) if isinstance(holder, ast.Dict) else holder
+    is_setter = called_word(call) in ("putenv", "unsetenv", "setdefault", "update", "pop", "setenv")
+    return is_setter and "env" in ast.unparse(call.func)
+
+
+def _forks(symbols: Symbols) -> Iterator[ast.AST]:
+    project = symbols.project
+    modules = (b"multiprocess", b"ProcessPool", b"os.fork")
+    texts = {path: project.text(path) for word in modules for path in project.containing(word)}
+    paths = (
+        p for p, text in texts.items() if FORK_CALL.search(text) and not NEVER_FORKS.search(text)
+    )
+    for module in project.modules(paths):
+        for node in module.nodes_near(FORK_CALL.pattern):
+            if isinstance(node, ast.Call) and called_word(node) in FORKS:
+                is_no_fork = re.search(r"psutil|dummy", qualified(node.func))
+                if not is_no_fork and _may_use_gpu(symbols, list(_workers(node))):
+                    yield node
+
+
+def _workers(fork: ast.Call) -> Iterator[ast.expr]:
+    """The functions that a process or a pool is given."""
+    given = [argument(fork, "target"), argument(fork, "initializer")]
+    if "Pool" in called_word(fork):
+        for node in walk(function_of(fork) or module_of(fork).tree):
+            if isinstance(node, ast.Call) and method_of(node):
+                given += (
+                    [argument(node, "func", 0)] if RUNS_IN_POOL.fullmatch(called_word(node)) else []
+                )
+    for each in filter(None, given):
+        is_partial = isinstance(each, ast.Call) and called_word(each) == "partial" and each.args
+        yield each.args[0] if isinstance(each, ast.Call) and is_partial else each
+
+
+def _may_use_gpu(symbols: Symbols, workers: list[ast.expr]) -> bool:
+    found = [symbols.declarations(each) for each in workers]
+    if not found or not all(found):
+        return True
+    functions = [each for declared in found for each in declared]
+    for function in functions:
+        is_too_far = len(functions) > symbols.project.max_files
+        if is_too_far or USES_GPU.search(module_of(function).source.of(function)):
+            return True
+        for call in (node for node in walk(function) if isinstance(node, ast.Call)):
+            callees = symbols.declarations(call.func) or symbols.callees(call)
+            functions += [each for each in callees if each not in functions]
+    return False

@@ -1,0 +1,71 @@
+"""Deciding, without parsing, which rules a file concerns and which of its statements."""
+
+import ast
+import re
+from functools import cache
+
+from devport.analysis.tree import Module
+from devport.files.discovery import CODE_SUFFIXES
+from devport.files.outline import LONG_STRING, MIN_FILE_BYTES
+from devport.rule import Context, Rule, Trigger, all_rules
+from devport.settings import Settings
+
+SHORT_STRING = rb'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|' + rb"'[^'\\\n]*(?:\\.[^'\\\n]*)*'"
+# Splitting on this drops comments and docstrings, and keeps the other strings.
+PROSE = re.compile(
+    rb"(?s)(?=[#\"'])(?:#(?! *devport)[^\r\n]*|(?<![fF])(?<![fF][rR])(?:%b)|(%b|%b))"
+    % (LONG_STRING.pattern, LONG_STRING.pattern, SHORT_STRING)
+)
+
+
+def triggered(context: Context) -> dict[type[Rule], list[Trigger]]:
+    path, project = context.path, context.project
+    is_code = path.endswith(CODE_SUFFIXES)
+    # A data file that is too large or unreadable is no concern of ours.
+    text = project.code(path) if is_code else project.text(path)
+    if is_code and b"\0" in text:
+        project.parse(path)  # for its message, since no trigger would match UTF-16
+    holds = cache(lambda word: project.holds(path, word.encode()))
+    ignored = context.settings.ignored_in(path)
+    found = [
+        (rule, trigger)
+        for rule in _applying(context.settings, is_code)
+        if not rule.code.startswith(ignored) and rule.can_fire_in(project)
+        for trigger in rule.triggers
+        if trigger.may_be_in(holds) and _compiled(trigger).search(text)
+    ]
+    if found and is_code and len(text) > MIN_FILE_BYTES:
+        code = b"".join(filter(None, PROSE.split(text)))
+        found = [each for each in found if _compiled(each[1]).search(code)]
+    by_rule: dict[type[Rule], list[Trigger]] = {}
+    for rule, trigger in found:
+        by_rule.setdefault(rule, []).append(trigger)
+    return by_rule
+
+
+def statements_to_check(module: Module, triggers: list[Trigger]) -> list[ast.stmt]:
+    lines = {line for trigger in triggers for line in module.lines_matching(trigger.pattern)}
+    for statement in module.statements_on(sorted(lines)):
+        for alias in _aliases(statement):
+            lines.update(module.source.lines_with(alias.encode()))
+    return module.statements_on(sorted(lines))
+
+
+def _aliases(statement: ast.stmt) -> list[str]:
+    """The other names under which a trigger goes from here on."""
+    match statement:
+        case ast.Import(names=aliases) | ast.ImportFrom(names=aliases):
+            return [name for each in aliases if "." not in (name := each.asname or each.name)]
+        case ast.Assign(targets=[ast.Name(id=name)], value=ast.Attribute()):
+            return [name]
+    return []
+
+
+@cache
+def _applying(settings: Settings, to_code: bool) -> list[type[Rule]]:
+    return [r for r in all_rules() if r.applies(settings) and r.reads_config_files != to_code]
+
+
+@cache
+def _compiled(trigger: Trigger) -> re.Pattern[bytes]:
+    return re.compile(trigger.pattern)
