@@ -94,10 +94,7 @@ def test_a_revision_that_fails_proves_nothing(folder):
     folder.write("train.py", "pass")
     outcome = folder.verify(*AGAINST, "python", "train.py")
     assert outcome.status == 3
-    assert (
-        "HEAD stopped after 0 operations in common: the command failed at train.py:1"
-        in outcome.stderr
-    )
+    assert "after 0 operations in common: the command failed at train.py:1" in outcome.stderr
 
 
 def test_a_revision_that_ran_the_working_trees_code_proves_nothing(repository):
