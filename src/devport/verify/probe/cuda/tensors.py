@@ -34,7 +34,9 @@ class GpuTensors:
             return ATTRIBUTES[name](self.gpu.device_of(tensor))
         value = getter(tensor)
         if isinstance(value, torch.Tensor):  # `.grad` is made by autograd, out of sight
-            self.gpu.put(value, self.gpu.device_of(tensor))
+            device = self.gpu.device_of(tensor)
+            if self.gpu.device_of(value) != device:
+                self.gpu.put(value, device)
         return value
 
     def get_device(self, function: object, tensor: Any) -> int:
