@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from devport.analysis.tree import module_of
 from devport.errors import CannotFix
@@ -59,12 +60,12 @@ class Codemod(Rule):
         failing: Sequence[ast.expr],
         can_change_source: bool,
         message: str,
-        mend: Callable[[Provider, ast.expr], Edit],
+        mend: Callable[[ast.expr, Provider], Edit],
     ) -> Iterator[Hazard]:
         """Mend a value once where it is made, unless other uses depend on it as it is."""
         places = [source] if failing and can_change_source else failing
         for place in filter(self.is_here, places):
-            yield self.hazard(place, message, lambda provider: mend(provider, place))  # noqa: B023
+            yield self.hazard(place, message, partial(mend, place))
         if not all(map(self.is_here, places)) and source not in places:
             yield Hazard(
                 source, f"{message} (no fix: it fails in another file, and is also tested)"

@@ -4,7 +4,7 @@ import ast
 import re
 from typing import NamedTuple
 
-from devport.analysis.tree import inner_scope
+from devport.analysis.tree import inner_scope, scope_of
 
 
 class Helper(NamedTuple):
@@ -62,7 +62,7 @@ def {name}(value, *args, **kwargs):
     method = getattr(type(value), "cuda", None)
     is_torch = method in ({torch}.Tensor.cuda, {torch}.nn.Module.cuda)
     if is_torch and not {torch}.cuda.is_available():
-        return value.to({fallback})
+        return value
     return value.cuda(*args, **kwargs)''',
 )
 
@@ -152,3 +152,9 @@ def recognise(node: ast.AST) -> Helper | None:
         return None
     inner_scope(node)
     return _BY_DOCSTRING.get(ast.get_docstring(node) or "")
+
+
+def called_by(node: ast.AST) -> Helper | None:
+    if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Name):
+        return None
+    return next(map(recognise, scope_of(node).lookup(node.func.id)), None)

@@ -2,24 +2,26 @@
 
 import ast
 import re
-import textwrap
+from functools import cached_property
 
 from devport.analysis.bindings import assigned_value
-from devport.analysis.names import argument, text_of
-from devport.analysis.tree import block_of, lineage, parent, scope_of, statement_of
+from devport.analysis.names import text_of
+from devport.analysis.packaging import is_library
+from devport.analysis.tree import lineage, parent, scope_of
 from devport.errors import CannotFix
-from devport.fixing.edits import Edit, Replace, Wrap, quote, stands_alone
+from devport.fixing.edits import Define, Edit, Replace, Wrap, quote, stands_alone
+from devport.fixing.namespace import Namespace
 from devport.rule import Context
 from devport_codemods import helpers
 from devport_codemods.analysis import Analysis
-from devport_codemods.analysis.scripting import Scripted, scripted
+from devport_codemods.analysis.scripting import Scripted
 from devport_codemods.helpers import Helper
-from devport_codemods.namespace import Namespace
 from devport_codemods.torch_api import called
 
 TOO_EARLY = (
     "a check here would start the driver before `CUDA_VISIBLE_DEVICES` is set or a worker is forked"
 )
+DEVICE_NAMES = ("device", "DEVICE", "default_device")
 
 
 class Provider:
@@ -29,29 +31,34 @@ class Provider:
         self.needs: list[Edit] = []
         self.target = context.settings.device
         self._use = use
+        self._context = context
         self._module = context.module
         self._analysis = context.shared(Analysis)
         self._namespace = context.shared(Namespace)
-
-    def imported(self, name: str) -> str:
-        word, edits = self._namespace.imported(name, self._use)
-        self.needs += edits
-        return word
 
     @property
     def torch(self) -> str:
         return self.imported("torch")
 
+    @property
+    def is_scripted(self) -> bool:
+        return self._scripted is Scripted.YES
+
+    def imported(self, name: str) -> str:
+        is_local = name == "torch" and self._context.shared(_stays_light)
+        word, edits = self._namespace.import_at(name, self._use, is_local)
+        self.needs += edits
+        return word
+
     def has_gpu(self, starts_cuda: bool = True) -> str:
         """The check. Unless the code at hand starts CUDA anyway, it must not be early."""
         if not starts_cuda and self._analysis.timing.is_early(self._use):
             raise CannotFix(TOO_EARLY)
-        compiled = self._scripted()
-        if not compiled:
+        if not self._scripted:
             return f"{self.torch}.cuda.is_available()"
         if not self._import_may_be_early():
             return f"{self.helper(helpers.HAS_GPU)}()"
-        if compiled is Scripted.YES:
+        if self.is_scripted:
             raise CannotFix(f"TorchScript needs the answer at import, and {TOO_EARLY}")
         return f"{self.helper(helpers.HAS_GPU_LAZILY)}()"
 
@@ -66,153 +73,117 @@ class Provider:
 
     def fallback(self) -> str:
         """The name of the device that takes the GPU's place."""
-        if self.target == "cpu" or self._scripted():
+        if self.target == "cpu" or self._scripted:
             return '"cpu"'
-        return (
-            f"{self._chooser()}().type" if self.target == "auto" else f"str({self._own_device()})"
-        )
+        return f"{self.device()}.type" if self.target == "auto" else f"str({self.device()})"
 
     def device(self, gpu: ast.expr | None = None) -> str:
         """The current GPU, or the one that `gpu` names, which may turn out to be None."""
-        if self._scripted() and gpu is None:
+        if self._scripted and gpu is None:
             return f'{self.torch}.device("cuda" if {self.has_gpu()} else "cpu")'
-        if self.target not in ("cpu", "auto"):
-            if gpu is None:
-                return self._own_device()
-            chosen = f"{self.helper(helpers.GET_DEVICE)}({quote(gpu)})"
-            return f"{chosen} if {self.has_gpu()} else {self._own_device()}"
-        if gpu is None and self.target == "cpu":
-            if existing := self._existing_device():
-                return existing
-            if not self._namespace.imports_lazily("torch") and not self._import_may_be_early():
-                return self._global_device()
-        return f"{self._chooser()}({quote(gpu) if gpu else ''})"
+        if self.target == "auto":
+            return self._call(helpers.GET_ACCELERATOR, gpu)
+        if self.target == "cpu":
+            variable = None if gpu else self._existing_device() or self._new_device()
+            return variable or self._call(helpers.GET_DEVICE, gpu)
+        if gpu is None:
+            return self._own_device()
+        return (
+            f"{self._call(helpers.GET_DEVICE, gpu)} if {self.has_gpu()} else {self._own_device()}"
+        )
 
     def usable(self, device: str) -> str:
-        if self.is_scripted():
+        if self.is_scripted:
             raise CannotFix("TorchScript cannot compile the fallback")
         return f"{self.helper(helpers.USABLE_DEVICE)}({device})"
 
     def helper(self, helper: Helper) -> str:
-        for name, bindings in self._module.scope.bindings.items():
-            if helpers.recognise(bindings[0]) is helper and self._is_ready(name):
+        for name in (*helper.names, *(f"_{each}" for each in helper.names)):
+            bindings = scope_of(self._use).lookup(name)
+            is_there = bool(bindings) and helpers.recognise(bindings[0]) is helper
+            if is_there and self._namespace.is_settled(name, self._use):
                 return name
-        name = self._namespace.free_name(*helper.names)
-        is_lazy = (
-            self._namespace.imports_lazily("torch")
-            and "{torch}" not in helper.code.partition('"""')[0]
-        )
-        words = {each: self._global(each) for each in helper.imports}
-        words["torch"] = (
-            "torch" if is_lazy or "{torch}" not in helper.code else self._global("torch")
-        )
-        words["fallback"] = self.fallback() if "{fallback}" in helper.code else ""
-        code = helper.code.format(name=name, **words)
-        if is_lazy and "{torch}" in helper.code:
-            code = code.replace('."""\n', '."""\n' + textwrap.indent("import torch\n\n", "    "), 1)
-        self.needs.append(self._namespace.define(code, self._use))
+        name, code = self._namespace.free_name(*helper.names), helper.code
+        words = {each: self._imported_above(each) for each in helper.imports}
+        if "{fallback}" in code:
+            words["fallback"] = self.fallback()
+        if "{torch}" in code:
+            signature, _, _ = code.partition('"""')
+            is_local = "{torch}" not in signature and self._context.shared(_stays_light)
+            words["torch"] = "torch" if is_local else self._imported_above("torch")
+            code = code.replace('."""\n', '."""\n    import torch\n\n', 1) if is_local else code
+        self._define(code.format(name=name, **words))
         return name
 
-    def _global(self, name: str) -> str:
-        word, edits = self._namespace.global_import(name, self._use)
+    def _call(self, helper: Helper, gpu: ast.expr | None) -> str:
+        return f"{self.helper(helper)}({quote(gpu) if gpu else ''})"
+
+    def _define(self, code: str) -> None:
+        self.needs.append(Define(self._namespace.anchor(self._use), code))
+
+    def _imported_above(self, name: str) -> str:
+        word, edits = self._namespace.import_above(name, self._use)
         self.needs += edits
         return word
 
-    def _chooser(self) -> str:
-        return self.helper(helpers.GET_ACCELERATOR if self.target == "auto" else helpers.GET_DEVICE)
-
-    def _own_device(self) -> str:
-        name = self.target.removesuffix("()")
-        package, _, word = name.rpartition(".")
-        if self._analysis.symbols.project.locate(package, self._module.path) != self._module.path:
-            return self._global(name) + self.target.removeprefix(name)
-        if (
-            any(getattr(each, "name", "") == word for each in lineage(self._use))
-            or scope_of(self._use).owner(word) is not self._module.scope
-        ):
-            raise CannotFix(f"`{word}` cannot be used here")
-        return word + self.target.removeprefix(name)
-
-    def is_scripted(self) -> bool:
-        return self._scripted() is Scripted.YES
-
+    @cached_property
     def _scripted(self) -> Scripted:
-        return scripted(self._analysis.symbols, self._use)
+        return self._analysis.scripting.at(self._use)
 
     def _import_may_be_early(self) -> bool:
         anchor = self._namespace.anchor(self._use)
-        return self._analysis.timing.import_may_be_early(
-            self._module, anchor.lineno if anchor else 0
-        )
+        line = anchor.lineno if anchor else 0
+        return self._analysis.timing.import_may_be_early(self._module, line)
 
-    def _global_device(self) -> str:
-        name, torch = (
-            self._namespace.free_name("device", "DEVICE", "default_device"),
-            self._global("torch"),
-        )
-        code = f'{name} = {torch}.device("cuda" if {torch}.cuda.is_available() else "cpu")'
-        self.needs.append(self._namespace.define(code, self._use))
+    def _own_device(self) -> str:
+        name = self.target.removesuffix("()")
+        (package, _, word), path = name.rpartition("."), self._module.path
+        if self._context.project.locate(package, path) != path:
+            return self._imported_above(name) + self.target.removeprefix(name)
+        is_inside = any(getattr(each, "name", "") == word for each in lineage(self._use))
+        if is_inside or scope_of(self._use).owner(word) is not self._module.scope:
+            raise CannotFix(f"`{word}` cannot be used here")
+        return word + self.target.removeprefix(name)
+
+    def _new_device(self) -> str | None:
+        if self._context.shared(_stays_light) or self._import_may_be_early():
+            return None
+        name, torch = self._namespace.free_name(*DEVICE_NAMES), self._imported_above("torch")
+        self._define(f'{name} = {torch}.device("cuda" if {torch}.cuda.is_available() else "cpu")')
         return name
 
     def _existing_device(self) -> str | None:
         """A variable that is provably the current GPU wherever there is one."""
-        for name in ("device", "DEVICE", "default_device", "dev", "_device", "_DEVICE"):
-            bindings = scope_of(self._use).lookup(name)
-            value = assigned_value(bindings[0]) if len(bindings) == 1 else None
-            if (
-                value
-                and self._is_ready(name)
-                and self._is_current_gpu(value)
-                and not self._may_be_rebound(name)
-            ):
-                return name
+        for name in (*DEVICE_NAMES, "dev", "_device", "_DEVICE"):
+            if self._namespace.is_settled(name, self._use):
+                value = assigned_value(scope_of(self._use).lookup(name)[0])
+                if value and self._is_current_gpu(_unwrapped(value)):
+                    return name
         return None
 
-    def _is_ready(self, name: str) -> bool:
-        """Whether the name's only binding has surely run by the time of the use."""
-        bindings = scope_of(self._use).lookup(name)
-        if len(bindings) != 1:
-            return False
-        block, index = block_of(statement_of(bindings[0]))
-        places = (block_of(each) for each in lineage(self._use) if isinstance(each, ast.stmt))
-        return any(other is block and position > index for other, position in places)
-
-    def _may_be_rebound(self, name: str) -> bool:
-        if scope_of(self._use).owner(name) is not self._module.scope:
-            return False
-        line = self._module.scope.bindings[name][0].lineno  # type: ignore[attr-defined]
-        is_open = re.search(rb"\bglobals\(\)|(?<![\w.])exec\(", self._module.source.code)
-        return bool(is_open) or any(star.lineno > line for star in self._module.star_imports)
-
     def _is_current_gpu(self, value: ast.expr) -> bool:
-        if isinstance(value, ast.Call) and called(value) == "torch.device":
-            only = argument(value, None, 0)
-            return (
-                len(value.args) == 1
-                and not value.keywords
-                and bool(only)
-                and self._is_current_gpu(only)
-            )  # type: ignore[arg-type]
         if isinstance(value, ast.IfExp):
-            return (
-                self._is_the_check(value.test)
-                and _names(value.body) == "cuda"
-                and _names(value.orelse) == "cpu"
-            )
+            branches = [text_of(_unwrapped(each)) for each in (value.body, value.orelse)]
+            return branches == ["cuda", "cpu"] and _is_the_check(value.test)
         return text_of(value) == "cuda" and self._analysis.travel.falls_back(value)
 
-    @staticmethod
-    def _is_the_check(test: ast.expr) -> bool:
-        bindings = scope_of(test).lookup(test.id) if isinstance(test, ast.Name) else []
-        value = assigned_value(bindings[0]) if len(bindings) == 1 else test
-        return called(value) == "torch.cuda.is_available"
+
+def _stays_light(context: Context) -> bool:
+    """Whether importing the file is meant not to import torch."""
+    if context.shared(Namespace).always_imports("torch"):
+        return False
+    is_deferred = re.search(rb"[ \t](import|from) torch", context.module.source.code)
+    return bool(is_deferred) or is_library(context.project, context.path)
 
 
-def _names(device: ast.expr) -> str:
-    is_wrapped = (
-        isinstance(device, ast.Call)
-        and called(device) == "torch.device"
-        and len(device.args) == 1
-        and not device.keywords
-    )
-    return text_of(device.args[0] if is_wrapped else device)  # type: ignore[attr-defined]
+def _unwrapped(device: ast.expr) -> ast.expr:
+    match device:
+        case ast.Call(args=[only], keywords=[]) if called(device) == "torch.device":
+            return only
+    return device
+
+
+def _is_the_check(test: ast.expr) -> bool:
+    bindings = scope_of(test).lookup(test.id) if isinstance(test, ast.Name) else []
+    value = assigned_value(bindings[0]) if len(bindings) == 1 else test
+    return called(value) == "torch.cuda.is_available"

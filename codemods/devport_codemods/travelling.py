@@ -4,18 +4,15 @@ import ast
 import os
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import ClassVar
 
-from devport.analysis.names import call_taking
 from devport.analysis.tree import module_of, scope_of, statement_of
-from devport.errors import CannotFix
 from devport.fixing.edits import Edit, Prepend
 from devport.rule import Hazard, Trigger
-from devport_codemods.analysis.literals import written_down
 from devport_codemods.analysis.travel import Cargo, Route, When, entry_for
 from devport_codemods.codemod import Codemod
 from devport_codemods.provider import TOO_EARLY, Provider
-from devport_codemods.torch_api import called
 
 SETTINGS = "args. opt. opts. options. cfg. conf. config. Config. params. hps. FLAGS. settings."
 
@@ -82,9 +79,7 @@ class Travelling(Codemod):
         message = self.describe(node, route)
         if route.when is When.ON_ENTRY and (entry := entry_for(node)):
             name, first = entry
-            yield self.hazard(
-                node, message, lambda p: Prepend(first, f"{name} = {p.usable(name)}"), first
-            )
+            yield self.hazard(node, message, partial(_mend_on_entry, name, first), use=first)
         else:
             yield self.hazard(node, message, lambda provider: self.mend(provider, node, route))
 
@@ -114,15 +109,5 @@ class Travelling(Codemod):
         return f" (it is used on line {position.line}{cell}{file})"
 
 
-def starts_cuda(node: ast.expr, route: Route) -> bool:
-    """Setting a default does not, so a check just there can still be too early."""
-    taken = call_taking(route.sink)
-    return not (taken and called(taken[0]).startswith("torch.set_default"))
-
-
-def single(options: list[object], node: ast.expr) -> object:
-    if literal := written_down(node):
-        return literal
-    if len(options) != 1:
-        raise CannotFix("it has several values")
-    return options[0]
+def _mend_on_entry(parameter: str, first: ast.stmt, provider: Provider) -> Edit:
+    return Prepend(first, f"{parameter} = {provider.usable(parameter)}")

@@ -68,7 +68,7 @@ def _shared_options(command: Command) -> Command:
         click.option(
             "--device",
             metavar="cpu|auto|NAME",
-            help="What takes the GPU's place: the CPU, any accelerator, or your own pkg.get_device().",
+            help="What takes the GPU's place: the CPU, any accelerator, or pkg.get_device().",
         ),
         click.option(
             "--output-format",

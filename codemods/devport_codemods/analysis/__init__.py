@@ -5,6 +5,9 @@ from functools import cached_property
 from devport.analysis.symbols import Symbols
 from devport.rule import Context
 from devport_codemods.analysis import machine
+from devport_codemods.analysis.copies import Copies
+from devport_codemods.analysis.receivers import Receivers
+from devport_codemods.analysis.scripting import Scripting
 from devport_codemods.analysis.timing import Timing
 from devport_codemods.analysis.travel import Travel
 from devport_codemods.analysis.world import World
@@ -19,6 +22,9 @@ class Analysis:
         self.travel = Travel(self.symbols, self.timing)
         self.today = self.travel.today
         self.ported = self.travel.ported
+        self.scripting = Scripting(self.symbols)
+        self.receivers = Receivers(self.today)
+        self.copies = Copies(self.today, self.receivers)
 
     @cached_property
     def with_defaults(self) -> World:

@@ -31,9 +31,9 @@ def _by_name(node: ast.Name | ast.Attribute) -> str | None:
     name = full_name(node)
     if not isinstance(node.ctx, ast.Load) or not name.startswith("torch."):
         return None
-    if isinstance(node, ast.Name):
-        if any(isinstance(each, ast.Name) for each in scope_of(node).lookup(node.id)):
-            return None
+    bindings = scope_of(node).lookup(node.id) if isinstance(node, ast.Name) else []
+    if any(isinstance(each, ast.Name) for each in bindings):
+        return None  # a variable, whose value was written down elsewhere
     if name.endswith("Backend.NCCL"):
         return "nccl"
     return name if LEGACY_TYPE.fullmatch(name) and name.endswith("Tensor") else None

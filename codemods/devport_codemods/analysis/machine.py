@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from devport.analysis.places import Topic
+from devport.analysis.definitions import Topic
 from devport_codemods.analysis.values import ANYTHING, CPU, Cause, Value, exactly
 
 GPU_PACKAGES = "apex|triton|flash|cupy|xformers|bitsandbytes|bnb|deepspeed|tensorrt|nvml|dali|fused"
@@ -18,7 +18,7 @@ BOOLEAN_SWITCH = re.compile(
 )
 TOPIC = Topic(
     names=re.compile(SWITCH.pattern + r"|backend|tensor$|(^|_)dev$"),
-    clue=b"cuda",
+    clue="cuda",
     intrinsic=frozenset(["device", "type", "data", "shape", "dtype", "backend", "cpu", "tensor"]),
 )
 

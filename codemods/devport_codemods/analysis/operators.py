@@ -45,7 +45,7 @@ def apply(function: Callable[..., Any], *operands: Value) -> Value:
 
 
 def compare(function: Callable[[Any, Any], Any], left: Value, right: Value, guess: bool) -> Value:
-    """With `guess`, something unknown that is compared with a device's name is taken for the CPU."""
+    """With `guess`, an unknown that is compared with a device's name is taken for the CPU."""
     if guess:
         left, right = _as_cpu(left, right), _as_cpu(right, left)
     return apply(function, left, right)

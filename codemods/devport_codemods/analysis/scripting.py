@@ -10,7 +10,7 @@ from devport.analysis.tree import Function, class_of, function_of, word_of
 from devport_codemods.torch_api import called, full_name
 
 COMPILERS = ("torch.jit.script", "torch.jit.script_method", "torch.jit.script_if_tracing")
-MAX_FUNCTIONS = 12
+NOT_COMPILED = {"ignore", "unused"}
 
 
 class Scripted(IntEnum):
@@ -19,47 +19,48 @@ class Scripted(IntEnum):
     YES = 2
 
 
-def scripted(symbols: Symbols, node: ast.AST) -> Scripted:
-    function = function_of(node)
-    if not isinstance(function, Function) or not _compiling_files(symbols):
-        return Scripted.NO
-    found, functions = Scripted.NO, [function]
-    for each in functions:
-        if len(functions) > MAX_FUNCTIONS or found is Scripted.YES:
-            break
-        if each.name == "__init__" or {"ignore", "unused"} & set(map(word_of, each.decorator_list)):
-            continue
-        references = [] if each.name == "forward" else symbols.references(each) or []
-        found = max(found, _by_itself(symbols, each, references))
-        callers = map(function_of, references)
-        functions += [c for c in callers if isinstance(c, Function) and c not in functions]
-    return found
+class Scripting:
+    def __init__(self, symbols: Symbols) -> None:
+        self._symbols = symbols
+        self._project = symbols.project
+        self._known: dict[Function, Scripted] = {}
 
+    def at(self, node: ast.AST) -> Scripted:
+        function = function_of(node)
+        if not isinstance(function, Function) or not self._scripting_files():
+            return Scripted.NO
+        if function not in self._known:
+            self._known[function] = Scripted.NO
+            self._known[function] = self._of(function)
+        return self._known[function]
 
-def _compiling_files(symbols: Symbols) -> list[str]:
-    return symbols.project.matching("jit", r"jit\.(script|Script)|jit import .*[sS]cript")
+    def _scripting_files(self) -> list[str]:
+        return self._project.matching("jit", r"jit\.(script|Script)|jit import .*[sS]cript")
 
+    def _of(self, function: Function) -> Scripted:
+        if function.name == "__init__" or NOT_COMPILED & set(map(word_of, function.decorator_list)):
+            return Scripted.NO
+        owner = class_of(function) if is_method(function) else None
+        decorators = [*function.decorator_list, *(owner.decorator_list if owner else [])]
+        if any(full_name(each) in (*COMPILERS, "torch.jit.export") for each in decorators):
+            return Scripted.YES
+        if owner and function.name == "forward":
+            is_possible = self._project.fact("scripts a model", self._scripts_a_model)
+            return Scripted.PERHAPS if is_possible else Scripted.NO
+        paths = self._symbols.files_naming(function)
+        is_far = self._project.is_large or len(paths) > self._project.max_files
+        modules = self._project.modules(paths[:1] if is_far else paths)
+        references = [
+            r for module in modules for r in self._symbols.references_in(module, function)
+        ]
+        if any((taken := call_taking(r)) and called(taken[0]) in COMPILERS for r in references):
+            return Scripted.YES
+        return max(map(self.at, references), default=Scripted.NO)
 
-def _by_itself(symbols: Symbols, function: Function, references: list[ast.expr]) -> Scripted:
-    owner = class_of(function) if is_method(function) else None
-    decorators = [*function.decorator_list, *(owner.decorator_list if owner else [])]
-    if any(full_name(each) in (*COMPILERS, "torch.jit.export") for each in decorators):
-        return Scripted.YES
-    if any((taken := call_taking(each)) and called(taken[0]) in COMPILERS for each in references):
-        return Scripted.YES
-    is_forward = owner is not None and function.name == "forward"
-    return Scripted.PERHAPS if is_forward and _scripts_a_model(symbols) else Scripted.NO
-
-
-def _scripts_a_model(symbols: Symbols) -> bool:
-    def look() -> bool:
-        for module in symbols.project.modules(
-            symbols.project.matching("jit", r"jit\.script\(|jit import")
-        ):
-            for node in module.nodes_near(rb"script\("):
-                if isinstance(node, ast.Call) and called(node) in COMPILERS and node.args:
-                    if not any(isinstance(d, Function) for d in symbols.declarations(node.args[0])):
-                        return True
+    def _scripts_a_model(self) -> bool:
+        for module in self._project.modules(self._scripting_files()):
+            calls = (each for each in module.nodes_near(rb"script\(") if isinstance(each, ast.Call))
+            for scripted in (c.args[0] for c in calls if called(c) in COMPILERS and c.args):
+                if not any(isinstance(d, Function) for d in self._symbols.declarations(scripted)):
+                    return True
         return False
-
-    return symbols.project.fact("scripts a model", look)

@@ -74,9 +74,9 @@ def _writes(project: Project) -> Iterator[ast.AST]:
     for module in project.modules(paths):
         yield from module.statements_on(module.lines_matching(NOTEBOOK_MAGIC.pattern))
         for node in module.nodes_near(MAY_BE_WRITTEN.pattern):
-            if isinstance(node, ast.Constant | ast.keyword):
-                if re.fullmatch(DRIVER_VARIABLE, word_of(node)):
-                    yield from filter(_is_written_key, _uses_of(node))
+            is_key = isinstance(node, ast.Constant | ast.keyword)
+            if is_key and re.fullmatch(DRIVER_VARIABLE, word_of(node)):
+                yield from filter(_is_written_key, _uses_of(node))
 
 
 def _may_write(text: bytes) -> bool:

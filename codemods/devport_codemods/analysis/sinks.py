@@ -1,6 +1,7 @@
 """The uses that make a device, a backend or a tensor type a hazard. Any other use is harmless."""
 
 import ast
+import builtins
 import re
 
 from devport.analysis.calls import fallback_of, makes_record, receiving
@@ -43,6 +44,20 @@ def is_torch_device_slot(node: ast.AST) -> bool:
     return slot in ("device", "map_location") or DEVICE_POSITIONS.get(name, -1) == slot
 
 
+def is_index_slot(node: ast.AST) -> bool:
+    """`torch.device(0)` raises on the CPU build, although `torch.device("cuda")` does not."""
+    taken = call_taking(node)
+    if taken and called(taken[0]) == "torch.device":
+        return taken[1] == 0 and len(taken[0].args) == 1
+    return is_torch_device_slot(node)
+
+
+def starts_cuda(sink: ast.AST) -> bool:
+    """Naming a device or setting a default does not, so a check there can still be too early."""
+    taken = call_taking(sink)
+    return not (taken and called(taken[0]).startswith(("torch.set_default", "torch.device")))
+
+
 def _is_run_time_call(call: ast.Call) -> bool:
     return bool(called_in_cuda(call)) and not called_word(call).endswith("Tensor")
 
@@ -78,20 +93,17 @@ def _can_be_followed(symbols: Symbols, call: ast.Call, slot: int | str) -> bool:
 
 
 def _is_builtin(call: ast.Call) -> bool:
-    return (
-        isinstance(call.func, ast.Name)
-        and qualified(call.func) == call.func.id
-        and not module_of(call).star_imports
-    )
+    return hasattr(builtins, qualified(call.func))
 
 
 def _is_unpacked(record: ast.AST) -> bool:
     """Whether a dictionary is passed on as `**keywords`, or is named as if it will be."""
     holder = parent(record)
-    name = word_of(holder.targets[0]) if isinstance(holder, ast.Assign) else word_of(holder)
-    is_starred = bool(name) and f"**{name}".encode() in module_of(record).source.code
-    return (
-        is_starred or "kwargs" in name or (isinstance(holder, ast.keyword) and holder.arg is None)
+    if isinstance(holder, ast.keyword) and holder.arg is None:
+        return True
+    name = word_of(holder.targets[0] if isinstance(holder, ast.Assign) else holder)
+    return "kwargs" in name or (
+        name != "" and f"**{name}".encode() in module_of(record).source.code
     )
 
 
@@ -99,13 +111,11 @@ def takes_backend(symbols: Symbols, node: ast.expr) -> bool:
     if not (taken := call_taking(node)):
         return False
     call, slot = taken
-    position = BACKEND_POSITIONS.get(called_word(call))
-    is_own = bool(symbols.callees(call, guess=False))
-    if position is None:
-        return slot in ("backend", "process_group_backend") and called_word(call).endswith(
-            ("Strategy", "GroupKwargs")
-        )
-    return not is_own and slot in (position, "backend", "dist_backend")
+    word = called_word(call)
+    if word not in BACKEND_POSITIONS:
+        return str(slot).endswith("backend") and word.endswith(("Strategy", "GroupKwargs"))
+    is_backend = slot in (BACKEND_POSITIONS[word], "backend", "dist_backend")
+    return is_backend and not symbols.callees(call, guess=False)
 
 
 def takes_type(symbols: Symbols, node: ast.expr) -> bool:
@@ -133,8 +143,5 @@ def _expects_a_match(test: ast.AST) -> bool:
         statement = parent(statement)
     if re.search(rb"(?<!cuda)\.[A-Z]\w+Tensor\b", module_of(test).source.of(statement)):
         return False
-    return not any(
-        called_word(each) in ("cuda", "cpu", "get_device")
-        for each in walk(statement)
-        if not isinstance(statement, ast.Expr | ast.Assert)
-    )
+    guarded = [] if isinstance(statement, ast.Expr | ast.Assert) else walk(statement)
+    return not any(called_word(each) in ("cuda", "cpu", "get_device") for each in guarded)

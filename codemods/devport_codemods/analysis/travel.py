@@ -9,7 +9,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from devport.analysis.calls import field_read, function_having, parameter_defaulting_to
-from devport.analysis.names import call_taking, called_word
+from devport.analysis.names import call_taking
 from devport.analysis.symbols import Symbols
 from devport.analysis.tree import Function, inner_scope, parent, statement_of
 from devport.fixing.edits import stands_alone
@@ -81,29 +81,22 @@ class Travel:
 
     def _carry(self, node: ast.expr) -> Iterator[ast.expr]:
         """The steps that make another device of a device, or take it in and out of a list."""
-        holder = parent(node)
-        if (taken := call_taking(node)) and taken[1] in (0, "type"):
-            if called(taken[0]) in ("torch.device", "str"):
-                yield taken[0]
-        elif isinstance(holder, ast.Attribute) and holder.attr == "type":
-            yield holder
-        elif (
-            isinstance(holder, ast.Attribute)
-            and called_word(parent(holder))
-            in (
-                "lower",
-                "strip",
-            )
-        ) or (isinstance(holder, ast.FormattedValue) and parent(holder).values[0] is holder):
-            yield parent(holder)
-        elif (
-            isinstance(holder, ast.List | ast.ListComp)
-            or _is_indexed(node)
-            or (isinstance(holder, ast.Tuple) and isinstance(parent(holder), ast.For))
-        ):
-            yield holder
-        elif isinstance(holder, ast.For | ast.comprehension) and holder.iter is node:
-            yield from self.today.flow.reads_of(holder.target, None)
+        match holder := parent(node):
+            case ast.Call() | ast.keyword() if taken := call_taking(node):
+                if taken[1] in (0, "type") and called(taken[0]) in ("torch.device", "str"):
+                    yield taken[0]
+            case ast.Attribute(attr="type") | ast.List() | ast.ListComp():
+                yield holder
+            case ast.Subscript(value=inner) if inner is node and not field_read(holder):
+                yield holder
+            case ast.Tuple() if isinstance(parent(holder), ast.For):
+                yield holder
+            case ast.Attribute(attr="lower" | "strip"):
+                yield parent(holder)
+            case ast.FormattedValue() if parent(holder).values[0] is holder:
+                yield parent(holder)
+            case ast.For(iter=items) | ast.comprehension(iter=items) if items is node:
+                yield from self.today.flow.reads_of(holder.target, None)
 
     def _when(self, node: ast.expr, cargo: Cargo, sink: ast.expr) -> When:
         is_used_at_once = not parameter_defaulting_to(node) and statement_of(sink) is statement_of(
@@ -130,8 +123,3 @@ def entry_for(default: ast.expr) -> tuple[str, ast.stmt] | None:
     inner_scope(function)
     body = function.body[ast.get_docstring(function) is not None :]
     return (parameter.arg, body[0]) if body and stands_alone(body[0]) else None
-
-
-def _is_indexed(node: ast.expr) -> bool:
-    holder = parent(node)
-    return isinstance(holder, ast.Subscript) and holder.value is node and not field_read(holder)

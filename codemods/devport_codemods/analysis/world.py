@@ -9,6 +9,7 @@ from devport.analysis.symbols import Symbols
 from devport_codemods.analysis.evaluator import Evaluator
 from devport_codemods.analysis.machine import TOPIC, Machine
 from devport_codemods.analysis.reach import Reach
+from devport_codemods.analysis.reads import Reads
 
 
 class World:
@@ -31,5 +32,6 @@ class World:
         self.falls_back = falls_back or (lambda node: False)
         self.reach = Reach(self)
         self.value = Evaluator(self)
+        self.reads = Reads(self)
         self.places = Places(symbols, TOPIC, self.reach)
-        self.flow = Flow(symbols, self.value.definitions)
+        self.flow = Flow(symbols, self.reads.definitions)

@@ -2,7 +2,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from devport.analysis.names import argument, called_word, text_of
+from devport.analysis.names import argument, call_taking, called_word, text_of
 from devport.analysis.tree import parent, walk
 from devport.rule import Hazard, Trigger
 from devport_codemods.codemod import Codemod
@@ -107,12 +107,10 @@ class NvidiaTool(Codemod):
     def _launch_of(self, command: ast.expr) -> ast.Call | None:
         world = self.analysis.today
         for each in world.flow.holders(command, world.reach.runs_in_its_function, _part_of_command):
-            call = (
-                parent(each) if not isinstance(parent(each), ast.keyword) else parent(parent(each))
-            )
+            call, _ = call_taking(each) or (None, None)
             is_launch = called_word(call) in LAUNCHERS or called(call) == "os.system"
             if is_launch and called(call).startswith(("subprocess.", "os.")):
-                return call  # type: ignore[no-any-return]
+                return call
         return None
 
 

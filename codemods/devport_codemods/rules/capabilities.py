@@ -3,17 +3,24 @@ import re
 from collections.abc import Iterator
 
 from devport.analysis.bindings import assigned_targets
-from devport.analysis.names import called_word, qualified, text_of
+from devport.analysis.names import argument, called_word, qualified, text_of
 from devport.analysis.tree import function_of, lineage, parent, walk, word_of
 from devport.rule import Hazard, Trigger
 from devport_codemods.analysis.literals import written_down
 from devport_codemods.analysis.machine import BY_BUILD
 from devport_codemods.analysis.values import is_gpu_device
 from devport_codemods.codemod import Codemod
-from devport_codemods.torch_api import called, called_in_cuda, full_name
+from devport_codemods.torch_api import COMMANDS, called, called_in_cuda, full_name
 
+BUILD_QUERIES = [each for each in BY_BUILD if not each.endswith(("hip", "magma"))]
 MEANS_A_GPU = re.compile(
-    r"(?i)(?!.*(built|build|compiled|version|support))(.*gpu.*|\w*use_cuda|\w*cuda_(is_)?avail\w*|_*(has|have)_cuda)"
+    r"(?i)(?!.*(built|build|compiled|version|support))"
+    r"(.*gpu.*|\w*use_cuda|\w*cuda_(is_)?avail\w*|_*(has|have)_cuda)"
+)
+COUNTERS = ("_cuda_getDeviceCount", "nvmlDeviceGetCount", "Device.count", "runtime.getDeviceCount")
+COUNT_ERRORS = ({"AttributeError", "OSError", "KeyError", "NVMLError", "RuntimeError"},)
+SPLITS_VARIABLE = re.compile(
+    r"os\.(environ\[|(environ\.get|getenv)\()'CUDA_VISIBLE_DEVICES'.\.split"
 )
 FLAGS = {
     "lapack": "torch._C.has_lapack",
@@ -36,54 +43,39 @@ class BuiltIsNotAvailable(Codemod):
     name = "built-is-not-available"
     cure = "Test `torch.cuda.is_available()`."
     fix = "none"
-    triggers = tuple(
-        Trigger(".".join(query.rstrip("()").split(".")[-2:]).removeprefix("distributed."))
-        for query in BY_BUILD
-        if not query.endswith(("hip", "magma"))
+    triggers = (
+        *map(Trigger, ("version.cuda", "cudnn.version", "cudnn.is_available", "is_nccl_available")),
+        *map(Trigger, ("cuda.is_built", "cuda._is_compiled", "current_accelerator", "has_cuda")),
     )
     node_types = (ast.Attribute, ast.Call)
 
     def check(self, node: ast.expr) -> Iterator[Hazard]:
         query = f"{called(node)}()" if isinstance(node, ast.Call) else full_name(node)
-        if query not in BY_BUILD or query.endswith(("hip", "magma")):
-            return
-        test = node
-        while (
-            isinstance(parent(test), ast.Compare | ast.BoolOp | ast.UnaryOp)
-            or called(parent(test)) == "bool"
-        ):
-            test = parent(test)
-        built = self.analysis.cpu_build.reach.verdict(test)
-        if (
-            built is None
-            or self.analysis.ported.reach.verdict(test) is not None
-            or not self.runs(node)
-        ):
-            return
-        tests = [each for each in self.holders(test) if getattr(parent(each), "test", None) is each]
-        if any(self._guards_gpu_work(parent(each), not built) for each in tests) or (
-            not tests and _is_named_for_gpu(test)
-        ):
-            yield Hazard(
-                node, f"`{query}` tells of the build, not of a GPU; use `torch.cuda.is_available()`"
-            )
+        if query in BUILD_QUERIES and self._stands_for_a_gpu(_whole_test(node)) and self.runs(node):
+            yield Hazard(node, f"`{query}` tells of the build; use `torch.cuda.is_available()`")
 
-    def _guards_gpu_work(self, choice: ast.AST, when_built: bool) -> bool:
-        if not isinstance(choice, ast.If | ast.IfExp):
+    def _stands_for_a_gpu(self, test: ast.expr) -> bool:
+        if_not_built = self.analysis.cpu_build.reach.verdict(test)
+        if if_not_built is None or self.analysis.ported.reach.verdict(test) is not None:
             return False
-        branch = choice.body if when_built else choice.orelse
-        for node in walk(*branch) if isinstance(branch, list) else walk(branch):
-            is_device = is_gpu_device(written_down(node)) and not isinstance(
-                parent(node), ast.Compare
-            )
-            is_work = called_word(node) == "cuda" or called_in_cuda(node) in (
-                "set_device",
-                "synchronize",
-                "current_device",
-            )
-            if (is_device or is_work) and self.runs(node):
-                return True
-        return False
+        choices = [parent(h) for h in self.holders(test) if getattr(parent(h), "test", None) is h]
+        if not choices:
+            return _is_named_for_gpu(test)
+        branches = (getattr(each, "orelse" if if_not_built else "body", []) for each in choices)
+        nodes = (n for b in branches for n in (walk(*b) if isinstance(b, list) else walk(b)))
+        return any(_needs_a_gpu(each) and self.runs(each) for each in nodes)
+
+
+def _whole_test(node: ast.expr) -> ast.expr:
+    operators = ast.Compare | ast.BoolOp | ast.UnaryOp
+    while isinstance(holder := parent(node), operators) or called(holder) == "bool":
+        node = holder
+    return node
+
+
+def _needs_a_gpu(node: ast.AST) -> bool:
+    is_device = is_gpu_device(written_down(node)) and not isinstance(parent(node), ast.Compare)
+    return is_device or called_word(node) == "cuda" or called_in_cuda(node) in COMMANDS
 
 
 def _is_named_for_gpu(test: ast.expr) -> bool:
@@ -104,21 +96,12 @@ class ErrorTextAsCapability(Codemod):
     name = "error-text-as-capability"
     cure = "Ask torch's own flag."
     fix = "none"
-    triggers = tuple(
-        Trigger(word, "", ("except",))
-        for word in (
-            "apack",
-            "LAPACK",
-            "MAGMA",
-            "magma",
-            "ompiled with CUDA",
-            "NVIDIA driver",
-            "CUDA driver",
-            "o CUDA",
-            "is not enabled",
-            "ompiled with cuda",
-            "nvidia driver",
-        )
+    triggers = (
+        *(Trigger(word, "", ("except",)) for word in ("apack", "LAPACK", "MAGMA", "magma")),
+        Trigger("ompiled with ", "(?i:cuda)", ("except",)),
+        Trigger(" driver", r"(?i:(?<=nvidia driver)|(?<=cuda driver))", ("except",)),
+        Trigger("CUDA", r"(?:(?<=[Nn]o CUDA)|[^\n]* not (?:available|enabled))", ("except",)),
+        Trigger("is not enabled", "", ("except",)),
     )
     node_types = (ast.Constant,)
 
@@ -147,38 +130,22 @@ class HomeMadeDeviceCount(Codemod):
     cure = "Use `torch.cuda.device_count()`."
     fix = "none"
     triggers = (
-        *map(
-            Trigger,
-            (
-                "_cuda_getDeviceCount",
-                "nvmlDeviceGetCount",
-                "libcuda",
-                "Device.count",
-                "runtime.getDeviceCount",
-            ),
-        ),
+        *map(Trigger, (*COUNTERS, "libcuda")),
         Trigger("CUDA_VISIBLE_DEVICES", r"""["'][\])]\.split"""),
     )
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
-        word = called_word(node)
-        is_driver = (
-            word in ("CDLL", "LoadLibrary")
-            and bool(node.args)
-            and "libcuda" in text_of(node.args[0])
-        )
-        is_count = word.endswith(("etDeviceCount", "nvmlDeviceGetCount")) or qualified(
-            node.func
-        ).endswith("Device.count")
-        errors = ({"AttributeError", "OSError", "KeyError", "NVMLError", "RuntimeError"},)
-        if (is_driver or is_count or self._splits_variable(node)) and self.runs(node, errors):
+        is_counter = qualified(node.func).endswith(COUNTERS)
+        loads = called_word(node) in ("CDLL", "LoadLibrary")
+        is_driver = loads and "libcuda" in text_of(argument(node, None, 0))
+        if (is_counter or is_driver or self._splits_variable(node)) and self.runs(
+            node, COUNT_ERRORS
+        ):
             yield Hazard(node, "This count raises without a GPU; use `torch.cuda.device_count()`")
 
     def _splits_variable(self, call: ast.Call) -> bool:
-        is_split = re.fullmatch(
-            r"os\.(environ\[|environ\.get\(|getenv\()'CUDA_VISIBLE_DEVICES'[\])]\.split",
-            ast.unparse(call.func),
+        """Any other mention in the file may set the variable, or test for it."""
+        is_split = called_word(call) == "split" and SPLITS_VARIABLE.fullmatch(
+            ast.unparse(call.func)
         )
-        return (
-            bool(is_split) and self.context.module.source.text.count(b"CUDA_VISIBLE_DEVICES") == 1
-        )
+        return bool(is_split) and self.context.module.source.text.count(b"CUDA_VISIBLE_DEV") == 1

@@ -3,18 +3,19 @@ import re
 from collections.abc import Iterator
 
 from devport.analysis.calls import field_read
+from devport.analysis.flow import FIELD_READ_PATTERN
 from devport.analysis.tree import parent
 from devport.rule import Hazard, Trigger
 from devport_codemods import helpers
-from devport_codemods.analysis.configs import DATA_SUFFIXES, settings_in, without_comments
+from devport_codemods.analysis.configs import DATA_SUFFIXES, Setting, settings_in, without_comments
 from devport_codemods.analysis.values import is_gpu_backend, is_gpu_device
 from devport_codemods.codemod import Codemod
 
 FLAG = re.compile(
-    rb"""(?<![\w-])(?:--)?([\w.-]*(?:device|accelerator|backend))(?:=|[ \t]+)["']?"""
-    rb"""(cuda(?::[\w${}]+)?|gpu|nccl)["']?(?![\w./-])""",
-    re.IGNORECASE,
+    rb"""(?i)(?<![\w-])(?:--([\w.-]+)(?:=|[ \t]+)|([\w.]+)=)"""
+    rb"""["']?(cuda(?::[\w${}]+)?|gpu|nccl)["']?(?![\w./-])"""
 )
+KEYS = ("evice", "EVICE", "ccelerator", "ackend", "ACKEND", "map_location")
 
 
 class DeviceInConfig(Codemod):
@@ -30,59 +31,48 @@ class DeviceInConfig(Codemod):
     cure = "Change the setting, or make the code fall back on the CPU where it reads it."
     fix = "none"
     reads_config_files = True
-    triggers = tuple(
-        Trigger(word, "", ("evice", "EVICE", "ccelerator", "ackend", "ACKEND", "map_location"))
-        for word in ("cuda", "gpu", "nccl")
-    )
+    triggers = tuple(Trigger(word, "", KEYS) for word in ("cuda", "gpu", "nccl"))
 
     def check_config(self, text: bytes) -> Iterator[Hazard]:
-        if self.context.path.endswith(DATA_SUFFIXES):
-            found = [(each.key, each.value, each.span) for each in settings_in(text)]
-        else:
-            flags = FLAG.finditer(without_comments(text))
-            found = [
-                (m[1].decode().rpartition(".")[2], m[2].decode(), m.span())
-                for m in flags
-                if re.search(rb"^--|=", m[0])
-            ]
-        for key, value, span in found:
-            if _names_gpu(key.lower(), value) and not self._falls_back(
-                key.replace("-", "_").lstrip("_")
-            ):
+        is_data = self.context.path.endswith(DATA_SUFFIXES)
+        for key, value, span in settings_in(text) if is_data else _flags_in(text):
+            if _names_gpu(key.lower(), value) and not self._falls_back(key.replace("-", "_")):
                 way_out = "gloo" if is_gpu_backend(value) else "cpu"
                 yield Hazard(
-                    span,
-                    f"`{key}` is set to `{value}`, which needs a GPU; use `{way_out}` without one",
+                    span, f"`{key}` is `{value}`, which needs a GPU; use `{way_out}` without one"
                 )
 
     def _falls_back(self, key: str) -> bool:
         """Whether the code reads this setting, and some read of it gives way to the CPU."""
-        project, world = self.context.project, self.analysis.today
-        for module in project.modules(project.matching(key, r"""\.{}\b|["']{}["']""")[:200]):
-            for node in module.mentions(key):
-                read = parent(node) if isinstance(node, ast.Constant) else node
-                if (
-                    field_read(read)
-                    and _is_mended(self, read)
-                    and world.places.is_settings(field_read(read)[0])
-                    | (not isinstance(read, ast.Attribute))
-                ):  # type: ignore[index]
-                    return True
-        return False
+        project = self.context.project
+
+        def look() -> bool:
+            paths = project.matching(key, FIELD_READ_PATTERN)
+            checking = (path for path in paths if b"is_available" in project.text(path))
+            mentions = (
+                each for module in project.modules(checking) for each in module.mentions(key)
+            )
+            reads = (parent(each) if isinstance(each, ast.Constant) else each for each in mentions)
+            return any(self._is_setting(each) and self._gives_way(each) for each in reads)
+
+        return project.fact(("falls back", key), look)
+
+    def _is_setting(self, read: ast.AST) -> bool:
+        field, is_keyed = field_read(read), not isinstance(read, ast.Attribute)
+        return field is not None and (is_keyed or self.analysis.today.places.is_settings(field[0]))
+
+    def _gives_way(self, read: ast.AST) -> bool:
+        world = self.analysis.today
+        if not world.reach.runs_in_its_function(read):
+            return isinstance(parent(read), ast.IfExp)
+        uses = self.holders(read, world) if isinstance(read, ast.expr) else []
+        return any(helpers.called_by(parent(each)) is helpers.USABLE_DEVICE for each in uses)
 
 
-def _is_mended(rule: Codemod, read: ast.expr) -> bool:
-    world, holder = rule.analysis.today, parent(read)
-    if isinstance(holder, ast.IfExp):
-        return not world.reach.runs_in_its_function(read)
-    is_wrapped = isinstance(holder, ast.Call) and any(
-        map(helpers.recognise, rule.analysis.symbols.declarations(holder.func))
-    )
-    return is_wrapped or any(
-        _is_mended(rule, each)
-        for each in rule.holders(read, world)[1:8]
-        if isinstance(parent(each), ast.Call)
-    )
+def _flags_in(script: bytes) -> Iterator[Setting]:
+    for match in FLAG.finditer(without_comments(script)):
+        key = (match[1] or match[2]).decode().rpartition(".")[2]
+        yield Setting(key, match[3].decode(), match.span())
 
 
 def _names_gpu(key: str, value: object) -> bool:

@@ -3,14 +3,17 @@ import re
 from collections.abc import Iterator
 
 from devport.analysis.bindings import assigned_targets
+from devport.analysis.branches import within_scope
 from devport.analysis.names import argument, called_word, method_of
-from devport.analysis.tree import lineage, parent, word_of
+from devport.analysis.tree import parent, word_of
 from devport.fixing.edits import EditCall
 from devport.rule import Hazard, Trigger
-from devport_codemods.analysis.copies import is_on_gpu, relies_on_copy
 from devport_codemods.analysis.values import is_gpu_device
 from devport_codemods.codemod import Codemod
+from devport_codemods.provider import Provider
 
+MESSAGE = "On the CPU this move makes no copy, and the code relies on one; pass `copy=`"
+WEIGHTS = ("state_dict", "parameters", "named_parameters")
 KEPT = re.compile(r"(?i)best|snap|backup|copy|init|old|prev|orig|saved|before|ema|histor")
 
 
@@ -35,78 +38,60 @@ class MoveWasACopy(Codemod):
     )
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
-        method, world = method_of(node), self.analysis.today
+        method = method_of(node)
         if not method or method[1] not in ("cpu", "to"):
             return
-        receiver, is_return = method[0], method[1] == "cpu"
-        if is_return:
-            is_hazard = self._is_snapshot(node) or (
-                relies_on_copy(world, node, receiver) and is_on_gpu(world, receiver)
-            )
-        else:
-            device = argument(node, "device", 0)
-            is_hazard = (
-                device is not None
-                and relies_on_copy(world, node, receiver)
-                and world.value(device).may_be(is_gpu_device)
-                and not is_on_gpu(world, receiver)
-            )
-        if is_hazard and self.runs(node):
-            yield self.hazard(
-                node,
-                "On the CPU this move makes no copy, and the code relies on one; pass `copy=`",
-                lambda provider: EditCall(
-                    node,
-                    rename="to",
-                    prepend='"cpu"' if is_return else None,
-                    append=(("copy", f"not {provider.has_gpu()}"),),
-                ),
-            )
+        tensor, is_return = method[0], method[1] == "cpu"
+
+        def fix(provider: Provider) -> EditCall:
+            copy = "copy", f"not {provider.has_gpu(starts_cuda=not is_return)}"
+            return EditCall(node, "to", prepend='"cpu"' if is_return else None, append=(copy,))
+
+        if ((is_return and self._is_snapshot(node)) or self._copies(node, tensor)) and self.runs(
+            node
+        ):
+            yield self.hazard(node, MESSAGE, fix)
+
+    def _copies(self, move: ast.Call, tensor: ast.expr) -> bool:
+        copies, device = self.analysis.copies, argument(move, "device", 0)
+        if not copies.are_relied_on(move, tensor):
+            return False
+        if called_word(move) == "cpu":
+            return copies.is_on_gpu(tensor)
+        is_to_gpu = device is not None and self.analysis.today.value(device).may_be(is_gpu_device)
+        return is_to_gpu and not copies.is_on_gpu(tensor)
 
     def _is_snapshot(self, move: ast.Call) -> bool:
-        """Weights that are gathered with `.cpu()` alone and kept under a name that says so."""
-        if isinstance(parent(move), ast.Attribute) or re.search(r"clone|copy", ast.unparse(move)):
+        """Weights that are gathered with `.cpu()` alone, and kept."""
+        code = ast.unparse(move)
+        if isinstance(parent(move), ast.Attribute) or re.search(r"clone|copy", code):
             return False
-        for holder in lineage(move):
-            if called_word(holder) in ("deepcopy", "save") or isinstance(holder, ast.FunctionDef):
-                return False
-            for clause in (
-                [holder] if isinstance(holder, ast.For) else getattr(holder, "generators", [])
-            ):
-                if self._gives_weights(clause.iter) and word_of(
-                    clause.target.elts[-1]
-                    if isinstance(clause.target, ast.Tuple)
-                    else clause.target
-                ) in ast.unparse(move):
-                    return self._is_kept(move if isinstance(holder, ast.For) else holder)
+        for holder in within_scope(move):
+            is_loop = isinstance(holder, ast.For)
+            for clause in [holder] if is_loop else getattr(holder, "generators", []):
+                items = getattr(clause, "target", None)
+                weight = word_of(getattr(items, "elts", [items])[-1])
+                if code.startswith(f"{weight}.") and self._gives_weights(
+                    getattr(clause, "iter", move)
+                ):
+                    return self._is_kept(holder if isinstance(holder, ast.expr) else move)
         return False
 
     def _gives_weights(self, iterable: ast.expr) -> bool:
         if (method := method_of(iterable)) and method[1] in ("items", "values"):
             iterable = method[0]
-        roots = (
-            self.analysis.today.places.roots(iterable)
-            if isinstance(iterable, ast.Name)
-            else [iterable]
-        )
-        return any(
-            called_word(each) in ("state_dict", "parameters", "named_parameters") for each in roots
-        )
+        is_variable = isinstance(iterable, ast.Name)
+        roots = self.analysis.today.places.roots(iterable) if is_variable else [iterable]
+        return any(called_word(each) in WEIGHTS for each in roots)
 
-    def _is_kept(self, weights: ast.AST) -> bool:
+    def _is_kept(self, weights: ast.expr) -> bool:
         while called_word(parent(weights)) in ("OrderedDict", "dict", "list"):
             weights = parent(weights)
-        assert isinstance(weights, ast.expr)
-        targets = [
-            t.value if isinstance(t, ast.Subscript) else t for t in assigned_targets(weights)
-        ]
-        uses = {called_word(parent(each)) for each in self.holders(weights)}
-        is_named = any(KEPT.search(word_of(each)) for each in targets)
-        is_indexed = any(isinstance(parent(each), ast.Subscript) for each in self.holders(weights))
-        is_restored = "load_state_dict" in uses and bool(targets)
-        return (
-            is_named
-            or is_restored
-            or "append" in uses
-            or (is_indexed and b".cuda(" in self.context.module.source.text)
-        )
+        targets = assigned_targets(weights)
+        if any(KEPT.search(ast.unparse(each)) for each in targets):
+            return True
+        uses = [parent(each) for each in self.holders(weights)]
+        is_restored = bool(targets) and "load_state_dict" in map(called_word, uses)
+        is_read = any(isinstance(each, ast.Subscript) for each in uses)
+        is_tied_to_cuda = b".cuda(" in self.context.module.source.text
+        return is_restored or "append" in map(called_word, uses) or (is_read and is_tied_to_cuda)

@@ -10,11 +10,11 @@ from devport.fixing.edits import Edit, Replace, quote
 from devport.rule import Hazard, Trigger
 from devport_codemods.analysis.configs import names_a_gpu
 from devport_codemods.analysis.literals import written_down
-from devport_codemods.analysis.sinks import is_torch_device_slot
+from devport_codemods.analysis.sinks import is_torch_device_slot, starts_cuda
 from devport_codemods.analysis.travel import DEVICE, Route
 from devport_codemods.analysis.values import CUDA, is_gpu_device
 from devport_codemods.provider import TOO_EARLY, Provider
-from devport_codemods.travelling import Travelling, reads_by_key, reads_of_setting, starts_cuda
+from devport_codemods.travelling import Travelling, reads_by_key, reads_of_setting
 
 NOT_JUST_COMPARED = (
     r"""(?<=["']cuda)(?<![=!]= .cuda)(?<!with\(.cuda)(?::|["'](?! in | not in |: | [=!]= ))"""
@@ -55,7 +55,7 @@ class HardCodedDevice(Travelling):
         return not self.is_configured(read)
 
     def is_configured(self, read: ast.expr) -> bool:
-        values = self.analysis.ported.value.configured(read)
+        values = self.analysis.ported.reads.configured(read)
         return any(each.may_be(is_gpu_device) for each in values)
 
     def describe(self, node: ast.expr, route: Route) -> str:
@@ -63,7 +63,7 @@ class HardCodedDevice(Travelling):
         return f"{subject} raises without a GPU{self.used_at(node, route)}; fall back on the CPU"
 
     def mend(self, provider: Provider, node: ast.expr, route: Route) -> Edit:
-        literal, starts = written_down(node), starts_cuda(node, route)
+        literal, starts = written_down(node), starts_cuda(route.sink)
         if not literal:
             if not starts and self.analysis.timing.is_early(node):
                 raise CannotFix(TOO_EARLY)
@@ -104,4 +104,4 @@ class ConfiguredDevice(HardCodedDevice):
         return self.is_configured(read)
 
     def describe(self, node: ast.expr, route: Route) -> str:
-        return f"A configuration file makes this a GPU{self.used_at(node, route)}; fall back on the CPU"
+        return f"A configuration file makes this a GPU{self.used_at(node, route)}; allow the CPU"

@@ -6,13 +6,13 @@ from devport.analysis.tree import block_of, parent
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit, Replace, Unwrap, quote, stands_alone
 from devport.rule import Hazard, Trigger
-from devport_codemods.analysis.exits import fails
 from devport_codemods.analysis.values import Cause
 from devport_codemods.codemod import Codemod
 
-MESSAGE = "This gate stops the program without a GPU; `fix --unsafe-fixes` lifts it and ports what is behind it"
+MESSAGE = "This gate stops the program without a GPU; `fix --unsafe-fixes` lifts it"
+STOP_ERRORS = ({"AssertionError", "RuntimeError", "SystemExit", "ValueError"},)
 GPU_WORDS = r"""(?:cuda|CUDA|gpu|GPU|Cuda|Gpu|device_count|["']cpu)"""
-STOP = r"(?:raise\b|assert (?:False|0)|[\w.]*(?:exit|quit|error)\()"
+STOP = r"(?:raise\b|assert (?:False|0)|[\w.]*(?:exit|quit|error|die|abort|fail|fatal)\()"
 # The test, the rest of the `if` statement as far as a stop, which may also come just after it.
 GUARDS_A_STOP = (
     rf"\b[^:]{{0,300}}?{GPU_WORDS}(?=[^\n]*?(?::[ \t]*{STOP}|$"
@@ -47,74 +47,56 @@ class Gate(Codemod):
     node_types = (ast.Assert, ast.If)
 
     def check(self, node: ast.Assert | ast.If) -> Iterator[Hazard]:
-        stops = [node] if isinstance(node, ast.Assert) else list(_stops_of(node))
-        if not stops or not re.search(GPU_WORDS, ast.unparse(node.test)):
+        if not re.search(GPU_WORDS, ast.unparse(node.test)):
+            return
+        stops = {outcome: self._stop_when(node, outcome) for outcome in (True, False)}
+        if not any(stops.values()):
             return
         value = self.analysis.ported.value(node.test)
-        if value.cause is not Cause.CHECK or value.verdict() is None:
+        outcome = value.verdict()
+        if value.cause is not Cause.CHECK or outcome is None or not (stop := stops[outcome]):
             return
-        if isinstance(node, ast.Assert):
-            stop = None if value.verdict() else node
-        else:
-            stop = _stop_when(node, bool(value.verdict()))
-        if stop and self.runs(
-            stop, ({"AssertionError", "RuntimeError", "SystemExit", "ValueError"},)
-        ):
-            if self._is_for_gpu_only(node):
-                yield self.hazard(
-                    stop,
-                    MESSAGE,
-                    lambda _: self._lift(node, stop, bool(value.verdict())),
-                    is_safe=False,
-                )
+        is_passable = self.analysis.rocm.reach.verdict(node.test) is not outcome
+        if is_passable and self.runs(stop, STOP_ERRORS):
+            yield self.hazard(
+                stop, MESSAGE, lambda _: self._lift(node, stop, outcome), is_safe=False
+            )
 
-    def _is_for_gpu_only(self, gate: ast.Assert | ast.If) -> bool:
-        """With a GPU it must be passable: `if x.is_cuda: ... else: raise`, not `assert not x`."""
-        return self.analysis.rocm.reach.verdict(gate.test) != self.analysis.ported.reach.verdict(
-            gate.test
-        )
+    def _stop_when(self, gate: ast.Assert | ast.If, outcome: bool) -> ast.stmt | None:
+        """The failure to which this outcome of the test leads directly."""
+        if isinstance(gate, ast.Assert):
+            return None if outcome else gate
+        block = gate.body if outcome else gate.orelse
+        while not outcome and (choice := _other_accelerator(block)):
+            block = choice.orelse
+        if not block and not gate.orelse and isinstance(gate.body[-1], ast.Return):
+            siblings, index = block_of(gate)
+            block = siblings[index + 1 : index + 2]
+        return next(filter(self.analysis.ported.reach.gives_up, block), None)
 
-    def _lift(self, gate: ast.Assert | ast.If, stop: ast.stmt, verdict: bool) -> list[Edit]:
+    def _lift(self, gate: ast.Assert | ast.If, stop: ast.stmt, outcome: bool) -> list[Edit]:
         if not stands_alone(gate):
             raise CannotFix("it shares its line with another statement")
-        if others := self._other_conditions(gate.test, verdict):
-            joint = " or " if verdict else " and "
-            return [Replace(gate.test, joint.join(map(quote, others)))]
-        if isinstance(gate, ast.Assert):
+        if others := self._other_conditions(gate.test, outcome):
+            return [Replace(gate.test, (" or " if outcome else " and ").join(map(quote, others)))]
+        if stop is gate:
             return [Unwrap(gate)]
+        if parent(stop) is gate:
+            return [Unwrap(gate, "orelse" if outcome else "body")]
         if block_of(stop)[0] is block_of(gate)[0]:
             return [Unwrap(gate, "body"), Unwrap(stop)]
-        if parent(stop) is not gate:
-            raise CannotFix("it chooses among several accelerators; add a branch for the CPU")
-        return [Unwrap(gate, "orelse" if verdict else "body")]
+        raise CannotFix("it chooses among several accelerators; add a branch for the CPU")
 
-    def _other_conditions(self, test: ast.expr, verdict: bool) -> list[ast.expr]:
+    def _other_conditions(self, test: ast.expr, outcome: bool) -> list[ast.expr]:
         """In `assert available and n > 0`, the second still has to hold."""
-        if not isinstance(test, ast.BoolOp) or isinstance(test.op, ast.Or) is not verdict:
+        if not isinstance(test, ast.BoolOp) or isinstance(test.op, ast.Or) is not outcome:
             return []
-        about_gpu = (each for each in test.values if re.search(r"cuda|gpu", ast.unparse(each)))
-        checks = {e for e in test.values if self.analysis.ported.reach.verdict(e) is verdict}.union(
-            about_gpu
-        )
-        return [each for each in test.values if each not in checks]
+        others = (e for e in test.values if self.analysis.ported.reach.verdict(e) is not outcome)
+        return [each for each in others if not re.search("cuda|gpu", ast.unparse(each))]
 
 
-def _stops_of(choice: ast.If) -> Iterator[ast.stmt]:
-    return filter(None, (_stop_when(choice, True), _stop_when(choice, False)))
-
-
-def _stop_when(choice: ast.If, verdict: bool) -> ast.stmt | None:
-    """The failure to which this outcome of the test leads directly."""
-    block = choice.body if verdict else choice.orelse
-    while (
-        not verdict
-        and len(block) == 1
-        and isinstance(block[0], ast.If)
-        and OTHER_ACCELERATOR.search(ast.unparse(block[0].test))
-    ):
-        block = block[0].orelse
-    if not verdict and not choice.orelse and isinstance(choice.body[-1], ast.Return):
-        siblings, index = block_of(choice)
-        block = siblings[index + 1 : index + 2]
-    stop = next((each for each in block if fails(each)), None)
-    return stop
+def _other_accelerator(block: list[ast.stmt]) -> ast.If | None:
+    match block:
+        case [ast.If(test=test) as choice] if OTHER_ACCELERATOR.search(ast.unparse(test)):
+            return choice
+    return None

@@ -2,23 +2,17 @@ import ast
 from collections.abc import Iterator
 
 from devport.analysis.bindings import assigned_targets
-from devport.analysis.names import call_taking, called_word
+from devport.analysis.names import call_taking, called_word, is_divisor
 from devport.analysis.tree import parent, walk, word_of
 from devport.fixing.edits import Replace, quote
 from devport.rule import Hazard, Trigger
 from devport_codemods.analysis.operators import OPERATORS
 from devport_codemods.codemod import Codemod
-from devport_codemods.torch_api import called
+from devport_codemods.torch_api import called, words
 
-COUNTS = (
-    "nprocs",
-    "world_size",
-    "nproc_per_node",
-    "num_processes",
-    "processes",
-    "max_workers",
-    "num_replicas",
-)
+COUNTS = words("nprocs world_size nproc_per_node num_processes processes max_workers num_replicas")
+POSITIONAL_COUNTS = (("spawn", 2), ("Pool", 0), ("divmod", 1))
+ZERO_ERRORS = ({"ZeroDivisionError"},)
 
 
 class GpuCount(Codemod):
@@ -49,62 +43,46 @@ class GpuCount(Codemod):
             failing,
             not any(map(_tells_none_from_one, holders)),
             "`device_count()` is 0 without a GPU, and this use needs at least 1; use `max(..., 1)`",
-            lambda _, place: Replace(place, f"max({quote(place)}, 1)"),
+            lambda place, _: Replace(place, f"max({quote(place)}, 1)"),
         )
 
     def _may_be_zero(self, use: ast.expr) -> bool:
-        return 0 in self.analysis.ported.value(use).options and self.runs(
-            use, ({"ZeroDivisionError"},)
-        )
+        return 0 in self.analysis.ported.value(use).options and self.runs(use, ZERO_ERRORS)
 
 
 def _is_replaced_if_zero(node: ast.expr) -> bool:
-    holder = parent(node)
-    return (
-        isinstance(holder, ast.BoolOp)
-        and isinstance(holder.op, ast.Or)
-        and isinstance(holder.values[-1], ast.Constant)
-    )
+    match parent(node):
+        case ast.BoolOp(op=ast.Or(), values=[*_, ast.Constant()]):
+            return True
+    return False
 
 
 def _needs_one(node: ast.expr) -> bool:
     holder = parent(node)
-    if isinstance(holder, ast.BinOp | ast.AugAssign):
-        if isinstance(holder.op, ast.Mult):
-            targets = (
-                [holder.target]
-                if isinstance(holder, ast.AugAssign)
-                else [*assigned_targets(holder), parent(holder)]
-            )
-            return any(word_of(each).lower().endswith(("size", *COUNTS)) for each in targets)
-        is_text = (
-            isinstance(holder, ast.BinOp)
-            and isinstance(holder.left, ast.Constant | ast.JoinedStr)
-            and not isinstance(getattr(holder.left, "value", ""), int | float)
-        )
-        is_right = node is (holder.right if isinstance(holder, ast.BinOp) else holder.value)
-        return is_right and not is_text and isinstance(holder.op, ast.Div | ast.FloorDiv | ast.Mod)
-    if not (taken := call_taking(node)):
-        return False
-    call, slot = taken
-    if called_word(call) == "range" and isinstance(loop := parent(call), ast.For):
-        return any(called_word(each) in ("Process", "Popen") for each in walk(*loop.body))
-    return slot in COUNTS or (called_word(call), slot) in (("spawn", 2), ("Pool", 0), ("divmod", 1))
+    match holder, call_taking(node):
+        case ast.AugAssign(op=ast.Mult(), target=target), _:
+            return _is_a_size(target)
+        case ast.BinOp(op=ast.Mult()), _:
+            return any(map(_is_a_size, [*assigned_targets(holder), parent(holder)]))
+        case _, (call, _) if called(call) == "range" and isinstance(loop := parent(call), ast.For):
+            return any(called_word(each) in ("Process", "Popen") for each in walk(*loop.body))
+        case _, (call, slot):
+            return slot in COUNTS or (called_word(call), slot) in POSITIONAL_COUNTS
+    return is_divisor(node)
+
+
+def _is_a_size(place: ast.AST) -> bool:
+    return word_of(place).lower().endswith(("size", *COUNTS))
 
 
 def _tells_none_from_one(node: ast.expr) -> bool:
-    holder = parent(node)
-    if isinstance(holder, ast.Compare):
-        other = holder.comparators[0] if holder.left is node else holder.left
-        if not isinstance(other, ast.Constant) or not isinstance(other.value, int):
-            return False
-        function = OPERATORS[type(holder.ops[0])]
-        pairs = [
-            (count, other.value) if holder.left is node else (other.value, count)
-            for count in (0, 1)
-        ]
-        # `== 1` is the author's path for a single process, which is just what the CPU should take.
-        return function(*pairs[0]) != function(*pairs[1]) and not (
-            other.value == 1 and isinstance(holder.ops[0], ast.Eq | ast.NotEq)
-        )
-    return getattr(holder, "test", None) is node or isinstance(holder, ast.BoolOp | ast.UnaryOp)
+    match holder := parent(node):
+        case ast.Compare(ops=[ast.Eq() | ast.NotEq()], comparators=[ast.Constant(value=1)]):
+            return (
+                False  # the author's path for one process, which is just what the CPU should take
+            )
+        case ast.Compare(ops=[op], comparators=[ast.Constant(value=int(bound))]):
+            return bool(OPERATORS[type(op)](0, bound) != OPERATORS[type(op)](1, bound))
+        case ast.Compare(left=ast.Constant()) | ast.BoolOp() | ast.UnaryOp():
+            return True
+    return getattr(holder, "test", None) is node

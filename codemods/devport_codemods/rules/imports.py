@@ -3,7 +3,7 @@ from collections.abc import Iterator
 
 from devport.analysis.branches import conditions_over
 from devport.analysis.names import imported_name
-from devport.analysis.tree import function_of, module_of
+from devport.analysis.tree import function_of, module_of, parent
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit, Wrap, stands_alone
 from devport.rule import Hazard, Trigger
@@ -78,7 +78,7 @@ class GpuOnlyImport(Codemod):
             yield Hazard(node, f"`{package}` cannot be used without a GPU; {way_out}")
 
     def _package(self, alias: ast.alias) -> str | None:
-        name = alias.name if isinstance(alias.parent, ast.Import) else imported_name(alias)  # type: ignore[attr-defined]
+        name = alias.name if isinstance(parent(alias), ast.Import) else imported_name(alias)
         package = next((each for each in PORTABLE if f"{name}.".startswith(f"{each}.")), None)
         home = self.context.project.locate(package, self.context.path) if package else None
         return package if home in (None, self.context.path) else None

@@ -1,30 +1,25 @@
 import ast
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from devport.analysis.bindings import assigned_targets
 from devport.analysis.calls import parameter_defaulting_to
-from devport.analysis.names import argument, call_taking, called_word, method_of, qualified
-from devport.analysis.options import option_of
-from devport.analysis.places import Kind
+from devport.analysis.definitions import Definition, Kind
+from devport.analysis.names import argument, call_taking, called_word, method_of
 from devport.analysis.tree import parent, word_of
+from devport.errors import CannotFix
 from devport.fixing.edits import Edit, Replace, quote
 from devport.rule import Hazard, Trigger
-from devport_codemods.analysis.sinks import is_torch_device_slot
+from devport_codemods.analysis.sinks import is_index_slot, starts_cuda
 from devport_codemods.codemod import Codemod
-from devport_codemods.provider import Provider
+from devport_codemods.provider import TOO_EARLY, Provider
 from devport_codemods.torch_api import called
 
+INTEGER_MESSAGE = "An integer device is a GPU, and raises without one; fall back on the CPU"
+MAX_STEPS_BACK = 4
 INDEX_NAME = r"(?:\w*_)?(?:rank|gpu|gpu_?(?:ids?|idx|num)|device_?(?:ids?|idx|index)|GPU\w*)"
 AN_INDEX = rf"\s*(?:\d|int\(|[\w.\[\]\"']*?\b{INDEX_NAME}\b)"
-
-
-def is_device_slot(node: ast.AST) -> bool:
-    """`torch.device(0)` raises on the CPU build, although `torch.device("cuda")` does not."""
-    taken = call_taking(node)
-    if taken and called(taken[0]) == "torch.device":
-        return taken[1] == 0 and len(taken[0].args) == 1
-    return is_torch_device_slot(node)
 
 
 class IntegerDevice(Codemod):
@@ -51,69 +46,58 @@ class IntegerDevice(Codemod):
     node_types = (ast.Constant, ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.BinOp)
 
     def check(self, node: ast.expr) -> Iterator[Hazard]:
-        if is_device_slot(node):
-            uses = [node] if self._is_index(node) else []
-        elif _is_given_as_device(node) and self._is_index(node):
-            uses = [each for each in self.holders(node) if is_device_slot(each)]
-        else:
+        is_slot = is_index_slot(node)
+        if not (is_slot or _is_given_as_device(node)) or not self._is_index(node):
             return
-        message = "An integer device is a GPU, and raises without one; fall back on the CPU"
+        uses = [node] if is_slot else filter(is_index_slot, self.holders(node))
         for use in filter(self.runs, uses):
             place = use if self.is_here(use) else node
-            if place is node and use is not node and not call_taking(node):
-                yield Hazard(node, f"{message} (no fix: it is used in another file)")
+            if place is use or call_taking(place):
+                yield self.hazard(place, INTEGER_MESSAGE, partial(self._mend, place))
             else:
-                yield self.hazard(place, message, lambda p: self._mend(p, place))  # noqa: B023
+                yield Hazard(node, f"{INTEGER_MESSAGE} (no fix: it is used in another file)")
 
     def _is_index(self, node: ast.AST, depth: int = 0) -> bool:
         world = self.analysis.ported
-        if isinstance(node, ast.Constant):
-            return type(node.value) is int
-        if isinstance(node, ast.IfExp):
-            branches = (node.body, node.orelse)
-            return any(
-                world.reach.runs_in_its_function(b) and self._is_index(b, depth) for b in branches
-            )
-        if isinstance(node, ast.BinOp):
-            return not isinstance(node.left, ast.Constant) and self._is_index(node.left, depth)
-        if called(node) in ("int", "torch.distributed.get_rank"):
-            return True
-        definitions = world.value.definitions(node) if depth < 4 else []
-        for each in definitions:
-            option = option_of(each.site) if each.kind is Kind.OPTION else None
-            is_typed = option and word_of(argument(option.call, "type")) == "int"
-            if is_typed and not isinstance(each.value, ast.UnaryOp):
+        match node:
+            case ast.Constant(value=value):
+                return type(value) is int
+            case ast.IfExp(body=body, orelse=orelse):
+                taken = filter(world.reach.runs_in_its_function, (body, orelse))
+                return any(self._is_index(each, depth) for each in taken)
+            case ast.BinOp(left=left):
+                return not isinstance(left, ast.Constant) and self._is_index(left, depth)
+            case ast.Call() if called(node) in ("int", "torch.distributed.get_rank"):
                 return True
-        known = [each.value for each in definitions if each.value]
-        if known:
-            return any(self._is_index(each, depth + 1) for each in known)
-        name = word_of(
-            node.value if isinstance(node, ast.Subscript) and not word_of(node) else node
-        )
-        return bool(re.fullmatch(INDEX_NAME, name)) and not qualified(node).startswith("torch.")
+        definitions = world.reads.definitions(node) if depth < MAX_STEPS_BACK else []
+        if any(map(_is_integer_option, definitions)):
+            return True
+        if values := [each.value for each in definitions if each.value]:
+            return any(self._is_index(each, depth + 1) for each in values)
+        name = word_of(node) or word_of(getattr(node, "value", None))
+        return bool(re.fullmatch(INDEX_NAME, name))
 
-    def _mend(self, provider: Provider, node: ast.expr) -> Edit:
+    def _mend(self, node: ast.expr, provider: Provider) -> Edit:
         options = self.analysis.ported.value(node).options
-        is_plain = re.fullmatch(r"\w*rank", word_of(node)) or isinstance(node, ast.BinOp)
-        if is_plain or called(node) == "int" or all(type(each) is int for each in options):
-            return provider.otherwise(
-                node, provider.fallback(), is_device_slot(node) and not _is_lazy(node)
-            )
+        is_computed = isinstance(node, ast.BinOp) or called(node) == "int"
+        if is_computed or word_of(node).endswith("rank") or all(type(o) is int for o in options):
+            return provider.otherwise(node, provider.fallback(), starts_cuda(node))
+        if not starts_cuda(node) and self.analysis.timing.is_early(node):
+            raise CannotFix(TOO_EARLY)
         return Replace(node, provider.usable(quote(node)))
 
 
-def _is_lazy(slot: ast.expr) -> bool:
-    taken = call_taking(slot)
-    return bool(taken) and called(taken[0]) in ("torch.device", "torch.set_default_device")  # type: ignore[index]
+def _is_integer_option(definition: Definition) -> bool:
+    is_integer = (
+        definition.kind is Kind.OPTION and word_of(argument(definition.site, "type")) == "int"
+    )
+    return is_integer and not isinstance(definition.value, ast.UnaryOp)
 
 
 def _is_given_as_device(node: ast.expr) -> bool:
-    places = [*assigned_targets(node), parameter_defaulting_to(node), parent(node)]
-    return any(
-        word_of(each).lower().endswith("device")
-        for each in places
-        if not isinstance(each, ast.Attribute) or each is not parent(node)
-    )
+    keyword = parent(node) if isinstance(parent(node), ast.keyword) else None
+    places = [*assigned_targets(node), parameter_defaulting_to(node), keyword]
+    return any(word_of(each).lower().endswith("device") for each in places)
 
 
 class GetDevice(Codemod):
@@ -137,17 +121,19 @@ class GetDevice(Codemod):
         if self.analysis.ported.value(node).options != {-1}:
             return
         holders = self.holders(node)
-        failing = [each for each in holders if is_device_slot(each) and self.runs(each)]
-        is_number = any(
-            isinstance(parent(h), ast.Compare | ast.BinOp | ast.Subscript | ast.FormattedValue)
-            or called(parent(h)).startswith("torch.cuda.")
-            for h in holders
-        )
+        failing = [each for each in holders if is_index_slot(each) and self.runs(each)]
+        # Any other use may print the index or count with it, also on a GPU.
+        is_only_a_device = all(is_index_slot(each) or _is_given_a_name(each) for each in holders)
 
-        def mend(provider: Provider, place: ast.expr) -> Edit:
+        def mend(place: ast.expr, provider: Provider) -> Edit:
             if place is node:
                 return Replace(node, f"{quote(method[0])}.device")
             return Replace(place, f'{quote(place)} if {quote(place)} >= 0 else "cpu"')
 
         message = "`get_device()` is -1 on the CPU, which is no device; use `.device`"
-        yield from self.at_source_or_uses(node, failing, not is_number, message, mend)
+        yield from self.at_source_or_uses(node, failing, is_only_a_device, message, mend)
+
+
+def _is_given_a_name(node: ast.expr) -> bool:
+    targets = assigned_targets(node)
+    return bool(targets) and all(isinstance(each, ast.Name) for each in targets)

@@ -4,14 +4,15 @@ from collections.abc import Iterator
 from devport.analysis.names import call_of, called_word, has_unpacking, text_of
 from devport.analysis.tree import word_of
 from devport.errors import CannotFix
-from devport.fixing.edits import Edit, Replace, quote
+from devport.fixing.edits import Edit, Replace, quote, quoted_arguments
 from devport.rule import Hazard, Trigger
 from devport_codemods.analysis.literals import written_down
+from devport_codemods.analysis.sinks import starts_cuda
 from devport_codemods.analysis.travel import TENSOR_TYPE, Route
 from devport_codemods.analysis.values import is_gpu_type, on_the_cpu
 from devport_codemods.provider import Provider
 from devport_codemods.torch_api import DTYPES, LEGACY_TYPE, full_name
-from devport_codemods.travelling import Travelling, single, starts_cuda
+from devport_codemods.travelling import Travelling
 
 KINDS = f"(?:{'|'.join(DTYPES)}|Complex[A-Za-z]+)"
 
@@ -70,26 +71,24 @@ class LegacyType(Travelling):
         )
 
     def mend(self, provider: Provider, node: ast.expr, route: Route) -> Edit:
-        options = [
-            o for o in self.analysis.ported.value.before_its_own_fix(node).options if is_gpu_type(o)
-        ]
-        name, call = str(single(options, node)), call_of(node)
-        if call and written_down(node) and (factory := _factory(call)) and "sparse" not in name:
-            return _as_factory(
-                provider, call, factory, DTYPES[name.split(".")[-1].removesuffix("Tensor")]
-            )
+        options = self.analysis.ported.value.before_its_own_fix(node).options
+        name, *others = filter(is_gpu_type, options)
+        if others:
+            raise CannotFix("it may be one of several types")
+        call, dtype = (
+            call_of(node),
+            DTYPES.get(name.removeprefix("torch.cuda.").removesuffix("Tensor")),
+        )
+        if call and dtype and written_down(node) and (factory := _factory(call)):
+            return _as_factory(provider, call, factory, dtype)
         on_cpu = on_the_cpu(name)
         stand_in = f'"{on_cpu}"' if text_of(node) else provider.torch + on_cpu.removeprefix("torch")
-        if provider.target != "cpu":
-            if not call or call.keywords:
-                raise CannotFix(
-                    "only CUDA and the CPU have legacy types; use `dtype=` and `device=`"
-                )
-            data = ", ".join(
-                f"*{quote(a.value)}" if isinstance(a, ast.Starred) else quote(a) for a in call.args
-            )
-            return provider.otherwise(call, f"{stand_in}({data}).to({provider.fallback()})")
-        return provider.otherwise(node, stand_in, starts_cuda(node, route))
+        if provider.target == "cpu":
+            return provider.otherwise(node, stand_in, starts_cuda(route.sink))
+        if not call or call.keywords:
+            raise CannotFix("only CUDA and the CPU have legacy types; use `dtype=` and `device=`")
+        data = ", ".join(quoted_arguments(call))
+        return provider.otherwise(call, f"{stand_in}({data}).to({provider.fallback()})")
 
 
 def _factory(call: ast.Call) -> str | None:

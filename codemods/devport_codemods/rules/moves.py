@@ -1,23 +1,22 @@
 import ast
 from collections.abc import Iterator
 
+from devport.analysis.calls import is_self
 from devport.analysis.names import (
     argument,
     call_of,
     called_word,
     has_unpacking,
     is_constant,
-    method_of,
     text_of,
 )
-from devport.analysis.tree import word_of
+from devport.analysis.tree import parent
 from devport.errors import CannotFix
 from devport.files.parsing import ASYNC
-from devport.fixing.edits import Edit, EditCall, RenameKeyword, Replace, quote
+from devport.fixing.edits import Edit, EditCall, RenameKeyword, Replace, quote, quoted_arguments
 from devport.rule import Hazard, Rule, Trigger
 from devport_codemods import helpers
-from devport_codemods.analysis.copies import is_on_gpu, relies_on_copy
-from devport_codemods.analysis.receivers import Receiver, classify
+from devport_codemods.analysis.receivers import Receiver
 from devport_codemods.codemod import Codemod
 from devport_codemods.provider import Provider
 from devport_codemods.torch_api import called_in_cuda, full_name, is_torch
@@ -53,56 +52,53 @@ class CudaMove(Codemod):
     node_types = (ast.Attribute,)
 
     def check(self, node: ast.Attribute) -> Iterator[Hazard]:
-        if node.attr != "cuda":
-            return
-        call = call_of(node)
         if full_name(node) in UNBOUND:
-            if self.runs(node) and not isinstance(node.parent, ast.Tuple | ast.Assign):  # type: ignore[attr-defined]
+            is_only_named = isinstance(parent(node), ast.Tuple | ast.Assign)
+            if not is_only_named and self.runs(node):
                 yield self.hazard(node, MESSAGE, lambda provider: _unbound(provider, node))
-        elif call and not is_torch(node) and self.runs(call):
-            receiver = classify(self.analysis.today, call, node.value)
-            if receiver is Receiver.STORAGE:
-                message = "`storage.cuda()` raises without a GPU; return the storage as it is there"
-                yield self.hazard(call, message, lambda p: p.otherwise(call, quote(node.value)))
-            elif receiver is Receiver.EITHER or (
-                receiver is Receiver.TORCH and has_unpacking(call)
-            ):
-                yield self.hazard(call, MESSAGE, lambda p: _through_helper(p, call, node.value))
-            elif receiver is Receiver.TORCH:
-                yield self.hazard(call, MESSAGE, lambda p: self._to(p, call, node.value))
+        elif node.attr == "cuda" and (call := call_of(node)) and not is_torch(node):
+            yield from self._check_call(call, node.value) if self.runs(call) else ()
+
+    def _check_call(self, call: ast.Call, receiver: ast.expr) -> Iterator[Hazard]:
+        kind = self.analysis.receivers.classify(call, receiver)
+        if kind is Receiver.STORAGE:
+            message = "`storage.cuda()` raises without a GPU; return the storage as it is there"
+            yield self.hazard(call, message, lambda p: p.otherwise(call, quote(receiver)))
+        elif kind is Receiver.TORCH and not has_unpacking(call):
+            yield self.hazard(call, MESSAGE, lambda provider: self._to(provider, call, receiver))
+        elif kind is not Receiver.OTHER:
+            yield self.hazard(call, MESSAGE, lambda provider: _keep_call(provider, call, receiver))
 
     def _to(self, provider: Provider, call: ast.Call, receiver: ast.expr) -> Edit:
-        gpu = argument(call, "device", 0) or argument(call, "device_id")
-        keywords = dict(zip(call.args[1:], ("non_blocking", "memory_format"), strict=False))
-        world = self.analysis.today
-        keeps_copy = relies_on_copy(world, call, receiver) and not is_on_gpu(world, receiver)
+        copies = self.analysis.copies
+        keeps_copy = copies.are_relied_on(call, receiver) and not copies.is_on_gpu(receiver)
         copy = (("copy", f"not {provider.has_gpu()}"),) if keeps_copy else ()
+        gpu = argument(call, "device", 0) or argument(call, "device_id")
         if gpu is None:
             return EditCall(call, "to", prepend=provider.device(), append=copy)
+        keywords = dict(zip(call.args[1:], ("non_blocking", "memory_format"), strict=False))
         values = {gpu: _destination(provider, gpu)}
         return EditCall(call, "to", append=copy, values=values, keywords={**keywords, gpu: ""})
 
 
 def _destination(provider: Provider, gpu: ast.expr) -> str:
-    is_current = called_in_cuda(gpu) == "current_device" or text_of(gpu) == "cuda"
-    if is_current or is_constant(gpu, None):
+    if called_in_cuda(gpu) == "current_device" or text_of(gpu) == "cuda" or is_constant(gpu, None):
         return provider.device()
-    if (method := method_of(gpu)) and method[1] == "get_device" and word_of(method[0]) != "self":
-        if not getattr(gpu, "args", None) and not full_name(method[0]):
-            return f"{quote(method[0])}.device"
+    match gpu:
+        case ast.Call(func=ast.Attribute(value=tensor, attr="get_device"), args=[]):
+            if not is_self(tensor) and not full_name(tensor):
+                return f"{quote(tensor)}.device"
     return provider.device(gpu)
 
 
-def _through_helper(provider: Provider, call: ast.Call, receiver: ast.expr) -> Edit:
-    arguments = [
-        *(f"*{quote(a.value)}" if isinstance(a, ast.Starred) else quote(a) for a in call.args),
-        *(f"{k.arg}={quote(k.value)}" if k.arg else f"**{quote(k.value)}" for k in call.keywords),
-    ]
-    if provider.is_scripted():
-        raise CannotFix("its class cannot be told, and TorchScript cannot compile the test for it")
-    return Replace(
-        call, f"{provider.helper(helpers.TO_GPU)}({', '.join([quote(receiver), *arguments])})"
-    )
+def _keep_call(provider: Provider, call: ast.Call, receiver: ast.expr) -> Edit:
+    """Where `.to(device)` might not do the same, `.cuda()` itself is still called on a GPU."""
+    if provider.is_scripted or provider.target != "cpu":
+        raise CannotFix("the receiver may have a `cuda()` or a `to()` of its own")
+    if called_word(receiver) == "super":
+        return provider.otherwise(call, "self")
+    arguments = ", ".join([quote(receiver), *quoted_arguments(call)])
+    return Replace(call, f"{provider.helper(helpers.TO_GPU)}({arguments})")
 
 
 def _unbound(provider: Provider, method: ast.Attribute) -> Edit:
@@ -129,7 +125,7 @@ class AsyncKeyword(Rule):
     def check(self, node: ast.keyword | ast.arg) -> Iterator[Hazard]:
         if node.arg != ASYNC or not self.context.module.source.of(node).startswith(b"async"):
             return
-        is_torch_call = called_word(node.parent) in ("cuda", "to", "copy_", "type")  # type: ignore[union-attr]
+        is_torch_call = called_word(parent(node)) in ("cuda", "to", "copy_", "type")
         if isinstance(node, ast.keyword) and is_torch_call:
             message = "`async=` is a syntax error since Python 3.7; use `non_blocking=`"
             yield Hazard(node, message, [RenameKeyword(node, "non_blocking")])

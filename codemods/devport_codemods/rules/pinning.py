@@ -44,6 +44,6 @@ def _is_factory(call: ast.Call) -> bool:
 
 
 def _pin(provider: Provider, call: ast.Call, tensor: ast.expr) -> Edit:
-    if dotted(tensor) or call.args or call.keywords or provider.is_scripted():
+    if dotted(tensor) or call.args or call.keywords or provider.is_scripted:
         return provider.otherwise(call, quote(tensor))
     return Replace(call, f"{provider.helper(helpers.PINNED)}({quote(tensor)})")

@@ -1,14 +1,15 @@
 import ast
 from collections.abc import Iterator
+from functools import partial
 
 from devport.analysis.bindings import assigned_targets
-from devport.analysis.names import argument, call_of, call_taking, called_word, text_of
-from devport.analysis.tree import function_of, parent, word_of
+from devport.analysis.names import argument, call_taking, called_word, is_divisor, text_of
+from devport.analysis.tree import parent, word_of
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit, EditCall, Replace, quote
 from devport.rule import Hazard, Trigger
 from devport_codemods import helpers
-from devport_codemods.analysis.sinks import takes_device
+from devport_codemods.analysis.sinks import is_index_slot, takes_device
 from devport_codemods.codemod import Codemod
 from devport_codemods.provider import Provider
 from devport_codemods.torch_api import (
@@ -46,34 +47,14 @@ class RunTimeCall(Codemod):
 
     def check(self, node: ast.Call | ast.Attribute) -> Iterator[Hazard]:
         if isinstance(node, ast.Attribute):
-            yield from self._handed_over(node)
-            return
-        name = called_in_cuda(node)
-        if called(node) == "torch.random.fork_rng":
-            devices = argument(node, "devices", 0)
-            is_for_cuda = text_of(argument(node, "device_type")) in ("", "cuda")
-            if (
-                isinstance(devices, ast.List | ast.Tuple)
-                and devices.elts
-                and is_for_cuda
-                and self.runs(node)
-            ):
+            if in_cuda(node) in COMMANDS and _is_handed_over(node) and self.runs(node):
+                yield self.hazard(node, _message(in_cuda(node)), partial(_do_nothing, node))
+        elif gpus := _forked_gpus(node):
+            if self.runs(node):
                 message = "`fork_rng` raises if it is given a GPU that is not there; pass it none"
-                yield self.hazard(devices, message, lambda p: p.otherwise(devices, "[]"))
-        elif self._raises(node, name) and self.runs(node):
-            message = f"`torch.cuda.{name}()` raises without a GPU; call it only if there is one"
-            yield self.hazard(node, message, lambda provider: self._mend(provider, node, name))
-
-    def _handed_over(self, function: ast.Attribute) -> Iterator[Hazard]:
-        """`timer(sync=torch.cuda.synchronize)`: someone else makes the call."""
-        taken = call_taking(function)
-        is_stored = any(isinstance(each, ast.Attribute) for each in assigned_targets(function))
-        is_passed = taken and not called_word(taken[0]).endswith(("attr", "patch", "object"))
-        if in_cuda(function) in COMMANDS and (is_stored or is_passed) and self.runs(function):
-            message = f"`torch.cuda.{in_cuda(function)}` raises without a GPU; pass it only if there is one"
-            yield self.hazard(
-                function, message, lambda p: p.otherwise(function, "(lambda *_, **__: None)", False)
-            )
+                yield self.hazard(gpus, message, lambda provider: provider.otherwise(gpus, "[]"))
+        elif self._raises(node, name := called_in_cuda(node)) and self.runs(node):
+            yield self.hazard(node, _message(name), lambda p: self._mend(p, node, name))
 
     def _raises(self, call: ast.Call, name: str) -> bool:
         if name in ("device", "set_device") and (index := argument(call, "device", 0)):
@@ -83,8 +64,7 @@ class RunTimeCall(Codemod):
 
     def _mend(self, provider: Provider, call: ast.Call, name: str) -> Edit:
         if name == "nvtx.range":
-            helper = provider.helper(helpers.NVTX_RANGE)
-            return Replace(call.func, helper)
+            return Replace(call.func, provider.helper(helpers.NVTX_RANGE))
         if name == "device" and (index := argument(call, "device", 0)):
             return EditCall(call, values={index: f"{quote(index)} if {provider.has_gpu()} else -1"})
         if name in CONTEXTS:
@@ -95,54 +75,58 @@ class RunTimeCall(Codemod):
             return self._properties(provider, call)
         if name == "current_device" and self._is_device(call):
             return provider.otherwise(call, provider.fallback())
-        stand_in = QUERIES[name]
-        if name == "mem_get_info" and b"/" in self._surroundings(call):
-            stand_in = "(1, 1)"
-        return provider.otherwise(call, stand_in.format(torch=provider.torch))
+        if name == "mem_get_info" and self._may_divide(call):
+            return provider.otherwise(call, "(1, 1)")
+        return provider.otherwise(call, QUERIES[name].format(torch=provider.torch))
 
     def _is_device(self, call: ast.Call) -> bool:
-        is_named = any(word_of(each).lower().endswith("device") for each in assigned_targets(call))
+        """As opposed to a number."""
         uses = self.holders(call)
-        is_used = any(
-            takes_device(self.analysis.symbols, u)
-            or (called(parent(u)) == "torch.device" and parent(u).args == [u])
-            for u in uses
-        )
-        return is_used or (
-            is_named and not any(isinstance(parent(u), ast.BinOp | ast.Compare) for u in uses)
-        )
+        if any(is_index_slot(each) or takes_device(self.analysis.symbols, each) for each in uses):
+            return True
+        is_named = any(word_of(each).lower().endswith("device") for each in assigned_targets(call))
+        return is_named and not any(isinstance(parent(u), ast.BinOp | ast.Compare) for u in uses)
 
     def _properties(self, provider: Provider, call: ast.Call) -> Edit:
-        values = dict(PROPERTIES)
-        if self._may_divide(call):
-            values["total_memory"] = "1"
+        values = PROPERTIES | ({"total_memory": "1"} if self._may_divide(call) else {})
         if isinstance(field := parent(call), ast.Attribute) and field.attr in values:
             return provider.otherwise(field, values[field.attr])
-        read = {
-            word_of(parent(each))
-            for each in self.holders(call)
-            if isinstance(parent(each), ast.Attribute)
-        }
-        if unknown := read - set(values):
+        readers = (parent(each) for each in self.holders(call))
+        if unknown := {r.attr for r in readers if isinstance(r, ast.Attribute)} - set(values):
             raise CannotFix(f"the CPU has no `{min(unknown)}`")
         fields = ", ".join(f"{key}={value}" for key, value in values.items())
         return provider.otherwise(call, f"{provider.imported('types')}.SimpleNamespace({fields})")
 
     def _may_divide(self, call: ast.Call) -> bool:
-        pending: list[ast.expr] = [call]
-        for node in pending:
-            for each in self.holders(node) if len(pending) < 20 else []:
-                holder = parent(each)
-                if (
-                    isinstance(holder, ast.BinOp)
-                    and holder.right is each
-                    and isinstance(holder.op, ast.Div | ast.FloorDiv | ast.Mod)
-                ):
-                    return True
-                if isinstance(holder, ast.BinOp | ast.Attribute) and not call_of(holder):
-                    pending.append(holder)
-        return False
+        world = self.analysis.ported
 
-    def _surroundings(self, call: ast.Call) -> bytes:
-        function, source = function_of(call), self.context.module.source
-        return source.of(function) if function else source.text
+        def derived(node: ast.expr) -> Iterator[ast.expr]:
+            if isinstance(holder := parent(node), ast.BinOp | ast.Attribute | ast.Subscript):
+                yield holder
+            for part in (each for t in assigned_targets(node) for each in getattr(t, "elts", [])):
+                yield from world.flow.reads_of(part, None)
+
+        return any(
+            map(is_divisor, world.flow.holders(call, world.reach.runs_in_its_function, derived))
+        )
+
+
+def _message(name: str) -> str:
+    return f"`torch.cuda.{name}()` raises without a GPU; call it only if there is one"
+
+
+def _is_handed_over(function: ast.Attribute) -> bool:
+    """`timer(sync=torch.cuda.synchronize)`: someone else makes the call."""
+    if taken := call_taking(function):
+        return not called_word(taken[0]).endswith(("attr", "patch", "object"))
+    return any(isinstance(each, ast.Attribute) for each in assigned_targets(function))
+
+
+def _do_nothing(function: ast.Attribute, provider: Provider) -> Edit:
+    return provider.otherwise(function, "(lambda *_, **__: None)", starts_cuda=False)
+
+
+def _forked_gpus(call: ast.Call) -> ast.expr | None:
+    gpus, kind = argument(call, "devices", 0), text_of(argument(call, "device_type"))
+    is_fork = called(call) == "torch.random.fork_rng" and kind in ("", "cuda")
+    return gpus if is_fork and getattr(gpus, "elts", None) else None

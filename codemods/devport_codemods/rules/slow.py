@@ -6,8 +6,6 @@ from devport.analysis.branches import conditions_over
 from devport.analysis.names import argument, called_word, method_of
 from devport.analysis.tree import Function, parent, walk
 from devport.rule import Hazard, Trigger
-from devport.settings import Settings
-from devport_codemods.analysis.receivers import looks_like_model
 from devport_codemods.codemod import Codemod
 from devport_codemods.torch_api import called, full_name
 
@@ -21,12 +19,9 @@ class OptIn(Codemod):
 
     def is_unasked(self, node: ast.AST) -> bool:
         reach = self.analysis.with_defaults.reach
-        tests = (
-            each.test
-            for each in conditions_over(node)
-            if ASKS_FOR_IT.search(ast.unparse(each.test))
-        )
-        return all(reach.verdict(each) is not None for each in tests) and self.runs_by_default(node)
+        tests = (each.test for each in conditions_over(node))
+        requests = (each for each in tests if ASKS_FOR_IT.search(ast.unparse(each)))
+        return None not in map(reach.verdict, requests) and self.runs_by_default(node)
 
 
 class HalfPrecision(OptIn):
@@ -49,31 +44,22 @@ class HalfPrecision(OptIn):
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         if NO_HALF_ON_CPU.fullmatch(called(node)):
             if any(map(_casts_to_half, walk(*node.args))) and self.runs(node):
-                yield Hazard(
-                    node,
-                    f"`{called_word(node)}` raises on half precision on the CPU; use float32 there",
-                )
-            return
-        method = method_of(node)
-        is_loaded = called_word(node) == "from_pretrained" and any(
-            full_name(k.value) in HALF for k in node.keywords
-        )
-        is_cast = (
-            method and _casts_to_half(node) and looks_like_model(self.analysis.today, method[0])
-        )
-        if (is_loaded or is_cast) and self.is_unasked(node):
-            yield Hazard(
-                node, "Half precision is very slow on most CPUs; use float32 without a GPU"
-            )
+                yield Hazard(node, f"`{called_word(node)}` raises on half precision; use float32")
+        elif self._makes_half_model(node) and self.is_unasked(node):
+            yield Hazard(node, "Half precision is very slow on most CPUs; use float32 there")
+
+    def _makes_half_model(self, call: ast.Call) -> bool:
+        if called_word(call) == "from_pretrained":
+            return any(full_name(each.value) in HALF for each in call.keywords)
+        method = method_of(call) if _casts_to_half(call) else None
+        return method is not None and self.analysis.receivers.looks_like_model(method[0])
 
 
 def _casts_to_half(node: ast.AST) -> bool:
-    if not isinstance(node, ast.Call) or not method_of(node):
-        return False
-    given = [*node.args, argument(node, "dtype")] if called_word(node) == "to" else []
-    return called_word(node) in ("half", "bfloat16") or any(
-        full_name(each) in HALF for each in given if each
-    )
+    if isinstance(node, ast.Call) and called_word(node) == "to":
+        given = filter(None, [*node.args, argument(node, "dtype")])
+        return any(full_name(each) in HALF for each in given)
+    return called_word(node) in ("half", "bfloat16")
 
 
 class TorchCompile(OptIn):
@@ -89,54 +75,11 @@ class TorchCompile(OptIn):
     def check(self, node: ast.Attribute) -> Iterator[Hazard]:
         holder = parent(node)
         is_used = isinstance(holder, Function) or getattr(holder, "func", None) is node
-        is_tuned = isinstance(holder, ast.Call) and (
-            argument(holder, "backend") or argument(holder, "disable")
-        )
+        is_tuned = argument(holder, "backend") or argument(holder, "disable")
         if (
             full_name(node) == "torch.compile"
             and is_used
             and not is_tuned
             and self.is_unasked(node)
         ):
-            yield Hazard(
-                node,
-                "`torch.compile` needs a C++ compiler on the CPU, and is slow to start; skip it there",
-            )
-
-
-class DoubleOnMps(Codemod):
-    """With `device = "auto"`: a tensor is made float64 or complex128, which MPS does not have.
-
-    Moving such a tensor to MPS raises a `TypeError`. One that is made with `device="cpu"`, or
-    that comes straight from `.cpu()`, is left alone.
-    """
-
-    code = "DP803"
-    name = "double-on-mps"
-    cure = "Use float32 on MPS, or keep the tensor on the CPU."
-    fix = "none"
-    triggers = (Trigger(".double()"), Trigger("torch.", r"(?:float64|c?double|complex128)\b"))
-
-    @classmethod
-    def applies(cls, settings: Settings) -> bool:
-        return settings.device == "auto" and super().applies(settings)
-
-    def check(self, node: ast.Call) -> Iterator[Hazard]:
-        given = [*node.args, *(each.value for each in node.keywords)]
-        is_typed = any(
-            re.fullmatch(r"torch\.(float64|c?double|complex128)", full_name(e)) for e in given
-        )
-        word, device = called_word(node), argument(node, "device")
-        is_cast = word == "double" and method_of(node) and not called(node).startswith("numpy")
-        is_placed = (
-            device
-            or word in ("to", "type", "set_default_dtype")
-            or word.endswith("_like")
-            or called_word(parent(parent(node))) in ("to", "cuda")
-        )
-        if (
-            (is_cast or (is_typed and is_placed))
-            and not re.search(r"\.cpu\(\)|\('cpu'|='cpu'", ast.unparse(node))
-            and self.runs(node)
-        ):
-            yield Hazard(node, "MPS has no double precision; use float32 there")
+            yield Hazard(node, "`torch.compile` takes minutes on the CPU; skip it without a GPU")

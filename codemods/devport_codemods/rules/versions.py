@@ -66,8 +66,8 @@ class CudaVersion(Codemod):
             node,
             list(dict.fromkeys(failing)),
             can_change_source,
-            f"`{name}` is None on a build without CUDA, and this use then raises; use `... or {zero}`",
-            lambda _, place: Replace(place, f"{quote(place)} or {zero}"),
+            f"`{name}` is None on a build without CUDA, and then raises; add `or {zero}`",
+            lambda place, _: Replace(place, f"{quote(place)} or {zero}"),
         )
 
     def _is_the_source(self, node: ast.expr) -> bool:

@@ -72,6 +72,9 @@ def handlers_over(node: ast.AST) -> Iterator[ast.Try]:
     """The `try` statements whose body holds `node`."""
     for each in within_scope(node):
         holder = parent(each)
-        is_tried = isinstance(holder, ast.Try) and isinstance(each, ast.stmt)
-        if is_tried and block_of(each)[0] is holder.body:  # type: ignore[arg-type]
+        if (
+            isinstance(holder, ast.Try)
+            and isinstance(each, ast.stmt)
+            and block_of(each)[0] is holder.body
+        ):
             yield holder

@@ -2,12 +2,14 @@
 
 import ast
 from collections.abc import Callable, Iterable, Iterator
+from typing import TypeGuard
 
 from devport.analysis import calls
 from devport.analysis.bindings import assigned_targets
+from devport.analysis.definitions import Definition
+from devport.analysis.fields import is_named_like_settings
 from devport.analysis.names import call_of, call_taking, called_word, text_of
 from devport.analysis.options import option_of
-from devport.analysis.places import Definition, is_named_like_settings
 from devport.analysis.project import nearest_first
 from devport.analysis.symbols import Symbols
 from devport.analysis.tree import (
@@ -118,7 +120,7 @@ class Flow:
             for other in self._closest(chosen, module):
                 names = [target.id, *_aliases(other, target.id)]
                 reads = (each for name in names for each in other.mentions(name) if _is_load(each))
-                yield from (each for each in reads if self._sees(each, target, value))  # type: ignore[misc]
+                yield from (each for each in reads if self._sees(each, target, value))
 
     def _parameter_reads(self, parameter: ast.arg) -> Iterator[ast.expr]:
         function = calls.function_having(parameter)
@@ -127,7 +129,7 @@ class Flow:
         for node in module_of(parameter).mentions(parameter.arg):
             is_own = isinstance(node, ast.Name) and scope_of(node).owner(node.id) is scope
             if is_own and _is_load(node) and not (is_rebound and self._is_overwritten(node)):
-                yield node  # type: ignore[misc]
+                yield node
 
     def _is_overwritten(self, read: ast.AST) -> bool:
         found = self._definitions(read)
@@ -151,7 +153,7 @@ class Flow:
             for node in module.mentions(word):
                 read = parent(node) if isinstance(node, ast.Constant) else node
                 is_read = calls.field_read(read) and (_is_load(read) or called_word(read))
-                if is_read and self._sees(read, site, value):
+                if is_read and isinstance(read, ast.expr) and self._sees(read, site, value):
                     yield read
 
     def _results_of(self, function: Function) -> Iterator[ast.expr]:
@@ -174,7 +176,7 @@ class Flow:
         )
 
 
-def _is_load(node: ast.AST) -> bool:
+def _is_load(node: ast.AST) -> TypeGuard[ast.expr]:
     return isinstance(getattr(node, "ctx", None), ast.Load)
 
 

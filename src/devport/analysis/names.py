@@ -10,7 +10,7 @@ def imported_name(alias: ast.alias) -> str:
     statement = parent(alias)
     if isinstance(statement, ast.Import):
         return alias.name if alias.asname else alias.name.partition(".")[0]
-    return "." * statement.level + ".".join(filter(None, [statement.module, alias.name]))
+    return "." * int(statement.level) + ".".join(filter(None, [statement.module, alias.name]))
 
 
 def qualified(node: ast.AST, depth: int = 0) -> str:
@@ -72,7 +72,9 @@ def call_taking(value: ast.AST) -> tuple[ast.Call, int | str] | None:
     return None
 
 
-def argument(call: ast.Call, keyword: str | None, position: int | None = None) -> ast.expr | None:
+def argument(call: ast.AST, keyword: str | None, position: int | None = None) -> ast.expr | None:
+    if not isinstance(call, ast.Call):
+        return None
     for each in call.keywords:
         if keyword and each.arg == keyword:
             return each.value
@@ -95,3 +97,17 @@ def is_constant(node: ast.AST | None, value: object) -> bool:
 
 def text_of(node: ast.AST | None) -> str:
     return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else ""
+
+
+def is_divisor(node: ast.AST) -> bool:
+    """Or a modulus, but not what is put into a string with `%`."""
+    match parent(node):
+        case (
+            ast.BinOp(left=left, op=op, right=right)
+            | ast.AugAssign(target=left, op=op, value=right)
+        ):
+            is_text = isinstance(left, ast.JoinedStr) or bool(text_of(left))
+            return (
+                right is node and isinstance(op, ast.Div | ast.FloorDiv | ast.Mod) and not is_text
+            )
+    return False

@@ -1,62 +1,27 @@
 """Where the value of a name, a parameter, a field or a call may have been given."""
 
 import ast
-import re
 from collections.abc import Iterator
-from enum import Enum, auto
-from typing import NamedTuple
 
 from devport.analysis import calls
 from devport.analysis.bindings import Oracle, assigned_value, is_borrowed, reaching
+from devport.analysis.definitions import Definition, Kind, Topic, returns_of
+from devport.analysis.fields import Fields, in_record, is_named_like_settings
 from devport.analysis.names import called_word, has_unpacking, qualified
-from devport.analysis.options import decorating_option, option_of
-from devport.analysis.project import nearest_first, nearness
+from devport.analysis.options import decorating_option
 from devport.analysis.symbols import Symbols
 from devport.analysis.tree import (
     Function,
-    Module,
     Scope,
     class_of,
     dotted,
-    inner_scope,
     module_of,
-    parent,
     scope_of,
     start_of,
     word_of,
 )
 
-SETTINGS = re.compile(
-    r"(?i)(^|_)(args?|arguments|opts?|options?|cfgs?|conf|configs?|configuration|h?params?"
-    r"|hps?|flags|settings)$"
-)
-OPTION_MAKERS = (b".add_arg", b".add_option", b'.add("-', b".add('-", b"DEFINE_")
-STORE_PATTERN = r"""{}(?:(?<=\.{})|["']\])\s*(?::[^=\n]+)?=[^=]"""
-FIELD_PATTERN = r"""{}(?<![.\w]{})["']?\s*[:=][^=]"""
 MAX_ROOTS = 48
-
-
-class Kind(Enum):
-    ASSIGNMENT = auto()
-    STORE = auto()  # to a field or a global, at a time that is not known
-    DEFAULT = auto()  # of a parameter, a class's field or a record
-    OPTION = auto()
-    ARGUMENT = auto()
-    RETURN = auto()
-
-
-class Definition(NamedTuple):
-    kind: Kind
-    site: ast.AST
-    value: ast.expr | None  # None for a loop variable, a `def` and the like
-
-
-class Topic(NamedTuple):
-    """What the rules care about, which bounds the search of other files."""
-
-    names: re.Pattern[str]  # places with such a name are followed anywhere
-    clue: bytes  # others, only into files that hold this word
-    intrinsic: frozenset[str]  # attributes that any object may have, so the name proves nothing
 
 
 class Places:
@@ -65,6 +30,7 @@ class Places:
         self.project = symbols.project
         self._topic = topic
         self._oracle = oracle
+        self._fields = Fields(symbols, topic, oracle)
         self.is_busy = False
         self._definitions: dict[ast.AST, list[Definition]] = {}
 
@@ -112,14 +78,11 @@ class Places:
         roots = [] if self.project.is_large else self.roots(holder)
         return any(called_word(each).startswith("parse_") for each in roots)
 
-    def _is_wanted(self, word: str) -> bool:
-        return bool(self._topic.names.search(word))
-
     def _stays_in_file(self, word: str) -> bool:
-        return not self._is_wanted(word) and self.project.is_large
+        return not self._topic.covers(word) and self.project.is_large
 
     def _clue_for(self, word: str) -> bytes:
-        return b"" if self._is_wanted(word) else self._topic.clue
+        return b"" if self._topic.covers(word) else self._topic.clue.encode()
 
     def _find(self, read: ast.AST) -> Iterator[Definition]:
         if isinstance(read, ast.Name) and isinstance(read.ctx, ast.Load):
@@ -140,7 +103,8 @@ class Places:
         is_in_step = _statement_scope(scope_of(read)) is scope
         bindings, _ = reaching(read.id, scope, read if is_in_step else None, self._oracle)
         if not bindings and isinstance(scope.node, ast.ClassDef) and scope.outer:
-            bindings, _ = reaching(read.id, scope := scope.outer, None, self._oracle)
+            outer, _ = reaching(read.id, scope.outer, None, self._oracle)
+            yield from self._of_bindings(outer, scope.outer)
         yield from self._of_bindings(bindings, scope)
 
     def _of_import(self, node: ast.AST) -> Iterator[Definition]:
@@ -152,7 +116,7 @@ class Places:
             yield from self._of_bindings([b for b in bindings if b is not node], module.scope)
 
     def _is_defined_by_clue(self, word: str) -> bool:
-        nearby = r"(?:{} = |def {}\(.*\n(?:.*\n)?).*" + self._topic.clue.decode()
+        nearby = r"(?:{} = |def {}\(.*\n(?:.*\n)?).*" + self._topic.clue
         is_flag = word.isupper() or word.lstrip("_").startswith(("is_", "has_"))
         is_rare = is_flag and len(self.project.naming(word)) < 10 * self.project.max_files
         return is_rare and bool(self.project.matching(word, nearby))
@@ -184,7 +148,7 @@ class Places:
                 return
         if default := calls.default_of(parameter):
             yield Definition(Kind.DEFAULT, default, default)
-        elif not is_complete and not self._is_wanted(parameter.arg):
+        elif not is_complete and not self._topic.covers(parameter.arg):
             yield Definition(Kind.ARGUMENT, parameter, None)
 
     def _callers(self, function: Function, word: str) -> tuple[list[ast.Call], bool]:
@@ -207,12 +171,12 @@ class Places:
         word = called_word(call)
         if self._stays_in_file(word) and not self._is_defined_by_clue(word):
             return
-        is_foreign = "." in qualified(call.func) and not self._is_wanted(word)
-        if is_foreign and not self.symbols.global_named_by(call.func, self._topic.clue):
+        is_foreign = "." in qualified(call.func) and not self._topic.covers(word)
+        if is_foreign and not self.symbols.global_named_by(call.func, self._clue_for(word)):
             return
-        for function in self.symbols.callees(call, guess=self._is_wanted(word)):
+        for function in self.symbols.callees(call, guess=self._topic.covers(word)):
             if function.name != "__init__":
-                yield from _returns(function)
+                yield from returns_of(function)
         if isinstance(call.func, ast.Name):
             for each in self.definitions(call.func):
                 if isinstance(each.value, ast.Lambda):
@@ -228,118 +192,32 @@ class Places:
         if qualified(read) and (imported := list(self._of_import(read))):
             yield from imported
             return
+        is_own, is_intrinsic = calls.is_self(holder), word in self._topic.intrinsic
         if self._stays_in_file(word):
-            owner = class_of(holder) if calls.is_self(holder) else None
-            yield from self._in_class(owner, word) if owner else ()
+            yield from self._fields.in_classes(self.classes_of(holder) if is_own else [], word)
             return
-        is_any_object = word in self._topic.intrinsic and not calls.is_self(holder)
-        if is_any_object and self.project.is_large and not is_named_like_settings(holder):
+        if (
+            self.project.is_large
+            and is_intrinsic
+            and not (is_own or is_named_like_settings(holder))
+        ):
             return
         found = list(self._in_known_holder(holder, word))
-        if found and not self._is_wanted(word):
-            yield from found
-            return
-        is_distinctive = word not in self._topic.intrinsic and isinstance(read, ast.Attribute)
-        if is_distinctive or (not calls.is_self(holder) and self.is_settings(holder)):
-            found += self._by_name(word, module_of(read), holder, only_stores=bool(found))
+        is_distinctive = not is_intrinsic and isinstance(read, ast.Attribute)
+        if is_distinctive or (not is_own and self.is_settings(holder)):
+            if not found:
+                found += self._fields.by_name(read, holder, word)
+            elif self._topic.covers(word):
+                found += self._fields.stores(module_of(read), word, from_outside=True)
         yield from (each for each in found if not _is_later(each, read))
 
     def _in_known_holder(self, holder: ast.expr, word: str) -> Iterator[Definition]:
         for class_ in self.classes_of(holder):
-            found = [
-                d for each in self.symbols.ancestry(class_) for d in self._in_class(each, word)
-            ]
-            if calls.is_self(holder) and (self._is_wanted(word) or not found):
-                found += [
-                    d for each in self.symbols.heirs(class_) for d in self._in_class(each, word)
-                ]
-            yield from found
+            yield from (found := list(self._fields.in_classes(self.symbols.ancestry(class_), word)))
+            if calls.is_self(holder) and (self._topic.covers(word) or not found):
+                yield from self._fields.in_classes(self.symbols.heirs(class_), word)
         for root in [] if calls.is_self(holder) else self.roots(holder):
-            if value := _in_record(root, word):
-                yield Definition(Kind.DEFAULT, value, value)
-
-    def _in_class(self, class_: ast.ClassDef, word: str) -> Iterator[Definition]:
-        for member in inner_scope(class_).bindings.get(word, []):
-            if isinstance(member, Function):
-                if calls.is_decorated(member, "property", "cached_property"):
-                    yield from _returns(member)
-                continue
-            if value := assigned_value(member):
-                yield Definition(Kind.DEFAULT, member, value)
-            if isinstance(parent(member), ast.AnnAssign) and self._is_wanted(word):
-                for reference in self.symbols.references(class_) or []:
-                    if given := _in_record(parent(reference), word, class_):
-                        yield Definition(Kind.ARGUMENT, given, given)
-        mentions = module_of(class_).mentions(word)
-        stores = (each for each in mentions if _is_store(each) and class_of(each) is class_)
-        yield from self._lasting([each for each in stores if calls.is_self(each.value)])  # type: ignore[attr-defined]
-
-    def _lasting(self, stores: list[ast.AST]) -> Iterator[Definition]:
-        """The stores that their own function does not overwrite."""
-        for store in stores:
-            name = dotted(store)
-            if not name or store in reaching(name, scope_of(store), None, self._oracle)[0]:
-                yield Definition(Kind.STORE, store, assigned_value(store))
-
-    def _by_name(
-        self, word: str, reader: Module, holder: ast.expr, only_stores: bool
-    ) -> Iterator[Definition]:
-        """Options, stores and fields of this name, for a holder whose class is not known."""
-        is_settings, is_wanted = is_named_like_settings(holder), self._is_wanted(word)
-        options: list[Definition] = []
-        if not only_stores and (is_settings or is_wanted) and not calls.is_self(holder):
-            yield from (options := list(self._options(word, reader)))
-        clue = f".*{self._topic.clue.decode()}"
-        is_common = word in self._topic.intrinsic and self.project.is_large
-        pattern = STORE_PATTERN + (clue if is_common or not is_wanted else "")
-        for module in self._near(reader, self.project.matching(word, pattern)):
-            stores = filter(_is_store, _field_nodes(module, word))
-            takes_any = not (options or only_stores)
-            yield from self._lasting([s for s in stores if takes_any or not _is_own_store(s)])
-        if is_wanted and not (options or only_stores or calls.is_self(holder)):
-            for module in self._near(
-                reader, self.project.nearest(reader.path, word, FIELD_PATTERN + clue * is_common)
-            ):
-                yield from _declared_fields(module, word)
-
-    def _options(self, word: str, reader: Module) -> Iterator[Definition]:
-        spellings = dict.fromkeys([word, word.replace("_", "-")])
-        pattern = "|".join(map(re.escape, spellings)).encode()
-        quoted = re.compile(rb"""(?:%b)(?:["'/ ]|=)""" % pattern)
-        declaring = self._files_with_options()
-        paths = self.project.fact(
-            ("option", word), lambda: [p for p in declaring if quoted.search(self.project.text(p))]
-        )
-        for module in self._near(reader, paths):
-            nodes = list(module.nodes_near(pattern))
-            presets = [_in_record(n, word) for n in nodes if called_word(n) == "set_defaults"]
-            yield from (Definition(Kind.OPTION, each, each) for each in presets if each)
-            for option in filter(None, map(option_of, [] if any(presets) else nodes)):
-                if option.name == word and option.default:
-                    yield Definition(Kind.OPTION, option.call, option.default)
-
-    def _files_with_options(self) -> list[str]:
-        found = (path for maker in OPTION_MAKERS for path in self.project.containing(maker))
-        return self.project.fact("files with options", lambda: sorted(set(found)))
-
-    def _near(self, reader: Module, paths: list[str]) -> Iterator[Module]:
-        """Of these files, those that can be in one program with the reader."""
-        if paths and (importers := self.project.importers(reader.path)):
-            floor = nearness(nearest_first(importers, reader.path)[-1], reader.path)
-            paths = [path for path in paths if nearness(path, reader.path) >= floor]
-        elif reader.path in self._files_with_options():
-            paths = [p for p in paths if p == reader.path or self.project.importers(p)]
-        return self.project.modules(
-            nearest_first(sorted(paths), reader.path)[: self.project.max_files]
-        )
-
-
-def is_named_like_settings(holder: ast.AST) -> bool:
-    while isinstance(holder, ast.Attribute | ast.Subscript):
-        if SETTINGS.search(word_of(holder)):
-            return True
-        holder = holder.value
-    return bool(SETTINGS.search(word_of(holder)))
+            yield from in_record(root, word)
 
 
 def _statement_scope(scope: Scope) -> Scope:
@@ -349,46 +227,8 @@ def _statement_scope(scope: Scope) -> Scope:
     return scope
 
 
-def _returns(function: Function) -> Iterator[Definition]:
-    for statement in inner_scope(function).returns:
-        if statement.value:
-            yield Definition(Kind.RETURN, statement, statement.value)
-
-
 def _is_later(definition: Definition, read: ast.AST) -> bool:
     """A store in the reader's own function counts only if `reaching` finds it."""
     site = definition.site
     is_beside = definition.kind is Kind.STORE and scope_of(site) is scope_of(read)
     return is_beside and (bool(dotted(site)) or start_of(site)[0] >= start_of(read)[0])
-
-
-def _field_nodes(module: Module, word: str) -> list[ast.AST]:
-    return [n for n in module.mentions(word) if isinstance(n, ast.Attribute | ast.Subscript)]
-
-
-def _is_store(node: ast.AST) -> bool:
-    return isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store)
-
-
-def _is_own_store(store: ast.AST) -> bool:
-    return isinstance(store, ast.Attribute) and calls.is_self(store.value)
-
-
-def _in_record(node: ast.AST, word: str, class_: ast.ClassDef | None = None) -> ast.expr | None:
-    """The value of a field in a dictionary, a `Namespace(...)` or a call of a data class."""
-    if isinstance(node, ast.Dict):
-        pairs = zip(node.keys, node.values, strict=True)
-        return next((value for key, value in pairs if word_of(key) == word), None)
-    if isinstance(node, ast.Call) and (class_ or calls.makes_record(node)):
-        return next((each.value for each in node.keywords if each.arg == word), None)
-    return None
-
-
-def _declared_fields(module: Module, word: str) -> Iterator[Definition]:
-    for node in module.mentions(word):
-        if isinstance(node, ast.Name) and isinstance(scope_of(node).node, ast.ClassDef):
-            value = assigned_value(node) if isinstance(node.ctx, ast.Store) else None
-        else:
-            value = _in_record(parent(node), word)
-        if value:
-            yield Definition(Kind.DEFAULT, value, value)

@@ -118,8 +118,11 @@ class Symbols:
         """The project's functions that a call may run. A rare method is known by its name."""
         found: list[ast.AST] = []
         for each in self.declarations(call.func):
-            is_class = isinstance(each, ast.ClassDef)
-            found += self.member(self.ancestry(each), "__init__") if is_class else [each]  # type: ignore[arg-type]
+            found += (
+                self.member(self.ancestry(each), "__init__")
+                if isinstance(each, ast.ClassDef)
+                else [each]
+            )
         if guess and not found and _is_method_of_unknown(call.func):
             found += self._methods_named(word_of(call.func))
         return [each for each in found if isinstance(each, Function)]

@@ -26,7 +26,7 @@ class Outcome(NamedTuple):
 
 
 def apply_fixes(module: Module, fixes: Mapping[int, Sequence[Edit]]) -> Outcome:
-    """A fix that overlaps an earlier one is neither applied nor refused: it waits for a new pass."""
+    """A fix that overlaps an earlier one is neither applied nor refused: it waits its turn."""
     rewriter = _Rewriter(module)
     applied, refused = [], {}
     for index, fix in fixes.items():

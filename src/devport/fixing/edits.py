@@ -21,6 +21,14 @@ def quote(node: ast.expr) -> str:
     return "__quote_{}_{}__".format(*module_of(node).source.span(node))
 
 
+def quoted_arguments(call: ast.Call) -> list[str]:
+    positional = (
+        f"*{quote(a.value)}" if isinstance(a, ast.Starred) else quote(a) for a in call.args
+    )
+    keywords = ((f"{k.arg}=" if k.arg else "**") + quote(k.value) for k in call.keywords)
+    return [*positional, *keywords]
+
+
 class Replace(NamedTuple):
     node: ast.expr
     code: str

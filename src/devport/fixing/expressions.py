@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Sequence
+from typing import cast
 
 import libcst as cst
 
@@ -50,8 +51,8 @@ class ExpressionRewriter:
         return self._print(start, end, call.with_changes(args=self._arguments(call, edit)))
 
     def _arguments(self, call: cst.Call, edit: EditCall) -> list[cst.Arg]:
-        values = [each.value if isinstance(each, ast.keyword | ast.Starred) else each
-                  for each in sorted([*edit.node.args, *edit.node.keywords], key=start_of)]  # fmt: skip
+        written = sorted([*edit.node.args, *edit.node.keywords], key=start_of)
+        values = [cast(ast.expr, e.value if isinstance(e, ast.keyword) else e) for e in written]
         arguments = []
         for value, argument in zip(values, call.args, strict=True):
             if value in edit.values:
@@ -81,8 +82,8 @@ class ExpressionRewriter:
         }
         quoted = {name: self._quoted(name, level) for name, level in levels.items()}
         mark = self._style.quote_at(place if own_quotes or _is_in_f_string(place) else None)
-        built = cst.parse_expression(code).visit(Requote(mark)).visit(_Fill(quoted))  # type: ignore[union-attr]
-        return cst.ensure_type(built, cst.BaseExpression)
+        template = cast(cst.BaseExpression, cst.parse_expression(code).visit(Requote(mark)))
+        return cast(cst.BaseExpression, template.visit(_Fill(quoted)))
 
     def _quoted(self, name: str, level: int) -> cst.BaseExpression:
         start, end = map(int, re.findall(r"\d+", name))

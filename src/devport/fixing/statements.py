@@ -1,8 +1,8 @@
 """Rewriting, adding and removing statements with LibCST, which sees only those statements."""
 
 import ast
-import re
 from collections.abc import Sequence
+from typing import cast
 
 import libcst as cst
 
@@ -26,22 +26,13 @@ class StatementRewriter:
     def wrap(self, edit: Wrap) -> Splice:
         start, end, original = self._parse(edit.node)
         (wrapper,) = self._build(edit.code)
-        wrapped = cst.ensure_type(wrapper.visit(_PutInside(original)), cst.BaseCompoundStatement)
+        wrapped = cast(cst.CSTNode, wrapper.visit(_PutInside(original)))
         return Splice(start, end, self._print([wrapped], edit.node))
 
     def prepend(self, edit: Prepend) -> Splice:
-        line = first_line(edit.node)
-        while self._comment_above(line, edit.node):
-            line -= 1
-        start = self._source.line_starts[line - 1]
+        start = self._above_comments(edit.node)
         code = self._print(self._build(edit.code), edit.node)
         return Splice(start, start, code + self._style.newline.encode())
-
-    def _comment_above(self, line: int, statement: ast.stmt) -> bool:
-        above = self._source.line(line - 1) if line > 1 else b""
-        block, index = block_of(statement)
-        is_free = not index or (block[index - 1].end_lineno or 0) < line - 1
-        return is_free and above.startswith(self._style.margin(statement).encode() + b"#")
 
     def unwrap(self, edit: Unwrap) -> Splice:
         node = edit.node
@@ -69,34 +60,33 @@ class StatementRewriter:
         return Splice(start, end, self._style.newline.encode().join(lines))
 
     def define(self, edits: Sequence[Define]) -> Splice:
-        """Imports, then the rest, set off by blank lines as PEP 8 has them."""
+        """Imports, then variables, then functions, set off by blank lines as PEP 8 has them."""
         newline, anchor = self._style.newline, edits[0].node
-        body, code = self._module.tree.body, ""
-        follows_definition = False
-        for edit in sorted(edits, key=lambda each: not each.code.startswith(("import ", "from "))):
-            is_import = edit.code.startswith(("import ", "from "))
-            is_definition = edit.code.startswith(("def ", "class ", "@"))
-            joins = is_import and (bool(code) or isinstance(anchor, ast.Import | ast.ImportFrom))
-            gap = 2 if is_definition or follows_definition else 0 if joins else 1
+        code, gap = "", 0 if isinstance(anchor, ast.Import | ast.ImportFrom) else 1
+        for edit in sorted(edits, key=lambda each: _blank_lines_around(each.code)):
+            around = _blank_lines_around(edit.code)
             printed = self._print(self._build(edit.code), None).decode()
-            code += newline * (gap + 1) + printed
-            follows_definition = is_definition
+            code, gap = code + newline * (max(gap, around) + 1) + printed, around
         if anchor is None:
-            line = first_line(body[0])
-            while self._comment_above(line, body[0]) and not _is_preamble(
-                self._source.line(line - 1)
-            ):
-                line -= 1
-            at = self._source.line_starts[line - 1]
-            gap = 2 if follows_definition or hasattr(body[0], "decorator_list") else 1
+            first = self._module.tree.body[0]
+            gap = 2 if hasattr(first, "decorator_list") else max(gap, 1)
+            at = self._above_comments(first)
             return Splice(at, at, (code.lstrip() + newline * (gap + 1)).encode())
         at = self._source.end_of_line(anchor.end_lineno or 0)
         rest = self._source.text[at : at + 200]
-        present = len(rest[: len(rest) - len(rest.lstrip())].decode().split(newline)) - 2
-        wanted = 2 if follows_definition else 0 if all(e.code.startswith("import ") for e in edits) else 1  # fmt: skip
-        ends_cell = self._source.position(at).cell != self._source.position(at + 1).cell
-        missing = max(0, wanted - present) if rest.strip() and not ends_cell else 0
-        return Splice(at, at, (code + newline * missing).encode())
+        present = rest[: len(rest) - len(rest.lstrip())].count(newline.encode()) - 1
+        is_last = self._source.position(at).cell != self._source.position(at + 1).cell
+        return Splice(at, at, (code + newline * (0 if is_last else gap - present)).encode())
+
+    def _above_comments(self, statement: ast.stmt) -> int:
+        """The start of the statement, or of the comment that introduces it."""
+        block, index = block_of(statement)
+        line, floor = first_line(statement), (block[index - 1].end_lineno or 0) if index else 0
+        opening = self._style.margin(statement).encode() + b"#"
+        while line - 1 > floor and self._source.line(line - 1).startswith(opening):
+            line -= 1
+        is_preamble = line == 1  # a shebang, a coding line or a licence
+        return self._source.line_starts[(first_line(statement) if is_preamble else line) - 1]
 
     def _build(self, code: str) -> Sequence[cst.BaseStatement]:
         return cst.parse_module(code + "\n").visit(Requote(self._style.quote_at(None))).body
@@ -182,5 +172,7 @@ def _is_all_there_is(statement: ast.stmt) -> bool:
     return len(block_of(statement)[0]) == 1 and not isinstance(parent(statement), ast.Module)
 
 
-def _is_preamble(comment: bytes) -> bool:
-    return bool(re.search(rb"(?i)^#!|coding[:=]|copyright|licen[sc]e", comment))
+def _blank_lines_around(code: str) -> int:
+    if code.startswith(("def ", "class ", "@")):
+        return 2
+    return 0 if code.startswith(("import ", "from ")) else 1

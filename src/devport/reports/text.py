@@ -36,7 +36,8 @@ def concise(report: Report) -> Iterator[str]:
     for finding in report.findings:
         code = click.style(finding.code, fg="red", bold=True)
         mark = click.style(" [*]", fg="cyan") if finding.fix == "safe" else ""
-        yield f"{click.style(location(finding), bold=True)}: {code}{mark} {printable(finding.message)}"
+        place = click.style(location(finding), bold=True)
+        yield f"{place}: {code}{mark} {printable(finding.message)}"
 
 
 def full(report: Report) -> Iterator[str]:
@@ -73,7 +74,7 @@ def lint_summary(report: Report) -> Iterator[str]:
     if fixes["safe"]:
         yield f"[*] `devport fix` mends {fixes['safe']}."
     if fixes["unsafe"]:
-        yield f"`devport fix --unsafe-fixes` mends {fixes['unsafe']} that the author wrote on purpose."
+        yield f"`devport fix --unsafe-fixes` mends {fixes['unsafe']} more, by lifting gates."
 
 
 def changes(report: Report) -> Iterator[str]:
