@@ -63,6 +63,9 @@ def _check(context: Context, action: Action) -> Result:
         return Result([], [])
     module = context.module if context.path.endswith(CODE_SUFFIXES) else None
     source = module.source if module else Source(context.project.data(context.path))
+    for text, error in source.broken_cells.items():
+        if any(re.search(each.pattern, text) for triggers in rules.values() for each in triggers):
+            raise error
     ignores = Ignores(source, module)
     found = [
         Found(rule, hazard)

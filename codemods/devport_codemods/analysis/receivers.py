@@ -54,7 +54,7 @@ class Receivers:
         rivals = [each for each in self._own_cuda_methods if _accepts(each, call)]
         if not rivals and not self._overrides_to:
             return Receiver.TORCH
-        kinds = {self._of_root(root, rivals) for root in self._roots(receiver)}
+        kinds = {self._of_root(root, receiver, rivals) for root in self._roots(receiver)}
         return kinds.pop() if len(kinds) == 1 else Receiver.DOUBTFUL
 
     def looks_like_model(self, node: ast.expr) -> bool:
@@ -77,8 +77,9 @@ class Receivers:
     @property
     def _overrides_to(self) -> bool:
         def look() -> bool:
-            paths = self._project.containing(b"def to(self")
-            return any(b"Module" in self._project.text(path) for path in paths)
+            modules = self._project.modules(self._project.containing(b"def to(self"))
+            found = (node for module in modules for node in module.nodes_near(rb"def to\(self"))
+            return any(is_method(each) and self._is_of_a_module(each) for each in found)
 
         return self._project.fact("a module overrides to", look)
 
@@ -99,7 +100,7 @@ class Receivers:
             return Receiver.OTHER
         return Receiver.DOUBTFUL if self._symbols.member(ancestry, "to") else Receiver.TORCH
 
-    def _of_root(self, root: ast.AST, rivals: list[Function]) -> Receiver:
+    def _of_root(self, root: ast.AST, receiver: ast.expr, rivals: list[Function]) -> Receiver:
         if classes := self._places.classes_of(root):
             classes += self._symbols.heirs(classes[0]) if is_self(root) else []
             kinds = {self._of_classes(self._symbols.ancestry(each)) for each in classes}
@@ -108,7 +109,7 @@ class Receivers:
         is_made = isinstance(root, ast.Call) and is_torch(root.func) and called_word(root) != "load"
         if is_computed or is_made or called_word(root) in TENSOR_METHODS:
             return Receiver.TORCH
-        if MODEL.search(called_word(root) or word_of(root)):
+        if MODEL.search(f"{called_word(root) or word_of(root)} {word_of(receiver)}"):
             return Receiver.DOUBTFUL
         # A loop over a loader gives batches, which no class that derives from `Module` is.
         is_looped = isinstance(getattr(root, "ctx", None), ast.Store)
@@ -116,9 +117,10 @@ class Receivers:
         rivals = [each for each in rivals if not (is_batch and self._is_of_a_module(each))]
         return Receiver.DOUBTFUL if rivals else Receiver.TORCH
 
-    def _is_of_a_module(self, method: Function) -> bool:
+    def _is_of_a_module(self, method: ast.AST) -> bool:
         ancestry = self._symbols.ancestry(parent(method))
-        return any("Module" in word_of(base) for each in ancestry for base in each.bases)
+        bases = (base for each in ancestry for base in each.bases)
+        return any("Module" in word_of(base) or LAYER.fullmatch(qualified(base)) for base in bases)
 
     def _is_namespace(self, receiver: ast.expr) -> bool:
         """`numba.cuda()`, `utils.cuda(x)` or `Batch.cuda(x)`: a module or a class."""

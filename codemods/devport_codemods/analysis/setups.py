@@ -5,6 +5,7 @@ forked child cannot use CUDA.
 """
 
 import ast
+import math
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from devport.analysis.tree import (
     Module,
     function_of,
     module_of,
+    own_nodes,
     parent,
     statement_of,
     walk,
@@ -53,7 +55,7 @@ def find_setups(symbols: Symbols) -> Iterator[Setup]:
         function, module = function_of(node), module_of(node)
         line = getattr([statement_of(node), *loops_around(node)][-1], "end_lineno", 0)
         first = function.lineno if function else 0
-        is_prompt = function is None and not _imports_project_before(project, module, line)
+        is_prompt = function is None and not imports_project(project, module, line)
         before = module.source.text[module.source.line_starts[first] : module.source.span(node)[0]]
         calls = frozenset(re.findall(rb"(?<!def )\b(\w+)\(", before))
         yield Setup(module.path, first, line, is_direct, is_prompt, calls)
@@ -63,10 +65,12 @@ def find_setups(symbols: Symbols) -> Iterator[Setup]:
             pending += [(each, False) for each in symbols.references(function) or []]
 
 
-def _imports_project_before(project: Project, module: Module, line: int) -> bool:
-    bindings = (each for found in module.scope.bindings.values() for each in found)
-    earlier = (each for each in bindings if isinstance(each, ast.alias) and each.lineno < line)
-    return any(map(project.files_imported_by, earlier))
+def imports_project(project: Project, module: Module, before: float = math.inf) -> bool:
+    """Whether the file imports any of the project's modules, or may do so by a computed name."""
+    statements = module.statements_on(n for n in module.source.lines_with(b"import") if n < before)
+    aliases = (each for s in statements for each in own_nodes(s) if isinstance(each, ast.alias))
+    is_computed = re.search(rb"import_module|__import__|runpy", module.source.text)
+    return bool(is_computed) or any(map(project.files_imported_by, aliases))
 
 
 def _writes(project: Project) -> Iterator[ast.AST]:

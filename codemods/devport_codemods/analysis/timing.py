@@ -6,7 +6,7 @@ from devport.analysis.branches import conditions_over
 from devport.analysis.packaging import is_library
 from devport.analysis.symbols import Symbols
 from devport.analysis.tree import Function, Module, function_of, module_of, statement_of
-from devport_codemods.analysis.setups import Setup, find_setups
+from devport_codemods.analysis.setups import Setup, find_setups, imports_project
 
 MAX_CALLERS = 40
 
@@ -59,6 +59,9 @@ class Timing:
     def _follows_import(self, module: Module) -> bool:
         """Whether a set-up in another file can come after this module is imported."""
         importers = self._project.importers
+        is_alone = _is_script(module) and not imports_project(self._project, module)
+        if is_alone and not importers(module.path):
+            return False
         others = [each for each in self._setups if each.is_direct and each.path != module.path]
         if any(not each.is_prompt for each in others) and (
             not _is_script(module) or importers(module.path)

@@ -104,4 +104,4 @@ class ConfiguredDevice(HardCodedDevice):
         return self.is_configured(read)
 
     def describe(self, node: ast.expr, route: Route) -> str:
-        return f"A configuration file makes this a GPU{self.used_at(node, route)}; allow the CPU"
+        return f"This is configured as a GPU{self.used_at(node, route)}; fall back on the CPU"

@@ -60,19 +60,22 @@ class LibraryDevice(Codemod):
     def _for_lightning(self, call: ast.Call) -> Iterator[tuple[ast.expr, str | None]]:
         value = self.analysis.ported.value
         gpus, accelerator, devices = (argument(call, w) for w in ("gpus", "accelerator", "devices"))
-        if gpus and (
-            value(gpus).may_be(lambda count: count and count != "0")
-            or (UNKNOWN in value(gpus).options and isinstance(gpus, ast.List))
-        ):
+        if gpus and (getattr(gpus, "elts", None) or value(gpus).may_be(_is_some)):
             yield gpus, "None"
-        if accelerator and value(accelerator).may_be(lambda name: name in ("gpu", "cuda")):
+        wants_gpu = accelerator and value(accelerator).may_be(lambda name: name in ("gpu", "cuda"))
+        if accelerator and wants_gpu:
             yield accelerator, None
-            # On the CPU, `devices` can only be a positive number of processes.
-            if devices and not all(
-                each == "auto" or (type(each) is int and each > 0)
-                for each in value(devices).options
-            ):
+        # On the CPU, `devices` can only be a positive number of processes.
+        if devices and (wants_gpu or not accelerator or text_of(accelerator) == "auto"):
+            options = value(devices).options - (
+                {"auto", None} if wants_gpu else {"auto", None, UNKNOWN}
+            )
+            if not all(type(each) is int and each > 0 for each in options):
                 yield devices, "1"
+
+
+def _is_some(gpus: object) -> bool:
+    return bool(gpus) and gpus != "0"
 
 
 def _for_hugging_face(call: ast.Call) -> Iterator[tuple[ast.expr, str | None]]:

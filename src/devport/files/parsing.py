@@ -41,7 +41,7 @@ def parse(source: Source) -> ast.Module:
     """Parse `source`, and leave in its `code` the stand-ins that this took."""
     cells = getattr(source, "cells", None)
     if cells is not None:
-        source.code = b"".join(_cell_code(cell.text, cell.number) + b"\n" for cell in cells)
+        source.code = b"".join(_cell_code(source, cell.text, cell.number) + b"\n" for cell in cells)
     source.code, tree = _parse_with_stand_ins(source.code)
     return tree
 
@@ -57,10 +57,14 @@ def compiles(source: Source) -> bool:
     return True
 
 
-def _cell_code(text: bytes, number: int) -> bytes:
-    if FOREIGN_CELL.match(text):
-        return re.sub(rb"[^\r\n]", b" ", text)
-    return _parse_with_stand_ins(text, number)[0]
+def _cell_code(source: Source, text: bytes, number: int) -> bytes:
+    """A cell that cannot run stops no other, so it is noted and passed over."""
+    try:
+        if not FOREIGN_CELL.match(text):
+            return _parse_with_stand_ins(text, number)[0]
+    except FileError as error:
+        source.broken_cells[text] = error
+    return re.sub(rb"[^\r\n]", b" ", text)
 
 
 def _parse_with_stand_ins(code: bytes, cell: int | None = None) -> tuple[bytes, ast.Module]:

@@ -41,6 +41,7 @@ class Source:
         self.text = self._decode()
         # As long as `text`, with stand-ins for what is not Python: magics, `async=`.
         self.code = self.text
+        self.broken_cells: dict[bytes, FileError] = {}
 
     def _decode(self) -> bytes:
         if b"\0" in self.data:

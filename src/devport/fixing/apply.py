@@ -113,7 +113,8 @@ def _comments(code: bytes) -> Counter[str]:
 def _check(old: Source, new: Source) -> None:
     try:
         parse(new)
-        is_sound = compiles(new) or not compiles(old)
+        is_whole = len(new.broken_cells) <= len(old.broken_cells)
+        is_sound = is_whole and (compiles(new) or not compiles(old))
     except FileError:
         is_sound = False
     if not is_sound:

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import sys
 from functools import cached_property
 
 from devport.analysis.names import imported_name
@@ -89,6 +90,9 @@ class Namespace:
             if is_above and _always_runs(alias) and scope_of(use).owner(word) is top:
                 return word, []
         word, statement = self._new_import(name)
+        if name in sys.stdlib_module_names and anchor:
+            standard = (s for s in self._header if s.lineno <= anchor.lineno and _is_standard(s))
+            anchor = max(filter(stands_alone, standard), key=start_of, default=anchor)
         return word, [Define(anchor, statement)]
 
     def always_imports(self, package: str) -> bool:
@@ -201,6 +205,10 @@ def _imports(statement: ast.stmt) -> bool:
         is_main = isinstance(statement, ast.If) and "__name__" in ast.unparse(statement.test)
         return not is_main and _imports(statement.body[0])
     return isinstance(statement, ast.Import | ast.ImportFrom)
+
+
+def _is_standard(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Import) and statement.names[0].name in sys.stdlib_module_names
 
 
 def _must_come_first(statement: ast.stmt) -> bool:

@@ -29,6 +29,8 @@ def required(node: ast.AST, holder: ast.AST) -> int:
             return PRIMARY
         case ast.BinOp() | ast.UnaryOp() | ast.Compare():
             return PRIMARY
+        case ast.Tuple(elts=[_, _, *_]):
+            return BOOLEAN  # for the reader
         case ast.BoolOp():
             return OPERATOR
         case ast.IfExp() | ast.comprehension() | ast.withitem():

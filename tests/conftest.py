@@ -1,0 +1,45 @@
+import textwrap
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from devport.cli import main
+
+
+class Folder:
+    """A project in the working directory."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def write(self, name, content):
+        file = self.path / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        is_text = isinstance(content, str)
+        file.write_bytes(textwrap.dedent(content).lstrip("\n").encode() if is_text else content)
+        return file
+
+    def read(self, name):
+        return (self.path / name).read_bytes().decode()
+
+    def files(self):
+        paths = (p for p in self.path.rglob("*") if p.is_file() and ".git" not in p.parts)
+        return {path.relative_to(self.path).as_posix(): path.read_bytes() for path in paths}
+
+    def devport(self, *arguments, **keywords):
+        return CliRunner().invoke(main, arguments, catch_exceptions=False, **keywords)
+
+    def places(self, *arguments):
+        """Each finding of `lint` as `path:line code`."""
+        lines = self.devport("lint", "--output-format", "concise", *arguments).stdout.splitlines()
+        found = (line.split(": DP") for line in lines if ": DP" in line)
+        return [f"{place.rpartition(':')[0]} DP{rest[:3]}" for place, rest in found]
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    path = Path(tmp_path, "project").resolve()
+    path.mkdir()
+    monkeypatch.chdir(path)
+    return Folder(path)

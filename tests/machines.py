@@ -1,0 +1,88 @@
+"""Running a program under real torch: as it is, or on the simulated GPU of `devport verify`.
+
+Each run is a fork, so that torch is imported once.
+"""
+
+import json
+import os
+import runpy
+import shutil
+import signal
+import sys
+import tempfile
+import traceback
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+import torch._dynamo  # optimizers import it, which takes seconds
+
+
+class Run(NamedTuple):
+    output: str
+    error: str
+    trace: list
+
+
+def on_cpu(folder, script="main.py"):
+    return _run(folder, script, has_gpu=False)
+
+
+def on_gpu(folder, script="main.py"):
+    return _run(folder, script, has_gpu=True)
+
+
+def _run(folder, script, has_gpu):
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        shutil.copytree(folder, scratch / "work")
+        (scratch / "traces").mkdir()
+        if (child := os.fork()) == 0:
+            _be_the_child(scratch, script, has_gpu)
+        status, error = os.waitpid(child, 0)[1], scratch / "error"
+        reason = error.read_text() if error.exists() else f"status {status}"
+        return Run((scratch / "output").read_text(), reason if status else "", _trace(scratch))
+
+
+def _be_the_child(scratch, script, has_gpu):
+    status = 1
+    try:
+        signal.alarm(90)
+        os.chdir(scratch / "work")
+        os.environ.pop("CUDA_VISIBLE_DEVICES", None)
+        os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+        sys.stdout = (scratch / "output").open("w", buffering=1)
+        sys.argv, sys.path = [script], [os.getcwd(), *sys.path]
+        torch.set_num_threads(1)
+        torch.manual_seed(0)
+        if has_gpu:
+            _simulate(scratch)
+        runpy.run_path(script, run_name="__main__")
+        status = 0
+    except BaseException:
+        (scratch / "error").write_text(traceback.format_exc())
+    finally:
+        os._exit(status)
+
+
+def _simulate(scratch):
+    from devport.verify.probe import settings
+
+    settings.mode, settings.traces = settings.GPU, str(scratch / "traces")
+    settings.journal = str(scratch / "journal")
+    Path(settings.journal).touch()
+    from devport.verify.probe.cuda.install import install
+
+    install()
+
+
+def _trace(scratch):
+    """For each thread, its operations with the dtype and the GPU of their operands."""
+    files = (file.read_text().splitlines()[1:] for file in (scratch / "traces").iterdir())
+    return sorted(
+        [
+            (name, [str(each[:2]) for each in operands])
+            for name, operands, _ in map(json.loads, lines)
+        ]
+        for lines in files
+    )

@@ -1,0 +1,96 @@
+"""The API, LibCST's runner, pre-commit, the GitHub Action, and installing outside the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+import devport
+from machines import on_cpu
+
+CHECKOUT = Path(__file__).parent.parent
+MOVE = "import torch\nx = torch.ones(1).cuda()\n"
+GIT = "git -c user.name=Test -c user.email=test@example.invalid"
+
+
+def shell(command, cwd=None, **variables):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = os.environ | {"PATH": path} | variables
+    return subprocess.run(
+        ["bash", "-ec", command], cwd=cwd, env=environment, capture_output=True, text=True
+    )
+
+
+@pytest.fixture
+def repository(tmp_path):
+    """The working tree as a repository of its own, so that what is not committed is tested too."""
+    copy = tmp_path / "devport"
+    for name in shell("git ls-files -co --exclude-standard", CHECKOUT).stdout.splitlines():
+        if (CHECKOUT / name).exists():
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(CHECKOUT / name, copy / name)
+    assert shell(f"git init -q && git add . && {GIT} commit -qm State", copy).returncode == 0
+    return copy
+
+
+def test_the_api(project):
+    file = project.write("a.py", MOVE)
+    (finding,) = devport.lint([file], select=["DP1"]).findings
+    assert (finding.path, finding.line, finding.code, finding.fix) == (file, 2, "DP101", "safe")
+    (change,) = devport.fix(file, write=False).changes
+    assert (change.before, change.fixed, file.read_text()) == (MOVE.encode(), (finding,), MOVE)
+    assert devport.fix_source(MOVE.encode(), "b.py").changes[0].after == change.after
+    assert devport.lint_source(change.after, "b.py").findings == []
+    assert devport.fix(file).findings == [] and file.read_bytes() == change.after
+    with pytest.raises(devport.SettingsError, match="no rule matches"):
+        devport.lint(file, ignore=["nothing"])
+
+
+def test_libcst_runs_the_codemods(project):
+    project.write("main.py", "import torch\nassert torch.cuda.is_available()\n" + MOVE)
+    command = "python -m libcst.tool codemod --no-format -x devport.codemod.Port --unsafe-fixes ."
+    assert shell(command).returncode == 0
+    assert not on_cpu(project.path).error
+
+
+def test_pre_commit_blocks_a_move_and_mends_it(project, repository, tmp_path):
+    project.write("main.py", MOVE)
+    project.write("unstaged.py", MOVE)
+    hook = project.write(
+        ".git/hooks/pre-commit", f"#!/bin/sh\npre-commit try-repo {repository} devport-lint\n"
+    )
+    hook.chmod(0o755)
+    home = {"PRE_COMMIT_HOME": str(tmp_path / "home")}
+
+    blocked = shell(f"git init -q && git add main.py && {GIT} commit -m Move", **home)
+    assert blocked.returncode == 1 and "main.py:2:19: DP101" in blocked.stderr
+
+    mended = shell(f"pre-commit try-repo {repository} devport-fix", **home)
+    assert "files were modified by this hook" in mended.stdout
+    assert project.read("unstaged.py") == MOVE
+    assert not on_cpu(project.path).error
+
+
+def test_the_action_annotates(project, repository, tmp_path):
+    project.write("a b.py", MOVE)
+    project.write("skipped.py", MOVE)
+    steps = yaml.safe_load((repository / "action.yml").read_text())["runs"]["steps"]
+    runner = {"RUNNER_TEMP": str(tmp_path), "GITHUB_ACTION_PATH": str(repository)}
+    results = [shell(s["run"], **runner, DEVPORT_ARGS=". --exclude skip*.py") for s in steps]
+    assert [each.returncode for each in results] == [0, 1]
+    (annotation,) = results[1].stdout.splitlines()
+    assert annotation.startswith("::error title=devport DP101,file=a b.py,line=2,")
+
+
+@pytest.mark.parametrize("source", ["$(ls ../dist/*.whl)", "git+file://$REPOSITORY"])
+def test_an_installed_copy_ports_the_example(project, repository, source):
+    shutil.copy(CHECKOUT / "examples" / "train.py", "main.py")
+    build = 'pip wheel -q --no-deps -w ../dist "$REPOSITORY"\n' if "whl" in source else ""
+    install = f"python -m venv ../env && ../env/bin/pip install -q {source}"
+    result = shell(f"{build}{install}\n../env/bin/devport fix", REPOSITORY=str(repository))
+    assert result.returncode == 0, result.stderr
+    assert "step 2" in on_cpu(project.path).output

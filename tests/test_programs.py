@@ -1,0 +1,75 @@
+"""Whole programs, ported and run. In the archives, `=== name` starts one and `--- path` a file."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from machines import on_cpu, on_gpu
+
+ARCHIVES = Path(__file__).parent / "fixtures" / "programs"
+
+
+def programs(kind):
+    archive = (ARCHIVES / f"{kind}.txt").read_text()
+    for heading, body in re.findall(r"(?ms)^=== ([^\n]*)\n(.*?)(?=^=== |\Z)", archive):
+        (name, *options), parts = heading.split(), re.split(r"(?m)^--- (.*)\n", body)
+        files = dict(zip(["main.py", *parts[1::2]], parts[::2], strict=True))
+        yield pytest.param(files, options, id=name)
+
+
+def lay_out(project, files):
+    for name, text in files.items():
+        project.write(name, text.encode())
+    return project.files()
+
+
+@pytest.mark.parametrize(("files", "options"), list(programs("port")))
+def test_port_runs_on_the_cpu_and_does_the_same_on_a_gpu(project, files, options):
+    lay_out(project, files)
+    original = on_gpu(project.path)
+    assert not original.error
+    assert project.devport("lint").exit_code == 1
+
+    assert project.devport("fix", *options).exit_code == 0
+
+    assert on_gpu(project.path) == original
+    assert on_cpu(project.path)[:2] == (files.get("cpu.txt", original.output), "")
+    ported = project.files()
+    for name, text in files.items():
+        assert all(comment in ported[name].decode() for comment in re.findall("# .*", text))
+    assert project.devport("lint").exit_code == 0
+    project.devport("fix", *options)
+    assert project.files() == ported
+
+
+@pytest.mark.parametrize(("files", "options"), list(programs("port")))
+def test_one_file_at_a_time_gets_what_the_whole_project_would(project, files, options):
+    original = lay_out(project, files)
+    findings = project.places()
+    project.devport("fix", *options)
+    whole = project.files()
+    for name in (each for each in files if each.endswith(".py")):
+        lay_out(project, files)
+        assert project.places(name) == [each for each in findings if each.startswith(f"{name}:")]
+        project.devport("fix", *options, name)
+        assert project.files() == original | {name: whole[name]}
+
+
+@pytest.mark.parametrize(("files", "options"), list(programs("leave")))
+def test_portable_code_is_neither_reported_nor_changed(project, files, options):
+    original = lay_out(project, files)
+    assert not on_cpu(project.path).error
+    assert project.places() == []
+    project.devport("fix", "--unsafe-fixes")
+    assert project.files() == original
+
+
+@pytest.mark.parametrize(("files", "options"), list(programs("report")))
+def test_what_cannot_be_ported_is_reported_and_left(project, files, options):
+    original = lay_out(project, files)
+    lines = enumerate(files["main.py"].splitlines(), 1)
+    marked = [f"main.py:{number}" for number, line in lines if "# hazard" in line]
+    assert [each.split()[0] for each in project.places()] == marked
+    assert project.devport("fix").exit_code == 1
+    assert project.files() == original
