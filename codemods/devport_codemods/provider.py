@@ -103,7 +103,9 @@ class Provider:
             is_there = bool(bindings) and helpers.recognise(bindings[0]) is helper
             if is_there and self._namespace.is_settled(name, self._use):
                 return name
-        name, code = self._namespace.free_name(*helper.names), helper.code
+        own = self.target.removesuffix("()").rpartition(".")[2]
+        name = self._namespace.free_name(*(each for each in helper.names if each != own))
+        code = helper.code
         words = {each: self._imported_above(each) for each in helper.imports}
         if "{fallback}" in code:
             words["fallback"] = self.fallback()

@@ -51,7 +51,7 @@ class Travelling(Codemod):
             yield from self._report(node, route)
             return
         is_mended = False
-        for holder in self.analysis.travel.holders(node):
+        for holder in self.analysis.travel.holders(node, self.cargo):
             later = self._route(holder)
             if later and later.when is not When.LATER:
                 is_mended = is_mended or self.is_here(holder) or self._is_watched(holder)

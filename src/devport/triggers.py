@@ -4,6 +4,7 @@ import ast
 import re
 from functools import cache
 
+from devport.analysis.project import longest_word
 from devport.analysis.tree import Module
 from devport.files.discovery import CODE_SUFFIXES
 from devport.files.outline import LONG_STRING, MIN_FILE_BYTES
@@ -26,19 +27,20 @@ def triggered(context: Context) -> dict[type[Rule], list[Trigger]]:
     if is_code and b"\0" in text:
         project.parse(path)  # for its message, since no trigger would match UTF-16
     holds = cache(lambda word: project.holds(path, word.encode()))
-    ignored = context.settings.ignored_in(path)
+    vocabulary, ignored = project.vocabulary(path), context.settings.ignored_in(path)
     found = [
         (rule, trigger)
-        for rule in _applying(context.settings, is_code)
-        if not rule.code.startswith(ignored) and rule.can_fire_in(project)
-        for trigger in rule.triggers
-        if trigger.may_be_in(holds) and _compiled(trigger).search(text)
+        for word, candidates in _by_word(context.settings, is_code).items()
+        if word in vocabulary
+        for rule, trigger in candidates
+        if trigger.may_be_in(holds) and not rule.code.startswith(ignored)
+        if rule.can_fire_in(project) and _compiled(trigger).search(text)
     ]
     if found and is_code and len(text) > MIN_FILE_BYTES:
         code = b"".join(filter(None, PROSE.split(text)))
         found = [each for each in found if _compiled(each[1]).search(code)]
     by_rule: dict[type[Rule], list[Trigger]] = {}
-    for rule, trigger in found:
+    for rule, trigger in sorted(found, key=lambda each: each[0].code):
         by_rule.setdefault(rule, []).append(trigger)
     return by_rule
 
@@ -62,8 +64,13 @@ def _aliases(statement: ast.stmt) -> list[str]:
 
 
 @cache
-def _applying(settings: Settings, to_code: bool) -> list[type[Rule]]:
-    return [r for r in all_rules() if r.applies(settings) and r.reads_config_files != to_code]
+def _by_word(settings: Settings, is_code: bool) -> dict[bytes, list[tuple[type[Rule], Trigger]]]:
+    found: dict[bytes, list[tuple[type[Rule], Trigger]]] = {}
+    for rule in all_rules():
+        if rule.applies(settings) and rule.reads_config_files != is_code:
+            for trigger in rule.triggers:
+                found.setdefault(longest_word(trigger.word.encode()), []).append((rule, trigger))
+    return found
 
 
 @cache

@@ -34,6 +34,8 @@ FOR_GPU_ONLY = re.compile(
 )
 CALLED_BY_OTHERS = re.compile(r"__\w+__|forward|backward|test.*|run|setUp\w*")
 MAY_HOLD_GUARDS = re.compile(rb"cuda|CUDA|gpu|GPU|amp|apex|_available|except")
+CHECK = re.compile(rb"if [^:]*(?:cuda|CUDA|gpu|GPU|amp|apex)")
+NEAR_BYTES = 1000
 TEST_FILE = re.compile(r"[\\/](tests?[\\/]|test_[^\\/]*$|conftest\.py$)|_test\.py$")
 
 
@@ -57,7 +59,7 @@ class Entries:
         module = module_of(owner)
         if isinstance(owner, ast.Module):
             is_script = b"__main__" in module.source.text
-            importers = self._guarding(self._project.importers(module.path), module)
+            importers = self._guarding(self._project.importers(module.path), module, "")
             return is_script or self._any_runs(self._imports(module, importers or []), errors)
         # A DataLoader calls the hook `pin_memory` only if there is a GPU.
         if helpers.recognise(owner) or owner.name == "pin_memory":
@@ -66,7 +68,7 @@ class Entries:
             return False
         if CALLED_BY_OTHERS.fullmatch(owner.name):
             return True
-        others = self._guarding(self._world.symbols.files_naming(owner), module)
+        others = self._guarding(self._world.symbols.files_naming(owner), module, owner.name)
         return others is None or self._any_runs(self._uses(owner, [module.path, *others]), errors)
 
     def _any_runs(self, uses: Iterable[ast.AST], errors: Errors) -> bool:
@@ -88,12 +90,15 @@ class Entries:
             aliases = (each for each in nodes if isinstance(each, ast.alias))
             yield from (a for a in aliases if module.path in self._project.files_imported_by(a))
 
-    def _guarding(self, paths: list[str], own: Module) -> list[str] | None:
+    def _guarding(self, paths: list[str], own: Module, name: str) -> list[str] | None:
         """The other files among `paths`, or None if one of them plainly guards nothing."""
         project = self._project
         others = [p for p in paths if p != own.path and not TEST_FILE.search(p, len(project.root))]
         if len(others) > project.max_files:
             return None
+        if project.is_large and name:
+            texts = (text for p in others for text in project.surroundings(p, name, NEAR_BYTES))
+            return others if all(map(CHECK.search, texts)) else None
         return others if all(MAY_HOLD_GUARDS.search(project.text(p)) for p in others) else None
 
     def _is_skipped(self, owner: Declaration | ast.Module) -> bool:

@@ -128,7 +128,7 @@ class Evaluator:
         if full_name(right) == "sys.argv" and SWITCH.search(text_of(left)):
             return exactly(isinstance(op, ast.NotIn), Cause.SWITCH)
         is_match = isinstance(op, ast.Eq | ast.NotEq | ast.In | ast.NotIn)
-        if is_match and _is_gpu_member(right) and UNKNOWN in self(right).options:
+        if is_match and _is_gpu_member(right) and UNKNOWN in self(left).options:
             return exactly(isinstance(op, ast.NotEq | ast.NotIn), Cause.SWITCH)
         function = operators.OPERATORS[type(op)]
         return operators.compare(function, self(left), self(right), not self._machine.has_gpu)
@@ -165,7 +165,7 @@ class Evaluator:
             return operators.apply(PURE_METHODS[word], *map(self, [method[0], *call.args]))
         if method and word == "startswith" and call.args:
             guess = not self._machine.has_gpu
-            return operators.compare(str.startswith, self(method[0]), self(call.args[0]), guess)
+            return operators.compare(str.startswith, self(method[0]).map(str), self(call.args[0]), guess)
         if not self._machine.has_gpu and (lacking := self._lack_of_gpu(call)):
             return lacking
         return ANYTHING if name.startswith("torch.") else self._world.reads.value(call)

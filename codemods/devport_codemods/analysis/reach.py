@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from devport.analysis.branches import conditions_on, handlers_over, within_scope
 from devport.analysis.calls import is_method
 from devport.analysis.names import called_word
-from devport.analysis.tree import Function, block_of, inner_scope, parent, word_of
+from devport.analysis.tree import Function, block_of, inner_scope, parent, scope_of, word_of
+from devport_codemods import helpers
 from devport_codemods.analysis import exits
 from devport_codemods.analysis.entries import Declaration, Entries
 from devport_codemods.analysis.exits import GPU_ERRORS, Errors
@@ -49,6 +50,8 @@ class Reach:
         return self._entries.is_entered(owner, errors)
 
     def runs_in_its_function(self, node: ast.AST) -> bool:
+        if helpers.recognise(scope_of(node).node):
+            return False  # a port's own helper, in which no value needs following
         for each in reversed(list(within_scope(node))):
             if isinstance(each, ast.stmt) and self._is_cut_off(*block_of(each)):
                 return False

@@ -68,7 +68,7 @@ class Travel:
         value = self.ported.value.before_its_own_fix(node)
         for cargo in (DEVICE, BACKEND, TENSOR_TYPE):
             if value.may_be(cargo.includes):
-                holders = self.holders(node)
+                holders = self.holders(node, cargo)
                 if sink := next((each for each in holders if self._is_used(cargo, each)), None):
                     return Route(cargo, sink, self._when(node, cargo, sink))
         return None
@@ -76,8 +76,9 @@ class Travel:
     def _is_used(self, cargo: Cargo, node: ast.expr) -> bool:
         return cargo.is_sink(self._symbols, node) and self.today.reach.runs(node)
 
-    def holders(self, node: ast.expr) -> Iterator[ast.expr]:
-        return self.today.flow.holders(node, self.today.reach.runs_in_its_function, self._carry)
+    def holders(self, node: ast.expr, cargo: Cargo) -> Iterator[ast.expr]:
+        flow, runs = self.today.flow, self.today.reach.runs_in_its_function
+        return flow.holders(node, runs, self._carry) if cargo is DEVICE else flow.holders(node, runs)
 
     def _carry(self, node: ast.expr) -> Iterator[ast.expr]:
         """The steps that make another device of a device, or take it in and out of a list."""

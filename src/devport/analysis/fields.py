@@ -27,6 +27,7 @@ SETTINGS = re.compile(
     r"(?i)(^|_)(args?|arguments|opts?|options?|cfgs?|conf|configs?|configuration|h?params?"
     r"|hps?|flags|settings)$"
 )
+MANY_FILES = 12
 OPTION_MAKERS = (b".add_arg", b".add_option", b'.add("-', b".add('-", b"DEFINE_")
 STORE_PATTERN = r"""{}(?:(?<=\.{})|["']\])\s*(?::[^=\n]+)?=[^=]"""
 FIELD_PATTERN = r"""{}(?<![.\w]{})["']?\s*[:=][^=]"""
@@ -65,7 +66,7 @@ class Fields:
         """For a holder whose class is not known. An option of this name outweighs the rest."""
         reader, is_covered = module_of(read), self._topic.covers(word)
         may_be_settings = not is_self(holder) and (is_covered or is_named_like_settings(holder))
-        options = list(self._options(reader, word)) if may_be_settings else []
+        options = list(self.options(reader, word)) if may_be_settings else []
         yield from options
         yield from self.stores(reader, word, from_outside=bool(options))
         if may_be_settings and is_covered and not options:
@@ -80,7 +81,7 @@ class Fields:
             yield from self._lasting(s for s in stores if not (from_outside and _is_own_store(s)))
 
     def _narrowed(self, pattern: str, word: str) -> str:
-        is_common = word in self._topic.intrinsic and self._project.is_large
+        is_common = self._project.is_large and len(self._project.naming(word)) > MANY_FILES
         needs_clue = is_common or not self._topic.covers(word)
         return f"{pattern}.*{self._topic.clue}" if needs_clue else pattern
 
@@ -91,7 +92,7 @@ class Fields:
             if not name or store in reaching(name, scope_of(store), None, self._oracle)[0]:
                 yield Definition(Kind.STORE, store, assigned_value(store))
 
-    def _options(self, reader: Module, word: str) -> Iterator[Definition]:
+    def options(self, reader: Module, word: str) -> Iterator[Definition]:
         spelling = re.escape(word).replace("_", "[-_]").encode()
 
         def search() -> list[str]:

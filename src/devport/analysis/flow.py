@@ -15,6 +15,7 @@ from devport.analysis.symbols import Symbols
 from devport.analysis.tree import (
     Function,
     Module,
+    class_of,
     function_of,
     inner_scope,
     module_of,
@@ -148,7 +149,8 @@ class Flow:
             paths = self._project.matching(word, SETTING_READ_PATTERN)
             paths = nearest_first(paths, home)[: self._project.max_files]
         else:
-            paths = []
+            heirs = self._symbols.heirs(owner) if (owner := class_of(origin)) else []
+            paths = [module_of(each).path for each in heirs]
         for module in self._project.modules(dict.fromkeys([home, *paths])):
             for node in module.mentions(word):
                 read = parent(node) if isinstance(node, ast.Constant) else node

@@ -7,7 +7,7 @@ from devport.analysis import calls
 from devport.analysis.bindings import Oracle, assigned_value, is_borrowed, reaching
 from devport.analysis.definitions import Definition, Kind, Topic, returns_of
 from devport.analysis.fields import Fields, in_record, is_named_like_settings
-from devport.analysis.names import called_word, has_unpacking, qualified
+from devport.analysis.names import called_word, has_unpacking, imported_name, qualified
 from devport.analysis.options import decorating_option
 from devport.analysis.symbols import Symbols
 from devport.analysis.tree import (
@@ -108,18 +108,20 @@ class Places:
         yield from self._of_bindings(bindings, scope)
 
     def _of_import(self, node: ast.AST) -> Iterator[Definition]:
-        if self._stays_in_file(word_of(node)) and not self._is_defined_by_clue(word_of(node)):
+        if self._stays_in_file(word_of(node)) and not self._is_defined_by_clue(node):
             return
         if home := self.symbols.global_named_by(node, self._clue_for(word_of(node))):
             module, word = home
             bindings, _ = reaching(word, module.scope, None, self._oracle)
             yield from self._of_bindings([b for b in bindings if b is not node], module.scope)
 
-    def _is_defined_by_clue(self, word: str) -> bool:
-        nearby = r"(?:{} = |def {}\(.*\n(?:.*\n)?).*" + self._topic.clue
-        is_flag = word.isupper() or word.lstrip("_").startswith(("is_", "has_"))
-        is_rare = is_flag and len(self.project.naming(word)) < 10 * self.project.max_files
-        return is_rare and bool(self.project.matching(word, nearby))
+    def _is_defined_by_clue(self, node: ast.AST) -> bool:
+        """Whether the file that a name comes from mentions the clue just where it binds it."""
+        name = imported_name(node) if isinstance(node, ast.alias) else qualified(node)
+        home = self.symbols.home_of(name, module_of(node))
+        text, word = self.project.text(home[0] if home else module_of(node).path), word_of(node)
+        starts = (text.find(opening.encode()) for opening in (f"\n{word} = ", f"def {word}("))
+        return any(self._topic.clue.encode() in text[at : at + 160] for at in starts if at >= 0)
 
     def _of_bindings(self, bindings: list[ast.AST], scope: Scope) -> Iterator[Definition]:
         for binding in bindings:
@@ -156,6 +158,8 @@ class Places:
         paths = self.symbols.files_naming(function)
         if len(paths) > self.project.max_files or self._stays_in_file(word):
             chosen = [module_of(function).path]
+        elif self.project.is_large:
+            chosen = [paths[0], *(p for p in paths[1:] if self._passes_clue(p, function))]
         else:
             chosen = [path for path in paths if self._clue_for(word) in self.project.text(path)]
         found = [
@@ -167,9 +171,13 @@ class Places:
         is_complete = chosen == paths and all(found) and not any(map(has_unpacking, callers))
         return callers, is_complete and bool(callers)
 
+    def _passes_clue(self, path: str, function: Function) -> bool:
+        name = self.symbols.invoked_as(function).name
+        return any(self._topic.clue.encode() in text or b"args." in text for text in self.project.surroundings(path, name, 400))
+
     def _of_call(self, call: ast.Call) -> Iterator[Definition]:
         word = called_word(call)
-        if self._stays_in_file(word) and not self._is_defined_by_clue(word):
+        if self._stays_in_file(word) and not self._is_defined_by_clue(call.func):
             return
         is_foreign = "." in qualified(call.func) and not self._topic.covers(word)
         if is_foreign and not self.symbols.global_named_by(call.func, self._clue_for(word)):
@@ -195,6 +203,7 @@ class Places:
         is_own, is_intrinsic = calls.is_self(holder), word in self._topic.intrinsic
         if self._stays_in_file(word):
             yield from self._fields.in_classes(self.classes_of(holder) if is_own else [], word)
+            yield from self._fields.options(module_of(read), word) if word_of(holder) == "args" else ()
             return
         if (
             self.project.is_large

@@ -122,18 +122,18 @@ class Project:
     def _index(self) -> dict[bytes, list[str]]:
         index = defaultdict(list)
         for path in self.code_files:
-            for word in self._vocabulary(path).split():
+            for word in self.vocabulary(path).split():
                 index[word].append(path)
         return index
 
-    def _vocabulary(self, path: str) -> bytes:
+    def vocabulary(self, path: str) -> bytes:
         """Each word of the file once, which is a fraction of it to search."""
         if path not in self._vocabularies:
             self._vocabularies[path] = b" ".join(set(self.text(path).translate(ONLY_WORDS).split()))
         return self._vocabularies[path]
 
     def holds(self, path: str, text: bytes) -> bool:
-        return _longest_word(text) in self._vocabulary(path) and text in self.text(path)
+        return longest_word(text) in self.vocabulary(path) and text in self.text(path)
 
     def matching(self, word: str, pattern: str) -> list[str]:
         """The code files that name `word` and match `pattern`, where `{}` stands for the word."""
@@ -155,6 +155,14 @@ class Project:
             return list(islice(found, self.max_files))
 
         return self.fact((origin, word, pattern), search)
+
+    def surroundings(self, path: str, word: str, width: int) -> Iterator[bytes]:
+        """The text around each use of a word, other than in an import."""
+        text = self.text(path)
+        for match in re.finditer(re.escape(word).encode() + rb"\b", text):
+            line = text[text.rfind(b"\n", 0, match.start()) + 1 : match.start()]
+            if b"import " not in line and (line.strip() or text.startswith(b"(", match.end())):
+                yield text[max(0, match.start() - width) : match.end() + width // 4]
 
     def locate(self, name: str, importer: str) -> str | None:
         """The file of the module that `importer` would get under this name."""
@@ -225,7 +233,7 @@ class Project:
 
 
 @cache
-def _longest_word(text: bytes) -> bytes:
+def longest_word(text: bytes) -> bytes:
     return max(text.translate(ONLY_WORDS).split(), key=len, default=b"")
 
 

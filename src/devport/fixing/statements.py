@@ -104,7 +104,7 @@ class StatementRewriter:
             parsed = cst.parse_module(code, config)
         except (cst.ParserSyntaxError, cst.CSTValidationError) as error:
             raise CannotFix(UNFAITHFUL) from error
-        if parsed.code != code:
+        if parsed.code.rstrip() != code.rstrip():
             raise CannotFix(UNFAITHFUL)
         parsed = parsed.visit(_ExplicitIndent(parsed.default_indent))
         return start, end, _block(parsed.body[0], "body")[0] if is_nested else parsed.body[0]
