@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from devport import workers
-from devport.analysis.project import Project
+from devport.analysis.project import MAX_PARSED_BYTES, Project
 from devport.checker import Action, Result, check_file
 from devport.errors import FileError
 from devport.files import disk
@@ -17,7 +17,7 @@ from devport.findings import Change, Finding, Note, Problem, Report
 from devport.targets import Target, Targets
 
 # Below this much code, starting workers costs more than it saves.
-PARALLEL_BYTES = 3_000_000
+PARALLEL_BYTES = 800_000
 MAX_ROUNDS = 40
 RECURSION_LIMIT = 6000
 ENDLESS = f"still changes after {MAX_ROUNDS} passes, so it is left as it is; please report this"
@@ -109,7 +109,7 @@ class _Round:
     def __call__(self, index: int) -> Result:
         path, root, settings = self._active[index]
         for each in self._projects.values():
-            each.forget_trees() if each.root == root else each.forget_trees(keep_bytes=0)
+            each.forget_trees(MAX_PARSED_BYTES - len(each.text(path)) if each.root == root else 0)
         return check_file(path, self._projects[root], settings, self._action)
 
 

@@ -71,7 +71,7 @@ class Targets:
             self._report(path, f"is none of {', '.join(discovery.SUFFIXES)}")
 
     def _add_folder(self, folder: str) -> None:
-        root = discovery.root_of(folder)
+        root = discovery.root_of(folder, is_whole=True)
         listing = self._listing(root)
         if not any(is_within(path, folder) for path in listing.files):
             listing = self._listing(folder)

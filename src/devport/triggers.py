@@ -4,10 +4,10 @@ import ast
 import re
 from functools import cache
 
-from devport.analysis.project import longest_word
 from devport.analysis.tree import Module
 from devport.files.discovery import CODE_SUFFIXES
 from devport.files.outline import LONG_STRING, MIN_FILE_BYTES
+from devport.files.words import longest_word, vocabulary_of
 from devport.rule import Context, Rule, Trigger, all_rules
 from devport.settings import Settings
 
@@ -26,8 +26,8 @@ def triggered(context: Context) -> dict[type[Rule], list[Trigger]]:
     text = project.code(path) if is_code else project.text(path)
     if is_code and b"\0" in text:
         project.parse(path)  # for its message, since no trigger would match UTF-16
-    holds = cache(lambda word: project.holds(path, word.encode()))
-    vocabulary, ignored = project.vocabulary(path), context.settings.ignored_in(path)
+    holds = cache(lambda word: longest_word(word.encode()) in vocabulary and word.encode() in text)
+    vocabulary, ignored = vocabulary_of(text), context.settings.ignored_in(path)
     found = [
         (rule, trigger)
         for word, candidates in _by_word(context.settings, is_code).items()

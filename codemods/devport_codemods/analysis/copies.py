@@ -141,7 +141,8 @@ def _is_changed(use: ast.expr) -> bool:
 def _uses_after(variable: ast.expr, move: ast.AST) -> Iterator[ast.expr]:
     """Its uses up to its next binding, round the loop too; for `self.x`, those in the class."""
     name, statement = dotted(variable), statement_of(move)
-    mentions = module_of(move).mentions(word_of(variable)) if name else []
+    within = class_of(move) if name.startswith("self.") else function_of(move)
+    mentions = module_of(move).mentions(word_of(variable), within) if name else []
     split = bisect_right(mentions, start_of(statement), key=lambda n: start_of(statement_of(n)))
     nearby = mentions[split : split + MAX_MENTIONS] + mentions[max(0, split - MAX_MENTIONS) : split]
     is_rebound = False

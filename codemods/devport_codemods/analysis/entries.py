@@ -58,9 +58,8 @@ class Entries:
     def _is_used(self, owner: Declaration | ast.Module, errors: Errors) -> bool:
         module = module_of(owner)
         if isinstance(owner, ast.Module):
-            is_script = b"__main__" in module.source.text
             importers = self._guarding(self._project.importers(module.path), module, "")
-            return is_script or self._any_runs(self._imports(module, importers or []), errors)
+            return module.has_main or self._any_runs(self._imports(module, importers or []), errors)
         # A DataLoader calls the hook `pin_memory` only if there is a GPU.
         if helpers.recognise(owner) or owner.name == "pin_memory":
             return False

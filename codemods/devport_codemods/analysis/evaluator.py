@@ -165,7 +165,9 @@ class Evaluator:
             return operators.apply(PURE_METHODS[word], *map(self, [method[0], *call.args]))
         if method and word == "startswith" and call.args:
             guess = not self._machine.has_gpu
-            return operators.compare(str.startswith, self(method[0]).map(str), self(call.args[0]), guess)
+            return operators.compare(
+                str.startswith, self(method[0]).map(str), self(call.args[0]), guess
+            )
         if not self._machine.has_gpu and (lacking := self._lack_of_gpu(call)):
             return lacking
         return ANYTHING if name.startswith("torch.") else self._world.reads.value(call)

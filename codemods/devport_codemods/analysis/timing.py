@@ -59,16 +59,19 @@ class Timing:
     def _follows_import(self, module: Module) -> bool:
         """Whether a set-up in another file can come after this module is imported."""
         importers = self._project.importers
-        is_alone = _is_script(module) and not imports_project(self._project, module)
-        if is_alone and not importers(module.path):
-            return False
         others = [each for each in self._setups if each.is_direct and each.path != module.path]
+        if not others or self._project.fact(("alone", module.path), lambda: self._is_alone(module)):
+            return False
         if any(not each.is_prompt for each in others) and (
             not _is_script(module) or importers(module.path)
         ):
             return True
         return any(importers(each.path) for each in others)
 
+    def _is_alone(self, module: Module) -> bool:
+        is_imported = not _is_script(module) or self._project.importers(module.path)
+        return not is_imported and not imports_project(self._project, module)
+
 
 def _is_script(module: Module) -> bool:
-    return b"__main__" in module.source.text or module.path.endswith(".ipynb")
+    return module.has_main or module.path.endswith(".ipynb")

@@ -78,7 +78,9 @@ class Travel:
 
     def holders(self, node: ast.expr, cargo: Cargo) -> Iterator[ast.expr]:
         flow, runs = self.today.flow, self.today.reach.runs_in_its_function
-        return flow.holders(node, runs, self._carry) if cargo is DEVICE else flow.holders(node, runs)
+        return (
+            flow.holders(node, runs, self._carry) if cargo is DEVICE else flow.holders(node, runs)
+        )
 
     def _carry(self, node: ast.expr) -> Iterator[ast.expr]:
         """The steps that make another device of a device, or take it in and out of a list."""

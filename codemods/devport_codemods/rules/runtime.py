@@ -84,7 +84,9 @@ class RunTimeCall(Codemod):
         uses = self.holders(call)
         if any(is_index_slot(each) or takes_device(self.analysis.symbols, each) for each in uses):
             return True
-        is_named = any(word_of(e).lower().endswith("device") for e in [*assigned_targets(call), *uses])
+        is_named = any(
+            word_of(e).lower().endswith("device") for e in [*assigned_targets(call), *uses]
+        )
         return is_named and not any(isinstance(parent(u), ast.BinOp | ast.Compare) for u in uses)
 
     def _properties(self, provider: Provider, call: ast.Call) -> Edit:

@@ -44,7 +44,7 @@ class Fields:
         for class_ in classes:
             for member in inner_scope(class_).bindings.get(word, []):
                 yield from self._of_member(class_, member)
-            stores = filter(_is_own_store, module_of(class_).mentions(word))
+            stores = filter(_is_own_store, module_of(class_).mentions(word, class_))
             yield from self._lasting(each for each in stores if class_of(each) is class_)
 
     def _of_member(self, class_: ast.ClassDef, member: ast.AST) -> Iterator[Definition]:

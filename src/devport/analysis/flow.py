@@ -1,6 +1,7 @@
 """Where a value goes: the converse of `places`."""
 
 import ast
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeGuard
 
@@ -23,10 +24,13 @@ from devport.analysis.tree import (
     parent,
     scope_of,
     start_of,
+    statement_of,
     word_of,
 )
 
 STEPS_PER_FILE = 12
+MIN_STEPS = 40
+MAX_READS = 500
 FIELD_READ_PATTERN = r"""\.{}\b|["']{}["']\s*[\]),]"""
 SETTING_READ_PATTERN = r"\.{}\b(?:(?<=args\.{})|(?<=opt\.{})|(?<=cfg\.{})|(?<=config\.{}))"
 
@@ -50,7 +54,7 @@ class Flow:
         `carry` adds the steps that keep what matters of this kind of value, such as `str(x)`.
         """
         seen, pending = {start}, [iter([start])]
-        while pending and len(seen) < STEPS_PER_FILE * self._project.max_files:
+        while pending and len(seen) < max(MIN_STEPS, STEPS_PER_FILE * self._project.max_files):
             node = next(pending[-1], None)
             if node is None:
                 pending.pop()
@@ -106,9 +110,14 @@ class Flow:
             yield from self._field_reads(word_of(target), value, target)
             return
         module, scope = module_of(target), scope_of(target).owner(target.id)
-        nearby = [each for each in module.mentions(target.id) if isinstance(each, ast.Name)]
-        later = next((i for i, each in enumerate(nearby) if start_of(each) > start_of(target)), 0)
-        local = (each for each in nearby[later:] + nearby[:later] if _is_load(each))
+        nearby = module.mentions(target.id, scope.node if scope else None)
+        later = bisect_left(
+            nearby, start_of(statement_of(target)), key=lambda n: start_of(statement_of(n))
+        )
+        in_order = (
+            nearby[(later + step) % len(nearby)] for step in range(min(len(nearby), MAX_READS))
+        )
+        local = (each for each in in_order if isinstance(each, ast.Name) and _is_load(each))
         yield from (each for each in local if self._sees(each, target, value))
         if scope and isinstance(scope.node, ast.ClassDef):
             yield from self._field_reads(target.id, value)
@@ -127,7 +136,7 @@ class Flow:
         function = calls.function_having(parameter)
         scope = inner_scope(function)
         is_rebound = len(scope.bindings[parameter.arg]) > 1
-        for node in module_of(parameter).mentions(parameter.arg):
+        for node in module_of(parameter).mentions(parameter.arg, function):
             is_own = isinstance(node, ast.Name) and scope_of(node).owner(node.id) is scope
             if is_own and _is_load(node) and not (is_rebound and self._is_overwritten(node)):
                 yield node

@@ -119,7 +119,11 @@ class Places:
         """Whether the file that a name comes from mentions the clue just where it binds it."""
         name = imported_name(node) if isinstance(node, ast.alias) else qualified(node)
         home = self.symbols.home_of(name, module_of(node))
-        text, word = self.project.text(home[0] if home else module_of(node).path), word_of(node)
+        if home is None:
+            local = scope_of(node).lookup(word_of(node))
+            source, clue = module_of(node).source, self._topic.clue.encode()
+            return any(isinstance(each, Function) and clue in source.of(each) for each in local)
+        text, word = self.project.text(home[0]), home[1]
         starts = (text.find(opening.encode()) for opening in (f"\n{word} = ", f"def {word}("))
         return any(self._topic.clue.encode() in text[at : at + 160] for at in starts if at >= 0)
 
@@ -173,7 +177,10 @@ class Places:
 
     def _passes_clue(self, path: str, function: Function) -> bool:
         name = self.symbols.invoked_as(function).name
-        return any(self._topic.clue.encode() in text or b"args." in text for text in self.project.surroundings(path, name, 400))
+        return any(
+            self._topic.clue.encode() in text or b"args." in text
+            for text in self.project.surroundings(path, name, 400)
+        )
 
     def _of_call(self, call: ast.Call) -> Iterator[Definition]:
         word = called_word(call)
@@ -203,7 +210,9 @@ class Places:
         is_own, is_intrinsic = calls.is_self(holder), word in self._topic.intrinsic
         if self._stays_in_file(word):
             yield from self._fields.in_classes(self.classes_of(holder) if is_own else [], word)
-            yield from self._fields.options(module_of(read), word) if word_of(holder) == "args" else ()
+            yield from (
+                self._fields.options(module_of(read), word) if word_of(holder) == "args" else ()
+            )
             return
         if (
             self.project.is_large

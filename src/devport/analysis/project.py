@@ -4,10 +4,11 @@ import ast
 import os
 import re
 import sys
+from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cache, cached_property
-from itertools import accumulate, islice, takewhile
+from functools import cached_property, partial
+from itertools import islice, takewhile
 from typing import Any, TypeVar
 
 from devport.analysis.names import imported_name
@@ -16,16 +17,17 @@ from devport.errors import FileError
 from devport.files import disk
 from devport.files.discovery import CODE_SUFFIXES, ancestors
 from devport.files.parsing import load
+from devport.files.words import ONLY_WORDS, offsets_of_word
 
 T = TypeVar("T")
 
-# A tree takes some fifty times the memory of its source.
-MAX_PARSED_BYTES = 1_200_000
+# A tree takes some hundred times the memory of its source.
+MAX_PARSED_BYTES = 700_000
 LARGE_BYTES = 1_500_000
-SEARCHES_BEFORE_INDEX = 40
+HUGE_BYTES = 15_000_000
+SEARCHES_BEFORE_INDEX = 12
 IMPORT = re.compile(rb"import[ (]+(?:(?<=\()[^)]*|[^#\n\\]*(?:\\\r?\n[^#\n\\]*)*)")
 BEFORE_IMPORT = re.compile(rb"(?m)(?:^|[;:])[ \t\xef\xbb\xbf]*(?:from [\w.]+ +)?\Z")
-ONLY_WORDS = re.sub(rb"\W", b" ", bytes(range(256)))
 
 
 class Project:
@@ -36,7 +38,6 @@ class Project:
         self._unsaved = unsaved
         self._texts: dict[str, bytes] = {}
         self._modules: dict[str, Module | FileError] = {}
-        self._vocabularies: dict[str, bytes] = {}
         self._searches = 0
         self._facts: dict[object, Any] = {}
 
@@ -77,17 +78,20 @@ class Project:
                 continue
 
     @cached_property
+    def _size(self) -> int:
+        return sum(len(self.text(path)) for path in self.code_files)
+
+    @property
     def is_large(self) -> bool:
         """In a large project everything leads to everything, so less of it is followed."""
-        sizes = accumulate(len(self.text(path)) for path in self.code_files)
-        return any(size > LARGE_BYTES for size in sizes)
+        return self._size > LARGE_BYTES
 
     @property
     def max_files(self) -> int:
         """A name that stands in more files than this is too common to follow."""
-        return 4 if self.is_large else 24
+        return 2 if self._size > HUGE_BYTES else 4 if self.is_large else 24
 
-    def forget_trees(self, keep_bytes: int = MAX_PARSED_BYTES) -> None:
+    def forget_trees(self, keep_bytes: int) -> None:
         """Keep the trees last used. Nodes are known by identity, so call it between files only."""
         for path, module in reversed(list(self._modules.items())):
             if isinstance(module, Module):
@@ -114,26 +118,20 @@ class Project:
     def _naming(self, word: bytes) -> list[str]:
         self._searches += 1
         if self._searches > SEARCHES_BEFORE_INDEX and word.translate(ONLY_WORDS) == word:
-            return self._index.get(word, [])
-        whole = re.compile(rb"%b\b(?<!\w%b)" % (re.escape(word), re.escape(word)))
-        return [path for path in self.containing(word) if whole.search(self.text(path))]
+            return [self.code_files[index] for index in self._index.get(word, ())]
+
+        def names(text: bytes) -> bool:
+            return next(offsets_of_word(word, text), None) is not None
+
+        return [path for path in self.containing(word) if names(self.text(path))]
 
     @cached_property
-    def _index(self) -> dict[bytes, list[str]]:
-        index = defaultdict(list)
-        for path in self.code_files:
-            for word in self.vocabulary(path).split():
-                index[word].append(path)
+    def _index(self) -> dict[bytes, "array[int]"]:
+        index: dict[bytes, array[int]] = defaultdict(partial(array, "I"))
+        for number, path in enumerate(self.code_files):
+            for word in set(self.text(path).translate(ONLY_WORDS).split()):
+                index[word].append(number)
         return index
-
-    def vocabulary(self, path: str) -> bytes:
-        """Each word of the file once, which is a fraction of it to search."""
-        if path not in self._vocabularies:
-            self._vocabularies[path] = b" ".join(set(self.text(path).translate(ONLY_WORDS).split()))
-        return self._vocabularies[path]
-
-    def holds(self, path: str, text: bytes) -> bool:
-        return longest_word(text) in self.vocabulary(path) and text in self.text(path)
 
     def matching(self, word: str, pattern: str) -> list[str]:
         """The code files that name `word` and match `pattern`, where `{}` stands for the word."""
@@ -230,11 +228,6 @@ class Project:
             found.append(self.locate(name, module_of(alias).path))
             name = name.rpartition(".")[0] if "." in name.lstrip(".") else ""
         return [path for path in found if path]
-
-
-@cache
-def longest_word(text: bytes) -> bytes:
-    return max(text.translate(ONLY_WORDS).split(), key=len, default=b"")
 
 
 def module_name(path: str) -> str:

@@ -189,7 +189,7 @@ class Symbols:
     def calls_through(self, reference: ast.expr) -> list[ast.Call]:
         """The call of a reference; for a base class, its heir's `super().__init__(...)`."""
         if isinstance(heir := parent(reference), ast.ClassDef):
-            chained = (node for node in module_of(heir).mentions("__init__"))
+            chained = (node for node in module_of(heir).mentions("__init__", heir))
             calls = [call_of(node) for node in chained if class_of(node) is heir]
         else:
             calls = [call_of(reference) or deferred_call(reference)]

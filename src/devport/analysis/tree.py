@@ -19,6 +19,7 @@ Function = ast.FunctionDef | ast.AsyncFunctionDef
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 LEAF_FIELDS = {"ctx", "op", "ops", "id", "attr", "arg", "kind", "type_comment", "type_ignores"}
+BLOCKS = ("body", "orelse", "finalbody")
 SCOPES = {ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, *Comprehension.__args__}
 NAMED = {ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.ExceptHandler, ast.MatchAs}
 _fields: dict[type, tuple[str, ...]] = {ast.Constant: ()}
@@ -63,7 +64,7 @@ class Module:
         self.scope = Scope(self.tree, None, self)
         vars(self.tree).update(parent=None, scope=self.scope, inner=self.scope)
         self.linked: list[list[ast.AST]] = []
-        self._mentions: dict[str, list[ast.AST]] = {}
+        self._mentions: dict[tuple[str, int, int | None], list[ast.AST]] = {}
         self._statements: dict[int, list[ast.stmt]] = {}
         _index(self.tree, ["body"], self.scope)
         # These bind names in the module's scope, so they cannot wait.
@@ -95,13 +96,18 @@ class Module:
         for statement in self.statements_on(self.lines_matching(pattern)):
             yield from own_nodes(statement)
 
-    def mentions(self, word: str) -> list[ast.AST]:
+    def mentions(self, word: str, within: ast.AST | None = None) -> list[ast.AST]:
         """The names, attributes, keywords, definitions, imports and strings that are `word`."""
-        if word not in self._mentions:
-            statements = self.statements_on(self.source.lines_with(word.encode()))
+        key = word, getattr(within, "lineno", 1), getattr(within, "end_lineno", None)
+        if key not in self._mentions:
+            statements = self.statements_on(self.source.lines_with(word.encode(), *key[1:]))
             nodes = (node for statement in statements for node in own_nodes(statement))
-            self._mentions[word] = [node for node in nodes if word_of(node) == word]
-        return self._mentions[word]
+            self._mentions[key] = [node for node in nodes if word_of(node) == word]
+        return self._mentions[key]
+
+    @cached_property
+    def has_main(self) -> bool:
+        return b"__main__" in self.source.text
 
     @cached_property
     def star_imports(self) -> list[ast.alias]:
@@ -267,14 +273,16 @@ def _index(root: ast.AST, root_fields: Iterable[str], root_scope: Scope) -> None
 
     def link(node: ast.AST, fields: Iterable[str], scope: Scope) -> None:
         for field in fields:
-            value = getattr(node, field, None)
+            value: Any = getattr(node, field, None)
             if type(value) is list:
                 for position, child in enumerate(value):
-                    if isinstance(child, ast.AST):
-                        child.__dict__.update(parent=node, scope=scope, place=(value, position))
+                    if child is not None and type(child) is not str:
+                        child.parent, child.scope = node, scope
                         pending.append(child)
-            elif isinstance(value, ast.AST):
-                value.__dict__.update(parent=node, scope=scope)
+                        if field in BLOCKS:
+                            child.place = value, position
+            elif hasattr(value, "_fields"):
+                value.parent, value.scope = node, scope
                 pending.append(value)
 
     root_scope.module.linked.append(pending)
@@ -335,7 +343,7 @@ def _shares_a_line(statement: ast.stmt, line: int) -> bool:
 
 def blocks_in(node: ast.AST) -> Iterator[list[ast.stmt]]:
     for clause in (node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())):
-        for field in ("body", "orelse", "finalbody"):
+        for field in BLOCKS:
             if block := getattr(clause, field, None):
                 yield block
 

@@ -1,10 +1,16 @@
 """Which files a project has, found as git would find them."""
 
+import glob
 import os
+import re
 import subprocess
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING
+
+from devport.errors import FileError
+from devport.files import disk
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -35,16 +41,27 @@ def repository_of(folder: str) -> str | None:
     return next((each for each in _possible_roots(folder) if holds(each, ".git")), None)
 
 
-def root_of(folder: str) -> str:
-    """The folder whose other files are consulted for a file in `folder`."""
+def root_of(folder: str, is_whole: bool = False) -> str:
+    """The folder whose other files are consulted for a file in `folder`, or for all of them."""
     if repository := repository_of(folder):
         return repository
     candidates, here = _possible_roots(folder), os.getcwd()
     if marked := next((each for each in candidates if holds(each, *PROJECT_MARKS)), None):
         return marked
-    if here in candidates and any(name.endswith(CODE_SUFFIXES) for name in os.listdir(here)):
+    if here in candidates and _is_a_program(here, folder if is_whole else here):
         return here
     return next((each for each in candidates if not holds(each, "__init__.py")), candidates[-1])
+
+
+def _is_a_program(here: str, part: str) -> bool:
+    """Whether `here` has code of its own that imports `part`, and is no mere shelf of projects."""
+    name = "" if part == here else os.path.relpath(part, here).split(os.sep)[0]
+    pattern = re.compile(rf"(import|from) {re.escape(name)}".encode())
+    for path in glob.iglob(os.path.join(glob.escape(here), "*.py")):
+        with suppress(FileError):
+            if not name or pattern.search(disk.read(path)):
+                return True
+    return False
 
 
 def _possible_roots(folder: str) -> list[str]:
