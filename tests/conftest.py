@@ -1,3 +1,4 @@
+import shutil
 import textwrap
 from pathlib import Path
 
@@ -5,6 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from devport.cli import main
+from shell import CHECKOUT, GIT, shell
 
 
 class Folder:
@@ -43,3 +45,15 @@ def project(tmp_path, monkeypatch):
     path.mkdir()
     monkeypatch.chdir(path)
     return Folder(path)
+
+
+@pytest.fixture
+def repository(tmp_path):
+    """The working tree as a repository of its own, so that what is not committed is tested too."""
+    copy = tmp_path / "devport"
+    for name in shell("git ls-files -co --exclude-standard", CHECKOUT).stdout.splitlines():
+        if (CHECKOUT / name).exists():
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(CHECKOUT / name, copy / name)
+    assert shell(f"git init -q && git add . && {GIT} commit -qm State", copy).returncode == 0
+    return copy

@@ -1,40 +1,15 @@
 """The API, LibCST's runner, pre-commit, the GitHub Action, and installing outside the checkout."""
 
-import os
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import yaml
 
 import devport
 from machines import on_cpu
+from shell import CHECKOUT, GIT, shell
 
-CHECKOUT = Path(__file__).parent.parent
 MOVE = "import torch\nx = torch.ones(1).cuda()\n"
-GIT = "git -c user.name=Test -c user.email=test@example.invalid"
-
-
-def shell(command, cwd=None, **variables):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    environment = os.environ | {"PATH": path} | variables
-    return subprocess.run(
-        ["bash", "-ec", command], cwd=cwd, env=environment, capture_output=True, text=True
-    )
-
-
-@pytest.fixture
-def repository(tmp_path):
-    """The working tree as a repository of its own, so that what is not committed is tested too."""
-    copy = tmp_path / "devport"
-    for name in shell("git ls-files -co --exclude-standard", CHECKOUT).stdout.splitlines():
-        if (CHECKOUT / name).exists():
-            (copy / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(CHECKOUT / name, copy / name)
-    assert shell(f"git init -q && git add . && {GIT} commit -qm State", copy).returncode == 0
-    return copy
 
 
 def test_the_api(project):

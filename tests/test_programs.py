@@ -75,8 +75,14 @@ def test_what_cannot_be_ported_is_reported_and_left(project, files, options):
     assert project.files() == original
 
 
-# These keep a device in an attribute with an unrelated name, which a large project does not follow.
-NEED_A_SMALL_PROJECT = {"legacy-types", "strings-travel"}
+# These keep a device in an attribute, or in an object, whose name says nothing of it.
+NEED_A_SMALL_PROJECT = {
+    "legacy-types",
+    "positional-dataclass",
+    "strings-travel",
+    "switch-as-string",
+    "visible-devices-from-option",
+}
 
 
 @pytest.mark.parametrize(("files", "options"), list(programs("port")))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from devport.analysis.bindings import assigned_targets
 from devport.analysis.branches import loops_around, may_follow
-from devport.analysis.calls import is_self
+from devport.analysis.calls import is_self, receiving
 from devport.analysis.names import argument, call_of, call_taking, called_word, text_of
 from devport.analysis.tree import (
     class_of,
@@ -45,7 +45,10 @@ class Copies:
 
     def is_on_gpu(self, node: ast.expr) -> bool:
         """Whether a tensor was put on the GPU in so many words."""
-        return any(map(self._puts_on_gpu, self._world.places.roots(_shared_with(node) or node)))
+        holders = [_shared_with(node) or node]
+        while isinstance(holders[-1], ast.Attribute) and word_of(holders[0]) in ("weight", "bias"):
+            holders.append(holders[-1].value)
+        return any(self._puts_on_gpu(r) for each in holders for r in self._world.places.roots(each))
 
     def _puts_on_gpu(self, node: ast.AST) -> bool:
         while isinstance(node, ast.Call) and (word := called_word(node)) != "cpu":
@@ -66,11 +69,24 @@ class Copies:
         if original is None:
             return False
         is_rebound = dotted(original) in map(dotted, targets)
-        if any(map(_is_changed, uses)):
+        if any(_is_changed(each) or self._is_changed_by_callee(each) for each in uses):
             is_used_again = not is_rebound and any(_uses_after(original, move))
             return is_used_again or not self._is_private(original)
         is_kept = (targets and not is_rebound) or called_word(parent(_outermost(move))) == "append"
-        return bool(is_kept) and any(map(_is_changed, _uses_after(original, move)))
+        return bool(is_kept) and (
+            any(map(_is_changed, _uses_after(original, move))) or _is_trained_later(original, move)
+        )
+
+    def _is_changed_by_callee(self, use: ast.expr) -> bool:
+        call, slot = call_taking(_outermost(use)) or (None, 0)
+        for function in self._world.symbols.callees(call, guess=False) if call else []:
+            parameter = call and receiving(function, call, slot)
+            for node in module_of(function).mentions(parameter.arg, function) if parameter else []:
+                if isinstance(node, ast.Name) and _is_changed(node):
+                    return True
+                if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                    break
+        return False
 
     def _is_private(self, variable: ast.expr) -> bool:
         """Whether it was made in this function, so that nothing else can see it."""
@@ -82,6 +98,14 @@ class Copies:
             and _shared_with(each.value) is None
             for each in definitions
         )
+
+
+def _is_trained_later(original: ast.expr, move: ast.Call) -> bool:
+    """An optimizer changes a layer's weights in place."""
+    if not isinstance(original, ast.Attribute) or original.attr not in ("weight", "bias"):
+        return False
+    steps = module_of(move).mentions("step", function_of(move))
+    return any(call_of(each) and may_follow(each, move) for each in steps)
 
 
 def _has_gaps(node: ast.expr) -> bool:

@@ -14,6 +14,7 @@ from devport_codemods import helpers
 from devport_codemods.analysis import operators
 from devport_codemods.analysis.literals import written_down
 from devport_codemods.analysis.machine import SWITCH, answer
+from devport_codemods.analysis.relevance import may_concern_gpu
 from devport_codemods.analysis.values import (
     ANYTHING,
     CPU,
@@ -157,6 +158,8 @@ class Evaluator:
             return exactly(None, Cause.CHECK) if is_checked and "accelerator" in name else known
         if name == "torch.device" and (kind := argument(call, "type", 0)):
             return self(kind).map(_device)
+        if name == "isinstance" and call.args and (first := self._none_for_a_reason(call.args[0])):
+            return first.map(bool)
         if name in PURE_FUNCTIONS and 0 < len(call.args) <= 2:
             return operators.apply(PURE_FUNCTIONS[name], *map(self, call.args))
         if name in ("any", "all") and call.args and (item := getattr(call.args[0], "elt", None)):
@@ -171,6 +174,10 @@ class Evaluator:
         if not self._machine.has_gpu and (lacking := self._lack_of_gpu(call)):
             return lacking
         return ANYTHING if name.startswith("torch.") else self._world.reads.value(call)
+
+    def _none_for_a_reason(self, node: ast.expr) -> Value | None:
+        value = self(node) if may_concern_gpu(node) else ANYTHING
+        return value if value.options == {None} and value.cause is Cause.CHECK else None
 
     def _lack_of_gpu(self, call: ast.Call) -> Value | None:
         name, first = called(call), text_of(argument(call, None, 0))

@@ -52,6 +52,15 @@ def falls_back(statement: ast.Try, errors: Errors, is_direct: bool) -> bool:
     return True
 
 
+def suppresses(node: ast.AST, errors: Errors) -> bool:
+    managers = (each.context_expr for each in node.items) if isinstance(node, ast.With) else ()
+    calls = (each for each in managers if isinstance(each, ast.Call))
+    names = {
+        word_of(kind) for call in calls if called_word(call) == "suppress" for kind in call.args
+    }
+    return bool(names) and all(names & {*kinds, "Exception", "BaseException"} for kinds in errors)
+
+
 def _names(handler: ast.ExceptHandler) -> set[str]:
     kinds = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
     return {word_of(each) or "BaseException" for each in kinds}

@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING
 from devport.analysis.branches import conditions_on, handlers_over, within_scope
 from devport.analysis.calls import is_method
 from devport.analysis.names import called_word
-from devport.analysis.tree import Function, block_of, inner_scope, parent, scope_of, word_of
+from devport.analysis.tree import (
+    Function,
+    block_of,
+    inner_scope,
+    module_of,
+    parent,
+    scope_of,
+    word_of,
+)
 from devport_codemods import helpers
 from devport_codemods.analysis import exits
 from devport_codemods.analysis.entries import Declaration, Entries
@@ -18,6 +26,7 @@ from devport_codemods.analysis.values import ANYTHING, Cause, Value, is_gpu_devi
 if TYPE_CHECKING:
     from devport_codemods.analysis.world import World
 
+PROBE = re.compile(rb"""\.cuda\(|(device=|\.to\()["']cuda|cuda\.(init|current_device)\(""")
 MAY_STOP = re.compile(r"(?i)cuda|gpu|require|ensure|exit|die|abort|fail|fatal")
 
 
@@ -43,7 +52,9 @@ class Reach:
             return False
         if any(exits.falls_back(each, errors, is_direct) for each in handlers_over(node)):
             return False
-        *_, outermost = within_scope(node)
+        *_, outermost = around = list(within_scope(node))
+        if any(exits.suppresses(each, errors) for each in around if each is not node):
+            return False
         owner = parent(outermost)
         if isinstance(owner, Declaration) and not isinstance(outermost, ast.stmt):
             return self.runs(owner, errors, is_direct)  # a default or a decorator
@@ -90,6 +101,8 @@ class Reach:
         if exits.leaves(statement):
             # At the top level it ends one cell of a notebook, or is there for debugging.
             return not isinstance(parent(statement), ast.Module)
+        if _is_probe(statement):
+            return True
         match statement:
             case ast.If():
                 return self._always_takes_a_stop(statement)
@@ -119,3 +132,13 @@ class Reach:
         # Code that insists on a switch is meant to be run with that switch on.
         insists = value.cause is Cause.SWITCH and exits.fails(last)
         return value.verdict() is if_true and not insists
+
+
+def _is_probe(statement: ast.stmt) -> bool:
+    """A move in a `try` that copes with its failure. It stays, so nothing after it runs."""
+    holder = parent(statement)
+    if not isinstance(holder, ast.Try) or block_of(statement)[0] is not holder.body:
+        return False
+    is_simple = isinstance(statement, ast.Expr | ast.Assign)
+    moves = is_simple and PROBE.search(module_of(statement).source.of(statement))
+    return bool(moves) and exits.falls_back(holder, GPU_ERRORS, is_direct=True)

@@ -7,7 +7,7 @@ from devport.analysis.branches import conditions_over
 from devport.analysis.calls import fallback_of, field_read, is_self
 from devport.analysis.definitions import Definition, Kind
 from devport.analysis.names import argument, called_word, text_of
-from devport.analysis.tree import Function, module_of, parent, start_of, word_of
+from devport.analysis.tree import Function, module_of, parent, start_of, statement_of, word_of
 from devport_codemods import helpers
 from devport_codemods.analysis.configs import configured_values
 from devport_codemods.analysis.machine import BOOLEAN_SWITCH, SWITCH, TOPIC
@@ -117,7 +117,12 @@ class Reads:
         sites = (each.site for each in found if each.kind is not Kind.ARGUMENT)
         tests = (each.test for site in sites for each in conditions_over(site))
         values = map(self._world.reach.value_of_test, tests)
-        return union(each for each in values if each.verdict() is not None).cause
+        cause = union(each for each in values if each.verdict() is not None).cause
+        is_pruned = len(self.definitions(read)) < len(found)
+        is_tried = is_pruned and any(
+            isinstance(parent(statement_of(d.site)), ast.Try) for d in found
+        )
+        return Cause.CHECK if is_tried else cause
 
 
 def _name_of(read: ast.AST) -> str:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from devport.analysis.branches import loops_around
-from devport.analysis.names import argument, called_word, method_of, qualified
+from devport.analysis.names import argument, call_of, called_word, is_constant, method_of, qualified
 from devport.analysis.project import Project
 from devport.analysis.symbols import Symbols
 from devport.analysis.tree import (
@@ -32,7 +32,8 @@ MAY_BE_WRITTEN = re.compile(
 )
 NOTEBOOK_MAGIC = re.compile(rf"%(?:set_)?env\s+{DRIVER_VARIABLE}".encode())
 FORKS = ("Process", "Pool", "ProcessPoolExecutor", "fork", "start_processes")
-FORK_CALL = re.compile(rf"(?:{'|'.join(FORKS)})\(".encode())
+FORK_NAME = re.compile(rf"(?:{'|'.join(FORKS)})(?:\(|\)| as )".encode())
+RUN_BY_LOADERS = re.compile(rb"def (?:__getitem__|__iter__|\w*collate\w*|worker_init\w*)\(")
 RUNS_IN_POOL = re.compile(r"i?(star)?map\w*|apply\w*|submit")
 NEVER_FORKS = re.compile(rb"""(get_context|set_start_method)\(\s*(method=)?["'](spawn|forks)""")
 USES_GPU = re.compile(rb"(?i)cuda|device|gpu|torch\.load")
@@ -49,7 +50,7 @@ class Setup(NamedTuple):
 
 def find_setups(symbols: Symbols) -> Iterator[Setup]:
     project = symbols.project
-    pending = [(node, True) for node in (*_writes(project), *_forks(symbols))]
+    pending = [(node, True) for node in (*_writes(project), *_forks(symbols), *_loaders(project))]
     followed: set[ast.AST] = set()
     for node, is_direct in pending:
         function, module = function_of(node), module_of(node)
@@ -104,23 +105,51 @@ def _is_written_key(key: ast.AST) -> bool:
 
 def _forks(symbols: Symbols) -> Iterator[ast.AST]:
     project = symbols.project
-    modules = (b"multiprocess", b"ProcessPool", b"os.fork")
+    modules = (b"multiprocess", b"ProcessPool", b"os.fork", b"import fork")
     texts = {path: project.text(path) for word in modules for path in project.containing(word)}
-    paths = (
-        p for p, text in texts.items() if FORK_CALL.search(text) and not NEVER_FORKS.search(text)
-    )
+    paths = (p for p, t in texts.items() if FORK_NAME.search(t) and not NEVER_FORKS.search(t))
     for module in project.modules(paths):
-        for node in module.nodes_near(FORK_CALL.pattern):
-            if isinstance(node, ast.Call) and called_word(node) in FORKS:
-                is_no_fork = re.search(r"psutil|dummy", qualified(node.func))
-                if not is_no_fork and _may_use_gpu(symbols, list(_workers(node))):
-                    yield node
+        for name in _names_of_forks(module):
+            if call := call_of(name):
+                yield from [call] if _may_use_gpu(symbols, list(_workers(call))) else []
+            elif isinstance(heir := parent(name), ast.ClassDef):
+                yield heir
+                yield from symbols.references(heir) or []
+
+
+def _names_of_forks(module: Module) -> Iterator[ast.AST]:
+    for node in module.nodes_near(FORK_NAME.pattern):
+        if word_of(node) in FORKS and not re.search(r"psutil|dummy", qualified(node)):
+            is_renamed = isinstance(node, ast.alias) and node.asname
+            yield from module.mentions(getattr(node, "asname", "")) if is_renamed else [node]
+
+
+def _loaders(project: Project) -> Iterator[ast.AST]:
+    """A `DataLoader` forks too, which matters if some data set of the project uses the GPU."""
+    paths = (p for p in project.containing(b"cuda") if _is_near(b"cuda", project.text(p)))
+    hooks = (
+        s
+        for m in project.modules(paths)
+        for s in m.statements_on(m.lines_matching(RUN_BY_LOADERS.pattern))
+    )
+    if any(re.search(rb"""\.cuda\(|["']cuda""", module_of(each).source.of(each)) for each in hooks):
+        for module in project.modules(project.matching("num_workers", r"DataLoader")):
+            counts = (
+                each for each in module.mentions("num_workers") if isinstance(each, ast.keyword)
+            )
+            yield from (parent(each) for each in counts if not is_constant(each.value, 0))
+
+
+def _is_near(word: bytes, text: bytes) -> bool:
+    return any(
+        word in text[each.end() : each.end() + 3000] for each in RUN_BY_LOADERS.finditer(text)
+    )
 
 
 def _workers(fork: ast.Call) -> Iterator[ast.expr]:
     """The functions that a process or a pool is given."""
     given = [argument(fork, "target"), argument(fork, "initializer")]
-    if "Pool" in called_word(fork):
+    if "Pool" in qualified(fork.func) + called_word(fork):
         for node in walk(function_of(fork) or module_of(fork).tree):
             if isinstance(node, ast.Call) and method_of(node):
                 given += (

@@ -127,7 +127,7 @@ def takes_type(symbols: Symbols, node: ast.expr) -> bool:
         return (
             asks_type and isinstance(holder.ops[0], ast.Eq | ast.NotEq) and _expects_a_match(holder)
         )
-    if not (taken := call_taking(node)):
+    if not (taken := call_taking(holder if isinstance(holder, ast.Tuple) else node)):
         return False
     call, slot = taken
     if called(call) == "isinstance":

@@ -78,28 +78,12 @@ class Travel:
 
     def holders(self, node: ast.expr, cargo: Cargo) -> Iterator[ast.expr]:
         flow, runs = self.today.flow, self.today.reach.runs_in_its_function
-        return (
-            flow.holders(node, runs, self._carry) if cargo is DEVICE else flow.holders(node, runs)
-        )
 
-    def _carry(self, node: ast.expr) -> Iterator[ast.expr]:
-        """The steps that make another device of a device, or take it in and out of a list."""
-        match holder := parent(node):
-            case ast.Call() | ast.keyword() if taken := call_taking(node):
-                if taken[1] in (0, "type") and called(taken[0]) in ("torch.device", "str"):
-                    yield taken[0]
-            case ast.Attribute(attr="type") | ast.List() | ast.ListComp():
-                yield holder
-            case ast.Subscript(value=inner) if inner is node and not field_read(holder):
-                yield holder
-            case ast.Tuple() if isinstance(parent(holder), ast.For):
-                yield holder
-            case ast.Attribute(attr="lower" | "strip"):
-                yield parent(holder)
-            case ast.FormattedValue() if parent(holder).values[0] is holder:
-                yield parent(holder)
-            case ast.For(iter=items) | ast.comprehension(iter=items) if items is node:
-                yield from self.today.flow.reads_of(holder.target, None)
+        def carry(value: ast.expr) -> Iterator[ast.expr]:
+            yield from flow.through_container(value, runs)
+            yield from _as_another_device(value) if cargo is DEVICE else ()
+
+        return flow.holders(node, runs, carry)
 
     def _when(self, node: ast.expr, cargo: Cargo, sink: ast.expr) -> When:
         is_used_at_once = not parameter_defaulting_to(node) and statement_of(sink) is statement_of(
@@ -109,6 +93,19 @@ class Travel:
             return When.HERE
         entry = entry_for(node) if cargo is DEVICE else None
         return When.ON_ENTRY if entry and not self._timing.is_early(entry[1]) else When.LATER
+
+
+def _as_another_device(node: ast.expr) -> Iterator[ast.expr]:
+    match holder := parent(node):
+        case ast.Call() | ast.keyword() if taken := call_taking(node):
+            if taken[1] in (0, "type") and called(taken[0]) in ("torch.device", "str"):
+                yield taken[0]
+        case ast.Attribute(attr="type"):
+            yield holder
+        case ast.Attribute(attr="lower" | "strip"):
+            yield parent(holder)
+        case ast.FormattedValue() if parent(holder).values[0] is holder:
+            yield parent(holder)
 
 
 def is_read(node: ast.AST) -> bool:

@@ -61,7 +61,9 @@ class GpuCheckpoint(Codemod):
             is_hazard = not has_unpacking(node) and not self._is_known_to_be_on_cpu(node)
         else:
             is_mapped = isinstance(location, ast.Dict) and any(map(written_down, location.values))
-            is_hazard = is_mapped or is_constant(location, None)
+            is_hazard = is_mapped or all(
+                is_constant(r, None) for r in self.analysis.today.places.roots(location)
+            )
         if is_hazard and self.runs(node, ({"RuntimeError"},)):
             message = f"`{called_word(node)}` raises on weights saved on a GPU; pass `map_location`"
             yield self.hazard(node, message, lambda provider: self._map(provider, node, location))
@@ -78,9 +80,12 @@ class GpuCheckpoint(Codemod):
         )
 
     def _map(self, provider: Provider, call: ast.Call, location: ast.expr | None) -> Edit:
-        code = f'{quote(location) if location else None} if {provider.has_gpu()} else "cpu"'
+        is_variable = location is not None and not isinstance(location, ast.Constant | ast.Dict)
+        given = quote(location) if location else "None"
+        on_cpu = f'{given} or "cpu"' if is_variable else '"cpu"'
+        code = f"{given} if {provider.has_gpu()} else {on_cpu}"
         if self.analysis.timing.is_early(call) and not isinstance(location, ast.Dict):
-            if called(call) == "torch.jit.load":
+            if called(call) == "torch.jit.load" or is_variable:
                 raise CannotFix(TOO_EARLY)
             code = WHEN_NEEDED.format(check=provider.has_gpu())
         if location:

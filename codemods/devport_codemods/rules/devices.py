@@ -16,9 +16,7 @@ from devport_codemods.analysis.values import CUDA, is_gpu_device
 from devport_codemods.provider import TOO_EARLY, Provider
 from devport_codemods.travelling import Travelling, reads_by_key, reads_of_setting
 
-NOT_JUST_COMPARED = (
-    r"""(?<=["']cuda)(?<![=!]= .cuda)(?<!with\(.cuda)(?::|["'](?! in | not in |: | [=!]= ))"""
-)
+NOT_JUST_COMPARED = r"""(?<=["']cuda)(?<![=!]= .cuda)(?<!with\(.cuda)(?::|(?<==.cuda)["']|["'](?! in | not in |: | [=!]= ))"""
 NAMED_DEVICE = re.compile(r"(?i)device|(^|_)dev$|location")
 
 

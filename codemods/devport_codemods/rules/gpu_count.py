@@ -36,18 +36,28 @@ class GpuCount(Codemod):
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         if called(node) != "torch.cuda.device_count":
             return
-        holders = [each for each in self.holders(node) if not _is_replaced_if_zero(each)]
+        world = self.analysis.ported
+        found = world.flow.holders(node, world.reach.runs_in_its_function, _counted_again)
+        holders = [each for each in found if not _is_replaced_if_zero(each)]
+        is_listed = any(called(each) == "list" for each in holders)
         failing = [each for each in holders if _needs_one(each) and self._may_be_zero(each)]
         yield from self.at_source_or_uses(
             node,
             failing,
-            not any(map(_tells_none_from_one, holders)),
+            not is_listed and not any(map(_tells_none_from_one, holders)),
             "`device_count()` is 0 without a GPU, and this use needs at least 1; use `max(..., 1)`",
             lambda place, _: Replace(place, f"max({quote(place)}, 1)"),
         )
 
     def _may_be_zero(self, use: ast.expr) -> bool:
         return 0 in self.analysis.ported.value(use).options and self.runs(use, ZERO_ERRORS)
+
+
+def _counted_again(node: ast.expr) -> Iterator[ast.expr]:
+    """Through `len(list(range(count)))`."""
+    holder = parent(node)
+    if called(holder) in ("len", "list") or (called(holder) == "range" and len(holder.args) == 1):
+        yield holder
 
 
 def _is_replaced_if_zero(node: ast.expr) -> bool:

@@ -71,11 +71,13 @@ def receiving(function: Function, call: ast.Call, slot: int | str) -> ast.arg | 
 
 
 def deferred_call(function: ast.expr) -> ast.Call | None:
-    """The call that `spawn(function, args=...)` or `Process(target=function, args=...)` makes."""
-    taken = call_taking(function)
-    if not taken or (called_word(taken[0]), taken[1]) not in LAUNCHERS:
+    """The call that `partial(function, ...)`, `spawn` or `Process(target=function)` will make."""
+    launch, slot = call_taking(function) or (None, None)
+    if launch and (called_word(launch), slot) == ("partial", 0):
+        return ast.Call(function, launch.args[1:], launch.keywords)
+    if not launch or (called_word(launch), slot) not in LAUNCHERS:
         return None
-    launch, is_spawn = taken[0], called_word(taken[0]) == "spawn"
+    is_spawn = called_word(launch) == "spawn"
     given = argument(launch, "args", 1 if is_spawn else None) or ast.Tuple([])
     if not isinstance(given, ast.Tuple | ast.List):
         return None
@@ -83,12 +85,21 @@ def deferred_call(function: ast.expr) -> ast.Call | None:
     return ast.Call(function, [*rank, *given.elts], [])
 
 
-def deferred_call_taking(value: ast.expr) -> tuple[ast.Call, int] | None:
-    """As `call_taking`, for one of those `args`."""
-    taken = call_taking(parent(value)) if isinstance(parent(value), ast.Tuple | ast.List) else None
-    function = taken and (argument(taken[0], "target") or argument(taken[0], "fn", 0))
-    call = deferred_call(function) if function else None
-    return (call, call.args.index(value)) if call and value in call.args else None
+def deferred_call_taking(value: ast.expr) -> tuple[ast.Call, int | str] | None:
+    """As `call_taking`, for an argument of such a call."""
+    is_listed = isinstance(parent(value), ast.Tuple | ast.List)
+    launch, slot = call_taking(parent(value) if is_listed else value) or (None, "")
+    function = launch and (argument(launch, "target") or argument(launch, "fn", 0))
+    if not function or not (call := deferred_call(function)):
+        return None
+    if value in call.args:
+        return call, call.args.index(value)
+    return (call, slot) if argument(call, str(slot)) is value else None
+
+
+def fields_of(class_: ast.ClassDef) -> list[str]:
+    """Those of a data class, in the order of its arguments."""
+    return [word_of(each.target) for each in class_.body if isinstance(each, ast.AnnAssign)]
 
 
 def field_read(node: ast.AST) -> tuple[ast.expr, str] | None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from devport.analysis.bindings import Oracle, assigned_value, reaching
-from devport.analysis.calls import is_decorated, is_self, makes_record
+from devport.analysis.calls import fields_of, is_decorated, is_self, makes_record
 from devport.analysis.definitions import Definition, Kind, Topic, returns_of
 from devport.analysis.names import argument, called_word
 from devport.analysis.options import option_of
@@ -57,8 +57,10 @@ class Fields:
         if isinstance(parent(member), ast.AnnAssign) and self._topic.covers(
             word := word_of(member)
         ):
+            position = fields_of(class_).index(word) if word in fields_of(class_) else None
             given = (
-                argument(parent(each), word) for each in self._symbols.references(class_) or []
+                argument(parent(each), word, position)
+                for each in self._symbols.references(class_) or []
             )
             yield from (Definition(Kind.ARGUMENT, each, each) for each in given if each)
 

@@ -28,6 +28,7 @@ from devport.analysis.tree import (
     word_of,
 )
 
+CONTAINERS = ast.List | ast.Tuple | ast.Dict | ast.ListComp
 STEPS_PER_FILE = 12
 MIN_STEPS = 40
 MAX_READS = 500
@@ -82,7 +83,7 @@ class Flow:
                 yield from self._field_reads(key, value)
             case ast.arguments() if parameter := calls.parameter_defaulting_to(value):
                 yield from self._parameter_reads(parameter)
-            case _ if taken := call_taking(value) or calls.deferred_call_taking(value):
+            case _ if taken := calls.deferred_call_taking(value) or call_taking(value):
                 yield from self._through_call(value, *taken)
 
     def _through_call(self, value: ast.expr, call: ast.Call, slot: int | str) -> Iterator[ast.expr]:
@@ -101,8 +102,38 @@ class Flow:
             for function in callees:
                 if receiver := calls.receiving(function, call, slot):
                     yield from self._parameter_reads(receiver)
-            if isinstance(slot, str) and not callees and self._symbols.declarations(call.func):
-                yield from self._field_reads(slot, value)
+            for class_ in [] if callees else self._symbols.declarations(call.func):
+                fields = calls.fields_of(class_) if isinstance(class_, ast.ClassDef) else []
+                word = slot if isinstance(slot, str) else "".join(fields[slot : slot + 1])
+                yield from self._field_reads(word, value)
+
+    def through_container(
+        self, item: ast.expr, runs: Callable[[ast.AST], bool]
+    ) -> Iterator[ast.expr]:
+        """Where a value that is put into a list, a tuple or a dictionary is taken out again."""
+        container = parent(item)
+        items = getattr(container, "values", None) or getattr(container, "elts", None)
+        if not isinstance(container, CONTAINERS) or item not in (
+            items or [getattr(container, "elt", None)]
+        ):
+            return
+        position = items.index(item) if items and not isinstance(container, ast.Dict) else None
+        for each in self.holders(container, runs):
+            match holder := parent(each):
+                case ast.Subscript(value=inner, slice=key) if inner is each:
+                    is_other = isinstance(key, ast.Constant) and key.value != position
+                    yield from [] if is_other and items else [holder]
+                case ast.For(iter=inner) | ast.comprehension(iter=inner) if inner is each:
+                    yield from (
+                        []
+                        if isinstance(container, ast.Dict)
+                        else self.reads_of(holder.target, None)
+                    )
+                case ast.Assign(targets=[ast.Tuple(elts=parts)]) if position is not None:
+                    for part in parts[position : position + 1]:
+                        yield from self.reads_of(part, None)
+                case ast.Starred() if position is not None and (taken := call_taking(holder)):
+                    yield from self._through_call(item, taken[0], int(taken[1]) + position)
 
     def reads_of(self, target: ast.AST, value: ast.expr | None) -> Iterator[ast.expr]:
         """The reads that see this binding of `target`."""

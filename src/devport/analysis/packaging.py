@@ -7,6 +7,8 @@ import re
 from devport.analysis.project import Project
 from devport.files.discovery import INSTALLED, ancestors, holds
 
+# Packaging names these only to leave them out.
+NOT_SHIPPED = ("benchmarks", "docs", "examples", "scripts", "test", "tests", "tools")
 BUILDS_A_PACKAGE = re.compile(rb"(?m)^\[(project|build-system|tool\.poetry)\]")
 
 
@@ -43,6 +45,8 @@ def _is_installable(project: Project, folder: str) -> bool:
 def _is_listed(project: Project, folder: str, path: str) -> bool:
     """Whether the packaging names this module, or the folder that holds it."""
     top = os.path.relpath(path, folder).split(os.sep)[0].removesuffix(".py")
+    if top in NOT_SHIPPED:
+        return False
     quoted = rf"""["']{re.escape(top).replace("_", "[-_]")}["'.*]""".encode()
     files = (os.path.join(folder, name) for name in ("setup.py", "pyproject.toml"))
     return any(re.search(quoted, project.text(each)) for each in files)

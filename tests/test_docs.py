@@ -1,0 +1,85 @@
+"""Every command and example in the README and the manual is run."""
+
+import re
+import shutil
+
+import pytest
+
+import devport
+from devport.reports import manual
+from shell import CHECKOUT, GIT, shell
+
+# Their commands are for a checkout; those of the other pages, for a user's project.
+FOR_DEVELOPERS = ["README.md", "docs/architecture.md", "docs/measurements.md"]
+FOR_USERS = ["docs/configuration.md", "docs/integrations.md", "docs/verify.md"]
+PAGES = ["README.md", *(f"docs/{page.name}" for page in (CHECKOUT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", (CHECKOUT / page).read_text())
+
+
+def run_commands(page, folder):
+    commands = [line for block in blocks(page, "sh") for line in block.splitlines()]
+    assert commands
+    for command in commands:
+        if "bin/pytest" in command:
+            assert command in (CHECKOUT / ".ci" / "run").read_text().splitlines()
+            continue
+        result, expected = shell(command, folder), re.search(r"# exits (\d)$", command)
+        assert result.returncode == (int(expected[1]) if expected else 0), (command, result.stderr)
+
+
+def test_no_page_with_commands_is_left_out():
+    assert {page for page in PAGES if blocks(page, "sh")} == {*FOR_DEVELOPERS, *FOR_USERS}
+
+
+@pytest.mark.parametrize("page", FOR_DEVELOPERS)
+def test_commands_for_developers(repository, page):
+    run_commands(page, repository)
+
+
+@pytest.mark.parametrize("page", FOR_USERS)
+def test_commands_for_users(project, page):
+    shutil.copy(CHECKOUT / "examples" / "train.py", project.path)
+    shell(f"git init -q && git add . && {GIT} commit -qm Example")
+    run_commands(page, project.path)
+
+
+def test_the_page_of_rules_is_current():
+    assert (CHECKOUT / "docs" / "rules.md").read_text() == "\n".join(manual.page()) + "\n"
+
+
+def test_the_readme_shows_what_fix_writes(project):
+    lines = blocks("README.md", "diff")[0].splitlines(keepends=True)
+    before, after = ("".join(x[1:] or "\n" for x in lines if x[0] != other) for other in "+-")
+    assert devport.fix_source(before.encode(), "a.py").changes[0].after.decode() == after
+
+
+def test_the_examples_of_settings_and_of_the_api(project, capsys):
+    shutil.copy(CHECKOUT / "examples" / "train.py", project.path)
+    project.write("pyproject.toml", blocks("docs/configuration.md", "toml")[0])
+    exec(blocks("docs/integrations.md", "python")[0], {})
+    output = capsys.readouterr().out
+    assert "DP101" in output and ".to(device)" in output and "map_location" not in output
+
+
+def test_the_example_of_a_new_rule(project, repository):
+    rule = blocks("docs/architecture.md", "python")[0]
+    (repository / "codemods/devport_codemods/rules/warm_up.py").write_text(rule)
+    project.write("a.py", "from gpukit import warm_up as go\nimport torch\ngo()\n")
+    shell("devport fix", PYTHONPATH=str(repository / "codemods"))
+    assert project.read("a.py").endswith("if torch.cuda.is_available():\n    go()\n")
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([\w/.-]*)#?([\w-]*)\)", (CHECKOUT / page).read_text()):
+        text = ((CHECKOUT / page).parent / target if target else CHECKOUT / page).read_text()
+        headings = [h.lower().replace(" ", "-") for h in re.findall(r"(?m)^#+ (.*)", text)]
+        assert not anchor or anchor in headings
+
+
+def test_the_benchmark_of_verify_runs():
+    result = shell("python benchmarks/verify_overhead.py --rounds 1", CHECKOUT)
+    assert result.returncode == 0 and "Transformer" in result.stdout
