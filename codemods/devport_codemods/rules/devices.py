@@ -16,7 +16,11 @@ from devport_codemods.analysis.values import CUDA, is_gpu_device
 from devport_codemods.provider import TOO_EARLY, Provider
 from devport_codemods.travelling import Travelling, reads_by_key, reads_of_setting
 
-NOT_JUST_COMPARED = r"""(?<=["']cuda)(?<![=!]= .cuda)(?<!with\(.cuda)(?::|(?<==.cuda)["']|["'](?! in | not in |: | [=!]= ))"""
+# What follows `cuda` in a string that starts with it, and is neither compared nor a key.
+NOT_JUST_COMPARED = (
+    r"""(?<=["']cuda)(?<![=!]= .cuda)(?<!with\(.cuda)"""
+    r"""(?::|(?<==.cuda)["']|["'](?! in | not in |: | [=!]= ))"""
+)
 NAMED_DEVICE = re.compile(r"(?i)device|(^|_)dev$|location")
 
 
