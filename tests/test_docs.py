@@ -82,4 +82,4 @@ def test_links_lead_somewhere(page):
 
 def test_the_benchmark_of_verify_runs():
     result = shell("python benchmarks/verify_overhead.py --rounds 1", CHECKOUT)
-    assert result.returncode == 0 and "Transformer" in result.stdout
+    assert result.returncode == 0 and "transformer |" in result.stdout
