@@ -49,7 +49,7 @@ def _be_the_child(scratch, script, has_gpu):
     try:
         signal.alarm(90)
         os.chdir(scratch / "work")
-        os.environ.pop("CUDA_VISIBLE_DEVICES", None)
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
         os.environ["GLOO_SOCKET_IFNAME"] = "lo"
         sys.stdout = (scratch / "output").open("w", buffering=1)
         sys.argv, sys.path = [script], [os.getcwd(), *sys.path]
@@ -66,6 +66,7 @@ def _be_the_child(scratch, script, has_gpu):
 
 
 def _simulate(scratch):
+    del os.environ["CUDA_VISIBLE_DEVICES"]
     from devport.verify.probe import settings
 
     settings.mode, settings.traces = settings.GPU, str(scratch / "traces")

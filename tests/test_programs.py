@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+import torch
 
 from machines import on_cpu, on_gpu
 
@@ -34,7 +35,10 @@ def test_port_runs_on_the_cpu_and_does_the_same_on_a_gpu(project, files, options
     assert project.devport("fix", *options).exit_code == 0
 
     assert on_gpu(project.path) == original
-    assert on_cpu(project.path)[:2] == (files.get("cpu.txt", original.output), "")
+    on_a_cpu = on_cpu(project.path)
+    assert not on_a_cpu.error
+    if "cpu.txt" not in files or torch.version.cuda is None:  # it is what the CPU build prints
+        assert on_a_cpu.output == files.get("cpu.txt", original.output)
     ported = project.files()
     for name, text in files.items():
         assert all(comment in ported[name].decode() for comment in re.findall("# .*", text))

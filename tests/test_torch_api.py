@@ -82,6 +82,7 @@ def test_fixed_names_run_once_ported(project):
     assert not on_cpu(project.path).error
 
 
+@pytest.mark.skipif(bool(torch.version.cuda), reason="some fail on the CPU build alone")
 @pytest.mark.parametrize("name", sorted(name for name in FIXED if not name.startswith("_")))
 def test_fixed_names_really_fail_unported(project, name):
     project.write("main.py", program([name]).replace("set_stream(None)", "set_stream(1)"))

@@ -4,7 +4,8 @@ import pytest
 import torch
 
 
-def test_version():
+def test_version(monkeypatch):
+    monkeypatch.setattr(torch.version, "cuda", None)  # as on the CPU build
     built = torch.version.cuda
     float(built)  # -> DP301
 
