@@ -54,12 +54,13 @@ class Flow:
 
         `carry` adds the steps that keep what matters of this kind of value, such as `str(x)`.
         """
-        seen, pending = {start}, [iter([start])]
+        seen: set[ast.expr] = set()
+        pending = [iter([start])]
         while pending and len(seen) < max(MIN_STEPS, STEPS_PER_FILE * self._project.max_files):
             node = next(pending[-1], None)
             if node is None:
                 pending.pop()
-            elif (node is start or node not in seen) and runs(node):
+            elif node not in seen and runs(node):
                 seen.add(node)
                 yield node
                 pending += [self.onward(node), iter(carry(node))]
