@@ -83,11 +83,12 @@ class GpuCheckpoint(Codemod):
         is_variable = location is not None and not isinstance(location, ast.Constant | ast.Dict)
         given = quote(location) if location else "None"
         on_cpu = f'{given} or "cpu"' if is_variable else '"cpu"'
-        code = f"{given} if {provider.has_gpu()} else {on_cpu}"
+        has_gpu = provider.has_gpu()
+        code = f"{given} if {has_gpu} else {on_cpu}"
         if self.analysis.timing.is_early(call) and not isinstance(location, ast.Dict):
             if called(call) == "torch.jit.load" or is_variable:
                 raise CannotFix(TOO_EARLY)
-            code = WHEN_NEEDED.format(check=provider.has_gpu())
+            code = WHEN_NEEDED.format(check=has_gpu)
         if location:
             return EditCall(call, values={location: code})
         return EditCall(call, append=(("map_location", code),))

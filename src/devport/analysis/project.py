@@ -143,7 +143,7 @@ class Project:
 
         return self.fact((word, pattern), search)
 
-    def nearest(self, origin: str, word: str, pattern: str = "") -> list[str]:
+    def nearest(self, origin: str, word: str, pattern: str) -> list[str]:
         """Up to `max_files` of `matching`, the nearest to `origin` first."""
 
         def search() -> list[str]:

@@ -26,7 +26,8 @@ class ExpressionRewriter:
     def replace(self, edit: Replace) -> Splice:
         start, end = self._checked_span(edit.node)
         new = self.build(edit.code, edit.node)
-        before, after = self._source.text[max(0, start - 1) : start], self._source.text[end:][:1]
+        text = self._source.text
+        before, after = text[max(0, start - 1) : start], text[end : end + 1]
         if (before, after) != (b"(", b")"):
             new = precedence.fit(new, precedence.required(edit.node, parent(edit.node)))
         return self._print(start, end, new)
