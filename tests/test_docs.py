@@ -66,7 +66,7 @@ def test_the_examples_of_settings_and_of_the_api(project, capsys):
 
 def test_the_example_of_a_new_rule(project, repository):
     rule = blocks("docs/architecture.md", "python")[0]
-    (repository / "codemods/devport_codemods/rules/warm_up.py").write_text(rule)
+    (repository / "codemods/devport_codemods/rules/device/warm_up.py").write_text(rule)
     project.write("a.py", "from gpukit import warm_up as go\nimport torch\ngo()\n")
     shell("devport fix", PYTHONPATH=str(repository / "codemods"))
     assert project.read("a.py").endswith("if torch.cuda.is_available():\n    go()\n")

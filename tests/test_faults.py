@@ -16,7 +16,7 @@ from devport import runner, workers
 from devport.files import disk
 from devport.fixing import apply
 from devport.fixing.edits import Replace, quote
-from devport_codemods.provider import Provider
+from devport_codemods.gpu.provider import Provider
 
 OLD = "import torch\nx.cuda()\n"
 NOBODY = 65534

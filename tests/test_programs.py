@@ -91,7 +91,7 @@ NEED_A_SMALL_PROJECT = {
 
 @pytest.mark.parametrize(("files", "options"), list(programs("port")))
 def test_a_large_project_is_never_harmed(project, monkeypatch, request, files, options):
-    monkeypatch.setattr("devport.analysis.project.LARGE_BYTES", 0)
+    monkeypatch.setattr("devport.index.project.LARGE_BYTES", 0)
     lay_out(project, files)
     original = on_gpu(project.path)
     assert project.devport("fix", *options).exit_code == 0

@@ -9,16 +9,16 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
-from devport.analysis.project import Project
-from devport.analysis.tree import Module, own_nodes
 from devport.errors import FileError
 from devport.files.discovery import CODE_SUFFIXES
-from devport.files.parsing import TOO_DEEP
-from devport.files.source import Source
 from devport.findings import Finding, Problem
 from devport.ignores import Ignores
+from devport.index.project import Project
 from devport.rule import Context, Hazard, Rule, Trigger, UnusedIgnore, all_rules
 from devport.settings import Settings
+from devport.syntax.parsing import TOO_DEEP
+from devport.syntax.source import Source
+from devport.syntax.tree import Module, own_nodes
 from devport.triggers import statements_to_check, triggered
 
 MAX_SHOWN_CHARACTERS = 400

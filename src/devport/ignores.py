@@ -5,7 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from devport.analysis.tree import (
+from devport.rule import Hazard
+from devport.syntax.source import Source, Splice
+from devport.syntax.tree import (
     Function,
     Module,
     blocks_in,
@@ -14,8 +16,6 @@ from devport.analysis.tree import (
     own_nodes,
     statement_of,
 )
-from devport.files.source import Source, Splice
-from devport.rule import Hazard
 
 COMMENT = re.compile(rb"#\s*devport:\s*ignore(?![\w-])(?:\s*\[([^\]\r\n]*)\])?")
 

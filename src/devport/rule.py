@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
-from devport.analysis.project import Project
-from devport.analysis.tree import Module
 from devport.fixing.edits import Edit
+from devport.index.project import Project
 from devport.settings import Settings
+from devport.syntax.tree import Module
 
 T = TypeVar("T")
 

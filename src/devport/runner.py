@@ -7,13 +7,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from devport import workers
-from devport.analysis.project import MAX_PARSED_BYTES, Project
 from devport.checker import Action, Result, check_file
 from devport.errors import FileError
 from devport.files import disk
 from devport.files.discovery import CODE_SUFFIXES
-from devport.files.parsing import load
 from devport.findings import Change, Finding, Note, Problem, Report
+from devport.index.project import MAX_PARSED_BYTES, Project
+from devport.syntax.parsing import load
 from devport.targets import Target, Targets
 
 # Below this much code, starting workers costs more than it saves.

@@ -4,12 +4,12 @@ import ast
 import re
 from functools import cache
 
-from devport.analysis.tree import Module
 from devport.files.discovery import CODE_SUFFIXES
-from devport.files.outline import LONG_STRING, MIN_FILE_BYTES
-from devport.files.words import longest_word, vocabulary_of
 from devport.rule import Context, Rule, Trigger, all_rules
 from devport.settings import Settings
+from devport.syntax.outline import LONG_STRING, MIN_FILE_BYTES
+from devport.syntax.tree import Module
+from devport.syntax.words import longest_word, vocabulary_of
 
 SHORT_STRING = rb'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|' + rb"'[^'\\\n]*(?:\\.[^'\\\n]*)*'"
 # Splitting on this drops comments and docstrings, and keeps the other strings.

@@ -8,15 +8,15 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from devport.analysis.tree import Module, start_of
 from devport.errors import CannotFix, FileError
-from devport.files.parsing import compiles, load, parse
-from devport.files.source import Source, Splice
 from devport.fixing import edits
 from devport.fixing.edits import Define, Edit, Prepend
 from devport.fixing.expressions import ExpressionRewriter
 from devport.fixing.statements import StatementRewriter
 from devport.fixing.style import Style
+from devport.syntax.parsing import compiles, load, parse
+from devport.syntax.source import Source, Splice
+from devport.syntax.tree import Module, start_of
 
 
 class Outcome(NamedTuple):

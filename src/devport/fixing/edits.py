@@ -10,8 +10,8 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
-from devport.analysis.tree import lineage, module_of, parent
 from devport.errors import CannotFix
+from devport.syntax.tree import lineage, module_of, parent
 
 QUOTATION = re.compile(r"__quote_(\d+)_(\d+)__")
 NOTHING: Mapping[ast.expr, str] = MappingProxyType({})

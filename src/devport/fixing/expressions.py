@@ -7,12 +7,12 @@ from typing import cast
 
 import libcst as cst
 
-from devport.analysis.tree import Module, lineage, parent, start_of
 from devport.errors import CannotFix
-from devport.files.source import Splice
 from devport.fixing import precedence
 from devport.fixing.edits import QUOTATION, EditCall, RenameKeyword, Replace
 from devport.fixing.style import Requote, Style
+from devport.syntax.source import Splice
+from devport.syntax.tree import Module, lineage, parent, start_of
 
 TIGHT_EQUALS = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
 UNFAITHFUL = "its layout cannot be rewritten without changing other bytes"

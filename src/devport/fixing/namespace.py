@@ -5,10 +5,13 @@ import re
 import sys
 from functools import cached_property
 
-from devport.analysis.names import imported_name
-from devport.analysis.project import module_name
-from devport.analysis.symbols import Symbols
-from devport.analysis.tree import (
+from devport.errors import CannotFix
+from devport.fixing.edits import Define, Edit, Prepend, stands_alone
+from devport.index.project import module_name
+from devport.index.symbols import Symbols
+from devport.rule import Context
+from devport.semantic.names import imported_name
+from devport.syntax.tree import (
     Function,
     Scope,
     block_of,
@@ -21,9 +24,6 @@ from devport.analysis.tree import (
     statement_of,
     top_statement_of,
 )
-from devport.errors import CannotFix
-from devport.fixing.edits import Define, Edit, Prepend, stands_alone
-from devport.rule import Context
 
 SET_UP = re.compile(rb"sys\.path|os\.environ|os\.putenv|os\.chdir|\w+\.use\(|__\w+__ *=")
 BINDS_AT_RUN_TIME = re.compile(rb"globals\(\)|exec\((?<![\w.]exec\()")

@@ -6,12 +6,12 @@ from typing import cast
 
 import libcst as cst
 
-from devport.analysis.tree import Module, block_of, first_line, parent
 from devport.errors import CannotFix
-from devport.files.source import Splice
 from devport.fixing.edits import Define, Prepend, Unwrap, Wrap
 from devport.fixing.expressions import UNFAITHFUL
 from devport.fixing.style import Requote, Style
+from devport.syntax.source import Splice
+from devport.syntax.tree import Module, block_of, first_line, parent
 
 # A statement is parsed and printed under this line, so that LibCST knows its indentation.
 HOLDER = "if _:"

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import libcst as cst
 
-from devport.analysis.tree import Function, Module, inner_scope, lineage
 from devport.errors import CannotFix
+from devport.syntax.tree import Function, Module, inner_scope, lineage
 
 
 class Style:

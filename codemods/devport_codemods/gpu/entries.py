@@ -1,0 +1,127 @@
+"""Whether a function, a class or a module is entered at all.
+
+What nothing refers to is an entry point. What only guarded code refers to is guarded.
+"""
+
+import ast
+import re
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from devport.index.project import module_name
+from devport.semantic.names import argument, called_word
+from devport.syntax.tree import (
+    Function,
+    Module,
+    inner_scope,
+    lineage,
+    module_of,
+    parent,
+    walk,
+    word_of,
+)
+from devport_codemods.gpu import helpers
+from devport_codemods.gpu.exits import Errors
+
+if TYPE_CHECKING:
+    from devport_codemods.gpu.world import World
+
+Declaration = Function | ast.ClassDef
+MAX_CALLERS_DEEP = 8
+FOR_GPU_ONLY = re.compile(
+    r"(?i)(require|need|only|skip_?(if|unless)_?(no|not)|skip_?unless)\w*(cuda|gpu)\w*"
+    r"|(cuda|gpu)_?(only|test|required)|(multi_?)?(cuda|gpu)"
+)
+CALLED_BY_OTHERS = re.compile(r"__\w+__|forward|backward|test.*|run|setUp\w*")
+MAY_HOLD_GUARDS = re.compile(rb"cuda|CUDA|gpu|GPU|amp|apex|_available|except")
+CHECK = re.compile(rb"if [^:]*(?:cuda|CUDA|gpu|GPU|amp|apex)")
+NEAR_BYTES = 1000
+TEST_FILE = re.compile(r"[\\/](tests?[\\/]|test_[^\\/]*$|conftest\.py$)|_test\.py$")
+
+
+class Entries:
+    def __init__(self, world: "World") -> None:
+        self._world = world
+        self._project = world.project
+        self._entered: dict[tuple[ast.AST, int], bool] = {}
+        self._depth = 0
+
+    def is_entered(self, owner: Declaration | ast.Module, errors: Errors) -> bool:
+        key = owner, id(errors)
+        if key not in self._entered and self._depth <= MAX_CALLERS_DEEP:
+            self._entered[key] = True  # for a function that leads to itself
+            self._depth += 1
+            self._entered[key] = not self._is_skipped(owner) and self._is_used(owner, errors)
+            self._depth -= 1
+        return self._entered.get(key, True)
+
+    def _is_used(self, owner: Declaration | ast.Module, errors: Errors) -> bool:
+        module = module_of(owner)
+        if isinstance(owner, ast.Module):
+            importers = self._guarding(self._project.importers(module.path), module, "")
+            return module.has_main or self._any_runs(self._imports(module, importers or []), errors)
+        # A DataLoader calls the hook `pin_memory` only if there is a GPU.
+        if helpers.recognise(owner) or owner.name == "pin_memory":
+            return False
+        if not self._world.reach.runs(owner, errors, is_direct=False):
+            return False
+        if CALLED_BY_OTHERS.fullmatch(owner.name):
+            return True
+        others = self._guarding(self._world.symbols.files_naming(owner), module, owner.name)
+        return others is None or self._any_runs(self._uses(owner, [module.path, *others]), errors)
+
+    def _any_runs(self, uses: Iterable[ast.AST], errors: Errors) -> bool:
+        is_entry_point = True
+        for use in uses:
+            if self._world.reach.runs(use, errors, is_direct=False):
+                return True
+            is_entry_point = False
+        return is_entry_point
+
+    def _uses(self, declaration: Declaration, paths: list[str]) -> Iterator[ast.AST]:
+        for module in self._project.modules(paths):
+            references = self._world.symbols.references_in(module, declaration)
+            yield from (each for each in references if declaration not in lineage(each))
+
+    def _imports(self, module: Module, paths: list[str]) -> Iterator[ast.AST]:
+        for importer in self._project.modules(paths):
+            nodes = importer.nodes_near(re.escape(module_name(module.path)).encode())
+            aliases = (each for each in nodes if isinstance(each, ast.alias))
+            yield from (a for a in aliases if module.path in self._project.files_imported_by(a))
+
+    def _guarding(self, paths: list[str], own: Module, name: str) -> list[str] | None:
+        """The other files among `paths`, or None if one of them plainly guards nothing."""
+        project = self._project
+        others = [p for p in paths if p != own.path and not TEST_FILE.search(p, len(project.root))]
+        if len(others) > project.max_files:
+            return None
+        if project.is_large and name:
+            texts = (text for p in others for text in project.surroundings(p, name, NEAR_BYTES))
+            return others if all(map(CHECK.search, texts)) else None
+        return others if all(MAY_HOLD_GUARDS.search(project.text(p)) for p in others) else None
+
+    def _is_skipped(self, owner: Declaration | ast.Module) -> bool:
+        marks = list(getattr(owner, "decorator_list", []))
+        members = {} if isinstance(owner, Function) else inner_scope(owner).bindings
+        for binding in members.get("pytestmark", []):
+            value = getattr(parent(binding), "value", None)
+            marks += getattr(value, "elts", [value] if value else [])
+        preparing = [*members.get("setUp", []), *members.get("setUpClass", [])]
+        functions = (each for each in preparing if isinstance(each, Function))
+        return any(map(self._skips, marks)) or any(map(self._world.reach.never_returns, functions))
+
+    def _skips(self, mark: ast.expr) -> bool:
+        """Whether a decorator or a pytest mark skips the test on this machine."""
+        word = called_word(mark) or word_of(mark)
+        if self._is_failed_condition(mark) or FOR_GPU_ONLY.fullmatch(word):
+            return True
+        if not re.search(r"(?i)skip|require|need|only|mark", word):
+            return False
+        made = self._world.places.roots(mark.func if isinstance(mark, ast.Call) else mark)
+        return any(map(self._is_failed_condition, walk(*made)))
+
+    def _is_failed_condition(self, mark: ast.AST) -> bool:
+        skips_when = {"skipif": True, "skip_if": True, "skipunless": False}
+        word = called_word(mark).lower()
+        condition = argument(mark, "condition", 0) if word in skips_when else None
+        return condition is not None and self._world.reach.verdict(condition) is skips_when[word]

@@ -1,0 +1,242 @@
+"""The value of an expression on a given machine."""
+
+import ast
+import operator
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from devport.semantic.calls import is_self
+from devport.semantic.names import argument, called_word, method_of, text_of
+from devport.syntax.tree import parent, word_of
+from devport_codemods.facts.torch_api import STREAMS, called, called_in_cuda, full_name
+from devport_codemods.gpu import helpers, operators
+from devport_codemods.gpu.literals import written_down
+from devport_codemods.gpu.machine import SWITCH, answer
+from devport_codemods.gpu.relevance import may_concern_gpu
+from devport_codemods.gpu.values import (
+    ANYTHING,
+    CPU,
+    CUDA,
+    NOTHING,
+    UNKNOWN,
+    Cause,
+    Device,
+    Value,
+    exactly,
+    is_gpu_device,
+    is_gpu_type,
+    needs_gpu,
+    on_the_cpu,
+    union,
+)
+
+if TYPE_CHECKING:
+    from devport_codemods.gpu.world import World
+
+MAX_DEPTH = 40
+MAX_ITEMS = 6
+PURE_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "bool": bool,
+    "float": float,
+    "int": int,
+    "len": len,
+    "list": tuple,
+    "max": max,
+    "min": min,
+    "str": str,
+    "tuple": tuple,
+    "range": lambda count: () if count == 0 else UNKNOWN,
+}
+PURE_METHODS: dict[str, Callable[..., Any]] = {
+    "lower": str.lower,
+    "strip": str.strip,
+    "split": lambda text, *separator: tuple(text.split(*separator)),
+}
+# What a port's helper gives without a GPU.
+HELPER_RESULTS = {
+    helpers.GET_DEVICE: CPU,
+    helpers.GET_ACCELERATOR: CPU,
+    helpers.HAS_GPU: False,
+    helpers.HAS_GPU_LAZILY: False,
+}
+
+
+class Evaluator:
+    def __init__(self, world: "World") -> None:
+        self._world = world
+        self._machine = world.machine
+        self._as_written: dict[ast.AST, Value] = {}
+        self._depth = 0
+
+    @property
+    def is_busy(self) -> bool:
+        return self._depth > 0
+
+    def __call__(self, node: ast.AST) -> Value:
+        value = self.before_its_own_fix(node)
+        if value.may_be(needs_gpu) and self._world.falls_back(node):
+            return value.map(on_the_cpu).because(Cause.CHECK)
+        return value
+
+    def before_its_own_fix(self, node: ast.AST) -> Value:
+        if node not in self._as_written:
+            if self._depth > MAX_DEPTH:
+                return ANYTHING
+            self._as_written[node] = NOTHING  # what a value adds to itself, round a loop
+            self._depth += 1
+            try:
+                self._as_written[node] = self._evaluate(node)
+            finally:
+                self._depth -= 1
+        return self._as_written[node]
+
+    def _evaluate(self, node: ast.AST) -> Value:
+        if literal := written_down(node):
+            return exactly(literal)
+        match node:
+            case ast.Constant():
+                return exactly(node.value)
+            case ast.UnaryOp(op=ast.Not()):
+                return operators.negate(self(node.operand))
+            case ast.UnaryOp(op=ast.USub()):
+                return self(node.operand).map(operator.neg)
+            case ast.BoolOp():
+                operands = [partial(self, each) for each in node.values]
+                return operators.short_circuit(isinstance(node.op, ast.Or), operands)
+            case ast.BinOp() if type(node.op) in operators.OPERATORS:
+                return operators.arithmetic(node, self(node.left), self(node.right))
+            case ast.Compare():
+                links = zip(
+                    [node.left, *node.comparators], node.ops, node.comparators, strict=False
+                )
+                return operators.short_circuit(False, [partial(self._compare, *a) for a in links])
+            case ast.IfExp():
+                return self._choice(node)
+            case ast.NamedExpr():
+                return self(node.value)
+            case ast.Tuple(elts=items) | ast.List(elts=items) | ast.Set(elts=items):
+                return self._sequence(node, items)
+            case ast.Call():
+                return self._call(node)
+            case ast.Name() | ast.Attribute() | ast.Subscript():
+                return self._access(node)
+        return ANYTHING
+
+    def _compare(self, left: ast.expr, op: ast.cmpop, right: ast.expr) -> Value:
+        if full_name(right) == "sys.argv" and SWITCH.search(text_of(left)):
+            return exactly(isinstance(op, ast.NotIn), Cause.SWITCH)
+        is_match = isinstance(op, ast.Eq | ast.NotEq | ast.In | ast.NotIn)
+        if is_match and _is_gpu_member(right) and UNKNOWN in self(left).options:
+            return exactly(isinstance(op, ast.NotEq | ast.NotIn), Cause.SWITCH)
+        function = operators.OPERATORS[type(op)]
+        return operators.compare(function, self(left), self(right), not self._machine.has_gpu)
+
+    def _choice(self, node: ast.IfExp) -> Value:
+        test = self._world.reach.value_of_test(node.test)
+        if (verdict := test.verdict()) is None:
+            return union([self(node.body), self(node.orelse)])
+        return self(node.body if verdict else node.orelse).because(test.cause)
+
+    def _sequence(self, node: ast.AST, items: list[ast.expr]) -> Value:
+        is_final = isinstance(parent(node), ast.Compare | ast.IfExp | ast.arguments | ast.keyword)
+        may_be_filled = isinstance(node, ast.List) and not items and not is_final
+        if may_be_filled or len(items) > MAX_ITEMS:
+            return ANYTHING
+        values = [self(each) for each in items]
+        if any(len(each.options) != 1 for each in values):
+            return ANYTHING
+        options = tuple(next(iter(each.options)) for each in values)
+        return ANYTHING if UNKNOWN in options else exactly(options, union(values).cause)
+
+    def _call(self, call: ast.Call) -> Value:
+        name, word = called(call), called_word(call)
+        if known := answer(f"{name}()", self._machine):
+            is_checked = argument(call, "check_available", 0) and not self._machine.has_gpu
+            return exactly(None, Cause.CHECK) if is_checked and "accelerator" in name else known
+        if name == "torch.device" and (kind := argument(call, "type", 0)):
+            return self(kind).map(_device)
+        if name == "isinstance" and call.args and (first := self._none_for_a_reason(call.args[0])):
+            return first.map(bool)
+        if name in PURE_FUNCTIONS and 0 < len(call.args) <= 2:
+            return operators.apply(PURE_FUNCTIONS[name], *map(self, call.args))
+        if name in ("any", "all") and call.args and (item := getattr(call.args[0], "elt", None)):
+            return self(item).map(bool)
+        if (method := method_of(call)) and word in PURE_METHODS:
+            return operators.apply(PURE_METHODS[word], *map(self, [method[0], *call.args]))
+        if method and word == "startswith" and call.args:
+            guess = not self._machine.has_gpu
+            return operators.compare(
+                str.startswith, self(method[0]).map(str), self(call.args[0]), guess
+            )
+        if not self._machine.has_gpu and (lacking := self._lack_of_gpu(call)):
+            return lacking
+        return ANYTHING if name.startswith("torch.") else self._world.reads.value(call)
+
+    def _none_for_a_reason(self, node: ast.expr) -> Value | None:
+        value = self(node) if may_concern_gpu(node) else ANYTHING
+        return value if value.options == {None} and value.cause is Cause.CHECK else None
+
+    def _lack_of_gpu(self, call: ast.Call) -> Value | None:
+        name, first = called(call), text_of(argument(call, None, 0))
+        if called_word(call) == "get_device" and not name and not call.args:
+            is_own = self._world.project.matching("get_device", r"def {}\(\s*self")
+            return None if is_own and not _is_tested_as_index(call) else exactly(-1, Cause.CHECK)
+        if called_in_cuda(call) in STREAMS and self._world.is_ported:
+            return exactly(None, Cause.CHECK)
+        if name in ("shutil.which", "importlib.util.find_spec") and first:
+            is_nvidia = first.startswith("nv") or SWITCH.search(first)
+            return exactly(None, Cause.SWITCH) if is_nvidia else None
+        if name == "isinstance" and len(call.args) == 2:
+            types = self(call.args[1])
+            is_gpu = types.options and all(map(is_gpu_type, types.options))
+            return exactly(False, Cause.CHECK) if is_gpu else None
+        helper = helpers.called_by(call)
+        if helper is helpers.USABLE_DEVICE and call.args:
+            return self(call.args[0]).map(_usable).because(Cause.CHECK)
+        return exactly(HELPER_RESULTS[helper], Cause.CHECK) if helper in HELPER_RESULTS else None
+
+    def _access(self, node: ast.Name | ast.Attribute | ast.Subscript) -> Value:
+        match node:
+            case ast.Subscript(value=items, slice=ast.Constant(value=int(index))):
+                return self(items).map(operator.itemgetter(index))
+            case ast.Attribute(value=holder, attr="is_cuda" | "is_cpu") if (
+                not self._machine.has_gpu
+            ):
+                if not (is_self(holder) and self._world.places.definitions(node)):
+                    return exactly(node.attr == "is_cpu", Cause.CHECK)
+            case ast.Attribute(value=holder, attr="type" | "index") if not self._machine.has_gpu:
+                if "dev" in (word_of(holder) or called_word(holder)).lower():
+                    return self._part_of_device(holder, node.attr)
+        return answer(full_name(node), self._machine) or self._world.reads.value(node)
+
+    def _part_of_device(self, device: ast.expr, part: str) -> Value:
+        kinds = {CPU if each is UNKNOWN else each for each in self(device).map(_device).options}
+        if part == "type":
+            return Value(frozenset(each.type for each in kinds), Cause.CHECK)
+        return exactly(None, Cause.CHECK) if kinds == {CPU} else ANYTHING
+
+
+def _is_tested_as_index(call: ast.Call) -> bool:
+    holder = parent(call)
+    return isinstance(holder, ast.Compare) and ast.unparse(holder.comparators[0]) in ("0", "-1")
+
+
+def _usable(option: object) -> object:
+    return "cpu" if type(option) is int else on_the_cpu(option)
+
+
+def _is_gpu_member(node: ast.expr) -> bool:
+    """`DistributedType.MULTI_GPU`, alone or among other accelerators."""
+    names = [each.attr for each in getattr(node, "elts", [node]) if isinstance(each, ast.Attribute)]
+    members = " ".join(filter(str.isupper, names))
+    return bool(re.search("CUDA|GPU", members)) and not re.search(r"CPU|NO\b|HOME", members)
+
+
+def _device(option: object) -> object:
+    if isinstance(option, Device):
+        return option
+    if is_gpu_device(option) or type(option) is int:
+        return CUDA
+    return CPU if option == "cpu" else UNKNOWN

@@ -1,0 +1,83 @@
+"""The ways in which code stops: failing, skipping a test, and catching an error."""
+
+import ast
+import re
+
+from devport.semantic.names import called_word, qualified
+from devport.syntax.tree import walk, word_of
+
+EXITS = {"exit", "quit", "sys.exit", "os._exit", "os.abort"}
+# The CPU build raises the first, and a CUDA build with no GPU the second.
+GPU_ERRORS = ({"AssertionError"}, {"RuntimeError"})
+IMPORT_ERRORS = ({"ImportError", "ModuleNotFoundError"},)
+Errors = tuple[set[str], ...]
+LOGGING = re.compile(r"print\w*|log\w*|debug|info|warn\w*|error|exception|critical|write|format\w*")
+SHORT_BLOCK = 3
+
+
+def skips(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.Raise):
+        return "Skip" in (called_word(statement.exc) or word_of(statement.exc))
+    call = statement.value if isinstance(statement, ast.Expr) else None
+    return called_word(call) in ("skip", "skipTest", "xfail")
+
+
+def fails(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Raise():
+            return not skips(statement)
+        case ast.Assert(test=ast.Constant(value=value)):
+            return not value
+        case ast.Expr(value=ast.Call(func=ast.Attribute(value=holder, attr="error" | "exit"))):
+            if "parser" in word_of(holder):
+                return True
+    call = statement.value if isinstance(statement, ast.Expr) else None
+    return isinstance(call, ast.Call) and qualified(call.func) in EXITS
+
+
+def leaves(statement: ast.stmt) -> bool:
+    jumps = isinstance(statement, ast.Return | ast.Continue | ast.Break)
+    return jumps or fails(statement) or skips(statement)
+
+
+def falls_back(statement: ast.Try, errors: Errors, is_direct: bool) -> bool:
+    """Whether the `try` copes with these errors, and does not just report that all has failed."""
+    for kinds in errors:
+        handler = next((each for each in statement.handlers if _catches(each, kinds)), None)
+        if handler is None or fails(handler.body[-1]):
+            return False
+        is_near = is_direct and _size(statement.body) <= SHORT_BLOCK
+        if not (_names(handler) & kinds or is_near or _does_work(handler)):
+            return False
+    return True
+
+
+def suppresses(node: ast.AST, errors: Errors) -> bool:
+    managers = (each.context_expr for each in node.items) if isinstance(node, ast.With) else ()
+    calls = (each for each in managers if isinstance(each, ast.Call))
+    names = {
+        word_of(kind) for call in calls if called_word(call) == "suppress" for kind in call.args
+    }
+    return bool(names) and all(names & {*kinds, "Exception", "BaseException"} for kinds in errors)
+
+
+def _names(handler: ast.ExceptHandler) -> set[str]:
+    kinds = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
+    return {word_of(each) or "BaseException" for each in kinds}
+
+
+def _catches(handler: ast.ExceptHandler, kinds: set[str]) -> bool:
+    return bool(_names(handler) & {*kinds, "Exception", "BaseException"})
+
+
+def _size(block: list[ast.stmt]) -> int:
+    return sum(isinstance(each, ast.stmt) for each in walk(*block))
+
+
+def _does_work(handler: ast.ExceptHandler) -> bool:
+    def is_idle(statement: ast.stmt) -> bool:
+        word = called_word(getattr(statement, "value", None))
+        is_logging = isinstance(statement, ast.Expr) and bool(LOGGING.fullmatch(word))
+        return is_logging or isinstance(statement, ast.Pass | ast.Continue | ast.Break)
+
+    return not all(map(is_idle, handler.body))

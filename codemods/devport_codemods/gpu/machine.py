@@ -1,0 +1,74 @@
+"""The machines on which code is imagined to run, and what torch answers on each."""
+
+import re
+from typing import NamedTuple
+
+from devport.semantic.definitions import Topic
+from devport_codemods.gpu.values import ANYTHING, CPU, Cause, Value, exactly
+
+GPU_PACKAGES = "apex|triton|flash|cupy|xformers|bitsandbytes|bnb|deepspeed|tensorrt|nvml|dali|fused"
+
+# A place with such a name is a switch: its default tells whether the GPU is used.
+SWITCH = re.compile(rf"(?i)cuda|gpu|cpu|nccl|device|accel|(^|_)(amp|fp16|half)($|_)|{GPU_PACKAGES}")
+# One with such a name, and no value that can be seen, is taken to be off.
+BOOLEAN_SWITCH = re.compile(
+    rf"(?i)_*(?!no|dis|force_cpu|without|skip)(\w+_)?(use|has|have|is|on|with|enable|test|run)?_?"
+    rf"(cuda|gpu|{GPU_PACKAGES})(_?(attn|attention|\d))*"
+    r"(_?(available|enabled|on|mode|flag|ok|present|installed|device|tensor))?"
+)
+TOPIC = Topic(
+    names=re.compile(SWITCH.pattern + r"|backend|tensor$|(^|_)dev$"),
+    clue="cuda",
+    intrinsic=frozenset(["device", "type", "data", "shape", "dtype", "backend", "cpu", "tensor"]),
+)
+
+
+class Machine(NamedTuple):
+    has_gpu: bool = False
+    build: str | None = None  # "cpu" or "rocm"; None for either the CPU or the CUDA build
+    takes_defaults: bool = False  # of every option, and not of switches alone
+
+
+NO_GPU = Machine()
+CPU_BUILD = Machine(build="cpu")
+ROCM = Machine(has_gpu=True, build="rocm")
+WITH_DEFAULTS = Machine(takes_defaults=True)
+
+# Without a GPU, and with one.
+BY_GPU = {
+    "torch.cuda.is_available()": (False, True),
+    "torch.cuda.device_count()": (0, 1),
+    "torch.cuda.is_initialized()": (False, None),
+    "torch.cuda.is_bf16_supported()": (False, None),
+    "torch.cuda.is_tf32_supported()": (False, None),
+    "torch.accelerator.is_available()": (False, True),
+    "torch.accelerator.device_count()": (0, 1),
+    "torch.backends.cudnn.is_acceptable()": (False, None),
+    "torch.cuda.nccl.is_available()": (False, None),
+    "torch.get_default_device()": (CPU, None),
+    "torch.utils.cpp_extension.CUDA_HOME": (None, None),
+}
+# On the CPU build, and on ROCm. The CUDA build gives something true, with or without a GPU.
+BY_BUILD = {
+    "torch.version.cuda": (None, None),
+    "torch.version.hip": (None, "6.0"),
+    "torch.backends.cudnn.version()": (None, 3000000),
+    "torch.backends.cudnn.is_available()": (False, True),
+    "torch.backends.cuda.is_built()": (False, True),
+    "torch.cuda._is_compiled()": (False, True),
+    "torch.distributed.is_nccl_available()": (False, True),
+    "torch.accelerator.current_accelerator()": (None, "cuda"),
+    "torch.cuda.has_magma": (False, True),
+    "torch.has_cuda": (False, True),
+    "torch._C._has_cuda": (False, True),
+}
+
+
+def answer(query: str, machine: Machine) -> Value | None:
+    if query in BY_GPU:
+        found = BY_GPU[query][machine.has_gpu]
+        return ANYTHING if machine.has_gpu and found is None else exactly(found, Cause.CHECK)
+    if query in BY_BUILD:
+        is_known = machine.build is not None
+        return exactly(BY_BUILD[query][machine.has_gpu], Cause.CHECK) if is_known else ANYTHING
+    return None

@@ -1,0 +1,143 @@
+"""Whether code can run on a given machine. A guard is nothing but a branch that cannot."""
+
+import ast
+import re
+from typing import TYPE_CHECKING
+
+from devport.semantic.branches import conditions_on, handlers_over, within_scope
+from devport.semantic.calls import is_method
+from devport.semantic.names import called_word
+from devport.syntax.tree import (
+    Function,
+    block_of,
+    inner_scope,
+    module_of,
+    parent,
+    scope_of,
+    word_of,
+)
+from devport_codemods.gpu import exits, helpers
+from devport_codemods.gpu.entries import Declaration, Entries
+from devport_codemods.gpu.exits import GPU_ERRORS, Errors
+from devport_codemods.gpu.relevance import may_concern_gpu
+from devport_codemods.gpu.values import ANYTHING, Cause, Value, is_gpu_device
+
+if TYPE_CHECKING:
+    from devport_codemods.gpu.world import World
+
+PROBE = re.compile(rb"""\.cuda\(|(device=|\.to\()["']cuda|cuda\.(init|current_device)\(""")
+MAY_STOP = re.compile(r"(?i)cuda|gpu|require|ensure|exit|die|abort|fail|fatal")
+
+
+class Reach:
+    def __init__(self, world: "World") -> None:
+        self._world = world
+        self._entries = Entries(world)
+        self._scanned: dict[int, int] = {}
+        self._stops: dict[int, int] = {}
+
+    def verdict(self, test: ast.expr) -> bool | None:
+        return self.value_of_test(test).verdict()
+
+    def value_of_test(self, test: ast.expr) -> Value:
+        """Following one value meets other tests, and those more. Only likely ones are followed."""
+        world = self._world
+        is_incidental = world.value.is_busy or world.places.is_busy
+        return ANYTHING if is_incidental and not may_concern_gpu(test) else world.value(test)
+
+    def runs(self, node: ast.AST, errors: Errors = GPU_ERRORS, is_direct: bool = True) -> bool:
+        """Whether `node` can run, with no `try` around it that copes with `errors`."""
+        if not self.runs_in_its_function(node):
+            return False
+        if any(exits.falls_back(each, errors, is_direct) for each in handlers_over(node)):
+            return False
+        *_, outermost = around = list(within_scope(node))
+        if any(exits.suppresses(each, errors) for each in around if each is not node):
+            return False
+        owner = parent(outermost)
+        if isinstance(owner, Declaration) and not isinstance(outermost, ast.stmt):
+            return self.runs(owner, errors, is_direct)  # a default or a decorator
+        return self._entries.is_entered(owner, errors)
+
+    def runs_in_its_function(self, node: ast.AST) -> bool:
+        if helpers.recognise(scope_of(node).node):
+            return False  # a port's own helper, in which no value needs following
+        for each in reversed(list(within_scope(node))):
+            if isinstance(each, ast.stmt) and self._is_cut_off(*block_of(each)):
+                return False
+            if isinstance(each, ast.match_case) and self._is_case_for_gpu(each):
+                return False
+            if any(self.verdict(test) is (not holds) for test, holds in conditions_on(each)):
+                return False
+        return True
+
+    def never_returns(self, function: Function) -> bool:
+        returns, body = inner_scope(function).returns, function.body
+        is_abstract = is_method(function) and len(body) <= 2 and exits.fails(body[-1])
+        stops = not is_abstract and self._never_finishes(body)
+        return stops and not any(map(self.runs_in_its_function, returns))
+
+    def _is_case_for_gpu(self, case: ast.match_case) -> bool:
+        pattern = case.pattern
+        if not isinstance(pattern, ast.MatchValue) or not is_gpu_device(word_of(pattern.value)):
+            return False
+        return not self._world.value(parent(case).subject).may_be(is_gpu_device)
+
+    def _is_cut_off(self, block: list[ast.stmt], index: int) -> bool:
+        """Whether control stops before this statement. Each block is scanned once."""
+        key = id(block)
+        while key not in self._stops and (position := self._scanned.get(key, 0)) < index:
+            self._scanned[key] = len(block)  # for questions that this one leads to
+            if self._stops_at(block[position]):
+                self._stops[key] = position
+            self._scanned[key] = position + 1
+        return self._stops.get(key, index) < index
+
+    def _never_finishes(self, block: list[ast.stmt]) -> bool:
+        return self._is_cut_off(block, len(block))
+
+    def _stops_at(self, statement: ast.stmt) -> bool:
+        if exits.leaves(statement):
+            # At the top level it ends one cell of a notebook, or is there for debugging.
+            return not isinstance(parent(statement), ast.Module)
+        if _is_probe(statement):
+            return True
+        match statement:
+            case ast.If():
+                return self._always_takes_a_stop(statement)
+            case ast.Assert(test=test) if may_concern_gpu(test):
+                value = self._world.value(test)
+                return value.cause is Cause.CHECK and value.verdict() is False
+            case ast.With(body=body):
+                return self._never_finishes(body) and not exits.fails(body[-1])
+        return self.gives_up(statement)
+
+    def gives_up(self, statement: ast.stmt) -> bool:
+        """Whether it raises or exits, itself or through a function such as `die(...)`."""
+        match statement:
+            case ast.Expr(value=ast.Call() as call) if MAY_STOP.search(called_word(call)):
+                callees = self._world.symbols.callees(call, guess=False)
+                return exits.fails(statement) or any(map(self.never_returns, callees))
+        return exits.fails(statement)
+
+    def _always_takes_a_stop(self, choice: ast.If) -> bool:
+        if_true, if_false = self._never_finishes(choice.body), self._never_finishes(choice.orelse)
+        if if_true == if_false:
+            return if_true
+        value, last = (
+            self.value_of_test(choice.test),
+            (choice.body if if_true else choice.orelse)[-1],
+        )
+        # Code that insists on a switch is meant to be run with that switch on.
+        insists = value.cause is Cause.SWITCH and exits.fails(last)
+        return value.verdict() is if_true and not insists
+
+
+def _is_probe(statement: ast.stmt) -> bool:
+    """A move in a `try` that copes with its failure. It stays, so nothing after it runs."""
+    holder = parent(statement)
+    if not isinstance(holder, ast.Try) or block_of(statement)[0] is not holder.body:
+        return False
+    is_simple = isinstance(statement, ast.Expr | ast.Assign)
+    moves = is_simple and PROBE.search(module_of(statement).source.of(statement))
+    return bool(moves) and exits.falls_back(holder, GPU_ERRORS, is_direct=True)

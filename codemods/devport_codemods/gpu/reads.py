@@ -1,0 +1,132 @@
+"""The value of a place: that of its definitions, less those which a check of the GPU rules out."""
+
+import ast
+from typing import TYPE_CHECKING
+
+from devport.semantic.branches import conditions_over
+from devport.semantic.calls import fallback_of, field_read, is_self
+from devport.semantic.definitions import Definition, Kind
+from devport.semantic.names import argument, called_word, text_of
+from devport.syntax.tree import Function, module_of, parent, start_of, statement_of, word_of
+from devport_codemods.facts.torch_api import is_torch
+from devport_codemods.gpu import helpers
+from devport_codemods.gpu.configs import configured_values
+from devport_codemods.gpu.machine import BOOLEAN_SWITCH, SWITCH, TOPIC
+from devport_codemods.gpu.values import (
+    ANYTHING,
+    OBJECT,
+    UNKNOWN,
+    Cause,
+    Value,
+    exactly,
+    needs_gpu,
+    union,
+)
+
+if TYPE_CHECKING:
+    from devport_codemods.gpu.world import World
+
+OFF = exactly(False, Cause.SWITCH)
+
+
+class Reads:
+    def __init__(self, world: "World") -> None:
+        self._world = world
+        self._machine = world.machine
+
+    def value(self, read: ast.AST) -> Value:
+        word = _name_of(read)
+        values = [self._defined(each, word) for each in self.definitions(read)]
+        if not (values := values + self.configured(read)):
+            return self._from_outside(read, word)
+        found = union(values).because(self._cause_of_definitions(read))
+        is_predicate = (
+            isinstance(read, ast.Call) and "is" in word and BOOLEAN_SWITCH.fullmatch(word)
+        )
+        if is_predicate and UNKNOWN in found.options and not self._machine.has_gpu:
+            return OFF
+        if not self._world.is_ported and found.may_be(needs_gpu):
+            # What matters of today's code is the case in which it asks for the GPU.
+            found = Value(frozenset(filter(needs_gpu, found.options)), found.cause)
+        is_switch = SWITCH.search(word) or self._machine.takes_defaults
+        return found.because(Cause.SWITCH) if is_switch else found
+
+    def definitions(self, read: ast.AST) -> list[Definition]:
+        if helpers.called_by(read):
+            return []
+        runs = self._world.reach.runs_in_its_function
+        found = [each for each in self._world.places.definitions(read) if runs(each.site)]
+        checks = list(filter(self._is_check, found)) if len(found) > 1 else []
+        return [d for d in found if d in checks or not any(self._overrides(c, d) for c in checks)]
+
+    def configured(self, read: ast.AST) -> list[Value]:
+        """What the project's configuration files give for the field that is read."""
+        field = field_read(read)
+        if not field or not TOPIC.covers(field[1]):
+            return []
+        (holder, key), places = field, self._world.places
+        if not (values := configured_values(self._world.project, key)):
+            return []
+        if isinstance(read, ast.Attribute) and (is_self(holder) or not places.is_settings(holder)):
+            return []
+        found = places.definitions(read)
+        is_assigned = bool(found) and all(each.kind is Kind.ASSIGNMENT for each in found)
+        return [] if is_assigned or any(map(self._is_check, found)) else list(map(exactly, values))
+
+    def _defined(self, definition: Definition, word: str) -> Value:
+        if definition.value is None:
+            return exactly(OBJECT) if isinstance(definition.site, Function) else ANYTHING
+        value = self._world.value(definition.value)
+        # `--evaluate` is off by default too, but the code behind it must be ported all the same.
+        is_open = definition.kind in (Kind.OPTION, Kind.DEFAULT) and not value.cause
+        is_about_gpu = SWITCH.search(word) or value.may_be(needs_gpu)
+        return ANYTHING if is_open and not (is_about_gpu or self._machine.takes_defaults) else value
+
+    def _from_outside(self, read: ast.AST, word: str) -> Value:
+        if is_torch(read):
+            return exactly(OBJECT) if word == "is_available" else ANYTHING
+        if self._machine.has_gpu or not BOOLEAN_SWITCH.fullmatch(word):
+            return ANYTHING
+        is_tested = isinstance(parent(read), ast.If | ast.IfExp | ast.BoolOp | ast.UnaryOp)
+        is_index, is_move = word.lower() == "gpu" and not is_tested, called_word(read) == "cuda"
+        return ANYTHING if is_index or is_move else OFF
+
+    def _is_check(self, definition: Definition) -> bool:
+        """A store such as `args.cuda = args.cuda and torch.cuda.is_available()`."""
+        if definition.kind is not Kind.STORE or definition.value is None:
+            return False
+        tests = (each.test for each in conditions_over(definition.site))
+        relevant = (each for each in tests if b"__name__" not in module_of(each).source.of(each))
+        values = list(map(self._world.reach.value_of_test, relevant))
+        if any(each.verdict() is None for each in values):
+            return False
+        return union([*values, self._world.value(definition.value)]).cause is Cause.CHECK
+
+    def _overrides(self, check: Definition, other: Definition) -> bool:
+        checker, home = module_of(check.site).path, module_of(other.site).path
+        if other.kind is not Kind.STORE:
+            return checker == home or bool(self._world.project.importers(home))
+        is_of_instance = isinstance(other.site, ast.Attribute) and is_self(other.site.value)
+        return (
+            checker == home and start_of(check.site) > start_of(other.site) and not is_of_instance
+        )
+
+    def _cause_of_definitions(self, read: ast.AST) -> Cause:
+        """A value that is given, or not given, under a check has that check for its cause."""
+        found = self._world.places.definitions(read)
+        sites = (each.site for each in found if each.kind is not Kind.ARGUMENT)
+        tests = (each.test for site in sites for each in conditions_over(site))
+        values = map(self._world.reach.value_of_test, tests)
+        cause = union(each for each in values if each.verdict() is not None).cause
+        is_pruned = len(self.definitions(read)) < len(found)
+        is_tried = is_pruned and any(
+            isinstance(parent(statement_of(d.site)), ast.Try) for d in found
+        )
+        return Cause.CHECK if is_tried else cause
+
+
+def _name_of(read: ast.AST) -> str:
+    if field := field_read(read):
+        return field[1]
+    variable = text_of(argument(read, None, 0)) if fallback_of(read) else ""
+    return variable or called_word(read) or word_of(read)

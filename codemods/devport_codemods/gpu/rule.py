@@ -1,0 +1,72 @@
+"""The base of every rule about devices."""
+
+import ast
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from devport.errors import CannotFix
+from devport.fixing.edits import Edit, refuse_if_printed
+from devport.rule import Context, Hazard, Rule
+from devport.syntax.tree import module_of
+from devport_codemods.gpu.analysis import Analysis
+from devport_codemods.gpu.exits import GPU_ERRORS, Errors
+from devport_codemods.gpu.provider import Provider
+from devport_codemods.gpu.world import World
+
+Fix = Callable[[Provider], Edit | list[Edit]]
+
+
+class DeviceRule(Rule):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.analysis = context.shared(Analysis)
+
+    def runs(self, node: ast.AST, errors: Errors = GPU_ERRORS) -> bool:
+        """Whether a machine without a GPU gets here, once the rest is ported."""
+        return self.analysis.ported.reach.runs(node, errors)
+
+    def runs_by_default(self, node: ast.AST, errors: Errors = GPU_ERRORS) -> bool:
+        return self.analysis.with_defaults.reach.runs(node, errors)
+
+    def is_here(self, node: ast.AST) -> bool:
+        return module_of(node) is self.context.module
+
+    def hazard(
+        self,
+        node: ast.AST,
+        message: str,
+        fix: Fix,
+        use: ast.AST | None = None,
+        is_safe: bool = True,
+    ) -> Hazard:
+        """`use` is where the new code will stand, if that is not at `node`."""
+        provider = Provider(self.context, use or node)
+        try:
+            refuse_if_printed(node)
+            edits = fix(provider)
+        except CannotFix as reason:
+            return Hazard(node, f"{message} (no fix: {reason})")
+        edits = edits if isinstance(edits, list) else [edits]
+        return Hazard(node, message, [*edits, *provider.needs], is_safe)
+
+    def holders(self, node: ast.expr, world: World | None = None) -> list[ast.expr]:
+        """Every expression that can evaluate to the value of `node`."""
+        world = world or self.analysis.ported
+        return list(world.flow.holders(node, world.reach.runs_in_its_function))
+
+    def at_source_or_uses(
+        self,
+        source: ast.expr,
+        failing: Sequence[ast.expr],
+        can_change_source: bool,
+        message: str,
+        mend: Callable[[ast.expr, Provider], Edit],
+    ) -> Iterator[Hazard]:
+        """Mend a value once where it is made, unless other uses depend on it as it is."""
+        places = [source] if failing and can_change_source else failing
+        for place in filter(self.is_here, places):
+            yield self.hazard(place, message, partial(mend, place))
+        if not all(map(self.is_here, places)) and source not in places:
+            yield Hazard(
+                source, f"{message} (no fix: it fails in another file, and is also tested)"
+            )

@@ -1,0 +1,77 @@
+"""Where a new `torch.cuda.is_available()` would come too early: before a set-up."""
+
+import ast
+
+from devport.index.packaging import is_library
+from devport.index.symbols import Symbols
+from devport.semantic.branches import conditions_over
+from devport.syntax.tree import Function, Module, function_of, module_of, statement_of
+from devport_codemods.gpu.setups import Setup, find_setups, imports_project
+
+MAX_CALLERS = 40
+
+
+class Timing:
+    def __init__(self, symbols: Symbols) -> None:
+        self._symbols = symbols
+        self._project = symbols.project
+
+    def is_early(self, node: ast.AST) -> bool:
+        if function_of(node) is None and self._is_imported_by_strangers(node):
+            return True
+        return self._precedes_setup(node, getattr(node, "lineno", 0), [])
+
+    def import_may_be_early(self, module: Module, line: int) -> bool:
+        """The same for a new line at the top of a module, where any doubt counts."""
+        if is_library(self._project, module.path) or self._follows_import(module):
+            return True
+        own = (each for each in self._setups if each.path == module.path)
+        return any(each.function or each.line > line for each in own)
+
+    @property
+    def _setups(self) -> list[Setup]:
+        return self._project.fact("set-ups", lambda: list(find_setups(self._symbols)))
+
+    def _is_imported_by_strangers(self, node: ast.AST) -> bool:
+        tests = (ast.unparse(each.test) for each in conditions_over(node) if each.holds)
+        is_main = "__name__ == '__main__'" in tests
+        return not is_main and is_library(self._project, module_of(node).path)
+
+    def _precedes_setup(self, node: ast.AST, line: int, seen: list[Function]) -> bool:
+        module, function = module_of(node), function_of(node)
+        while isinstance(function, ast.Lambda):
+            function = function_of(function)
+        place = module.path, function.lineno if function else 0
+        if any((each.path, each.function) == place and each.line >= line for each in self._setups):
+            return True
+        if function is None:
+            return not _is_script(module) and self._follows_import(module)
+        if not self._setups or function in seen:
+            return False
+        seen.append(function)
+        references = None if self._project.is_large else self._symbols.references(function)
+        if references is None or len(seen) > MAX_CALLERS:
+            name = self._symbols.invoked_as(function).name.encode()
+            return any(name in each.calls_before for each in self._setups)
+        callers = ((each, (statement_of(each).end_lineno or 0) + 1) for each in references)
+        return any(self._precedes_setup(each, after, seen) for each, after in callers)
+
+    def _follows_import(self, module: Module) -> bool:
+        """Whether a set-up in another file can come after this module is imported."""
+        importers = self._project.importers
+        others = [each for each in self._setups if each.is_direct and each.path != module.path]
+        if not others or self._project.fact(("alone", module.path), lambda: self._is_alone(module)):
+            return False
+        if any(not each.is_prompt for each in others) and (
+            not _is_script(module) or importers(module.path)
+        ):
+            return True
+        return any(importers(each.path) for each in others)
+
+    def _is_alone(self, module: Module) -> bool:
+        is_imported = not _is_script(module) or self._project.importers(module.path)
+        return not is_imported and not imports_project(self._project, module)
+
+
+def _is_script(module: Module) -> bool:
+    return module.has_main or module.path.endswith(".ipynb")

@@ -1,0 +1,125 @@
+"""A value that needs a GPU travels from where it is written to where it is used.
+
+It is mended at the first point on its way at which a check of the GPU is not too early.
+"""
+
+import ast
+from collections.abc import Callable, Iterator
+from enum import Enum, auto
+from typing import NamedTuple
+
+from devport.fixing.edits import stands_alone
+from devport.index.symbols import Symbols
+from devport.semantic.calls import field_read, function_having, parameter_defaulting_to
+from devport.semantic.names import call_taking
+from devport.syntax.tree import Function, inner_scope, parent, statement_of
+from devport_codemods.facts.torch_api import called
+from devport_codemods.gpu import sinks
+from devport_codemods.gpu.literals import written_down
+from devport_codemods.gpu.machine import NO_GPU
+from devport_codemods.gpu.timing import Timing
+from devport_codemods.gpu.values import is_gpu_backend, is_gpu_device, is_gpu_type
+from devport_codemods.gpu.world import World
+
+
+class Cargo(NamedTuple):
+    includes: Callable[[object], bool]
+    is_sink: Callable[[Symbols, ast.expr], bool]
+
+
+DEVICE = Cargo(is_gpu_device, sinks.takes_device)
+BACKEND = Cargo(is_gpu_backend, sinks.takes_backend)
+TENSOR_TYPE = Cargo(is_gpu_type, sinks.takes_type)
+
+
+class When(Enum):
+    HERE = auto()
+    ON_ENTRY = auto()  # a parameter's default, mended by the function's first statement
+    LATER = auto()
+
+
+class Route(NamedTuple):
+    cargo: Cargo
+    sink: ast.expr
+    when: When
+
+
+class Travel:
+    def __init__(self, symbols: Symbols, timing: Timing) -> None:
+        self._symbols = symbols
+        self._timing = timing
+        self._routes: dict[ast.AST, Route | None] = {}
+        self.today = World(symbols, NO_GPU)
+        self.ported = World(symbols, NO_GPU, self.falls_back)
+
+    def falls_back(self, node: ast.AST) -> bool:
+        route = self.route(node)
+        return route is not None and route.when is not When.LATER
+
+    def route(self, node: ast.AST) -> Route | None:
+        """For a literal, or for a read of a value that was not mended on its way here."""
+        if node not in self._routes:
+            self._routes[node] = None
+            if isinstance(node, ast.expr) and (written_down(node) or is_read(node)):
+                self._routes[node] = self._find_route(node)
+        return self._routes[node]
+
+    def _find_route(self, node: ast.expr) -> Route | None:
+        value = self.ported.value.before_its_own_fix(node)
+        for cargo in (DEVICE, BACKEND, TENSOR_TYPE):
+            if value.may_be(cargo.includes):
+                holders = self.holders(node, cargo)
+                if sink := next((each for each in holders if self._is_used(cargo, each)), None):
+                    return Route(cargo, sink, self._when(node, cargo, sink))
+        return None
+
+    def _is_used(self, cargo: Cargo, node: ast.expr) -> bool:
+        return cargo.is_sink(self._symbols, node) and self.today.reach.runs(node)
+
+    def holders(self, node: ast.expr, cargo: Cargo) -> Iterator[ast.expr]:
+        flow, runs = self.today.flow, self.today.reach.runs_in_its_function
+
+        def carry(value: ast.expr) -> Iterator[ast.expr]:
+            yield from flow.through_container(value, runs)
+            yield from _as_another_device(value) if cargo is DEVICE else ()
+
+        return flow.holders(node, runs, carry)
+
+    def _when(self, node: ast.expr, cargo: Cargo, sink: ast.expr) -> When:
+        is_used_at_once = not parameter_defaulting_to(node) and statement_of(sink) is statement_of(
+            node
+        )
+        if is_used_at_once or not self._timing.is_early(node):
+            return When.HERE
+        entry = entry_for(node) if cargo is DEVICE else None
+        return When.ON_ENTRY if entry and not self._timing.is_early(entry[1]) else When.LATER
+
+
+def _as_another_device(node: ast.expr) -> Iterator[ast.expr]:
+    match holder := parent(node):
+        case ast.Call() | ast.keyword() if taken := call_taking(node):
+            if taken[1] in (0, "type") and called(taken[0]) in ("torch.device", "str"):
+                yield taken[0]
+        case ast.Attribute(attr="type"):
+            yield holder
+        case ast.Attribute(attr="lower" | "strip"):
+            yield parent(holder)
+        case ast.FormattedValue() if parent(holder).values[0] is holder:
+            yield parent(holder)
+
+
+def is_read(node: ast.AST) -> bool:
+    is_loaded = isinstance(getattr(node, "ctx", ast.Load()), ast.Load)
+    return is_loaded and (isinstance(node, ast.Name) or bool(field_read(node)))
+
+
+def entry_for(default: ast.expr) -> tuple[str, ast.stmt] | None:
+    """The parameter that has this default, and the first statement of its function."""
+    while called(parent(default)) == "torch.device":
+        default = parent(default)
+    parameter = parameter_defaulting_to(default)
+    if parameter is None or not isinstance(function := function_having(parameter), Function):
+        return None
+    inner_scope(function)
+    body = function.body[ast.get_docstring(function) is not None :]
+    return (parameter.arg, body[0]) if body and stands_alone(body[0]) else None

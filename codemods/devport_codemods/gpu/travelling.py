@@ -1,0 +1,113 @@
+"""What the rules on devices, backends and tensor types share: following a value to its use."""
+
+import ast
+import os
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import ClassVar
+
+from devport.fixing.edits import Edit, Prepend
+from devport.rule import Hazard, Trigger
+from devport.syntax.tree import module_of, scope_of, statement_of
+from devport_codemods.gpu.provider import TOO_EARLY, Provider
+from devport_codemods.gpu.rule import DeviceRule
+from devport_codemods.gpu.travel import Cargo, Route, When, entry_for
+
+SETTINGS = "args. opt. opts. options. cfg. conf. config. Config. params. hps. FLAGS. settings."
+
+
+def reads_of_setting(word: str) -> tuple[Trigger, ...]:
+    """Where a value comes into a file that does not spell it out."""
+    needed = (word, word.upper())
+    return (
+        *(Trigger(holder, rf"[\w.]*(?i:{word})", needed) for holder in SETTINGS.split()),
+        Trigger(word.upper(), r"\b"),
+        Trigger("import ", rf"[\w ,(]*\b{word}\b", needed),
+        Trigger(word, r"\b", ("import *",)),
+    )
+
+
+def reads_by_key(word: str) -> Trigger:
+    return Trigger(word, r"""["']\s*[\]),]""")
+
+
+class Travelling(DeviceRule):
+    cargo: ClassVar[Cargo]
+    node_types = (
+        ast.Constant,
+        ast.JoinedStr,
+        ast.BinOp,
+        ast.Call,
+        ast.Name,
+        ast.Attribute,
+        ast.Subscript,
+    )
+
+    def check(self, node: ast.expr) -> Iterator[Hazard]:
+        if not self.may_carry(node) or not (route := self._route(node)):
+            return
+        if route.when is not When.LATER:
+            yield from self._report(node, route)
+            return
+        is_mended = False
+        for holder in self.analysis.travel.holders(node, self.cargo):
+            later = self._route(holder)
+            if later and later.when is not When.LATER:
+                is_mended = is_mended or self.is_here(holder) or self._is_watched(holder)
+                yield from self._report(holder, later) if self.is_here(holder) else ()
+        if not is_mended and self.runs(node):
+            yield Hazard(node, f"{self.describe(node, route)} (no fix: {TOO_EARLY})")
+
+    def may_carry(self, node: ast.expr) -> bool:
+        """A cheap test, since most names in a statement are not worth following."""
+        raise NotImplementedError
+
+    def describe(self, node: ast.expr, route: Route) -> str:
+        raise NotImplementedError
+
+    def mend(self, provider: Provider, node: ast.expr, route: Route) -> Edit:
+        raise NotImplementedError
+
+    def _route(self, node: ast.expr) -> Route | None:
+        route = self.analysis.travel.route(node)
+        return route if route and route.cargo is self.cargo else None
+
+    def _report(self, node: ast.expr, route: Route) -> Iterator[Hazard]:
+        if not self.runs(node):
+            return
+        message = self.describe(node, route)
+        if route.when is When.ON_ENTRY and (entry := entry_for(node)):
+            name, first = entry
+            yield self.hazard(node, message, partial(_mend_on_entry, name, first), use=first)
+        else:
+            yield self.hazard(node, message, lambda provider: self.mend(provider, node, route))
+
+    def _is_watched(self, read: ast.expr) -> bool:
+        """Whether this rule will look at a read in another file, when that file's turn comes."""
+        bindings = scope_of(read).lookup(read.id) if isinstance(read, ast.Name) else []
+        source = module_of(read).source
+        texts = [
+            source.of(statement_of(each))
+            for each in [read, *bindings[:1]]
+            if not isinstance(each, ast.arg)
+        ]
+        return any(
+            trigger.may_be_in(lambda word: word.encode() in source.text)
+            and re.search(trigger.pattern, text)
+            for trigger in self.triggers
+            for text in texts
+        )
+
+    def used_at(self, node: ast.expr, route: Route) -> str:
+        if statement_of(route.sink) is statement_of(node):
+            return ""
+        module = module_of(route.sink)
+        position = module.source.position(module.source.span(route.sink)[0])
+        cell = f" of cell {position.cell}" if position.cell else ""
+        file = "" if self.is_here(route.sink) else f" of {os.path.basename(module.path)}"
+        return f" (it is used on line {position.line}{cell}{file})"
+
+
+def _mend_on_entry(parameter: str, first: ast.stmt, provider: Provider) -> Edit:
+    return Prepend(first, f"{parameter} = {provider.usable(parameter)}")

@@ -1,0 +1,37 @@
+"""The project as it would run on one machine."""
+
+import ast
+from collections.abc import Callable
+
+from devport.index.flow import Flow
+from devport.index.places import Places
+from devport.index.symbols import Symbols
+from devport_codemods.gpu.evaluator import Evaluator
+from devport_codemods.gpu.machine import TOPIC, Machine
+from devport_codemods.gpu.reach import Reach
+from devport_codemods.gpu.reads import Reads
+
+
+class World:
+    """Values decide which branches run, and the branches that run decide the values.
+
+    With `falls_back`, the code is seen as it will be once ported: a `"cuda"` that is about to be
+    mended already counts as `"cpu"`, so what it guards is left alone, in whichever file it is.
+    """
+
+    def __init__(
+        self,
+        symbols: Symbols,
+        machine: Machine,
+        falls_back: Callable[[ast.AST], bool] | None = None,
+    ) -> None:
+        self.symbols = symbols
+        self.project = symbols.project
+        self.machine = machine
+        self.is_ported = falls_back is not None
+        self.falls_back = falls_back or (lambda node: False)
+        self.reach = Reach(self)
+        self.value = Evaluator(self)
+        self.reads = Reads(self)
+        self.places = Places(symbols, TOPIC, self.reach)
+        self.flow = Flow(symbols, self.reads.definitions)

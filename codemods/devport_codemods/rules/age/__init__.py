@@ -1,0 +1,1 @@
+"""The AGE rules: what fails, or gives another result, on newer libraries."""

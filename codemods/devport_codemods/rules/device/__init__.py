@@ -1,0 +1,1 @@
+"""The DP rules: what fails without a GPU."""

@@ -1,0 +1,49 @@
+import ast
+from collections.abc import Iterator
+
+from devport.fixing.edits import Edit, EditCall, quote
+from devport.rule import Hazard, Trigger
+from devport.semantic.names import argument, has_unpacking
+from devport_codemods.facts.torch_api import called
+from devport_codemods.gpu.provider import Provider
+from devport_codemods.gpu.rule import DeviceRule
+from devport_codemods.gpu.values import is_gpu_device
+
+
+class AutocastFollowsDevice(DeviceRule):
+    """`autocast` takes a device that is about to fall back on the CPU.
+
+    CUDA autocast switches itself off without a GPU, but CPU autocast does not, and half precision
+    is many times slower on most processors. The fix keeps it off.
+
+    ```diff
+    -with torch.autocast(device_type=device):
+    +with torch.autocast(device_type=device, enabled=torch.cuda.is_available()):
+    ```
+    """
+
+    code = "DP108"
+    name = "autocast-follows-device"
+    cure = "Pass `enabled=torch.cuda.is_available()`."
+    triggers = (Trigger("autocast(", r"""\s*(?!(device_type=)?["']|enabled|\)|dtype)"""),)
+
+    def check(self, node: ast.Call) -> Iterator[Hazard]:
+        if called(node) not in ("torch.autocast", "torch.amp.autocast") or has_unpacking(node):
+            return
+        device, enabled = argument(node, "device_type", 0), argument(node, "enabled", 2)
+        if device is None or not self.analysis.today.value(device).may_be(is_gpu_device):
+            return
+        ported = self.analysis.ported
+        is_off = enabled is not None and ported.value(enabled).truth() is False
+        if is_off or ported.value(device).may_be(is_gpu_device) or not self.runs(node):
+            return
+
+        def fix(provider: Provider) -> Edit:
+            check = provider.has_gpu()
+            if enabled:
+                return EditCall(node, values={enabled: f"{quote(enabled)} and {check}"})
+            return EditCall(node, append=(("enabled", check),))
+
+        yield self.hazard(
+            node, "Once its device is the CPU this autocast is slow; switch it off there", fix
+        )

@@ -1,0 +1,124 @@
+import ast
+import re
+from collections.abc import Iterator
+
+from devport.rule import Hazard, Trigger
+from devport.semantic.names import argument, call_taking, called_word, text_of
+from devport.syntax.tree import parent, walk
+from devport_codemods.facts.torch_api import UNPORTABLE, called, cuda_triggers, in_cuda, words
+from devport_codemods.gpu.rule import DeviceRule
+
+TOOL = re.compile(r"(^|[\s/|;&(])(nvidia-smi|nvcc)(\.exe)?(\s|$)")
+# `os.system` and `os.popen` do not raise, but what reads the output of the second then does.
+LAUNCHERS = words("run call check_call check_output Popen popen getoutput")
+GPU_ONLY_PARALLEL = words("replicate scatter gather parallel_apply")
+
+
+class CudaExtension(DeviceRule):
+    """A C++ extension is built from CUDA sources, which needs `nvcc`, and then a GPU to run.
+
+    No rewrite can port a kernel. Many projects keep a slower version in plain torch beside it.
+    """
+
+    code = "DP703"
+    name = "cuda-extension"
+    cure = "Build it only if there is a GPU, and give the operation a version in plain torch."
+    fix = "none"
+    triggers = (Trigger("CUDAExtension"), Trigger("cpp_extension"))
+
+    def check(self, node: ast.Call) -> Iterator[Hazard]:
+        name = called(node).removeprefix("torch.utils.cpp_extension.")
+        is_loaded = name in ("load", "load_inline") and self._has_cuda_sources(node)
+        if (is_loaded or name == "CUDAExtension") and self.runs(
+            node, ({"OSError", "RuntimeError"},)
+        ):
+            yield Hazard(
+                node, "This extension needs `nvcc` and a GPU; give it a version in plain torch"
+            )
+
+    def _has_cuda_sources(self, call: ast.Call) -> bool:
+        sources = argument(call, "sources", 1)
+        roots = self.analysis.today.places.roots(sources) if sources else []
+        has_kernel = any(text_of(each).endswith(".cu") for each in walk(*roots))
+        return has_kernel or bool(
+            argument(call, "cuda_sources") or argument(call, "extra_cuda_cflags")
+        )
+
+
+class CudaOnlyApi(DeviceRule):
+    """A part of torch is used that has no counterpart on the CPU, such as CUDA graphs.
+
+    The others are allocators, `cudart`, `torch.cuda.comm`, and the primitives of `nn.parallel`.
+    """
+
+    code = "DP704"
+    name = "cuda-only-api"
+    cure = "Guard it, and give the CPU a path of its own."
+    fix = "none"
+    triggers = (
+        *cuda_triggers(UNPORTABLE),
+        Trigger("parallel.", f"(?:{'|'.join(GPU_ONLY_PARALLEL)})\\("),
+    )
+    node_types = (ast.Call, ast.Subscript)
+
+    def check(self, node: ast.Call | ast.Subscript) -> Iterator[Hazard]:
+        name = in_cuda(node.func if isinstance(node, ast.Call) else node.value)
+        way_out = (
+            None
+            if name in ("nccl.version", "nccl.is_available")
+            else UNPORTABLE.get(name.partition(".")[0])
+        )
+        if way_out and self.runs(node):
+            yield Hazard(node, f"`torch.cuda.{name}` has no counterpart on the CPU; {way_out}")
+        elif (
+            called(node).startswith("torch.nn.parallel.")
+            and called_word(node) in GPU_ONLY_PARALLEL
+            and self.runs(node)
+        ):
+            yield Hazard(
+                node, f"`{called_word(node)}` needs GPUs; call the module itself without them"
+            )
+
+
+class NvidiaTool(DeviceRule):
+    """`nvidia-smi` or `nvcc` is run, and is not installed on a machine without a GPU.
+
+    `torch.cuda.device_count()`, `torch.cuda.mem_get_info()` and `torch.version.cuda` answer the
+    usual questions.
+    """
+
+    code = "DP705"
+    name = "nvidia-tool"
+    cure = "Ask `torch.cuda`, or run the tool only if `shutil.which` finds it."
+    fix = "none"
+    triggers = (Trigger("nvidia-smi"), Trigger("nvcc", r"[ \"']"))
+    node_types = (ast.Constant,)
+
+    def check(self, node: ast.Constant) -> Iterator[Hazard]:
+        tool = TOOL.search(text_of(node))
+        launch = self._launch_of(node) if tool else None
+        errors = ({"OSError", "FileNotFoundError", "CalledProcessError", "EnvironmentError"},)
+        if tool and launch and self.runs(launch, errors):
+            place = launch if self.is_here(launch) else node
+            yield Hazard(
+                place, f"`{tool[2]}` is missing without a GPU; ask `torch.cuda`, or guard the call"
+            )
+
+    def _launch_of(self, command: ast.expr) -> ast.Call | None:
+        world = self.analysis.today
+        for each in world.flow.holders(command, world.reach.runs_in_its_function, _part_of_command):
+            call, _ = call_taking(each) or (None, None)
+            is_launch = called_word(call) in LAUNCHERS or called(call) == "os.system"
+            if is_launch and called(call).startswith(("subprocess.", "os.")):
+                return call
+        return None
+
+
+def _part_of_command(node: ast.expr) -> Iterator[ast.expr]:
+    holder = parent(node)
+    if isinstance(holder, ast.List | ast.Tuple | ast.BinOp | ast.JoinedStr):
+        yield holder
+    elif isinstance(holder, ast.Attribute) and holder.attr in ("split", "format"):
+        yield parent(holder)
+    elif called_word(holder) in ("split", "join"):
+        yield holder

@@ -1,0 +1,94 @@
+import ast
+import re
+from collections.abc import Iterator
+
+from devport.errors import CannotFix
+from devport.fixing.edits import Edit, EditCall, quote
+from devport.rule import Hazard, Trigger
+from devport.semantic.names import argument, called_word, has_unpacking, is_constant
+from devport_codemods.facts.torch_api import called
+from devport_codemods.gpu.literals import written_down
+from devport_codemods.gpu.provider import TOO_EARLY, Provider
+from devport_codemods.gpu.rule import DeviceRule
+
+# The position of `map_location`.
+LOADERS = {
+    "torch.load": 1,
+    "torch.serialization.load": 1,
+    "torch.jit.load": 1,
+    "torch.hub.load_state_dict_from_url": 2,
+    "torch.utils.model_zoo.load_url": 2,
+    "torchvision.models.utils.load_state_dict_from_url": 2,
+}
+# Returning None leaves a storage to torch, and the GPU is asked for only if one was saved on it.
+WHEN_NEEDED = (
+    'lambda storage, location: storage if location.startswith("cuda") and not {check} else None'
+)
+
+
+class GpuCheckpoint(DeviceRule):
+    """Weights are loaded onto the device on which they were saved, which is usually a GPU.
+
+    On a GPU the tensors land where they did.
+
+    ```diff
+    -state = torch.load(path)
+    +state = torch.load(path, map_location=None if torch.cuda.is_available() else "cpu")
+    ```
+
+    It covers `torch.jit.load`, `load_state_dict_from_url` and `model_zoo.load_url` too. devport
+    cannot see into the file, so this also fires where only tensors from the CPU are ever loaded.
+    """
+
+    code = "DP501"
+    name = "gpu-checkpoint"
+    cure = 'Pass `map_location="cpu"` when there is no GPU.'
+    triggers = (
+        Trigger("torch.load"),
+        Trigger("jit.load"),
+        Trigger(".load(", "", ("import torch as", "serialization")),
+        Trigger("from torch", r"[\w.]* import [^\n]*\bload\b"),
+        Trigger("load_state_dict_from_url"),
+        Trigger("load_url"),
+    )
+
+    def check(self, node: ast.Call) -> Iterator[Hazard]:
+        position = LOADERS.get(called(node))
+        if position is None:
+            return
+        location = argument(node, "map_location", position)
+        if location is None:
+            is_hazard = not has_unpacking(node) and not self._is_known_to_be_on_cpu(node)
+        else:
+            is_mapped = isinstance(location, ast.Dict) and any(map(written_down, location.values))
+            is_hazard = is_mapped or all(
+                is_constant(r, None) for r in self.analysis.today.places.roots(location)
+            )
+        if is_hazard and self.runs(node, ({"RuntimeError"},)):
+            message = f"`{called_word(node)}` raises on weights saved on a GPU; pass `map_location`"
+            yield self.hazard(node, message, lambda provider: self._map(provider, node, location))
+
+    def _is_known_to_be_on_cpu(self, call: ast.Call) -> bool:
+        """PyTorch's own model zoo holds no GPU tensors."""
+        url = (
+            self.analysis.today.value(call.args[0]).options
+            if call.args and "url" in called_word(call)
+            else ()
+        )
+        return bool(url) and all(
+            re.match(r"https://download\.pytorch\.org/", str(each)) for each in url
+        )
+
+    def _map(self, provider: Provider, call: ast.Call, location: ast.expr | None) -> Edit:
+        is_variable = location is not None and not isinstance(location, ast.Constant | ast.Dict)
+        given = quote(location) if location else "None"
+        on_cpu = f'{given} or "cpu"' if is_variable else '"cpu"'
+        has_gpu = provider.has_gpu()
+        code = f"{given} if {has_gpu} else {on_cpu}"
+        if self.analysis.timing.is_early(call) and not isinstance(location, ast.Dict):
+            if called(call) == "torch.jit.load" or is_variable:
+                raise CannotFix(TOO_EARLY)
+            code = WHEN_NEEDED.format(check=has_gpu)
+        if location:
+            return EditCall(call, values={location: code})
+        return EditCall(call, append=(("map_location", code),))

@@ -1,0 +1,109 @@
+import ast
+import re
+from collections.abc import Iterator
+
+from devport.errors import CannotFix
+from devport.fixing.edits import Edit, Replace, quote
+from devport.index.project import Project
+from devport.rule import Hazard, Trigger
+from devport.semantic.calls import field_read
+from devport.syntax.tree import word_of
+from devport_codemods.gpu.configs import names_a_gpu
+from devport_codemods.gpu.literals import written_down
+from devport_codemods.gpu.provider import TOO_EARLY, Provider
+from devport_codemods.gpu.sinks import is_torch_device_slot, starts_cuda
+from devport_codemods.gpu.travel import DEVICE, Route
+from devport_codemods.gpu.travelling import Travelling, reads_by_key, reads_of_setting
+from devport_codemods.gpu.values import CUDA, is_gpu_device
+
+# What follows `cuda` in a string that starts with it, and is neither compared nor a key.
+NOT_JUST_COMPARED = (
+    r"""(?<=["']cuda)(?<![=!]= .cuda)(?<!with\(.cuda)"""
+    r"""(?::|(?<==.cuda)["']|["'](?! in | not in |: | [=!]= ))"""
+)
+NAMED_DEVICE = re.compile(r"(?i)device|(^|_)dev$|location")
+
+
+class HardCodedDevice(Travelling):
+    """A device is written as `"cuda"`, `"cuda:1"` or `f"cuda:{n}"`, and reaches a use.
+
+    The string may travel: through a constant, an attribute, a parameter's default, a dataclass
+    field or a command-line option, and into another file. It is mended where it is written. One
+    that is only compared, printed or used as a key stays.
+
+    ```diff
+    -parser.add_argument("--device", default="cuda")
+    +parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    ```
+
+    Where a check would be too early there, the value is mended further on, through a helper:
+    `x.to(usable_device(args.device))`.
+    """
+
+    code = "DP102"
+    name = "hard-coded-device"
+    cure = 'Fall back on `"cpu"` when `torch.cuda.is_available()` is false.'
+    cargo = DEVICE
+    triggers = (Trigger("cuda", NOT_JUST_COMPARED), *reads_of_setting("device"))
+
+    def may_carry(self, node: ast.expr) -> bool:
+        if written_down(node):
+            return True
+        field = field_read(node)
+        is_named = NAMED_DEVICE.search(field[1] if field else word_of(node))
+        return bool(is_named) and not isinstance(node, ast.Constant) and self.is_mine(node)
+
+    def is_mine(self, read: ast.expr) -> bool:
+        return not self.is_configured(read)
+
+    def is_configured(self, read: ast.expr) -> bool:
+        values = self.analysis.ported.reads.configured(read)
+        return any(each.may_be(is_gpu_device) for each in values)
+
+    def describe(self, node: ast.expr, route: Route) -> str:
+        subject = "A hard-coded CUDA device" if written_down(node) else "This CUDA device"
+        return f"{subject} raises without a GPU{self.used_at(node, route)}; fall back on the CPU"
+
+    def mend(self, provider: Provider, node: ast.expr, route: Route) -> Edit:
+        literal, starts = written_down(node), starts_cuda(route.sink)
+        if not literal:
+            if not starts and self.analysis.timing.is_early(node):
+                raise CannotFix(TOO_EARLY)
+            return Replace(node, provider.usable(quote(node)))
+        if literal == "cuda" and starts and is_torch_device_slot(node):
+            return Replace(node, provider.device())
+        if literal is CUDA:
+            return provider.otherwise(
+                node, f"{provider.torch}.device({provider.fallback()})", starts
+            )
+        return provider.otherwise(node, provider.fallback(), starts)
+
+
+class ConfiguredDevice(HardCodedDevice):
+    """The code reads a device from a configuration file that names a GPU.
+
+    The read falls back on the CPU, so that the YAML, JSON and TOML files can stay as they are.
+
+    ```diff
+    -model.to(config["device"])
+    +model.to(usable_device(config["device"]))
+    ```
+    """
+
+    code = "DP107"
+    name = "configured-device"
+    cure = "Fall back on the CPU where the setting is read."
+    triggers = (*reads_of_setting("device"), reads_by_key("device"))
+
+    @classmethod
+    def can_fire_in(cls, project: Project) -> bool:
+        return names_a_gpu(project)
+
+    def check(self, node: ast.expr) -> Iterator[Hazard]:
+        return iter(()) if written_down(node) else super().check(node)
+
+    def is_mine(self, read: ast.expr) -> bool:
+        return self.is_configured(read)
+
+    def describe(self, node: ast.expr, route: Route) -> str:
+        return f"This is configured as a GPU{self.used_at(node, route)}; fall back on the CPU"

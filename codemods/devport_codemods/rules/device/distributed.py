@@ -1,0 +1,160 @@
+import ast
+from collections.abc import Iterator
+
+from devport.errors import CannotFix
+from devport.fixing.edits import Edit, EditCall, quote
+from devport.rule import Hazard, Trigger
+from devport.semantic.calls import field_read
+from devport.semantic.names import argument, called_word, has_unpacking
+from devport.syntax.tree import word_of
+from devport_codemods.facts.torch_api import called
+from devport_codemods.gpu import helpers
+from devport_codemods.gpu.literals import written_down
+from devport_codemods.gpu.provider import Provider
+from devport_codemods.gpu.rule import DeviceRule
+from devport_codemods.gpu.travel import BACKEND, Route
+from devport_codemods.gpu.travelling import Travelling, reads_of_setting
+
+GPU_ARGUMENTS = {
+    "DistributedDataParallel": (("device_ids", 1), ("output_device", 2)),
+    "init_process_group": (("device_id", None),),
+}
+
+
+class NcclBackend(Travelling):
+    """A process group uses `nccl`, which needs a GPU. On the CPU, `gloo` does the same.
+
+    ```diff
+    -dist.init_process_group("nccl")
+    +dist.init_process_group("nccl" if torch.cuda.is_available() else "gloo")
+    ```
+    """
+
+    code = "DP601"
+    name = "nccl-backend"
+    cure = 'Fall back on `"gloo"` when there is no GPU.'
+    cargo = BACKEND
+    triggers = (
+        Trigger("nccl", "[\"']"),
+        Trigger("NCCL", r"\b"),
+        Trigger("init_process_group("),
+        *(
+            Trigger(t.word, t.followed_by, ("init_process_group", "new_group"))
+            for t in reads_of_setting("backend")
+        ),
+    )
+
+    def may_carry(self, node: ast.expr) -> bool:
+        field = field_read(node)
+        is_named = "backend" in (field[1] if field else word_of(node)).lower()
+        return bool(written_down(node)) or (is_named and not isinstance(node, ast.Constant))
+
+    def describe(self, node: ast.expr, route: Route) -> str:
+        return f"The `nccl` backend needs a GPU{self.used_at(node, route)}; fall back on `gloo`"
+
+    def mend(self, provider: Provider, node: ast.expr, route: Route) -> Edit:
+        return provider.otherwise(node, '"gloo"')
+
+
+class DeviceIds(DeviceRule):
+    """`DistributedDataParallel` is given GPUs, which it refuses for a module on the CPU.
+
+    ```diff
+    -model = DDP(model, device_ids=[rank])
+    +model = DDP(model, device_ids=[rank] if torch.cuda.is_available() else None)
+    ```
+    """
+
+    code = "DP602"
+    name = "device-ids"
+    cure = "Pass `None` for `device_ids` and `output_device` when there is no GPU."
+    triggers = tuple(map(Trigger, GPU_ARGUMENTS))
+
+    def check(self, node: ast.Call) -> Iterator[Hazard]:
+        name = called(node)
+        slots = GPU_ARGUMENTS.get(name.rpartition(".")[2], ()) if name.startswith("torch.") else ()
+        given = filter(None, (argument(node, *slot) for slot in slots))
+        gpus = [each for each in given if not self._is_absent(each)]
+        if gpus and self.runs(node):
+            yield self.hazard(
+                node,
+                f"`{called_word(node)}` raises if it is given GPUs that are not there; pass `None`",
+                lambda p: EditCall(
+                    node, values={g: f"{quote(g)} if {p.has_gpu()} else None" for g in gpus}
+                ),
+            )
+
+    def _is_absent(self, gpus: ast.expr) -> bool:
+        options = self.analysis.ported.value(gpus).options
+        return bool(options) and options <= {None, ()}
+
+
+class SyncBatchNorm(DeviceRule):
+    """`SyncBatchNorm` is used in a project with `DistributedDataParallel`, which refuses it there.
+
+    On the CPU each process keeps statistics of its own.
+
+    ```diff
+    -net = nn.SyncBatchNorm.convert_sync_batchnorm(net)
+    +net = nn.SyncBatchNorm.convert_sync_batchnorm(net) if torch.cuda.is_available() else net
+    ```
+    """
+
+    code = "DP603"
+    name = "sync-batch-norm"
+    cure = "Use plain batch norm when there is no GPU."
+    triggers = (Trigger("SyncBatchNorm"),)
+
+    def check(self, node: ast.Call) -> Iterator[Hazard]:
+        name = called(node)
+        is_conversion = name.endswith("SyncBatchNorm.convert_sync_batchnorm")
+        if not name.startswith("torch.") or not (is_conversion or name.endswith("SyncBatchNorm")):
+            return
+        if not self.context.project.matching(
+            "DistributedDataParallel", r"{}( as|\()"
+        ) or not self.runs(node):
+            return
+
+        def fix(provider: Provider) -> Edit:
+            if not is_conversion:
+                return provider.otherwise(node.func, provider.helper(helpers.CPU_BATCH_NORM), False)
+            if module := argument(node, "module", 0):
+                return provider.otherwise(node, quote(module), starts_cuda=False)
+            raise CannotFix("its module cannot be told")
+
+        yield self.hazard(
+            node, "DDP refuses `SyncBatchNorm` on the CPU; use plain batch norm there", fix
+        )
+
+
+class DataParallel(DeviceRule):
+    """The function `data_parallel` raises without a GPU, unlike the class `DataParallel`.
+
+    ```diff
+    -y = nn.parallel.data_parallel(net, x, gpus)
+    +y = nn.parallel.data_parallel(net, x, gpus) if torch.cuda.is_available() else net(x)
+    ```
+    """
+
+    code = "DP604"
+    name = "data-parallel"
+    cure = "Call the module itself when there is no GPU."
+    triggers = (Trigger("data_parallel", r"\b", ("nn.parallel", "import parallel")),)
+
+    def check(self, node: ast.Call) -> Iterator[Hazard]:
+        name = called(node)
+        if name.startswith("torch.nn.") and name.endswith(".data_parallel") and self.runs(node):
+            message = "`data_parallel` raises without a GPU; call the module itself there"
+            yield self.hazard(node, message, lambda provider: self._call_directly(provider, node))
+
+    def _call_directly(self, provider: Provider, call: ast.Call) -> Edit:
+        module, inputs = argument(call, "module", 0), argument(call, "inputs", 1)
+        if not module or not inputs or has_unpacking(call):
+            raise CannotFix("its arguments cannot be told")
+        is_tuple = any(
+            isinstance(each, ast.Tuple) for each in self.analysis.today.places.roots(inputs)
+        )
+        arguments = ["*" * is_tuple + quote(inputs)]
+        if keywords := argument(call, "module_kwargs", 5):
+            arguments.append(f"**({quote(keywords)} or {{}})")
+        return provider.otherwise(call, f"{quote(module)}({', '.join(arguments)})")

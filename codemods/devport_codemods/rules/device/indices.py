@@ -1,0 +1,139 @@
+import ast
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from devport.errors import CannotFix
+from devport.fixing.edits import Edit, Replace, quote
+from devport.rule import Hazard, Trigger
+from devport.semantic.bindings import assigned_targets
+from devport.semantic.calls import parameter_defaulting_to
+from devport.semantic.definitions import Definition, Kind
+from devport.semantic.names import argument, call_taking, called_word, method_of
+from devport.syntax.tree import parent, word_of
+from devport_codemods.facts.torch_api import called
+from devport_codemods.gpu.provider import TOO_EARLY, Provider
+from devport_codemods.gpu.rule import DeviceRule
+from devport_codemods.gpu.sinks import is_index_slot, starts_cuda
+
+INTEGER_MESSAGE = "An integer device is a GPU, and raises without one; fall back on the CPU"
+MAX_STEPS_BACK = 4
+INDEX_NAME = r"(?:\w*_)?(?:rank|gpu|gpu_?(?:ids?|idx|num)|device_?(?:ids?|idx|index)|GPU\w*)"
+AN_INDEX = rf"\s*(?:\d|int\(|[\w.\[\]\"']*?\b{INDEX_NAME}\b)"
+
+
+class IntegerDevice(DeviceRule):
+    """An integer is used as a device, which always means a GPU.
+
+    The integer is often also a rank, so it is mended where it is used and not where it is made.
+
+    ```diff
+    -model.to(0)
+    +model.to(0 if torch.cuda.is_available() else "cpu")
+    ```
+    """
+
+    code = "DP104"
+    name = "integer-device"
+    cure = 'Fall back on `"cpu"` when `torch.cuda.is_available()` is false.'
+    triggers = (
+        Trigger(".to", rf"\({AN_INDEX}"),
+        Trigger("device", rf"(?:\s*(?::\s*int\s*)?=|\(){AN_INDEX}"),
+        Trigger("map_location", f"={AN_INDEX}"),
+        Trigger("args.device", "", ("type=int",)),
+        Trigger(".to", r"\((?!\w*(?i:dev|type))\w+\s*[,)]"),
+    )
+    node_types = (ast.Constant, ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.BinOp)
+
+    def check(self, node: ast.expr) -> Iterator[Hazard]:
+        is_slot = is_index_slot(node)
+        if not (is_slot or _is_given_as_device(node)) or not self._is_index(node):
+            return
+        uses = [node] if is_slot else filter(is_index_slot, self.holders(node))
+        for use in filter(self.runs, uses):
+            place = use if self.is_here(use) else node
+            if place is use or call_taking(place):
+                yield self.hazard(place, INTEGER_MESSAGE, partial(self._mend, place))
+            else:
+                yield Hazard(node, f"{INTEGER_MESSAGE} (no fix: it is used in another file)")
+
+    def _is_index(self, node: ast.AST, depth: int = 0) -> bool:
+        world = self.analysis.ported
+        match node:
+            case ast.Constant(value=value):
+                return type(value) is int
+            case ast.IfExp(body=body, orelse=orelse):
+                taken = filter(world.reach.runs_in_its_function, (body, orelse))
+                return any(self._is_index(each, depth) for each in taken)
+            case ast.BinOp(left=left):
+                return not isinstance(left, ast.Constant) and self._is_index(left, depth)
+            case ast.Call() if called(node) in ("int", "torch.distributed.get_rank"):
+                return True
+        definitions = world.reads.definitions(node) if depth < MAX_STEPS_BACK else []
+        if any(map(_is_integer_option, definitions)):
+            return True
+        if values := [each.value for each in definitions if each.value]:
+            return any(self._is_index(each, depth + 1) for each in values)
+        name = word_of(node) or word_of(getattr(node, "value", None))
+        return bool(re.fullmatch(INDEX_NAME, name))
+
+    def _mend(self, node: ast.expr, provider: Provider) -> Edit:
+        options = self.analysis.ported.value(node).options
+        is_computed = isinstance(node, ast.BinOp) or called(node) == "int"
+        if is_computed or word_of(node).endswith("rank") or all(type(o) is int for o in options):
+            return provider.otherwise(node, provider.fallback(), starts_cuda(node))
+        if not starts_cuda(node) and self.analysis.timing.is_early(node):
+            raise CannotFix(TOO_EARLY)
+        return Replace(node, provider.usable(quote(node)))
+
+
+def _is_integer_option(definition: Definition) -> bool:
+    is_integer = (
+        definition.kind is Kind.OPTION and word_of(argument(definition.site, "type")) == "int"
+    )
+    return is_integer and not isinstance(definition.value, ast.UnaryOp)
+
+
+def _is_given_as_device(node: ast.expr) -> bool:
+    keyword = parent(node) if isinstance(parent(node), ast.keyword) else None
+    places = [*assigned_targets(node), parameter_defaulting_to(node), keyword]
+    return any(word_of(each).lower().endswith("device") for each in places)
+
+
+class GetDevice(DeviceRule):
+    """`x.get_device()` is used as a device. For a tensor on the CPU it is -1, which is none.
+
+    ```diff
+    -mask = torch.ones(n, device=x.get_device())
+    +mask = torch.ones(n, device=x.device)
+    ```
+    """
+
+    code = "DP103"
+    name = "get-device"
+    cure = "Use `x.device`."
+    triggers = (Trigger(".get_device()"),)
+
+    def check(self, node: ast.Call) -> Iterator[Hazard]:
+        method = method_of(node)
+        if called_word(node) != "get_device" or not method or node.args:
+            return
+        if self.analysis.ported.value(node).options != {-1}:
+            return
+        holders = self.holders(node)
+        failing = [each for each in holders if is_index_slot(each) and self.runs(each)]
+        # Any other use may print the index or count with it, also on a GPU.
+        is_only_a_device = all(is_index_slot(each) or _is_given_a_name(each) for each in holders)
+
+        def mend(place: ast.expr, provider: Provider) -> Edit:
+            if place is node:
+                return Replace(node, f"{quote(method[0])}.device")
+            return Replace(place, f'{quote(place)} if {quote(place)} >= 0 else "cpu"')
+
+        message = "`get_device()` is -1 on the CPU, which is no device; use `.device`"
+        yield from self.at_source_or_uses(node, failing, is_only_a_device, message, mend)
+
+
+def _is_given_a_name(node: ast.expr) -> bool:
+    targets = assigned_targets(node)
+    return bool(targets) and all(isinstance(each, ast.Name) for each in targets)

@@ -1,0 +1,117 @@
+import ast
+from collections.abc import Iterator
+
+from devport.errors import CannotFix
+from devport.fixing.edits import Edit, Replace, quote, quoted_arguments
+from devport.rule import Hazard, Trigger
+from devport.semantic.names import call_of, called_word, has_unpacking, text_of
+from devport.syntax.tree import word_of
+from devport_codemods.facts.torch_api import DTYPES, LEGACY_TYPE, full_name
+from devport_codemods.gpu.literals import written_down
+from devport_codemods.gpu.provider import Provider
+from devport_codemods.gpu.sinks import starts_cuda
+from devport_codemods.gpu.travel import TENSOR_TYPE, Route
+from devport_codemods.gpu.travelling import Travelling
+from devport_codemods.gpu.values import is_gpu_type, on_the_cpu
+
+KINDS = f"(?:{'|'.join(DTYPES)}|Complex[A-Za-z]+)"
+
+
+class LegacyType(Travelling):
+    """A legacy type such as `torch.cuda.FloatTensor` is called, cast to, tested for or the default.
+
+    A call with a size becomes `torch.empty`, and one with a list of numbers `torch.tensor`.
+
+    ```diff
+    -noise = torch.cuda.FloatTensor(n, 100)
+    +noise = torch.empty(n, 100, dtype=torch.float32, device=device)
+    ```
+
+    `FloatTensor(x)` takes `x` for a size or for data by its type, which often cannot be told.
+    There, and in every other use, the CPU's type stands in.
+
+    ```diff
+    -Tensor = torch.cuda.FloatTensor
+    +Tensor = torch.cuda.FloatTensor if torch.cuda.is_available() else torch.FloatTensor
+    ```
+    """
+
+    code = "DP201"
+    name = "legacy-type"
+    cure = "Make the tensor with `dtype=` and `device=`, or fall back on the CPU's type."
+    cargo = TENSOR_TYPE
+    triggers = (
+        Trigger("cuda.", rf"(?:sparse\.)?{KINDS}(?:Tensor|Storage)"),
+        Trigger("Tensor", r"\b(?<=\wTensor)", ("from torch.cuda import", "torch.cuda as")),
+        Trigger("from ", rf"(?!torch|typing)[\w.]+ import [\w ,(]*\b(?:{KINDS}?Tensor|dtype)\b"),
+    )
+
+    def check(self, node: ast.expr) -> Iterator[Hazard]:
+        name = full_name(node)
+        if name.endswith("Storage") and LEGACY_TYPE.fullmatch(name):
+            if call_of(node) and self.runs(node):
+                message, stand_in = (
+                    f"`{name}` raises without a GPU; use the CPU's storage there",
+                    word_of(node),
+                )
+                yield self.hazard(
+                    node, message, lambda p: p.otherwise(node, f"{p.torch}.{stand_in}")
+                )
+        else:
+            yield from super().check(node)
+
+    def may_carry(self, node: ast.expr) -> bool:
+        is_named = isinstance(node, ast.Name) and node.id.endswith(("Tensor", "dtype"))
+        return is_named or bool(written_down(node))
+
+    def describe(self, node: ast.expr, route: Route) -> str:
+        name = written_down(node) or ast.unparse(node)
+        return (
+            f"`{name}` fails without a GPU{self.used_at(node, route)}; fall back on the CPU's type"
+        )
+
+    def mend(self, provider: Provider, node: ast.expr, route: Route) -> Edit:
+        options = self.analysis.ported.value.before_its_own_fix(node).options
+        name, *others = filter(is_gpu_type, options)
+        if others:
+            raise CannotFix("it may be one of several types")
+        call, dtype = (
+            call_of(node),
+            DTYPES.get(name.removeprefix("torch.cuda.").removesuffix("Tensor")),
+        )
+        if call and dtype and written_down(node) and (factory := _factory(call)):
+            return _as_factory(provider, call, factory, dtype)
+        on_cpu = on_the_cpu(name)
+        stand_in = f'"{on_cpu}"' if text_of(node) else provider.torch + on_cpu.removeprefix("torch")
+        if provider.target == "cpu":
+            return provider.otherwise(node, stand_in, starts_cuda(route.sink))
+        if not call or call.keywords:
+            raise CannotFix("only CUDA and the CPU have legacy types; use `dtype=` and `device=`")
+        data = ", ".join(quoted_arguments(call))
+        return provider.otherwise(call, f"{stand_in}({data}).to({provider.fallback()})")
+
+
+def _factory(call: ast.Call) -> str | None:
+    is_on_one_line = call.lineno == call.end_lineno
+    if call.keywords or not call.args or has_unpacking(call) or not is_on_one_line:
+        return None
+    only = call.args[0]
+    is_number = isinstance(only, ast.Constant) and type(only.value) is int
+    # Not `x.shape`: that of a NumPy array is a tuple, which counts as data.
+    if len(call.args) > 1 or is_number or called_word(only) in ("len", "size", "Size"):
+        return "empty"
+    return "tensor" if _is_numbers(only) else None
+
+
+def _is_numbers(node: ast.expr) -> bool:
+    if not isinstance(node, ast.List | ast.Tuple):
+        return False
+    items = [each.operand if isinstance(each, ast.UnaryOp) else each for each in node.elts]
+    return all(isinstance(each, ast.Constant) or _is_numbers(each) for each in items)
+
+
+def _as_factory(provider: Provider, call: ast.Call, factory: str, dtype: str) -> Edit:
+    torch, arguments = provider.torch, ", ".join(map(quote, call.args))
+    return Replace(
+        call, f"{torch}.{factory}({arguments}, dtype={torch}.{dtype}, device={provider.device()})"
+    )

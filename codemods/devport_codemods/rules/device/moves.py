@@ -1,0 +1,133 @@
+import ast
+from collections.abc import Iterator
+
+from devport.errors import CannotFix
+from devport.fixing.edits import Edit, EditCall, RenameKeyword, Replace, quote, quoted_arguments
+from devport.rule import Hazard, Rule, Trigger
+from devport.semantic.calls import is_self
+from devport.semantic.names import (
+    argument,
+    call_of,
+    called_word,
+    has_unpacking,
+    is_constant,
+    text_of,
+)
+from devport.syntax.parsing import ASYNC
+from devport.syntax.tree import parent
+from devport_codemods.facts.torch_api import called_in_cuda, full_name, is_torch
+from devport_codemods.gpu import helpers
+from devport_codemods.gpu.provider import Provider
+from devport_codemods.gpu.receivers import Receiver
+from devport_codemods.gpu.rule import DeviceRule
+
+MESSAGE = "`.cuda()` raises without a GPU; use `.to(device)`"
+UNBOUND = ("torch.Tensor.cuda", "torch.nn.Module.cuda")
+
+
+class CudaMove(DeviceRule):
+    """A tensor or a module is moved with `.cuda()`.
+
+    The call raises on a machine without a GPU.
+
+    ```diff
+    +device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    -model = Net().cuda()
+    +model = Net().to(device)
+    ```
+
+    `.cuda(n)` becomes `.to(get_device(n))`, so that it stays GPU `n`. If the result is changed in
+    place, the fix keeps the copy that the move made. A class's own `cuda()` is still called, and
+    its body is ported instead.
+    """
+
+    code = "DP101"
+    name = "cuda-move"
+    cure = "Use `.to(device)`, with a device that falls back on the CPU."
+    triggers = (
+        Trigger("cuda", r"\s*\((?<![\w\"']cuda\()"),
+        Trigger("Tensor.cuda"),
+        Trigger("Module.cuda"),
+    )
+    node_types = (ast.Attribute,)
+
+    def check(self, node: ast.Attribute) -> Iterator[Hazard]:
+        if full_name(node) in UNBOUND:
+            is_only_named = isinstance(parent(node), ast.Tuple | ast.Assign)
+            if not is_only_named and self.runs(node):
+                yield self.hazard(node, MESSAGE, lambda provider: _unbound(provider, node))
+        elif node.attr == "cuda" and (call := call_of(node)) and not is_torch(node):
+            yield from self._check_call(call, node.value) if self.runs(call) else ()
+
+    def _check_call(self, call: ast.Call, receiver: ast.expr) -> Iterator[Hazard]:
+        kind = self.analysis.receivers.classify(call, receiver)
+        if kind is Receiver.STORAGE:
+            message = "`storage.cuda()` raises without a GPU; return the storage as it is there"
+            yield self.hazard(call, message, lambda p: p.otherwise(call, quote(receiver)))
+        elif kind is Receiver.TORCH and not has_unpacking(call):
+            yield self.hazard(call, MESSAGE, lambda provider: self._to(provider, call, receiver))
+        elif kind is not Receiver.OTHER:
+            yield self.hazard(call, MESSAGE, lambda provider: _keep_call(provider, call, receiver))
+
+    def _to(self, provider: Provider, call: ast.Call, receiver: ast.expr) -> Edit:
+        copies = self.analysis.copies
+        keeps_copy = copies.are_relied_on(call, receiver) and not copies.is_on_gpu(receiver)
+        copy = (("copy", f"not {provider.has_gpu()}"),) if keeps_copy else ()
+        gpu = argument(call, "device", 0) or argument(call, "device_id")
+        if gpu is None:
+            return EditCall(call, "to", prepend=provider.device(), append=copy)
+        keywords = dict(zip(call.args[1:], ("non_blocking", "memory_format"), strict=False))
+        values = {gpu: _destination(provider, gpu)}
+        return EditCall(call, "to", append=copy, values=values, keywords={**keywords, gpu: ""})
+
+
+def _destination(provider: Provider, gpu: ast.expr) -> str:
+    if called_in_cuda(gpu) == "current_device" or text_of(gpu) == "cuda" or is_constant(gpu, None):
+        return provider.device()
+    match gpu:
+        case ast.Call(func=ast.Attribute(value=tensor, attr="get_device"), args=[]):
+            if not is_self(tensor) and not full_name(tensor):
+                return f"{quote(tensor)}.device"
+    return provider.device(gpu)
+
+
+def _keep_call(provider: Provider, call: ast.Call, receiver: ast.expr) -> Edit:
+    """Where `.to(device)` might not do the same, `.cuda()` itself is still called on a GPU."""
+    if provider.is_scripted or provider.target != "cpu":
+        raise CannotFix("the receiver may have a `cuda()` or a `to()` of its own")
+    if called_word(receiver) == "super":
+        return provider.otherwise(call, "self")
+    arguments = ", ".join([quote(receiver), *quoted_arguments(call)])
+    return Replace(call, f"{provider.helper(helpers.TO_GPU)}({arguments})")
+
+
+def _unbound(provider: Provider, method: ast.Attribute) -> Edit:
+    return provider.otherwise(method, f"(lambda value, *_, **__: value.to({provider.fallback()}))")
+
+
+class AsyncKeyword(Rule):
+    """An argument is named `async`, which has been a syntax error since Python 3.7.
+
+    PyTorch renamed it in version 0.4. The rest of the file is ported in the same run.
+
+    ```diff
+    -target = target.cuda(async=True)
+    +target = target.cuda(non_blocking=True)
+    ```
+    """
+
+    code = "DP106"
+    name = "async-keyword"
+    cure = "Write `non_blocking=`."
+    triggers = (Trigger("async", r"\s*=[^=]"),)
+    node_types = (ast.keyword, ast.arg)
+
+    def check(self, node: ast.keyword | ast.arg) -> Iterator[Hazard]:
+        if node.arg != ASYNC or not self.context.module.source.of(node).startswith(b"async"):
+            return
+        is_torch_call = called_word(parent(node)) in ("cuda", "to", "copy_", "type")
+        if isinstance(node, ast.keyword) and is_torch_call:
+            message = "`async=` is a syntax error since Python 3.7; use `non_blocking=`"
+            yield Hazard(node, message, [RenameKeyword(node, "non_blocking")])
+        else:
+            yield Hazard(node, "`async` is a reserved word since Python 3.7; rename the parameter")

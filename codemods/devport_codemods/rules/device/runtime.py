@@ -1,0 +1,134 @@
+import ast
+from collections.abc import Iterator
+from functools import partial
+
+from devport.errors import CannotFix
+from devport.fixing.edits import Edit, EditCall, Replace, quote
+from devport.rule import Hazard, Trigger
+from devport.semantic.bindings import assigned_targets
+from devport.semantic.names import argument, call_taking, called_word, is_divisor, text_of
+from devport.syntax.tree import parent, word_of
+from devport_codemods.facts.torch_api import (
+    COMMANDS,
+    CONTEXTS,
+    PROPERTIES,
+    QUERIES,
+    called,
+    called_in_cuda,
+    cuda_triggers,
+    in_cuda,
+)
+from devport_codemods.gpu import helpers
+from devport_codemods.gpu.provider import Provider
+from devport_codemods.gpu.rule import DeviceRule
+from devport_codemods.gpu.sinks import is_index_slot, takes_device
+
+
+class RunTimeCall(DeviceRule):
+    """A call of the CUDA run time raises without a GPU.
+
+    One that is made for its effect, such as `set_device` or `synchronize`, is guarded.
+
+    ```diff
+    -torch.cuda.synchronize()
+    +if torch.cuda.is_available():
+    +    torch.cuda.synchronize()
+    ```
+
+    One that is asked for an answer gets a stand-in of the same type: the name is `"cpu"`, the
+    capability `(0, 0)`, the memory 0 (1 where it divides), and the random state the CPU's.
+    """
+
+    code = "DP401"
+    name = "run-time-call"
+    cure = "Make the call only if `torch.cuda.is_available()`."
+    triggers = (*cuda_triggers(COMMANDS, QUERIES, CONTEXTS), Trigger("fork_rng"))
+    node_types = (ast.Call, ast.Attribute)
+
+    def check(self, node: ast.Call | ast.Attribute) -> Iterator[Hazard]:
+        if isinstance(node, ast.Attribute):
+            if in_cuda(node) in COMMANDS and _is_handed_over(node) and self.runs(node):
+                yield self.hazard(node, _message(in_cuda(node)), partial(_do_nothing, node))
+        elif gpus := _forked_gpus(node):
+            if self.runs(node):
+                message = "`fork_rng` raises if it is given a GPU that is not there; pass it none"
+                yield self.hazard(gpus, message, lambda provider: provider.otherwise(gpus, "[]"))
+        elif self._raises(node, name := called_in_cuda(node)) and self.runs(node):
+            yield self.hazard(node, _message(name), lambda p: self._mend(p, node, name))
+
+    def _raises(self, call: ast.Call, name: str) -> bool:
+        if name in ("device", "set_device") and (index := argument(call, "device", 0)):
+            options = self.analysis.ported.value(index).options
+            return not options or not all(type(each) is int and each < 0 for each in options)
+        return name in COMMANDS or name in QUERIES or name in CONTEXTS
+
+    def _mend(self, provider: Provider, call: ast.Call, name: str) -> Edit:
+        if name == "nvtx.range":
+            return Replace(call.func, provider.helper(helpers.NVTX_RANGE))
+        if name == "device" and (index := argument(call, "device", 0)):
+            return EditCall(call, values={index: f"{quote(index)} if {provider.has_gpu()} else -1"})
+        if name in CONTEXTS:
+            return provider.otherwise(call, f"{provider.imported('contextlib')}.suppress()")
+        if name in COMMANDS or isinstance(parent(call), ast.Expr):
+            return provider.only_with_gpu(call, starts_cuda=not name.startswith("nvtx"))
+        if name == "get_device_properties":
+            return self._properties(provider, call)
+        if name == "current_device" and self._is_device(call):
+            return provider.otherwise(call, provider.fallback())
+        if name == "mem_get_info" and self._may_divide(call):
+            return provider.otherwise(call, "(1, 1)")
+        return provider.otherwise(call, QUERIES[name].format(torch=provider.torch))
+
+    def _is_device(self, call: ast.Call) -> bool:
+        """As opposed to a number."""
+        uses = self.holders(call)
+        if any(is_index_slot(each) or takes_device(self.analysis.symbols, each) for each in uses):
+            return True
+        is_named = any(
+            word_of(e).lower().endswith("device") for e in [*assigned_targets(call), *uses]
+        )
+        return is_named and not any(isinstance(parent(u), ast.BinOp | ast.Compare) for u in uses)
+
+    def _properties(self, provider: Provider, call: ast.Call) -> Edit:
+        values = PROPERTIES | ({"total_memory": "1"} if self._may_divide(call) else {})
+        if isinstance(field := parent(call), ast.Attribute) and field.attr in values:
+            return provider.otherwise(field, values[field.attr])
+        readers = (parent(each) for each in self.holders(call))
+        if unknown := {r.attr for r in readers if isinstance(r, ast.Attribute)} - set(values):
+            raise CannotFix(f"the CPU has no `{min(unknown)}`")
+        fields = ", ".join(f"{key}={value}" for key, value in values.items())
+        return provider.otherwise(call, f"{provider.imported('types')}.SimpleNamespace({fields})")
+
+    def _may_divide(self, call: ast.Call) -> bool:
+        world = self.analysis.ported
+
+        def derived(node: ast.expr) -> Iterator[ast.expr]:
+            if isinstance(holder := parent(node), ast.BinOp | ast.Attribute | ast.Subscript):
+                yield holder
+            for part in (each for t in assigned_targets(node) for each in getattr(t, "elts", [])):
+                yield from world.flow.reads_of(part, None)
+
+        return any(
+            map(is_divisor, world.flow.holders(call, world.reach.runs_in_its_function, derived))
+        )
+
+
+def _message(name: str) -> str:
+    return f"`torch.cuda.{name}()` raises without a GPU; call it only if there is one"
+
+
+def _is_handed_over(function: ast.Attribute) -> bool:
+    """`timer(sync=torch.cuda.synchronize)`: someone else makes the call."""
+    if taken := call_taking(function):
+        return not called_word(taken[0]).endswith(("attr", "patch", "object"))
+    return any(isinstance(each, ast.Attribute) for each in assigned_targets(function))
+
+
+def _do_nothing(function: ast.Attribute, provider: Provider) -> Edit:
+    return provider.otherwise(function, "(lambda *_, **__: None)", starts_cuda=False)
+
+
+def _forked_gpus(call: ast.Call) -> ast.expr | None:
+    gpus, kind = argument(call, "devices", 0), text_of(argument(call, "device_type"))
+    is_fork = called(call) == "torch.random.fork_rng" and kind in ("", "cuda")
+    return gpus if is_fork and getattr(gpus, "elts", None) else None

@@ -1,0 +1,113 @@
+import ast
+from collections.abc import Iterator
+
+from devport.errors import CannotFix
+from devport.fixing.edits import Edit
+from devport.rule import Hazard, Trigger
+from devport.semantic.names import method_of
+from devport.syntax.tree import parent
+from devport_codemods.facts.torch_api import EVENTS, STREAMS, called_in_cuda, cuda_triggers, words
+from devport_codemods.gpu import helpers
+from devport_codemods.gpu.provider import Provider
+from devport_codemods.gpu.rule import DeviceRule
+
+STREAM_METHODS = words("wait_stream wait_event record_event synchronize query")
+MESSAGE = "A CUDA stream raises without a GPU; use it only if there is one"
+
+
+class CudaStream(DeviceRule):
+    """A CUDA stream is made or waited for.
+
+    On the CPU all work is already in order. The stream becomes `None`, which
+    `torch.cuda.stream(...)` accepts, and the calls of its methods are guarded.
+
+    ```diff
+    -stream = torch.cuda.Stream()
+    +stream = torch.cuda.Stream() if torch.cuda.is_available() else None
+    ```
+    """
+
+    code = "DP403"
+    name = "cuda-stream"
+    cure = "Use `None` for the stream, and skip its methods, when there is no GPU."
+    triggers = (
+        *cuda_triggers(STREAMS),
+        *(
+            Trigger(f".{name}(")
+            for name in ("wait_stream", "wait_event", "record_event", "record_stream")
+        ),
+        Trigger(".synchronize()", "", ("Stream(", "_stream(", "record_event")),
+        Trigger(".query()", "", ("Stream(", "_stream(", "record_event")),
+        Trigger(".wait(", "", ("record_event",)),
+        Trigger("stream.synchronize"),
+    )
+
+    def check(self, node: ast.Call) -> Iterator[Hazard]:
+        method = method_of(node)
+        if called_in_cuda(node) in STREAMS:
+            if not self._is_in_guarded_call(node) and self.runs(node):
+                yield self.hazard(node, MESSAGE, lambda provider: self._make(provider, node))
+        elif method and self._is_stream_call(node) and self.runs(node):
+            is_query = method[1] == "query"
+            yield self.hazard(
+                node,
+                MESSAGE,
+                lambda p: p.otherwise(node, "True") if is_query else p.only_with_gpu(node),
+            )
+
+    def _is_stream_call(self, call: ast.AST) -> bool:
+        method = method_of(call)
+        if not method or method[1] not in {*STREAM_METHODS, "record_stream", "wait"}:
+            return False
+        return method[1] == "record_stream" or self._is_stream(method[0])
+
+    def _is_stream(self, node: ast.expr) -> bool:
+        """Or an event that one has recorded. A stream that is already optional counts too."""
+        for root in self.analysis.today.places.roots(node):
+            method = method_of(root)
+            if called_in_cuda(root) in STREAMS or (method and method[1] == "record_event"):
+                return not self._has_stand_in(root)
+        return False
+
+    @staticmethod
+    def _has_stand_in(stream: ast.AST) -> bool:
+        choice = parent(stream)
+        return isinstance(choice, ast.IfExp) and isinstance(choice.orelse, ast.Call)
+
+    def _is_in_guarded_call(self, stream: ast.Call) -> bool:
+        holder = parent(stream)
+        return self._is_stream_call(parent(holder) if isinstance(holder, ast.Attribute) else holder)
+
+    def _make(self, provider: Provider, stream: ast.Call) -> Edit:
+        for each in self.holders(stream, self.analysis.today):
+            holder = parent(each)
+            is_inspected = isinstance(holder, ast.Attribute) and holder.attr not in STREAM_METHODS
+            if is_inspected or isinstance(holder, ast.withitem):
+                raise CannotFix("nothing on the CPU can stand in for this use of the stream")
+        return provider.otherwise(stream, "None")
+
+
+class CudaEvent(DeviceRule):
+    """A CUDA event is made, most often to time something.
+
+    The fix writes a small class into the file that reads the clock, so that `elapsed_time` is
+    still the real time in milliseconds.
+
+    ```diff
+    -start = torch.cuda.Event(enable_timing=True)
+    +start = torch.cuda.Event(enable_timing=True) if torch.cuda.is_available() else CpuEvent()
+    ```
+    """
+
+    code = "DP404"
+    name = "cuda-event"
+    cure = "Time with `time.perf_counter()` when there is no GPU."
+    triggers = cuda_triggers(EVENTS)
+
+    def check(self, node: ast.Call) -> Iterator[Hazard]:
+        if called_in_cuda(node) in EVENTS and self.runs(node):
+            yield self.hazard(
+                node,
+                "A CUDA event raises without a GPU; read the clock there",
+                lambda p: p.otherwise(node, f"{p.helper(helpers.CPU_EVENT)}()", starts_cuda=False),
+            )

@@ -1,0 +1,1 @@
+"""What an expression is: its kind, dtype and rank."""

@@ -1,1 +1,0 @@
-"""What Python code means, as far as that can be told without running it."""

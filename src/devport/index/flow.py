@@ -1,0 +1,228 @@
+"""Where a value goes: the converse of `places`."""
+
+import ast
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeGuard
+
+from devport.index.fields import is_named_like_settings
+from devport.index.project import nearest_first
+from devport.index.symbols import Symbols
+from devport.semantic import calls
+from devport.semantic.bindings import assigned_targets
+from devport.semantic.definitions import Definition
+from devport.semantic.names import call_of, call_taking, called_word, text_of
+from devport.semantic.options import option_of
+from devport.syntax.tree import (
+    Function,
+    Module,
+    class_of,
+    function_of,
+    inner_scope,
+    module_of,
+    parameters,
+    parent,
+    scope_of,
+    start_of,
+    statement_of,
+    word_of,
+)
+
+CONTAINERS = ast.List | ast.Tuple | ast.Dict | ast.ListComp
+STEPS_PER_FILE = 12
+MIN_STEPS = 40
+MAX_READS = 500
+FIELD_READ_PATTERN = r"""\.{}\b|["']{}["']\s*[\]),]"""
+SETTING_READ_PATTERN = r"\.{}\b(?:(?<=args\.{})|(?<=opt\.{})|(?<=cfg\.{})|(?<=config\.{}))"
+
+
+class Flow:
+    def __init__(
+        self, symbols: Symbols, definitions: Callable[[ast.AST], list[Definition]]
+    ) -> None:
+        self._symbols = symbols
+        self._project = symbols.project
+        self._definitions = definitions
+
+    def holders(
+        self,
+        start: ast.expr,
+        runs: Callable[[ast.AST], bool],
+        carry: Callable[[ast.expr], Iterable[ast.expr]] = lambda _: (),
+    ) -> Iterator[ast.expr]:
+        """Every expression that can evaluate to the value of `start`, beginning with itself.
+
+        `carry` adds the steps that keep what matters of this kind of value, such as `str(x)`.
+        """
+        seen: set[ast.expr] = set()
+        pending = [iter([start])]
+        while pending and len(seen) < max(MIN_STEPS, STEPS_PER_FILE * self._project.max_files):
+            node = next(pending[-1], None)
+            if node is None:
+                pending.pop()
+            elif node not in seen and runs(node):
+                seen.add(node)
+                yield node
+                pending += [self.onward(node), iter(carry(node))]
+
+    def onward(self, value: ast.expr) -> Iterator[ast.expr]:
+        """One step on."""
+        holder = parent(value)
+        for target in assigned_targets(value):
+            yield from self.reads_of(target, value)
+        match holder:
+            case ast.IfExp() if value is not holder.test:
+                yield holder
+            case ast.BoolOp() if isinstance(holder.op, ast.Or) or value is holder.values[-1]:
+                yield holder
+            case ast.NamedExpr():
+                yield holder
+            case ast.Return() if isinstance(function := function_of(holder), Function):
+                yield from self._results_of(function)
+            case ast.Dict() if value in holder.values:
+                key = text_of(holder.keys[holder.values.index(value)])
+                yield from self._field_reads(key, value)
+            case ast.arguments() if parameter := calls.parameter_defaulting_to(value):
+                yield from self._parameter_reads(parameter)
+            case _ if taken := calls.deferred_call_taking(value) or call_taking(value):
+                yield from self._through_call(value, *taken)
+
+    def _through_call(self, value: ast.expr, call: ast.Call, slot: int | str) -> Iterator[ast.expr]:
+        if (option := option_of(call)) and option.default is value:
+            if isinstance(command := parent(call), Function):
+                for parameter in parameters(command):
+                    if parameter.arg == option.name:
+                        yield from self._parameter_reads(parameter)
+            yield from self._field_reads(option.name, value)
+        elif calls.fallback_of(call) is value:
+            yield call
+        elif isinstance(slot, str) and calls.makes_record(call):
+            yield from self._field_reads(slot, value)
+        elif not self._symbols.is_external(call.func):
+            callees = self._symbols.callees(call)
+            for function in callees:
+                if receiver := calls.receiving(function, call, slot):
+                    yield from self._parameter_reads(receiver)
+            for class_ in [] if callees else self._symbols.declarations(call.func):
+                fields = calls.fields_of(class_) if isinstance(class_, ast.ClassDef) else []
+                word = slot if isinstance(slot, str) else "".join(fields[slot : slot + 1])
+                yield from self._field_reads(word, value)
+
+    def through_container(
+        self, item: ast.expr, runs: Callable[[ast.AST], bool]
+    ) -> Iterator[ast.expr]:
+        """Where a value that is put into a list, a tuple or a dictionary is taken out again."""
+        container = parent(item)
+        items = getattr(container, "values", None) or getattr(container, "elts", None)
+        if not isinstance(container, CONTAINERS) or item not in (
+            items or [getattr(container, "elt", None)]
+        ):
+            return
+        position = items.index(item) if items and not isinstance(container, ast.Dict) else None
+        for each in self.holders(container, runs):
+            match holder := parent(each):
+                case ast.Subscript(value=inner, slice=key) if inner is each:
+                    is_other = isinstance(key, ast.Constant) and key.value != position
+                    yield from [] if is_other and items else [holder]
+                case ast.For(iter=inner) | ast.comprehension(iter=inner) if inner is each:
+                    yield from (
+                        []
+                        if isinstance(container, ast.Dict)
+                        else self.reads_of(holder.target, None)
+                    )
+                case ast.Assign(targets=[ast.Tuple(elts=parts)]) if position is not None:
+                    for part in parts[position : position + 1]:
+                        yield from self.reads_of(part, None)
+                case ast.Starred() if position is not None and (taken := call_taking(holder)):
+                    yield from self._through_call(item, taken[0], int(taken[1]) + position)
+
+    def reads_of(self, target: ast.AST, value: ast.expr | None) -> Iterator[ast.expr]:
+        """The reads that see this binding of `target`."""
+        if not isinstance(target, ast.Name):
+            yield from self._field_reads(word_of(target), value, target)
+            return
+        module, scope = module_of(target), scope_of(target).owner(target.id)
+        nearby = module.mentions(target.id, scope.node if scope else None)
+        later = bisect_left(
+            nearby, start_of(statement_of(target)), key=lambda n: start_of(statement_of(n))
+        )
+        in_order = (
+            nearby[(later + step) % len(nearby)] for step in range(min(len(nearby), MAX_READS))
+        )
+        local = (each for each in in_order if isinstance(each, ast.Name) and _is_load(each))
+        yield from (each for each in local if self._sees(each, target, value))
+        if scope and isinstance(scope.node, ast.ClassDef):
+            yield from self._field_reads(target.id, value)
+        elif scope is module.scope and self._project.importers(module.path):
+            others = [path for path in self._project.naming(target.id) if path != module.path]
+            importers = set(self._project.importers(module.path))
+            chosen = (
+                others if len(others) <= self._project.max_files else importers.intersection(others)
+            )
+            for other in self._closest(chosen, module):
+                names = [target.id, *_aliases(other, target.id)]
+                reads = (each for name in names for each in other.mentions(name) if _is_load(each))
+                yield from (each for each in reads if self._sees(each, target, value))
+
+    def _parameter_reads(self, parameter: ast.arg) -> Iterator[ast.expr]:
+        function = calls.function_having(parameter)
+        scope = inner_scope(function)
+        is_rebound = len(scope.bindings[parameter.arg]) > 1
+        for node in module_of(parameter).mentions(parameter.arg, function):
+            is_own = isinstance(node, ast.Name) and scope_of(node).owner(node.id) is scope
+            if is_own and _is_load(node) and not (is_rebound and self._is_overwritten(node)):
+                yield node
+
+    def _is_overwritten(self, read: ast.AST) -> bool:
+        found = self._definitions(read)
+        return bool(found) and all(isinstance(each.site, ast.Name) for each in found)
+
+    def _field_reads(
+        self, word: str, value: ast.expr | None, site: ast.AST | None = None
+    ) -> Iterator[ast.expr]:
+        origin = site or value
+        if not word or origin is None:
+            return
+        home = module_of(origin).path
+        if not self._project.is_large:
+            paths = self._project.nearest(home, word, FIELD_READ_PATTERN)
+        elif site is None or is_named_like_settings(site):
+            paths = self._project.matching(word, SETTING_READ_PATTERN)
+            paths = nearest_first(paths, home)[: self._project.max_files]
+        else:
+            heirs = self._symbols.heirs(owner) if (owner := class_of(origin)) else []
+            paths = [module_of(each).path for each in heirs]
+        for module in self._project.modules(dict.fromkeys([home, *paths])):
+            for node in module.mentions(word):
+                read = parent(node) if isinstance(node, ast.Constant) else node
+                is_read = calls.field_read(read) and (_is_load(read) or called_word(read))
+                if is_read and isinstance(read, ast.expr) and self._sees(read, site, value):
+                    yield read
+
+    def _results_of(self, function: Function) -> Iterator[ast.expr]:
+        is_property = calls.is_decorated(function, "property", "cached_property")
+        paths = self._symbols.files_naming(function)
+        for module in self._project.modules(
+            paths[:1] if len(paths) > self._project.max_files else paths
+        ):
+            for reference in self._symbols.references_in(module, function):
+                if result := reference if is_property else call_of(reference):
+                    yield result
+
+    def _sees(self, read: ast.AST, site: ast.AST | None, value: ast.expr | None) -> bool:
+        found = self._definitions(read)
+        return any(each.site is site or (value and each.value is value) for each in found)
+
+    def _closest(self, paths: Iterable[str], origin: Module) -> Iterator[Module]:
+        return self._project.modules(
+            nearest_first(sorted(paths), origin.path)[: self._project.max_files]
+        )
+
+
+def _is_load(node: ast.AST) -> TypeGuard[ast.expr]:
+    return isinstance(getattr(node, "ctx", None), ast.Load)
+
+
+def _aliases(module: Module, word: str) -> list[str]:
+    imports = (each for each in module.mentions(word) if isinstance(each, ast.alias))
+    return [each.asname for each in imports if each.asname]

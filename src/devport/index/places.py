@@ -1,0 +1,252 @@
+"""Where the value of a name, a parameter, a field or a call may have been given."""
+
+import ast
+from collections.abc import Iterator
+
+from devport.index.fields import Fields, in_record, is_named_like_settings
+from devport.index.symbols import Symbols
+from devport.semantic import calls
+from devport.semantic.bindings import Oracle, assigned_value, is_borrowed, reaching
+from devport.semantic.definitions import Definition, Kind, Topic, returns_of
+from devport.semantic.names import called_word, has_unpacking, imported_name, qualified
+from devport.semantic.options import decorating_option
+from devport.syntax.tree import (
+    Function,
+    Scope,
+    class_of,
+    dotted,
+    module_of,
+    scope_of,
+    start_of,
+    word_of,
+)
+
+MAX_ROOTS = 48
+
+
+class Places:
+    def __init__(self, symbols: Symbols, topic: Topic, oracle: Oracle) -> None:
+        self.symbols = symbols
+        self.project = symbols.project
+        self._topic = topic
+        self._oracle = oracle
+        self._fields = Fields(symbols, topic, oracle)
+        self.is_busy = False
+        self._definitions: dict[ast.AST, list[Definition]] = {}
+
+    def definitions(self, read: ast.AST) -> list[Definition]:
+        """One step back from a read. None at all means that the value comes from outside."""
+        if read not in self._definitions:
+            self._definitions[read] = []
+            was_busy, self.is_busy = self.is_busy, True
+            self._definitions[read] = list(dict.fromkeys(self._find(read)))
+            self.is_busy = was_busy
+        return self._definitions[read]
+
+    def roots(self, node: ast.AST) -> list[ast.AST]:
+        """All steps back: the expressions that made the value, or where its trail ends."""
+        trail, ends = [node], []
+        for each in trail:
+            if len(trail) > MAX_ROOTS:
+                steps: list[ast.AST] = []
+            elif isinstance(each, ast.IfExp):
+                steps = [each.body, each.orelse]
+            else:
+                steps = [step.value or step.site for step in self.definitions(each)]
+            trail += [step for step in steps if step not in trail]
+            if not steps:
+                ends.append(each)
+        return ends
+
+    def classes_of(self, node: ast.AST) -> list[ast.ClassDef]:
+        """The project's classes of which `node` may be an instance."""
+        if calls.is_self(node):
+            return list(filter(None, [class_of(node)]))
+        found: list[ast.AST] = []
+        for root in self.roots(node):
+            if isinstance(root, ast.Call):
+                found += self.symbols.declarations(root.func)
+            elif isinstance(root, ast.arg) and root.annotation:
+                found += self.symbols.declarations(root.annotation)
+            else:
+                found.append(root)
+        return [each for each in found if isinstance(each, ast.ClassDef)]
+
+    def is_settings(self, holder: ast.AST) -> bool:
+        if is_named_like_settings(holder):
+            return True
+        roots = [] if self.project.is_large else self.roots(holder)
+        return any(called_word(each).startswith("parse_") for each in roots)
+
+    def _stays_in_file(self, word: str) -> bool:
+        return not self._topic.covers(word) and self.project.is_large
+
+    def _clue_for(self, word: str) -> bytes:
+        return b"" if self._topic.covers(word) else self._topic.clue.encode()
+
+    def _find(self, read: ast.AST) -> Iterator[Definition]:
+        if isinstance(read, ast.Name) and isinstance(read.ctx, ast.Load):
+            yield from self._of_name(read)
+        elif field := calls.field_read(read):
+            if not self.symbols.is_external(read):
+                yield from self._of_field(read, *field)
+        elif isinstance(read, ast.Call):
+            yield from self._of_call(read)
+        if fallback := calls.fallback_of(read):
+            yield Definition(Kind.DEFAULT, fallback, fallback)
+
+    def _of_name(self, read: ast.Name) -> Iterator[Definition]:
+        scope = scope_of(read).owner(read.id)
+        if scope is None:
+            yield from self._of_import(read)
+            return
+        is_in_step = _statement_scope(scope_of(read)) is scope
+        bindings, _ = reaching(read.id, scope, read if is_in_step else None, self._oracle)
+        if not bindings and isinstance(scope.node, ast.ClassDef) and scope.outer:
+            outer, _ = reaching(read.id, scope.outer, None, self._oracle)
+            yield from self._of_bindings(outer, scope.outer)
+        yield from self._of_bindings(bindings, scope)
+
+    def _of_import(self, node: ast.AST) -> Iterator[Definition]:
+        if self._stays_in_file(word_of(node)) and not self._is_defined_by_clue(node):
+            return
+        if home := self.symbols.global_named_by(node, self._clue_for(word_of(node))):
+            module, word = home
+            bindings, _ = reaching(word, module.scope, None, self._oracle)
+            yield from self._of_bindings([b for b in bindings if b is not node], module.scope)
+
+    def _is_defined_by_clue(self, node: ast.AST) -> bool:
+        """Whether the file that a name comes from mentions the clue just where it binds it."""
+        name = imported_name(node) if isinstance(node, ast.alias) else qualified(node)
+        home = self.symbols.home_of(name, module_of(node))
+        if home is None:
+            local = scope_of(node).lookup(word_of(node))
+            source, clue = module_of(node).source, self._topic.clue.encode()
+            return any(isinstance(each, Function) and clue in source.of(each) for each in local)
+        text, word = self.project.text(home[0]), home[1]
+        starts = (text.find(opening.encode()) for opening in (f"\n{word} = ", f"def {word}("))
+        return any(self._topic.clue.encode() in text[at : at + 160] for at in starts if at >= 0)
+
+    def _of_bindings(self, bindings: list[ast.AST], scope: Scope) -> Iterator[Definition]:
+        for binding in bindings:
+            if isinstance(binding, ast.arg):
+                yield from self._of_parameter(binding)
+            elif isinstance(binding, ast.alias):
+                if binding not in self._definitions:
+                    self._definitions[binding] = []
+                    self._definitions[binding] = list(self._of_import(binding))
+                yield from self._definitions[binding]
+            else:
+                kind = Kind.STORE if is_borrowed(binding, scope) else Kind.ASSIGNMENT
+                yield Definition(kind, binding, assigned_value(binding))
+
+    def _of_parameter(self, parameter: ast.arg) -> Iterator[Definition]:
+        function, is_complete = calls.function_having(parameter), False
+        if isinstance(function, Function) and parameter.arg not in ("self", "cls"):
+            option = decorating_option(function, parameter.arg)
+            if option and option.default:
+                yield Definition(Kind.OPTION, option.call, option.default)
+                return
+            callers, is_complete = self._callers(function, parameter.arg)
+            passed = [calls.passed_to(parameter, call) for call in callers]
+            yield from (Definition(Kind.ARGUMENT, each, each) for each in passed if each)
+            if is_complete and all(passed):
+                return
+        if default := calls.default_of(parameter):
+            yield Definition(Kind.DEFAULT, default, default)
+        elif not is_complete and not self._topic.covers(parameter.arg):
+            yield Definition(Kind.ARGUMENT, parameter, None)
+
+    def _callers(self, function: Function, word: str) -> tuple[list[ast.Call], bool]:
+        """The calls that can be seen, and whether there are some, and no other."""
+        paths = self.symbols.files_naming(function)
+        if len(paths) > self.project.max_files or self._stays_in_file(word):
+            chosen = [module_of(function).path]
+        elif self.project.is_large:
+            chosen = [paths[0], *(p for p in paths[1:] if self._passes_clue(p, function))]
+        else:
+            chosen = [path for path in paths if self._clue_for(word) in self.project.text(path)]
+        found = [
+            self.symbols.calls_through(reference)
+            for module in self.project.modules(chosen)
+            for reference in self.symbols.references_in(module, function)
+        ]
+        callers = [call for each in found for call in each]
+        is_complete = chosen == paths and all(found) and not any(map(has_unpacking, callers))
+        return callers, is_complete and bool(callers)
+
+    def _passes_clue(self, path: str, function: Function) -> bool:
+        name = self.symbols.invoked_as(function).name
+        return any(
+            self._topic.clue.encode() in text or b"args." in text
+            for text in self.project.surroundings(path, name, 400)
+        )
+
+    def _of_call(self, call: ast.Call) -> Iterator[Definition]:
+        word = called_word(call)
+        if self._stays_in_file(word) and not self._is_defined_by_clue(call.func):
+            return
+        is_foreign = "." in qualified(call.func) and not self._topic.covers(word)
+        if is_foreign and not self.symbols.global_named_by(call.func, self._clue_for(word)):
+            return
+        for function in self.symbols.callees(call, guess=self._topic.covers(word)):
+            if function.name != "__init__":
+                yield from returns_of(function)
+        if isinstance(call.func, ast.Name):
+            for each in self.definitions(call.func):
+                if isinstance(each.value, ast.Lambda):
+                    yield Definition(Kind.RETURN, each.value.body, each.value.body)
+
+    def _of_field(self, read: ast.AST, holder: ast.expr, word: str) -> Iterator[Definition]:
+        if name := dotted(read):
+            scope = _statement_scope(scope_of(read))
+            stores, is_sure = reaching(name, scope, read, self._oracle)
+            yield from self._of_bindings(stores, scope)
+            if is_sure:
+                return
+        if qualified(read) and (imported := list(self._of_import(read))):
+            yield from imported
+            return
+        is_own, is_intrinsic = calls.is_self(holder), word in self._topic.intrinsic
+        if self._stays_in_file(word):
+            yield from self._fields.in_classes(self.classes_of(holder) if is_own else [], word)
+            yield from (
+                self._fields.options(module_of(read), word) if word_of(holder) == "args" else ()
+            )
+            return
+        if (
+            self.project.is_large
+            and is_intrinsic
+            and not (is_own or is_named_like_settings(holder))
+        ):
+            return
+        found = list(self._in_known_holder(holder, word))
+        is_distinctive = not is_intrinsic and isinstance(read, ast.Attribute)
+        if is_distinctive or (not is_own and self.is_settings(holder)):
+            if not found:
+                found += self._fields.by_name(read, holder, word)
+            elif self._topic.covers(word):
+                found += self._fields.stores(module_of(read), word, from_outside=True)
+        yield from (each for each in found if not _is_later(each, read))
+
+    def _in_known_holder(self, holder: ast.expr, word: str) -> Iterator[Definition]:
+        for class_ in self.classes_of(holder):
+            yield from (found := list(self._fields.in_classes(self.symbols.ancestry(class_), word)))
+            if calls.is_self(holder) and (self._topic.covers(word) or not found):
+                yield from self._fields.in_classes(self.symbols.heirs(class_), word)
+        for root in [] if calls.is_self(holder) else self.roots(holder):
+            yield from in_record(root, word)
+
+
+def _statement_scope(scope: Scope) -> Scope:
+    """A comprehension runs at once, in step with the statement that holds it."""
+    while scope.outer and not isinstance(scope.node, ast.stmt | ast.Lambda):
+        scope = scope.outer
+    return scope
+
+
+def _is_later(definition: Definition, read: ast.AST) -> bool:
+    """A store in the reader's own function counts only if `reaching` finds it."""
+    site = definition.site
+    is_beside = definition.kind is Kind.STORE and scope_of(site) is scope_of(read)
+    return is_beside and (bool(dotted(site)) or start_of(site)[0] >= start_of(read)[0])

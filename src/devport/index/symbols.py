@@ -1,0 +1,200 @@
+"""Functions, classes and modules: what a name refers to, and who refers to it."""
+
+import ast
+from collections.abc import Iterator
+
+from devport.index.project import Project
+from devport.semantic.calls import deferred_call, is_method, is_self
+from devport.semantic.names import call_of, called_word, imported_name, qualified
+from devport.syntax.tree import (
+    Function,
+    Module,
+    class_of,
+    inner_scope,
+    module_of,
+    parent,
+    scope_of,
+    word_of,
+)
+
+MAX_HOPS = 6
+
+
+class Symbols:
+    def __init__(self, project: Project, external: frozenset[str]) -> None:
+        self.project = project
+        self._external = external
+        self._references: dict[tuple[Module, ast.AST], list[ast.expr]] = {}
+        self._declarations: dict[ast.AST, list[ast.AST]] = {}
+
+    def is_external(self, node: ast.AST) -> bool:
+        return qualified(node).partition(".")[0] in self._external
+
+    def home_of(self, name: str, importer: Module) -> tuple[str, str] | None:
+        """The file and the name in it, for a full name such as `..utils.device`."""
+        package, _, word = name.rpartition(".")
+        if name.partition(".")[0] in self._external:
+            return None
+        if name.startswith(".") and not package.strip("."):
+            package += "."
+        path = self.project.locate(package, importer.path)
+        return (path, word) if path else None
+
+    def exporters(self, word: str, module: Module, hops: int = MAX_HOPS) -> Iterator[Module]:
+        """The module that really binds `word`, following imports of it and star imports."""
+        bindings = module.scope.bindings.get(word, [])
+        aliases = [each for each in bindings if isinstance(each, ast.alias) and not each.asname]
+        if len(aliases) < len(bindings):
+            yield module
+            return
+        for alias in (aliases or reversed(module.star_imports)) if hops else ():
+            home = self.home_of(imported_name(alias), module)
+            text = self.project.text(home[0]) if home else b""
+            if home and (word.encode() in text or b"import *" in text):
+                for source in self.project.modules(home[:1]):
+                    yield from self.exporters(word, source, hops - 1)
+
+    def declarations(self, node: ast.AST) -> list[ast.AST]:
+        """The `def` and `class` statements that a name, or a method of `self`, refers to."""
+        if node not in self._declarations:
+            self._declarations[node] = []
+            found = self._bindings(node)
+            self._declarations[node] = [b for b in found if isinstance(b, Function | ast.ClassDef)]
+        return self._declarations[node]
+
+    def _bindings(self, node: ast.AST) -> list[ast.AST]:
+        if isinstance(node, ast.Name):
+            local = scope_of(node).lookup(node.id)
+            if local and not any(isinstance(each, ast.alias) for each in local):
+                return local
+        if home := self.global_named_by(node):
+            return home[0].scope.bindings[home[1]]
+        if not isinstance(node, ast.Attribute) or self.is_external(node):
+            return []
+        if (owner := class_of(node)) and is_self(node.value):
+            return self.member(self.ancestry(owner), node.attr)
+        if owner and called_word(node.value) == "super":
+            return self.member(self.ancestry(owner)[1:], node.attr)
+        classes = (each for each in self.declarations(node.value) if isinstance(each, ast.ClassDef))
+        return [found for each in classes for found in self.member(self.ancestry(each), node.attr)]
+
+    def global_named_by(self, node: ast.AST, clue: bytes = b"") -> tuple[Module, str] | None:
+        """The global of another file that `node` names, if that file's text holds `clue`."""
+        module = module_of(node)
+        if isinstance(node, ast.Name) and not scope_of(node).lookup(node.id):
+            return next(((each, node.id) for each in self.exporters(node.id, module)), None)
+        name = imported_name(node) if isinstance(node, ast.alias) else qualified(node)
+        if not (home := self.home_of(name, module)):
+            return None
+        path, word = home
+        if clue not in self.project.text(path) and not path.endswith("__init__.py"):
+            return None
+        sources = (s for each in self.project.modules([path]) for s in self.exporters(word, each))
+        return next(((source, word) for source in sources), None)
+
+    def ancestry(self, class_: ast.ClassDef) -> list[ast.ClassDef]:
+        """The class and those of its bases that the project defines."""
+        line = [class_]
+        for each in line:
+            bases = (found for base in each.bases for found in self.declarations(base))
+            line += [base for base in bases if isinstance(base, ast.ClassDef) and base not in line]
+        return line
+
+    def heirs(self, class_: ast.ClassDef) -> list[ast.ClassDef]:
+        line = [class_]
+        for each in line[: self.project.max_files]:
+            paths = self.project.matching(each.name, r"class \w+\s*\([^)]*\b{}\b")
+            for module in self.project.modules(paths[: self.project.max_files]):
+                holders = map(parent, module.mentions(each.name))
+                line += [heir for heir in holders if isinstance(heir, ast.ClassDef)]
+        return [heir for heir in dict.fromkeys(line[1:]) if class_ in self.ancestry(heir)]
+
+    @staticmethod
+    def member(classes: list[ast.ClassDef], word: str) -> list[ast.AST]:
+        found = (inner_scope(each).bindings.get(word) for each in classes)
+        return next(filter(None, found), [])
+
+    def callees(self, call: ast.Call, guess: bool = True) -> list[Function]:
+        """The project's functions that a call may run. A rare method is known by its name."""
+        found: list[ast.AST] = []
+        for each in self.declarations(call.func):
+            found += (
+                self.member(self.ancestry(each), "__init__")
+                if isinstance(each, ast.ClassDef)
+                else [each]
+            )
+        if guess and not found and _is_method_of_unknown(call.func):
+            found += self._methods_named(word_of(call.func))
+        return [each for each in found if isinstance(each, Function)]
+
+    def _methods_named(self, word: str) -> list[ast.AST]:
+        if any(hasattr(builtin, word) for builtin in (dict, list, str, set)):
+            return []
+        paths = self.project.matching(word, r"def {}\(")
+        modules = self.project.modules(paths if len(paths) <= 3 else [])
+        return [each for module in modules for each in module.mentions(word) if is_method(each)]
+
+    def files_naming(self, declaration: Function | ast.ClassDef) -> list[str]:
+        own = module_of(declaration).path
+        if isinstance(scope_of(declaration).node, Function):
+            return [own]
+        return [
+            own,
+            *(p for p in self.project.naming(self.invoked_as(declaration).name) if p != own),
+        ]
+
+    def invoked_as(self, declaration: Function | ast.ClassDef) -> Function | ast.ClassDef:
+        """The class for its `__init__`; anything else goes by its own name."""
+        is_constructor = declaration.name == "__init__" and is_method(declaration)
+        return (is_constructor and class_of(declaration)) or declaration
+
+    def references_in(self, module: Module, declaration: Function | ast.ClassDef) -> list[ast.expr]:
+        if (module, declaration) not in self._references:
+            found = self._find_references(module, self.invoked_as(declaration))
+            self._references[module, declaration] = found
+        return self._references[module, declaration]
+
+    def _find_references(self, module: Module, named: Function | ast.ClassDef) -> list[ast.expr]:
+        nodes = list(module.mentions(named.name))
+        for alias in [each for each in nodes if isinstance(each, ast.alias) and each.asname]:
+            nodes += module.mentions(alias.asname or "")
+        return [
+            node
+            for node in nodes
+            if isinstance(node, ast.Name | ast.Attribute)
+            and isinstance(node.ctx, ast.Load)
+            and self._may_refer(node, named)
+        ]
+
+    def _may_refer(self, node: ast.expr, declaration: ast.AST) -> bool:
+        found = self.declarations(node)
+        if (
+            declaration in found
+            or not is_method(declaration)
+            or not isinstance(node, ast.Attribute)
+        ):
+            return declaration in found
+        if is_self(node.value) and (owner := class_of(declaration)) and (reader := class_of(node)):
+            return reader in self.ancestry(owner)
+        return not found and _is_method_of_unknown(node)
+
+    def references(self, declaration: Function | ast.ClassDef) -> list[ast.expr] | None:
+        """Every expression that names it, or None if its name is too common to tell."""
+        paths = self.files_naming(declaration)
+        if len(paths) > self.project.max_files:
+            return None
+        modules = self.project.modules(paths)
+        return [each for module in modules for each in self.references_in(module, declaration)]
+
+    def calls_through(self, reference: ast.expr) -> list[ast.Call]:
+        """The call of a reference; for a base class, its heir's `super().__init__(...)`."""
+        if isinstance(heir := parent(reference), ast.ClassDef):
+            chained = (node for node in module_of(heir).mentions("__init__", heir))
+            calls = [call_of(node) for node in chained if class_of(node) is heir]
+        else:
+            calls = [call_of(reference) or deferred_call(reference)]
+        return [call for call in calls if call]
+
+
+def _is_method_of_unknown(node: ast.AST) -> bool:
+    return isinstance(node, ast.Attribute) and not qualified(node)

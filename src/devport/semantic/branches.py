@@ -1,0 +1,80 @@
+"""The conditions under which a piece of code runs, as they are written."""
+
+import ast
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from devport.syntax.tree import Comprehension, block_of, lineage, parent, scope_of, start_of
+
+Loop = ast.For | ast.AsyncFor | ast.While
+
+
+class Condition(NamedTuple):
+    test: ast.expr
+    holds: bool
+
+
+def conditions_on(node: ast.AST) -> Iterator[Condition]:
+    """What the parent of `node` requires before it runs `node`."""
+    holder = parent(node)
+    match holder:
+        case ast.If() | ast.While() if isinstance(node, ast.stmt):
+            in_body = block_of(node)[0] is holder.body
+            if in_body or isinstance(holder, ast.If):
+                yield Condition(holder.test, in_body)
+        case ast.For() if isinstance(node, ast.stmt) and block_of(node)[0] is holder.body:
+            yield Condition(holder.iter, True)
+        case ast.IfExp() if node is not holder.test:
+            yield Condition(holder.test, node is holder.body)
+        case ast.Assert() if node is holder.msg:
+            yield Condition(holder.test, False)
+        case ast.match_case(guard=ast.expr() as guard) if isinstance(node, ast.stmt):
+            yield Condition(guard, True)
+        case ast.BoolOp() if isinstance(node, ast.expr):
+            for earlier in holder.values[: holder.values.index(node)]:
+                yield Condition(earlier, isinstance(holder.op, ast.And))
+        case ast.comprehension() if isinstance(node, ast.expr) and node in holder.ifs:
+            yield from (Condition(each, True) for each in holder.ifs[: holder.ifs.index(node)])
+        case _ if isinstance(holder, Comprehension) and isinstance(node, ast.expr):
+            for clause in holder.generators:
+                yield from (Condition(each, True) for each in (clause.iter, *clause.ifs))
+
+
+def conditions_over(node: ast.AST) -> Iterator[Condition]:
+    """All that is required within the function, the innermost first."""
+    for each in within_scope(node):
+        yield from conditions_on(each)
+
+
+def within_scope(node: ast.AST) -> Iterator[ast.AST]:
+    """The node and its ancestors, up to the function, class or module."""
+    for each in lineage(node):
+        if each is not node and isinstance(
+            each, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Module
+        ):
+            return
+        yield each
+
+
+def loops_around(node: ast.AST) -> list[ast.AST]:
+    return [each for each in within_scope(node) if isinstance(each, Loop) and each is not node]
+
+
+def may_follow(later: ast.AST, earlier: ast.AST) -> bool:
+    """Whether `later` can run after `earlier`, which is in the same function."""
+    if scope_of(later).module is not scope_of(earlier).module:
+        return False
+    shares_a_loop = not set(loops_around(later)).isdisjoint(loops_around(earlier))
+    return shares_a_loop or start_of(later) > start_of(earlier)
+
+
+def handlers_over(node: ast.AST) -> Iterator[ast.Try]:
+    """The `try` statements whose body holds `node`."""
+    for each in within_scope(node):
+        holder = parent(each)
+        if (
+            isinstance(holder, ast.Try)
+            and isinstance(each, ast.stmt)
+            and block_of(each)[0] is holder.body
+        ):
+            yield holder

@@ -1,0 +1,41 @@
+"""The points at which a place is given a value."""
+
+import ast
+import re
+from collections.abc import Iterator
+from enum import Enum, auto
+from typing import NamedTuple
+
+from devport.syntax.tree import Function, inner_scope
+
+
+class Kind(Enum):
+    ASSIGNMENT = auto()
+    STORE = auto()  # to a field or a global, at a time that is not known
+    DEFAULT = auto()  # of a parameter, a class's field or a record
+    OPTION = auto()
+    ARGUMENT = auto()
+    RETURN = auto()
+
+
+class Definition(NamedTuple):
+    kind: Kind
+    site: ast.AST
+    value: ast.expr | None  # None for a loop variable, a `def` and the like
+
+
+class Topic(NamedTuple):
+    """What the rules care about, which bounds the search of other files."""
+
+    names: re.Pattern[str]  # places with such a name are followed anywhere
+    clue: str  # others, only into files that hold this word
+    intrinsic: frozenset[str]  # attributes that any object may have, so the name proves nothing
+
+    def covers(self, word: str) -> bool:
+        return bool(self.names.search(word))
+
+
+def returns_of(function: Function) -> Iterator[Definition]:
+    for statement in inner_scope(function).returns:
+        if statement.value:
+            yield Definition(Kind.RETURN, statement, statement.value)

@@ -1,0 +1,113 @@
+"""What a name stands for once imports and their aliases are resolved, and parts of calls."""
+
+import ast
+
+from devport.syntax.tree import module_of, parent, scope_of, word_of
+
+
+def imported_name(alias: ast.alias) -> str:
+    """The full name of what an import binds; a relative one keeps its leading dots."""
+    statement = parent(alias)
+    if isinstance(statement, ast.Import):
+        return alias.name if alias.asname else alias.name.partition(".")[0]
+    return "." * int(statement.level) + ".".join(filter(None, [statement.module, alias.name]))
+
+
+def qualified(node: ast.AST, depth: int = 0) -> str:
+    """`torch.nn.Linear` for `nn.Linear`; the bare name of a builtin; else nothing."""
+    known = vars(node)
+    if "qualified" not in known:
+        known["qualified"] = _qualify(node, depth) if depth < 12 else ""
+    return known["qualified"]  # type: ignore[no-any-return]
+
+
+def _qualify(node: ast.AST, depth: int) -> str:
+    if isinstance(node, ast.Attribute):
+        base = qualified(node.value, depth + 1)
+        return base and f"{base}.{node.attr}"
+    if not isinstance(node, ast.Name):
+        return ""
+    bindings = scope_of(node).lookup(node.id)
+    if not bindings:
+        return node.id
+    for binding in bindings[:3]:
+        if isinstance(binding, ast.alias):
+            return imported_name(binding)
+    match bindings, parent(bindings[0]):
+        case [ast.Name()], ast.Assign(value=ast.Name() | ast.Attribute() as value):
+            return qualified(value, depth + 1)
+    return ""
+
+
+def starred_names(node: ast.AST) -> list[str]:
+    """What an unbound name may stand for, given the file's `from ... import *`."""
+    stars = module_of(node).star_imports
+    return [imported_name(star).removesuffix("*") + qualified(node) for star in stars]
+
+
+def method_of(node: ast.AST) -> tuple[ast.expr, str] | None:
+    """The receiver and the method's name in `receiver.method(...)`."""
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+        return node.func.value, node.func.attr
+    return None
+
+
+def called_word(node: ast.AST | None) -> str:
+    return word_of(node.func) if isinstance(node, ast.Call) else ""
+
+
+def call_of(callee: ast.AST) -> ast.Call | None:
+    """The call that calls this very expression."""
+    call = parent(callee)
+    return call if isinstance(call, ast.Call) and call.func is callee else None
+
+
+def call_taking(value: ast.AST) -> tuple[ast.Call, int | str] | None:
+    """The call to which `value` is an argument, and its position or keyword."""
+    holder = parent(value)
+    if isinstance(holder, ast.keyword) and holder.arg and isinstance(parent(holder), ast.Call):
+        return parent(holder), holder.arg
+    if isinstance(holder, ast.Call) and holder.func is not value and isinstance(value, ast.expr):
+        return holder, holder.args.index(value)
+    return None
+
+
+def argument(call: ast.AST, keyword: str | None, position: int | None = None) -> ast.expr | None:
+    if not isinstance(call, ast.Call):
+        return None
+    for each in call.keywords:
+        if keyword and each.arg == keyword:
+            return each.value
+    if position is None or position >= len(call.args):
+        return None
+    is_known = not any(isinstance(each, ast.Starred) for each in call.args[: position + 1])
+    return call.args[position] if is_known else None
+
+
+def has_unpacking(call: ast.Call) -> bool:
+    starred = any(isinstance(each, ast.Starred) for each in call.args)
+    return starred or any(each.arg is None for each in call.keywords)
+
+
+def is_constant(node: ast.AST | None, value: object) -> bool:
+    return (
+        isinstance(node, ast.Constant) and type(node.value) is type(value) and node.value == value
+    )
+
+
+def text_of(node: ast.AST | None) -> str:
+    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else ""
+
+
+def is_divisor(node: ast.AST) -> bool:
+    """Or a modulus, but not what is put into a string with `%`."""
+    match parent(node):
+        case (
+            ast.BinOp(left=left, op=op, right=right)
+            | ast.AugAssign(target=left, op=op, value=right)
+        ):
+            is_text = isinstance(left, ast.JoinedStr) or bool(text_of(left))
+            return (
+                right is node and isinstance(op, ast.Div | ast.FloorDiv | ast.Mod) and not is_text
+            )
+    return False

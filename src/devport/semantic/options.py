@@ -1,0 +1,54 @@
+"""Command-line options of argparse, optparse, click and absl, as places with a default."""
+
+import ast
+from typing import NamedTuple
+
+from devport.semantic.names import argument, called_word, is_constant, text_of
+from devport.syntax.tree import Function, adopt, parent
+
+
+class Option(NamedTuple):
+    call: ast.Call
+    name: str
+    default: ast.expr | None  # None when the user must give a value
+
+
+def option_of(call: ast.AST) -> Option | None:
+    if not isinstance(call, ast.Call):
+        return None
+    known = vars(call)
+    if "option" not in known:
+        known["option"] = _read(call)
+    return known["option"]  # type: ignore[no-any-return]
+
+
+def decorating_option(function: Function, name: str) -> Option | None:
+    options = filter(None, map(option_of, function.decorator_list))
+    return next((option for option in options if option.name == name), None)
+
+
+def _read(call: ast.Call) -> Option | None:
+    word = called_word(call)
+    names = [text for each in call.args if (text := text_of(each))]
+    if word.startswith("DEFINE_") and names:
+        return Option(call, names[0], argument(call, "default", 1))
+    is_click = word == "option" and isinstance(parent(call), Function)
+    flags = [name for name in names if name.startswith("-")]
+    if not flags or not (is_click or word in ("add_argument", "add_option", "add", "add_arg")):
+        return None
+    flag = next((each for each in flags if each.startswith("--")), flags[0])
+    named = [text_of(argument(call, "dest")), *(name for name in names if name not in flags)]
+    name = next(filter(None, named), flag.partition("/")[0].strip(" -").replace("-", "_"))
+    return Option(call, name, _default(call, is_flag="/" in flag))
+
+
+def _default(call: ast.Call, is_flag: bool) -> ast.expr | None:
+    if default := argument(call, "default"):
+        return default
+    if is_constant(argument(call, "required"), True):
+        return None
+    action = text_of(argument(call, "action"))
+    if is_flag or is_constant(argument(call, "is_flag"), True):
+        action = "store_true"
+    implied = {"store_true": False, "store_false": True}.get(action)
+    return adopt(ast.Constant(implied), beside=call)

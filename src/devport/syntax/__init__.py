@@ -1,0 +1,1 @@
+"""From the bytes of a script or a notebook to a tree."""

@@ -1,0 +1,355 @@
+"""A parsed file whose nodes know their parent and their scope.
+
+A function's body is parsed and indexed when it is first entered, through `inner_scope`,
+`Module.statements_on` or `walk`. Most bodies never are.
+"""
+
+import ast
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from operator import attrgetter
+from typing import Any
+
+from devport.syntax.outline import Outline
+from devport.syntax.source import Source
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+
+LEAF_FIELDS = {"ctx", "op", "ops", "id", "attr", "arg", "kind", "type_comment", "type_ignores"}
+BLOCKS = ("body", "orelse", "finalbody")
+SCOPES = {ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, *Comprehension.__args__}
+NAMED = {ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.ExceptHandler, ast.MatchAs}
+_fields: dict[type, tuple[str, ...]] = {ast.Constant: ()}
+
+
+class Scope:
+    def __init__(self, node: ast.AST, outer: "Scope | None", module: "Module") -> None:
+        self.node = node
+        self.outer = outer
+        self.module = module
+        # By name, or by dotted name for attributes (`args.gpu`), in the order of the source.
+        self.bindings: dict[str, list[ast.AST]] = {}
+        self.returns: list[ast.Return] = []
+        self.borrowed: dict[str, Scope] = {}
+
+    def owner(self, name: str) -> "Scope | None":
+        """The scope whose binding of `name` is seen from this one."""
+        scope: Scope | None = self
+        while scope:
+            if name in scope.borrowed:
+                return scope.borrowed[name]
+            is_hidden = scope is not self and isinstance(scope.node, ast.ClassDef)
+            if name in scope.bindings and not is_hidden:
+                return scope
+            scope = scope.outer
+        return None
+
+    def lookup(self, name: str) -> list[ast.AST]:
+        owner = self.owner(name)
+        return owner.bindings.get(name, []) if owner else []
+
+    def bind(self, name: str, node: ast.AST) -> None:
+        self.borrowed.get(name, self).bindings.setdefault(name, []).append(node)
+
+
+class Module:
+    def __init__(self, path: str, source: Source) -> None:
+        self.path = path
+        self.source = source
+        self.outline = Outline(source)
+        self.tree = self.outline.tree
+        self.scope = Scope(self.tree, None, self)
+        vars(self.tree).update(parent=None, scope=self.scope, inner=self.scope)
+        self.linked: list[list[ast.AST]] = []
+        self._mentions: dict[tuple[str, int, int | None], list[ast.AST]] = {}
+        self._statements: dict[int, list[ast.stmt]] = {}
+        _index(self.tree, ["body"], self.scope)
+        # These bind names in the module's scope, so they cannot wait.
+        self.statements_on(self.lines_matching(rb"global \w+ *[,;#\r\n]"))
+
+    def discard(self) -> None:
+        """Free the tree. Cutting its cycles here is several times quicker than the collector."""
+        for nodes in self.linked:
+            for node in nodes:
+                vars(node).clear()
+        for each in (self.scope, self.tree, self):
+            vars(each).clear()
+
+    def lines_matching(self, pattern: bytes) -> list[int]:
+        found = re.finditer(pattern, self.source.text)
+        return [self.source.line_at(match.start()) for match in found]
+
+    def statements_on(self, lines: Iterable[int]) -> list[ast.stmt]:
+        """The innermost statements on these lines; a compound one stands for its header."""
+        found: dict[ast.stmt, None] = {}
+        for line in lines:
+            if line not in self._statements:
+                self._statements[line] = list(_statements_on(self.tree, line))
+            found.update(dict.fromkeys(self._statements[line]))
+        return list(found)
+
+    def nodes_near(self, pattern: bytes) -> Iterator[ast.AST]:
+        """All nodes of the statements in which `pattern` matches."""
+        for statement in self.statements_on(self.lines_matching(pattern)):
+            yield from own_nodes(statement)
+
+    def mentions(self, word: str, within: ast.AST | None = None) -> list[ast.AST]:
+        """The names, attributes, keywords, definitions, imports and strings that are `word`."""
+        key = word, getattr(within, "lineno", 1), getattr(within, "end_lineno", None)
+        if key not in self._mentions:
+            statements = self.statements_on(self.source.lines_with(word.encode(), *key[1:]))
+            nodes = (node for statement in statements for node in own_nodes(statement))
+            self._mentions[key] = [node for node in nodes if word_of(node) == word]
+        return self._mentions[key]
+
+    @cached_property
+    def has_main(self) -> bool:
+        return b"__main__" in self.source.text
+
+    @cached_property
+    def star_imports(self) -> list[ast.alias]:
+        return [each for each in self.scope.bindings.get("*", []) if isinstance(each, ast.alias)]
+
+
+def parent(node: ast.AST) -> Any:
+    return node.parent  # type: ignore[attr-defined]
+
+
+def scope_of(node: ast.AST) -> Scope:
+    return node.scope  # type: ignore[attr-defined, no-any-return]
+
+
+def module_of(node: ast.AST) -> Module:
+    return scope_of(node).module
+
+
+def block_of(statement: ast.stmt) -> tuple[list[ast.stmt], int]:
+    """The list of statements that holds this one, and its index there."""
+    return statement.place  # type: ignore[attr-defined, no-any-return]
+
+
+def start_of(node: ast.AST) -> tuple[int, int]:
+    return getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
+
+
+def end_of(node: ast.AST) -> tuple[int, int]:
+    return getattr(node, "end_lineno", 0), getattr(node, "end_col_offset", 0)
+
+
+def first_line(statement: ast.stmt) -> int:
+    decorators = getattr(statement, "decorator_list", None)
+    return int(decorators[0].lineno) if decorators else statement.lineno
+
+
+def lineage(node: ast.AST) -> Iterator[ast.AST]:
+    """The node, its parent, and so on up to the module."""
+    while node is not None:
+        yield node
+        node = parent(node)
+
+
+def statement_of(node: ast.AST) -> ast.stmt:
+    return next(each for each in lineage(node) if isinstance(each, ast.stmt))
+
+
+def top_statement_of(node: ast.AST) -> ast.stmt:
+    return [each for each in lineage(node) if isinstance(each, ast.stmt)][-1]
+
+
+def function_of(node: ast.AST) -> Function | ast.Lambda | None:
+    """The function whose call runs `node`; None if importing its module does."""
+    scope: Scope | None = scope_of(node)
+    while scope and not isinstance(scope.node, Function | ast.Lambda):
+        scope = scope.outer
+    return scope.node if scope else None  # type: ignore[return-value]
+
+
+def class_of(node: ast.AST) -> ast.ClassDef | None:
+    """The innermost class around `node`."""
+    scope: Scope | None = scope_of(node)
+    while scope and not isinstance(scope.node, ast.ClassDef):
+        scope = scope.outer
+    return scope.node if scope else None  # type: ignore[return-value]
+
+
+def inner_scope(node: ast.AST) -> Scope:
+    """The scope that a function or a class opens."""
+    if "inner" not in vars(node):
+        assert isinstance(node, Function)
+        module_of(node).outline.fill_in(node)
+        _index(node, ["body"], _open(node))
+        if b"nonlocal " in module_of(node).source.of(node):
+            list(walk(node))  # nested functions bind names here
+    return node.inner  # type: ignore[attr-defined, no-any-return]
+
+
+def parameters(function: Function | ast.Lambda) -> list[ast.arg]:
+    signature = function.args
+    named = [*signature.posonlyargs, *signature.args, *signature.kwonlyargs]
+    return [*named, *filter(None, [signature.vararg, signature.kwarg])]
+
+
+def word_of(node: ast.AST | None) -> str:
+    """The last identifier in a node: `c` in `a.b.c`, in `a["c"]` and in `c=1`."""
+    match node:
+        case ast.Name(id=word) | ast.Attribute(attr=word) | ast.arg(arg=word):
+            return word
+        case ast.Constant(value=str(word)) | ast.keyword(arg=str(word)) | ast.alias(name=word):
+            return word
+        case ast.FunctionDef(name=word) | ast.AsyncFunctionDef(name=word) | ast.ClassDef(name=word):
+            return word
+        case ast.Subscript(slice=ast.Constant(value=str(word))):
+            return word
+    return ""
+
+
+def dotted(node: ast.AST) -> str:
+    """`a.b.c` as it is written, or nothing if the node is more than names and dots."""
+    words = []
+    while isinstance(node, ast.Attribute):
+        words.append(node.attr)
+        node = node.value
+    return ".".join([node.id, *reversed(words)]) if isinstance(node, ast.Name) else ""
+
+
+def own_nodes(statement: ast.stmt) -> list[ast.AST]:
+    """A statement and its expressions, without the statements nested in it."""
+    if "own" not in vars(statement):
+        nodes: list[ast.AST] = [statement]
+        for node in nodes:
+            nodes += [child for child in _children(node) if not isinstance(child, ast.stmt)]
+        vars(statement)["own"] = nodes
+    return statement.own  # type: ignore[attr-defined, no-any-return]
+
+
+def walk(*roots: ast.AST) -> Iterator[ast.AST]:
+    pending = list(reversed(roots))
+    while pending:
+        node = pending.pop()
+        if isinstance(node, Function):
+            inner_scope(node)
+        yield node
+        pending += reversed(_children(node))
+
+
+def adopt(node: ast.expr, beside: ast.AST) -> ast.expr:
+    """Give a node that is implied, such as an option's default, a place in the tree."""
+    vars(node).update(parent=beside, scope=scope_of(beside))
+    return ast.copy_location(node, beside)
+
+
+def _child_fields(kind: type) -> tuple[str, ...]:
+    _fields[kind] = tuple(name for name in getattr(kind, "_fields", ()) if name not in LEAF_FIELDS)
+    return _fields[kind]
+
+
+def _children(node: ast.AST) -> list[ast.AST]:
+    children: list[ast.AST] = []
+    kind = type(node)
+    for field in _fields[kind] if kind in _fields else _child_fields(kind):
+        value = getattr(node, field, None)
+        if type(value) is list:
+            children += [each for each in value if isinstance(each, ast.AST)]
+        elif isinstance(value, ast.AST):
+            children.append(value)
+    return children
+
+
+def _open(node: ast.AST) -> Scope:
+    outer = scope_of(node)
+    scope = vars(node)["inner"] = Scope(node, outer, outer.module)
+    if isinstance(node, Function | ast.Lambda):
+        for parameter in parameters(node):
+            scope.bind(parameter.arg, parameter)
+    return scope
+
+
+def _index(root: ast.AST, root_fields: Iterable[str], root_scope: Scope) -> None:
+    """Link and bind all below `root` but the bodies of functions. This is the hot loop."""
+    pending: list[Any] = []
+
+    def link(node: ast.AST, fields: Iterable[str], scope: Scope) -> None:
+        for field in fields:
+            value: Any = getattr(node, field, None)
+            if type(value) is list:
+                for position, child in enumerate(value):
+                    if child is not None and type(child) is not str:
+                        child.parent, child.scope = node, scope
+                        pending.append(child)
+                        if field in BLOCKS:
+                            child.place = value, position
+            elif hasattr(value, "_fields"):
+                value.parent, value.scope = node, scope
+                pending.append(value)
+
+    root_scope.module.linked.append(pending)
+    link(root, root_fields, root_scope)
+    bound: list[tuple[str, ast.AST, Scope]] = []
+    for node in pending:
+        kind, scope = type(node), node.scope
+        if kind is ast.Name:
+            if type(node.ctx) is not ast.Load:
+                while isinstance(node.parent, ast.NamedExpr) and isinstance(
+                    scope.node, Comprehension
+                ):
+                    scope = scope.outer
+                bound.append((node.id, node, scope))
+            continue
+        fields = _fields[kind] if kind in _fields else _child_fields(kind)
+        if kind is ast.Attribute:
+            if type(node.ctx) is ast.Store:
+                bound.append((dotted(node), node, scope))
+        elif kind is ast.Return:
+            scope.returns.append(node)
+        elif kind is ast.alias:
+            bound.append((node.asname or node.name.partition(".")[0], node, scope))
+        elif kind is ast.Global or kind is ast.Nonlocal:
+            for name in node.names if scope.outer else ():
+                owner = scope.outer.owner(name) if kind is ast.Nonlocal else None
+                scope.borrowed[name] = owner or scope.module.scope
+        elif kind in NAMED and node.name:
+            bound.append((node.name, node, scope))
+        if kind not in SCOPES:
+            link(node, fields, scope)
+        elif isinstance(node, Comprehension):
+            link(node, fields, _open(node))
+        else:
+            link(node, [field for field in fields if field != "body"], scope)
+            if not isinstance(node, Function):
+                link(node, ["body"], _open(node))
+    for name, node, scope in sorted(bound, key=lambda each: start_of(each[1])):
+        scope.bind(name, node)
+
+
+def _statements_on(root: ast.AST, line: int) -> Iterator[ast.stmt]:
+    pending = [root]
+    for node in pending:
+        if isinstance(node, Function) and line >= node.lineno:
+            inner_scope(node)
+        inside = [each for block in blocks_in(node) for each in _covering(block, line)]
+        pending += inside
+        if isinstance(node, ast.stmt) and (not inside or _shares_a_line(inside[0], line)):
+            yield node
+
+
+def _shares_a_line(statement: ast.stmt, line: int) -> bool:
+    """Whether it follows a colon, as in `if done: return`."""
+    before = module_of(statement).source.line(line)[: statement.col_offset]
+    return statement.lineno == line and bool(before.strip())
+
+
+def blocks_in(node: ast.AST) -> Iterator[list[ast.stmt]]:
+    for clause in (node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())):
+        for field in BLOCKS:
+            if block := getattr(clause, field, None):
+                yield block
+
+
+def _covering(block: list[ast.stmt], line: int) -> Iterator[ast.stmt]:
+    index = bisect_right(block, line - 1, key=attrgetter("end_lineno"))
+    while index < len(block) and first_line(block[index]) <= line:
+        yield block[index]
+        index += 1
