@@ -1,3 +1,4 @@
+import re
 import shutil
 import textwrap
 from pathlib import Path
@@ -35,8 +36,8 @@ class Folder:
     def places(self, *arguments):
         """Each finding of `lint` as `path:line code`."""
         lines = self.devport("lint", "--output-format", "concise", *arguments).stdout.splitlines()
-        found = (line.split(": DP") for line in lines if ": DP" in line)
-        return [f"{place.rpartition(':')[0]} DP{rest[:3]}" for place, rest in found]
+        found = (re.match(r"(.*):\d+: ((?:DP|AGE)\d+)", line) for line in lines)
+        return [f"{each[1]} {each[2]}" for each in found if each]
 
 
 @pytest.fixture

@@ -1,28 +1,18 @@
-"""Whole programs, ported and run. In the archives, `=== name` starts one and `--- path` a file."""
+"""Whole programs, ported and run."""
 
 import re
-from pathlib import Path
 
 import pytest
 import torch
 
+import archives
+from archives import lay_out
 from machines import on_cpu, on_gpu
-
-ARCHIVES = Path(__file__).parent / "fixtures" / "programs"
 
 
 def programs(kind):
-    archive = (ARCHIVES / f"{kind}.txt").read_text()
-    for heading, body in re.findall(r"(?ms)^=== ([^\n]*)\n(.*?)(?=^=== |\Z)", archive):
-        (name, *options), parts = heading.split(), re.split(r"(?m)^--- (.*)\n", body)
-        files = dict(zip(["main.py", *parts[1::2]], parts[::2], strict=True))
+    for name, options, files in archives.read(f"programs/{kind}.txt"):
         yield pytest.param(files, options, id=name)
-
-
-def lay_out(project, files):
-    for name, text in files.items():
-        project.write(name, text.encode())
-    return project.files()
 
 
 @pytest.mark.parametrize(("files", "options"), list(programs("port")))

@@ -10,11 +10,12 @@ import devport
 from machines import on_cpu, on_gpu
 
 FIXTURES = Path(__file__).parent / "fixtures" / "rules"
+DEVICE_RULES = [rule for rule in devport.rules() if rule.code.startswith("DP")]
 # Today's Python cannot parse the first, and the second needs apex.
 CANNOT_RUN_UNPORTED = {"async-keyword", "gpu-only-import"}
 
 
-@pytest.mark.parametrize("rule", devport.rules(), ids=lambda rule: rule.name)
+@pytest.mark.parametrize("rule", DEVICE_RULES, ids=lambda rule: rule.name)
 def test_fixture(project, rule):
     fixture = FIXTURES / rule.name
     shutil.copytree(fixture, project.path, dirs_exist_ok=True)

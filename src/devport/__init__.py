@@ -2,10 +2,11 @@
 
 from devport.api import fix, fix_source, lint, lint_source, rules
 from devport.errors import SettingsError
-from devport.findings import Change, Finding, Note, Problem, Report
+from devport.findings import Change, Dormant, Finding, Note, Problem, Report
 
 __all__ = [
     "Change",
+    "Dormant",
     "Finding",
     "Note",
     "Problem",

@@ -23,6 +23,9 @@ class Options(TypedDict, total=False):
     exclude: Sequence[str]
     device: str
     unsafe_fixes: bool
+    upgrade: bool
+    from_torch: str
+    trust_checkpoints: bool
 
 
 def lint(paths: StrPath | Iterable[StrPath], **options: "Unpack[Options]") -> Report:
@@ -34,7 +37,7 @@ def fix(
     paths: StrPath | Iterable[StrPath], *, write: bool = True, **options: "Unpack[Options]"
 ) -> Report:
     """Port files and folders. With `write=False`, the new contents are only in the report."""
-    report = runner.run(Targets.of(_several(paths), _keys(options)), Action.FIX)
+    report = runner.fix_and_survey(Targets.of(_several(paths), _keys(options)))
     if write:
         runner.write(report)
     return report
@@ -47,7 +50,7 @@ def lint_source(code: bytes, path: StrPath, **options: "Unpack[Options]") -> Rep
 
 def fix_source(code: bytes, path: StrPath, **options: "Unpack[Options]") -> Report:
     """Port `code`, as if it were the content of `path`. Nothing is written."""
-    return runner.run(Targets.of_unsaved(path, code, _keys(options)), Action.FIX)
+    return runner.fix_and_survey(Targets.of_unsaved(path, code, _keys(options)))
 
 
 def rules() -> Sequence[type[Rule]]:

@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from devport.errors import FileError
+from devport.evidence import EVERY_SWITCH, Evidence
 from devport.files.discovery import CODE_SUFFIXES
-from devport.findings import Finding, Problem
+from devport.findings import Dormant, Finding, Problem
 from devport.ignores import Ignores
 from devport.index.project import Project
 from devport.rule import Context, Hazard, Rule, Trigger, UnusedIgnore, all_rules
 from devport.settings import Settings
-from devport.syntax.parsing import TOO_DEEP
+from devport.syntax.parsing import TOO_DEEP, load, parse
 from devport.syntax.source import Source
 from devport.syntax.tree import Module, own_nodes
 from devport.triggers import statements_to_check, triggered
@@ -28,6 +29,8 @@ class Action(Enum):
     LINT = auto()
     FIX = auto()
     ADD_IGNORES = auto()
+    CONVERT = auto()
+    SURVEY = auto()
 
 
 class Result(NamedTuple):
@@ -37,6 +40,7 @@ class Result(NamedTuple):
     fixed: list[Finding]
     change: tuple[bytes, bytes] | None = None
     problem: Problem | None = None
+    dormant: tuple[Dormant, ...] = ()
 
 
 class Found(NamedTuple):
@@ -44,9 +48,13 @@ class Found(NamedTuple):
     hazard: Hazard
 
 
-def check_file(path: str, project: Project, settings: Settings, action: Action) -> Result:
+def check_file(
+    path: str, project: Project, settings: Settings, action: Action, evidence: Evidence
+) -> Result:
     try:
-        with closing(Context(path, project, settings)) as context:
+        if action is Action.SURVEY:
+            return _survey(path, project, settings, evidence)
+        with closing(Context(path, project, settings, evidence)) as context:
             return _check(context, action)
     except FileError as error:
         return Result([], [], problem=Problem(Path(path), str(error), error.line, error.cell))
@@ -57,9 +65,21 @@ def check_file(path: str, project: Project, settings: Settings, action: Action) 
         return Result([], [], problem=Problem(Path(path), message))
 
 
+def _survey(path: str, project: Project, settings: Settings, evidence: Evidence) -> Result:
+    """What a fix did not look at: the rules of age, and the code behind switches."""
+    aged = check_file(path, project, settings.for_unasked_age, Action.LINT, evidence)
+    evidence = evidence._replace(switches_on=frozenset([EVERY_SWITCH]))
+    behind = check_file(path, project, settings.without_age, Action.LINT, evidence)
+    return Result(aged.left, [], problem=aged.problem, dormant=behind.dormant)
+
+
 def _check(context: Context, action: Action) -> Result:
     rules = triggered(context)
-    if not rules:
+    converter = next((rule for rule in rules if rule.converts_files), None)
+    if converter and (result := _convert(context, converter, action)):
+        return result
+    rules = {rule: triggers for rule, triggers in rules.items() if rule is not converter}
+    if not rules or action is Action.CONVERT:
         return Result([], [])
     module = context.module if context.path.endswith(CODE_SUFFIXES) else None
     source = module.source if module else Source(context.project.data(context.path))
@@ -75,16 +95,45 @@ def _check(context: Context, action: Action) -> Result:
     ]
     if UnusedIgnore in rules and action is not Action.ADD_IGNORES:
         found += [Found(UnusedIgnore, each) for each in ignores.unused(_unjudged(context))]
+    if module and module.outline.error:
+        raise module.outline.error
     if found and module:
         module.outline.check_the_rest()
     found.sort(key=lambda each: _outermost_first(source, each.hazard))
-    findings = [_finding(context.path, source, *each) for each in found]
+    findings = [finding_of(context.path, source, *each) for each in found]
     if action is Action.ADD_IGNORES and not context.path.endswith(".json"):
         if comments := list(ignores.additions([(f.hazard, f.rule.code) for f in found])):
             return Result([], findings, (source.data, source.edited(comments)))
     elif action is Action.FIX and module:
-        return _fix(module, [each.hazard for each in found], findings, context.settings)
+        return apply_hazards(module, [each.hazard for each in found], findings, context.settings)
+    if EVERY_SWITCH in context.evidence.switches_on:
+        return Result([], [], dormant=tuple(_dormant(context, found, findings)))
     return Result(findings, [])
+
+
+def _dormant(context: Context, found: list[Found], findings: list[Finding]) -> Iterator[Dormant]:
+    for (rule, hazard), each in zip(found, findings, strict=True):
+        if isinstance(hazard.where, ast.AST) and (
+            switch := rule(context).switch_over(hazard.where)
+        ):
+            yield Dormant(each.path, each.line, each.code, switch, each.message, each.cell)
+
+
+def _convert(context: Context, rule: type[Rule], action: Action) -> Result | None:
+    source = load(context.path, context.project.data(context.path))
+    try:
+        parse(source)
+    except FileError as error:
+        from devport.syntax.python2 import converted
+
+        if data := converted(source):
+            line = error.line or 1
+            hazard = Hazard((source.line_starts[line - 1], source.end_of_line(line)), rule.summary)
+            finding = replace(finding_of(context.path, source, rule, hazard), fix="safe")
+            is_done = action is Action.CONVERT
+            return Result([], [finding], (source.data, data)) if is_done else Result([finding], [])
+        raise
+    return None
 
 
 def _hazards(
@@ -112,7 +161,7 @@ def _unjudged(context: Context) -> list[str]:
     ]
 
 
-def _fix(
+def apply_hazards(
     module: Module, hazards: list[Hazard], findings: list[Finding], settings: Settings
 ) -> Result:
     allowed = ("safe", "unsafe") if settings.unsafe_fixes else ("safe",)
@@ -139,7 +188,7 @@ def _outermost_first(source: Source, hazard: Hazard) -> tuple[int, int]:
     return start, -end
 
 
-def _finding(path: str, source: Source, rule: type[Rule], hazard: Hazard) -> Finding:
+def finding_of(path: str, source: Source, rule: type[Rule], hazard: Hazard) -> Finding:
     start, end = _span(source, hazard)
     callee = getattr(hazard.where, "func", None)
     if isinstance(callee, ast.Attribute) and not _is_plain(callee, source):

@@ -4,6 +4,7 @@ import io
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, NoReturn, TypeVar
 
 import click
@@ -71,6 +72,21 @@ def _shared_options(command: Command) -> Command:
             help="What takes the GPU's place: the CPU, any accelerator, or pkg.get_device().",
         ),
         click.option(
+            "--upgrade/--no-upgrade",
+            default=None,
+            help="Also see to what fails on today's torch, NumPy and Python: the AGE rules.",
+        ),
+        click.option(
+            "--from-torch",
+            metavar="VERSION",
+            help="The torch that the code was written for, so that its results stay the same.",
+        ),
+        click.option(
+            "--trust-checkpoints",
+            is_flag=True,
+            help="Let a fix write `weights_only=False`, with which a checkpoint can run any code.",
+        ),
+        click.option(
             "--output-format",
             type=click.Choice([*FOR_PEOPLE, "json", "sarif", "github"]),
             default="full",
@@ -94,11 +110,12 @@ def _shared_options(command: Command) -> Command:
 @_shared_options
 @click.option("--add-ignores", is_flag=True, help="Silence each finding with an ignore comment.")
 def lint(add_ignores: bool, output_format: str, statistics: bool, **chosen: Any) -> None:
-    """Report what would fail without a GPU."""
+    """Report what would fail without a GPU, or with --upgrade on today's libraries."""
     targets = _targets(statistics, output_format, **chosen)
     if add_ignores and targets.unsaved:
         raise click.UsageError("--add-ignores rewrites files, so it cannot read standard input")
-    report = _run(targets, Action.ADD_IGNORES if add_ignores else Action.LINT)
+    with progress_bar() as progress:
+        report = runner.run(targets, Action.ADD_IGNORES if add_ignores else Action.LINT, progress)
     runner.write(report)
     _show(_findings(report, output_format, statistics))
     if output_format in FOR_PEOPLE:
@@ -115,12 +132,14 @@ def lint(add_ignores: bool, output_format: str, statistics: bool, **chosen: Any)
 @click.option(
     "--unsafe-fixes/--no-unsafe-fixes",
     default=None,
-    help="Also lift gates, such as `assert torch.cuda.is_available()`.",
+    help="Also lift gates, and restore old results by the version that the project names.",
 )
 def fix(diff: bool, output_format: str, statistics: bool, **chosen: Any) -> None:
     """Rewrite the code so that it runs on a CPU, and as before on a GPU."""
     targets = _targets(statistics, output_format, **chosen)
-    report = _run(targets, Action.FIX)
+    with progress_bar() as progress:
+        port = partial(runner.run, action=Action.FIX) if diff else runner.fix_and_survey
+        report = port(targets, progress=progress)
     if diff:
         from devport.reports.patch import patch
 
@@ -177,11 +196,6 @@ def _targets(
 
 def _split(values: tuple[str, ...]) -> list[str]:
     return [word.strip() for value in values for word in value.split(",") if word.strip()]
-
-
-def _run(targets: Targets, action: Action) -> Report:
-    with progress_bar() as progress:
-        return runner.run(targets, action, progress)
 
 
 def _findings(report: Report, output_format: str, statistics: bool) -> Iterator[str]:

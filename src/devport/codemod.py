@@ -16,14 +16,21 @@ class Port(CodemodCommand):
     def add_args(arg_parser: argparse.ArgumentParser) -> None:
         arg_parser.add_argument("--select", help="Run only these rules, with commas.")
         arg_parser.add_argument("--unsafe-fixes", action="store_true", help="Also lift gates.")
+        arg_parser.add_argument("--upgrade", action="store_true", help="Also mend faults of age.")
 
     def __init__(
-        self, context: CodemodContext, select: str | None = None, unsafe_fixes: bool = False
+        self,
+        context: CodemodContext,
+        select: str | None = None,
+        unsafe_fixes: bool = False,
+        upgrade: bool = False,
     ) -> None:
         super().__init__(context)
         self._options = Options(select=select.split(",")) if select else Options()
         if unsafe_fixes:
             self._options["unsafe_fixes"] = True
+        if upgrade:
+            self._options["upgrade"] = True
 
     def transform_module_impl(self, tree: cst.Module) -> cst.Module:
         report = fix_source(tree.bytes, self.context.filename or "stdin.py", **self._options)

@@ -43,12 +43,24 @@ class Change:
 
 @dataclass(frozen=True)
 class Note:
-    """A fault of age that may stop the ported code next. It is no finding, and is not rewritten."""
+    """A fault of age that `upgrade` would report. It is no finding of this run."""
 
     path: Path
     line: int
     topic: str
     advice: str
+    cell: int | None = None
+
+
+@dataclass(frozen=True)
+class Dormant:
+    """A hazard that was left, since it runs only if the user turns `switch` on."""
+
+    path: Path
+    line: int
+    code: str
+    switch: str
+    message: str
     cell: int | None = None
 
 
@@ -61,3 +73,5 @@ class Report:
     changes: list[Change] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     files_checked: int = 0
+    dormant: list[Dormant] = field(default_factory=list)
+    assumptions: list[str] = field(default_factory=list)

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
+from devport.evidence import NO_EVIDENCE, Evidence
 from devport.fixing.edits import Edit
 from devport.index.project import Project
-from devport.settings import Settings
+from devport.settings import AGE, Settings
 from devport.syntax.tree import Module
 
 T = TypeVar("T")
@@ -48,10 +49,13 @@ class Hazard(NamedTuple):
 class Context:
     """One file's surroundings, and the analyses that its rules share."""
 
-    def __init__(self, path: str, project: Project, settings: Settings) -> None:
+    def __init__(
+        self, path: str, project: Project, settings: Settings, evidence: Evidence = NO_EVIDENCE
+    ) -> None:
         self.path = path
         self.project = project
         self.settings = settings
+        self.evidence = evidence
         self._shared: dict[object, Any] = {}
 
     @property
@@ -86,6 +90,8 @@ class Rule:
     fix: ClassVar[str] = "safe"  # the best that it offers: "safe", "unsafe" or "none"
     is_default: ClassVar[bool] = True
     reads_config_files: ClassVar[bool] = False
+    converts_files: ClassVar[bool] = False  # from Python 2, before any other rule sees them
+    symptom: ClassVar[str] = ""  # a regular expression for the errors that it may cure
 
     def __init_subclass__(cls) -> None:
         cls.explanation = inspect.cleandoc(cls.__doc__ or "")
@@ -105,6 +111,15 @@ class Rule:
     def check(self, node: Any) -> Iterable[Hazard]:
         """Called for each node of `node_types` in the statements that hold a trigger."""
         return ()
+
+    def switch_over(self, node: ast.AST) -> str:
+        """The option that keeps `node` from running by default, if there is one."""
+        return ""
+
+    @classmethod
+    def assumption(cls, project: Project, path: str, settings: Settings) -> str | None:
+        """What the rule takes for true of this file, which the user should be told."""
+        return None
 
     def check_config(self, text: bytes) -> Iterable[Hazard]:
         """Called in place of `check` if the rule `reads_config_files`."""
@@ -130,4 +145,8 @@ class UnusedIgnore(Rule):
 def all_rules() -> tuple[type[Rule], ...]:
     from devport_codemods import load_rules
 
-    return tuple(sorted([UnusedIgnore, *load_rules()], key=lambda rule: rule.code))
+    return tuple(sorted([UnusedIgnore, *load_rules()], key=_devices_first))
+
+
+def _devices_first(rule: type[Rule]) -> tuple[bool, str]:
+    return rule.code.startswith(AGE), rule.code

@@ -1,19 +1,21 @@
 """One run: check every file, repeat while fixes apply, and only then write."""
 
 import gc
+import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from devport import workers
 from devport.checker import Action, Result, check_file
 from devport.errors import FileError
+from devport.evidence import NO_EVIDENCE, Evidence
 from devport.files import disk
-from devport.files.discovery import CODE_SUFFIXES
 from devport.findings import Change, Finding, Note, Problem, Report
 from devport.index.project import MAX_PARSED_BYTES, Project
-from devport.syntax.parsing import load
+from devport.rule import all_rules
+from devport.settings import Settings
 from devport.targets import Target, Targets
 
 # Below this much code, starting workers costs more than it saves.
@@ -21,6 +23,7 @@ PARALLEL_BYTES = 800_000
 MAX_ROUNDS = 40
 RECURSION_LIMIT = 6000
 ENDLESS = f"still changes after {MAX_ROUNDS} passes, so it is left as it is; please report this"
+UNREAD = "not checked for age"
 WORKER_DIED = "a worker process died while checking it, perhaps for want of memory"
 
 Progress = Callable[[int, int], None]
@@ -30,14 +33,19 @@ def run(
     targets: Targets,
     action: Action,
     progress: Progress = lambda done, total: None,
+    evidence: Evidence = NO_EVIDENCE,
 ) -> Report:
     """Every round sees the project as the last one left it, so the order of files is no matter."""
     report = Report(problems=list(targets.problems), files_checked=len(list(targets)))
     contents, active = dict(targets.unsaved), list(targets)
     changes: dict[str, Change] = {}
-    for round_number in range(MAX_ROUNDS + 1):
-        with _room_for_trees():
-            results = _Round(targets, active, contents, action).results(progress)
+    converts = action is Action.FIX and any(_converts(target.settings) for target in targets)
+    for round_number in range(-converts, MAX_ROUNDS + 1):
+        # A file that is still Python 2 would hide from the others what they depend on.
+        work = Action.CONVERT if round_number < 0 else action
+        with room_for_trees():
+            this_round = _Round(targets, active, contents, work, evidence)
+            results = this_round.results(progress)
         for path, result in results.items():
             if result.change and round_number == MAX_ROUNDS:
                 result = Result([], [], problem=Problem(Path(path), ENDLESS))
@@ -51,25 +59,39 @@ def run(
                 fixed = (*earlier.fixed, *result.fixed)
                 changes[path] = Change(earlier.path, earlier.before, contents[path], fixed)
         active = [t for t in active if t.path in results and not results[t.path].problem]
-        if not any(result.change for result in results.values()):
+        if work is Action.CONVERT:
+            evidence = evidence._replace(converted=evidence.converted | set(changes))
+        elif not any(result.change for result in results.values()):
             break
     report.findings = sorted((f for each in results.values() for f in each.left), key=_order)
     report.changes = [changes[path] for path in sorted(changes)]
     report.problems.sort(key=lambda problem: problem.path)
-    if action is Action.FIX:
-        report.notes = [note for target in targets for note in _notes(target.path, contents)]
+    report.assumptions = this_round.assumptions()
     return report
 
 
-def _notes(path: str, contents: dict[str, bytes]) -> Iterator[Note]:
-    from devport_codemods.age import faults_in
+def fix_and_survey(targets: Targets, progress: Progress = lambda done, total: None) -> Report:
+    """Fix, and then look at what the fix passed over, so that the verdict can tell of it."""
+    report = run(targets, Action.FIX, progress)
+    contents = targets.unsaved | {str(change.path): change.after for change in report.changes}
+    with room_for_trees():
+        results = _Round(targets, list(targets), contents, Action.SURVEY).results(progress)
+    names = {rule.code: f"{rule.code} {rule.name}" for rule in all_rules()}
+    aged = sorted((f for each in results.values() for f in each.left), key=_order)
+    report.notes = [Note(f.path, f.line, names[f.code], f.message, f.cell) for f in aged]
+    left = {(each.path, each.cell, each.line) for each in report.findings}
+    dormant = (each for path in sorted(results) for each in results[path].dormant)
+    report.dormant = [each for each in dormant if (each.path, each.cell, each.line) not in left]
+    refused = {problem.path for problem in report.problems}
+    for problem in (results[path].problem for path in sorted(results)):
+        if problem and problem.path not in refused:
+            note = Note(problem.path, problem.line or 1, UNREAD, problem.message, problem.cell)
+            report.notes.append(note)
+    return report
 
-    with suppress(FileError):
-        if path.endswith(CODE_SUFFIXES):
-            source = load(path, contents[path] if path in contents else disk.read(path))
-            for fault, offset in faults_in(source.text):
-                line, _, cell = source.position(offset)
-                yield Note(Path(path), line, fault.topic, fault.advice, cell)
+
+def _converts(settings: Settings) -> bool:
+    return any(rule.converts_files and rule.applies(settings) for rule in all_rules())
 
 
 def write(report: Report) -> None:
@@ -84,12 +106,28 @@ def write(report: Report) -> None:
 
 class _Round:
     def __init__(
-        self, targets: Targets, active: list[Target], contents: dict[str, bytes], action: Action
+        self,
+        targets: Targets,
+        active: list[Target],
+        contents: dict[str, bytes],
+        action: Action,
+        evidence: Evidence = NO_EVIDENCE,
     ) -> None:
         roots = dict.fromkeys(target.root for target in active)
         self._projects = {root: Project(root, targets.files_of(root), contents) for root in roots}
         self._active = active
         self._action = action
+        self._evidence = evidence
+
+    def assumptions(self) -> list[str]:
+        by_folder = {os.path.dirname(target.path): target for target in self._active}
+        found = {
+            rule.assumption(self._projects[root], path, settings)
+            for path, root, settings in by_folder.values()
+            for rule in all_rules()
+            if rule.applies(settings)
+        }
+        return sorted(filter(None, found))
 
     def results(self, progress: Progress) -> dict[str, Result]:
         indices = range(len(self._active))
@@ -110,11 +148,11 @@ class _Round:
         path, root, settings = self._active[index]
         for each in self._projects.values():
             each.forget_trees(MAX_PARSED_BYTES - len(each.text(path)) if each.root == root else 0)
-        return check_file(path, self._projects[root], settings, self._action)
+        return check_file(path, self._projects[root], settings, self._action, self._evidence)
 
 
 @contextmanager
-def _room_for_trees() -> Iterator[None]:
+def room_for_trees() -> Iterator[None]:
     """The collector would scan the growing trees again and again, for half of all the time."""
     was_enabled, limit = gc.isenabled(), sys.getrecursionlimit()
     gc.disable()

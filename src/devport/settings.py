@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,14 @@ if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
 LISTS = ("select", "extend-select", "ignore", "exclude")
-TYPES = dict.fromkeys(LISTS, list) | {"per-file-ignores": dict, "device": str, "unsafe-fixes": bool}
+TYPES = dict.fromkeys(LISTS, list) | {
+    "per-file-ignores": dict,
+    "device": str,
+    "unsafe-fixes": bool,
+    "upgrade": bool,
+    "from-torch": str,
+}
+AGE = "AGE"
 DEVICE = re.compile(r"cpu|auto|[^\W\d]\w*(\.[^\W\d]\w*)+(\(\))?")
 
 
@@ -34,6 +42,11 @@ class Settings:
             self.ignore = _codes(options.get("ignore", []))
         self.device: str = chosen.get("device", "cpu")
         self.unsafe_fixes: bool = chosen.get("unsafe-fixes", False)
+        self.from_torch: str | None = chosen.get("from-torch")
+        # Not a key of the table: a project cannot vouch for its own checkpoints.
+        self.trust_checkpoints: bool = options.get("trust-checkpoints", False)
+        if chosen.get("upgrade") and not any(c.startswith(AGE) for c in self.select or ()):
+            self.extend_select += (AGE,)
         self._excluded = [
             Patterns(folder, table.get("exclude", [])),
             Patterns(os.getcwd(), options.get("exclude", [])),
@@ -48,12 +61,33 @@ class Settings:
                 f"not {self.device!r}"
             )
 
+        if self.from_torch is not None and not re.fullmatch(r"\d+(\.\d+){1,2}", self.from_torch):
+            raise SettingsError(f"from-torch must be a version like 1.1, not {self.from_torch!r}")
+
     def selects(self, code: str, is_default: bool) -> bool:
         """Of the prefixes that match, the longest decides, and `ignore` wins a tie."""
         wanted = [*(self.select or ()), *self.extend_select]
         if self.select is None and is_default:
             wanted.append("")
         return _longest(wanted, code) > _longest(self.ignore, code)
+
+    @cached_property
+    def for_unasked_age(self) -> "Settings":
+        """With only those rules of age that are neither selected nor ignored."""
+        asked = (each for each in (*(self.select or ()), *self.extend_select) if each[0] == AGE[0])
+        return self._with(select=(AGE[0],), extend_select=(), ignore=(*self.ignore, *asked))
+
+    @cached_property
+    def without_age(self) -> "Settings":
+        from devport.rule import all_rules
+
+        codes = (rule.code for rule in all_rules() if rule.code.startswith(AGE))
+        return self._with(ignore=(*self.ignore, *codes))
+
+    def _with(self, **changes: object) -> "Settings":
+        other = copy(self)
+        vars(other).update(changes)
+        return other
 
     def excludes(self, path: str) -> bool:
         return any(each.match(path) for each in self._excluded)

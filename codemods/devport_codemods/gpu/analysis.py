@@ -8,6 +8,7 @@ from devport_codemods.gpu import machine
 from devport_codemods.gpu.copies import Copies
 from devport_codemods.gpu.receivers import Receivers
 from devport_codemods.gpu.scripting import Scripting
+from devport_codemods.gpu.switches import Switches
 from devport_codemods.gpu.timing import Timing
 from devport_codemods.gpu.travel import Travel
 from devport_codemods.gpu.world import World
@@ -18,8 +19,9 @@ class Analysis:
 
     def __init__(self, context: Context) -> None:
         self.symbols = Symbols(context.project, external=frozenset(["torch", "numpy"]))
+        self._switches_on = context.evidence.switches_on
         self.timing = Timing(self.symbols)
-        self.travel = Travel(self.symbols, self.timing)
+        self.travel = Travel(self.symbols, self.timing, self._with_switches(machine.NO_GPU))
         self.today = self.travel.today
         self.ported = self.travel.ported
         self.scripting = Scripting(self.symbols)
@@ -28,7 +30,9 @@ class Analysis:
 
     @cached_property
     def with_defaults(self) -> World:
-        return World(self.symbols, machine.WITH_DEFAULTS, self.travel.falls_back)
+        return World(
+            self.symbols, self._with_switches(machine.WITH_DEFAULTS), self.travel.falls_back
+        )
 
     @cached_property
     def cpu_build(self) -> World:
@@ -37,3 +41,10 @@ class Analysis:
     @cached_property
     def rocm(self) -> World:
         return World(self.symbols, machine.ROCM)
+
+    @cached_property
+    def switches(self) -> Switches:
+        return Switches(World(self.symbols, machine.WITH_DEFAULTS))
+
+    def _with_switches(self, plain: machine.Machine) -> machine.Machine:
+        return plain._replace(switches_on=self._switches_on)

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from devport.index.project import module_name
+from devport.semantic.exits import Errors
 from devport.semantic.names import argument, called_word
 from devport.syntax.tree import (
     Function,
@@ -21,7 +22,6 @@ from devport.syntax.tree import (
     word_of,
 )
 from devport_codemods.gpu import helpers
-from devport_codemods.gpu.exits import Errors
 
 if TYPE_CHECKING:
     from devport_codemods.gpu.world import World

@@ -2,22 +2,9 @@
 
 import ast
 import re
-from typing import NamedTuple
 
 from devport.syntax.tree import inner_scope, scope_of
-
-
-class Helper(NamedTuple):
-    """In `code`, `{name}` is the name it is given, and `{torch}` the file's name for torch."""
-
-    names: tuple[str, ...]
-    code: str
-    imports: tuple[str, ...] = ()
-
-    @property
-    def docstring(self) -> str:
-        return self.code.split('"""')[1]
-
+from devport_codemods.writer import Helper
 
 GET_DEVICE = Helper(
     ("get_device", "pick_device"),

@@ -22,11 +22,15 @@ TOPIC = Topic(
     intrinsic=frozenset(["device", "type", "data", "shape", "dtype", "backend", "cpu", "tensor"]),
 )
 
+# The CPU build raises the first, and a CUDA build with no GPU the second.
+GPU_ERRORS = ({"AssertionError"}, {"RuntimeError"})
+
 
 class Machine(NamedTuple):
     has_gpu: bool = False
     build: str | None = None  # "cpu" or "rocm"; None for either the CPU or the CUDA build
     takes_defaults: bool = False  # of every option, and not of switches alone
+    switches_on: frozenset[str] = frozenset()
 
 
 NO_GPU = Machine()

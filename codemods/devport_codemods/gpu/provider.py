@@ -5,7 +5,7 @@ import re
 from functools import cached_property
 
 from devport.errors import CannotFix
-from devport.fixing.edits import Define, Edit, Replace, Wrap, quote, stands_alone
+from devport.fixing.edits import Edit, Replace, Wrap, quote, stands_alone
 from devport.fixing.namespace import Namespace
 from devport.index.packaging import is_library
 from devport.rule import Context
@@ -15,8 +15,8 @@ from devport.syntax.tree import lineage, parent, scope_of
 from devport_codemods.facts.torch_api import called
 from devport_codemods.gpu import helpers
 from devport_codemods.gpu.analysis import Analysis
-from devport_codemods.gpu.helpers import Helper
 from devport_codemods.gpu.scripting import Scripted
+from devport_codemods.writer import Helper, Writer
 
 TOO_EARLY = (
     "a check here would start the driver before `CUDA_VISIBLE_DEVICES` is set or a worker is forked"
@@ -24,31 +24,17 @@ TOO_EARLY = (
 DEVICE_NAMES = ("device", "DEVICE", "default_device")
 
 
-class Provider:
-    """Gives code for use at one node, and collects in `needs` what that code requires."""
+class Provider(Writer):
+    """A writer that knows where a check of the GPU may stand, and how to name a device."""
 
     def __init__(self, context: Context, use: ast.AST) -> None:
-        self.needs: list[Edit] = []
+        super().__init__(context, use)
         self.target = context.settings.device
-        self._use = use
-        self._context = context
-        self._module = context.module
         self._analysis = context.shared(Analysis)
-        self._namespace = context.shared(Namespace)
-
-    @property
-    def torch(self) -> str:
-        return self.imported("torch")
 
     @property
     def is_scripted(self) -> bool:
         return self._scripted is Scripted.YES
-
-    def imported(self, name: str) -> str:
-        is_local = name == "torch" and self._context.shared(_stays_light)
-        word, edits = self._namespace.import_at(name, self._use, is_local)
-        self.needs += edits
-        return word
 
     def has_gpu(self, starts_cuda: bool = True) -> str:
         """The check. Unless the code at hand starts CUDA anyway, it must not be early."""
@@ -97,14 +83,14 @@ class Provider:
             raise CannotFix("TorchScript cannot compile the fallback")
         return f"{self.helper(helpers.USABLE_DEVICE)}({device})"
 
-    def helper(self, helper: Helper) -> str:
-        for name in (*helper.names, *(f"_{each}" for each in helper.names)):
-            bindings = scope_of(self._use).lookup(name)
-            is_there = bool(bindings) and helpers.recognise(bindings[0]) is helper
-            if is_there and self._namespace.is_settled(name, self._use):
-                return name
+    def _imports_locally(self, name: str) -> bool:
+        return name == "torch" and self._context.shared(_stays_light)
+
+    def _name_for(self, helper: Helper) -> str:
         own = self.target.removesuffix("()").rpartition(".")[2]
-        name = self._namespace.free_name(*(each for each in helper.names if each != own))
+        return self._namespace.free_name(*(each for each in helper.names if each != own))
+
+    def _code_of(self, helper: Helper, name: str) -> str:
         code = helper.code
         words = {each: self._imported_above(each) for each in helper.imports}
         if "{fallback}" in code:
@@ -114,19 +100,10 @@ class Provider:
             is_local = "{torch}" not in signature and self._context.shared(_stays_light)
             words["torch"] = "torch" if is_local else self._imported_above("torch")
             code = code.replace('."""\n', '."""\n    import torch\n\n', 1) if is_local else code
-        self._define(code.format(name=name, **words))
-        return name
+        return code.format(name=name, **words)
 
     def _call(self, helper: Helper, gpu: ast.expr | None) -> str:
         return f"{self.helper(helper)}({quote(gpu) if gpu else ''})"
-
-    def _define(self, code: str) -> None:
-        self.needs.append(Define(self._namespace.anchor(self._use), code))
-
-    def _imported_above(self, name: str) -> str:
-        word, edits = self._namespace.import_above(name, self._use)
-        self.needs += edits
-        return word
 
     @cached_property
     def _scripted(self) -> Scripted:

@@ -4,8 +4,10 @@ import ast
 import re
 from typing import TYPE_CHECKING
 
+from devport.semantic import exits
 from devport.semantic.branches import conditions_on, handlers_over, within_scope
 from devport.semantic.calls import is_method
+from devport.semantic.exits import Errors
 from devport.semantic.names import called_word
 from devport.syntax.tree import (
     Function,
@@ -16,9 +18,9 @@ from devport.syntax.tree import (
     scope_of,
     word_of,
 )
-from devport_codemods.gpu import exits, helpers
+from devport_codemods.gpu import helpers
 from devport_codemods.gpu.entries import Declaration, Entries
-from devport_codemods.gpu.exits import GPU_ERRORS, Errors
+from devport_codemods.gpu.machine import GPU_ERRORS
 from devport_codemods.gpu.relevance import may_concern_gpu
 from devport_codemods.gpu.values import ANYTHING, Cause, Value, is_gpu_device
 

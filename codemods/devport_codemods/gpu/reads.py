@@ -3,6 +3,7 @@
 import ast
 from typing import TYPE_CHECKING
 
+from devport.evidence import EVERY_SWITCH
 from devport.semantic.branches import conditions_over
 from devport.semantic.calls import fallback_of, field_read, is_self
 from devport.semantic.definitions import Definition, Kind
@@ -80,12 +81,17 @@ class Reads:
         # `--evaluate` is off by default too, but the code behind it must be ported all the same.
         is_open = definition.kind in (Kind.OPTION, Kind.DEFAULT) and not value.cause
         is_about_gpu = SWITCH.search(word) or value.may_be(needs_gpu)
+        if is_open and self._may_be_on(word):
+            return union([value, ANYTHING])
         return ANYTHING if is_open and not (is_about_gpu or self._machine.takes_defaults) else value
+
+    def _may_be_on(self, word: str) -> bool:
+        return not self._machine.switches_on.isdisjoint([word, EVERY_SWITCH])
 
     def _from_outside(self, read: ast.AST, word: str) -> Value:
         if is_torch(read):
             return exactly(OBJECT) if word == "is_available" else ANYTHING
-        if self._machine.has_gpu or not BOOLEAN_SWITCH.fullmatch(word):
+        if self._machine.has_gpu or not BOOLEAN_SWITCH.fullmatch(word) or self._may_be_on(word):
             return ANYTHING
         is_tested = isinstance(parent(read), ast.If | ast.IfExp | ast.BoolOp | ast.UnaryOp)
         is_index, is_move = word.lower() == "gpu" and not is_tested, called_word(read) == "cuda"

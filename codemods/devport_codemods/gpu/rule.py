@@ -4,14 +4,15 @@ import ast
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from devport.errors import CannotFix
-from devport.fixing.edits import Edit, refuse_if_printed
+from devport.fixing.edits import Edit
 from devport.rule import Context, Hazard, Rule
+from devport.semantic.exits import Errors
 from devport.syntax.tree import module_of
 from devport_codemods.gpu.analysis import Analysis
-from devport_codemods.gpu.exits import GPU_ERRORS, Errors
+from devport_codemods.gpu.machine import GPU_ERRORS
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.world import World
+from devport_codemods.writer import hazard_with_fix
 
 Fix = Callable[[Provider], Edit | list[Edit]]
 
@@ -28,6 +29,10 @@ class DeviceRule(Rule):
     def runs_by_default(self, node: ast.AST, errors: Errors = GPU_ERRORS) -> bool:
         return self.analysis.with_defaults.reach.runs(node, errors)
 
+    def switch_over(self, node: ast.AST) -> str:
+        switch = self.analysis.switches.over(node)
+        return switch.label if switch else ""
+
     def is_here(self, node: ast.AST) -> bool:
         return module_of(node) is self.context.module
 
@@ -40,14 +45,7 @@ class DeviceRule(Rule):
         is_safe: bool = True,
     ) -> Hazard:
         """`use` is where the new code will stand, if that is not at `node`."""
-        provider = Provider(self.context, use or node)
-        try:
-            refuse_if_printed(node)
-            edits = fix(provider)
-        except CannotFix as reason:
-            return Hazard(node, f"{message} (no fix: {reason})")
-        edits = edits if isinstance(edits, list) else [edits]
-        return Hazard(node, message, [*edits, *provider.needs], is_safe)
+        return hazard_with_fix(node, message, Provider(self.context, use or node), fix, is_safe)
 
     def holders(self, node: ast.expr, world: World | None = None) -> list[ast.expr]:
         """Every expression that can evaluate to the value of `node`."""

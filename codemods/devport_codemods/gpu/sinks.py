@@ -6,11 +6,11 @@ import re
 
 from devport.index.symbols import Symbols
 from devport.semantic.calls import fallback_of, makes_record, receiving
+from devport.semantic.exits import LOGGING
 from devport.semantic.names import call_of, call_taking, called_word, method_of, qualified
 from devport.semantic.options import option_of
 from devport.syntax.tree import module_of, parent, statement_of, walk, word_of
 from devport_codemods.facts.torch_api import called, called_in_cuda, words
-from devport_codemods.gpu.exits import LOGGING
 
 DEVICE_KEYWORDS = words("device map_location device_map torch_device target_device")
 DEVICE_POSITIONS = {

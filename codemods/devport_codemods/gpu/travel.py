@@ -16,7 +16,7 @@ from devport.syntax.tree import Function, inner_scope, parent, statement_of
 from devport_codemods.facts.torch_api import called
 from devport_codemods.gpu import sinks
 from devport_codemods.gpu.literals import written_down
-from devport_codemods.gpu.machine import NO_GPU
+from devport_codemods.gpu.machine import Machine
 from devport_codemods.gpu.timing import Timing
 from devport_codemods.gpu.values import is_gpu_backend, is_gpu_device, is_gpu_type
 from devport_codemods.gpu.world import World
@@ -45,12 +45,12 @@ class Route(NamedTuple):
 
 
 class Travel:
-    def __init__(self, symbols: Symbols, timing: Timing) -> None:
+    def __init__(self, symbols: Symbols, timing: Timing, machine: Machine) -> None:
         self._symbols = symbols
         self._timing = timing
         self._routes: dict[ast.AST, Route | None] = {}
-        self.today = World(symbols, NO_GPU)
-        self.ported = World(symbols, NO_GPU, self.falls_back)
+        self.today = World(symbols, machine)
+        self.ported = World(symbols, machine, self.falls_back)
 
     def falls_back(self, node: ast.AST) -> bool:
         route = self.route(node)

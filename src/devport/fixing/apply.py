@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from devport.errors import CannotFix, FileError
 from devport.fixing import edits
-from devport.fixing.edits import Define, Edit, Prepend
+from devport.fixing.edits import Define, Edit, Prepend, Wrap
 from devport.fixing.expressions import ExpressionRewriter
 from devport.fixing.statements import StatementRewriter
 from devport.fixing.style import Style
@@ -53,8 +53,16 @@ class _Rewriter:
         self._defined: dict[str, Define] = {}
 
     def take(self, fix: Sequence[Edit]) -> bool:
-        changes = [edit for edit in fix if not isinstance(edit, Define | Prepend)]
+        changes = [edit for edit in fix if not isinstance(edit, Define | Prepend | Wrap)]
         splices = [self._render(edit) for edit in changes]
+        for wrap in (edit for edit in fix if isinstance(edit, Wrap)):
+            start, end = (
+                self._source.span(wrap.node)[0],
+                self._source.span(wrap.last or wrap.node)[1],
+            )
+            inner = [each for each in splices if start <= each.start and each.end <= end]
+            splices = [each for each in splices if each not in inner]
+            splices.append(self._statements.wrap(wrap, inner))
         if any(map(self._overlaps, splices)):
             return False
         for each in splices:
@@ -77,8 +85,13 @@ class _Rewriter:
                 return self._expressions.edit_call(edit)
             case edits.RenameKeyword():
                 return self._expressions.rename_keyword(edit)
-            case edits.Wrap():
-                return self._statements.wrap(edit)
+            case edits.ReplaceOperator():
+                return self._expressions.replace_operator(edit)
+            case edits.ListOf():
+                return self._expressions.list_of(edit)
+            case edits.Rewrite():
+                lines = [self._expressions.statement(each) for each in edit.code.splitlines()]
+                return self._statements.rewrite(edit.node, lines)
         assert isinstance(edit, edits.Unwrap)
         return self._statements.unwrap(edit)
 

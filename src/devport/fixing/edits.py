@@ -43,6 +43,8 @@ class EditCall(NamedTuple):
     append: tuple[tuple[str, str], ...] = ()  # keywords and their values
     values: Mapping[ast.expr, str] = NOTHING
     keywords: Mapping[ast.expr, str] = NOTHING  # an empty keyword makes an argument positional
+    remove: tuple[ast.expr, ...] = ()
+    inside: str | None = None  # a function to pass the result to
 
 
 class RenameKeyword(NamedTuple):
@@ -50,11 +52,30 @@ class RenameKeyword(NamedTuple):
     name: str
 
 
-class Wrap(NamedTuple):
-    """Put a statement that stands on its own lines in the place of the `...` in `code`."""
+class ReplaceOperator(NamedTuple):
+    node: ast.BinOp | ast.AugAssign
+    operator: str  # of the same precedence
+
+
+class ListOf(NamedTuple):
+    """Make a list comprehension of a generator expression."""
+
+    node: ast.GeneratorExp
+
+
+class Rewrite(NamedTuple):
+    """Replace a simple statement with one or more, a line each. Its comments stay."""
 
     node: ast.stmt
     code: str
+
+
+class Wrap(NamedTuple):
+    """Put statements that stand on their own lines in the place of the `...` in `code`."""
+
+    node: ast.stmt
+    code: str
+    last: ast.stmt | None = None  # of the same block
 
 
 class Unwrap(NamedTuple):
@@ -78,7 +99,18 @@ class Define(NamedTuple):
     code: str
 
 
-Edit = Replace | EditCall | RenameKeyword | Wrap | Unwrap | Prepend | Define
+Edit = (
+    Replace
+    | EditCall
+    | RenameKeyword
+    | ReplaceOperator
+    | ListOf
+    | Rewrite
+    | Wrap
+    | Unwrap
+    | Prepend
+    | Define
+)
 
 
 def stands_alone(statement: ast.stmt) -> bool:

@@ -9,12 +9,20 @@ import libcst as cst
 
 from devport.errors import CannotFix
 from devport.fixing import precedence
-from devport.fixing.edits import QUOTATION, EditCall, RenameKeyword, Replace
+from devport.fixing.edits import (
+    QUOTATION,
+    EditCall,
+    ListOf,
+    RenameKeyword,
+    Replace,
+    ReplaceOperator,
+)
 from devport.fixing.style import Requote, Style
 from devport.syntax.source import Splice
-from devport.syntax.tree import Module, lineage, parent, start_of
+from devport.syntax.tree import Module, lineage, module_of, parent, start_of
 
 TIGHT_EQUALS = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
+OPERATOR = re.compile(rb"(?:[\s)\\]|#[^\n]*)*([-+*/%@&|^]+)")
 UNFAITHFUL = "its layout cannot be rewritten without changing other bytes"
 
 
@@ -28,18 +36,42 @@ class ExpressionRewriter:
         new = self.build(edit.code, edit.node)
         text = self._source.text
         before, after = text[max(0, start - 1) : start], text[end : end + 1]
-        if (before, after) != (b"(", b")"):
+        is_prefixed = (
+            edit.code.startswith("~")
+            and isinstance(new, cst.UnaryOperation)
+            and _is_plain_operand(edit.node)
+        )
+        if (before, after) != (b"(", b")") and not is_prefixed:
             new = precedence.fit(new, precedence.required(edit.node, parent(edit.node)))
+        elif _has_own_parentheses(edit.node) and precedence.of(new) == precedence.PRIMARY:
+            start, end = start - 1, end + 1
         return self._print(start, end, new)
 
     def rename_keyword(self, edit: RenameKeyword) -> Splice:
         start, _ = self._source.span(edit.node)
         return self._print(start, start + len(edit.node.arg or ""), cst.Name(edit.name))
 
+    def replace_operator(self, edit: ReplaceOperator) -> Splice:
+        node = edit.node
+        left, right = (
+            (node.left, node.right) if isinstance(node, ast.BinOp) else (node.target, node.value)
+        )
+        start, end = self._checked_span(left)[1], self._checked_span(right)[0]
+        found = OPERATOR.match(self._source.text, start, end)
+        if not found:
+            raise CannotFix(UNFAITHFUL)
+        return Splice(*found.span(1), edit.operator.encode())
+
+    def list_of(self, edit: ListOf) -> Splice:
+        start, end = self._checked_span(edit.node)
+        listed = b"[%b]" % self._source.text[start + 1 : end - 1]
+        shares_parentheses = self._source.span(parent(edit.node))[1] == end
+        return Splice(start, end, b"(%b)" % listed if shares_parentheses else listed)
+
     def edit_call(self, edit: EditCall) -> Splice:
         start, end = self._checked_span(edit.node)
         callee = edit.node.func
-        if isinstance(callee, ast.Attribute) and not _is_in_f_string(callee):
+        if isinstance(callee, ast.Attribute) and not (edit.inside or _is_in_f_string(callee)):
             # Leave the receiver out, so that a chain of calls is mended in one pass.
             name_end = self._source.span(callee)[1]
             if self._source.text[name_end:end].lstrip().startswith(b"("):
@@ -49,7 +81,10 @@ class ExpressionRewriter:
             is_bare = isinstance(call.func, cst.Name)
             change = {"value": edit.rename} if is_bare else {"attr": cst.Name(edit.rename)}
             call = call.with_changes(func=call.func.with_changes(**change))
-        return self._print(start, end, call.with_changes(args=self._arguments(call, edit)))
+        call = call.with_changes(args=self._arguments(call, edit))
+        if edit.inside:
+            call = cst.Call(cst.parse_expression(edit.inside), [cst.Arg(call)])
+        return self._print(start, end, call)
 
     def _arguments(self, call: cst.Call, edit: EditCall) -> list[cst.Arg]:
         written = sorted([*edit.node.args, *edit.node.keywords], key=start_of)
@@ -64,6 +99,8 @@ class ExpressionRewriter:
         # What has become positional goes first.
         if unnamed := [i for i, value in enumerate(values) if edit.keywords.get(value) == ""]:
             arguments = _moved_to_front(arguments, unnamed[0])
+        for index in sorted(map(values.index, edit.remove), reverse=True):
+            arguments = _without(arguments, index)
         separator = _separator(call)
         if edit.prepend:
             first = cst.Arg(self.build(edit.prepend, edit.node, own_quotes=False))
@@ -75,26 +112,31 @@ class ExpressionRewriter:
 
     def build(self, code: str, place: ast.AST, own_quotes: bool = True) -> cst.BaseExpression:
         """The expression that a rule wrote, with its quotations filled in."""
-        levels = {
-            child.id: precedence.required(child, node)
-            for node in ast.walk(ast.parse(code))
-            for child in ast.iter_child_nodes(node)
-            if isinstance(child, ast.Name) and QUOTATION.fullmatch(child.id)
-        }
-        quoted = {name: self._quoted(name, level) for name, level in levels.items()}
         mark = self._style.quote_at(place if own_quotes or _is_in_f_string(place) else None)
-        template = cast(cst.BaseExpression, cst.parse_expression(code).visit(Requote(mark)))
-        return cast(cst.BaseExpression, template.visit(_Fill(quoted)))
+        return cast(cst.BaseExpression, self._filled(cst.parse_expression(code), code, mark))
+
+    def statement(self, code: str) -> str:
+        """The same for a simple statement."""
+        filled = self._filled(cst.parse_statement(code), code, self._style.quote_at(None))
+        return self._style.printer().code_for_node(filled).rstrip()
+
+    def _filled(self, template: cst.CSTNode, code: str, mark: str | None) -> cst.CSTNode:
+        levels: dict[str, int] = {}
+        for node in ast.walk(ast.parse(code)):
+            for child in ast.iter_child_nodes(node):
+                if isinstance(child, ast.Name) and QUOTATION.fullmatch(child.id):
+                    level = precedence.required(child, node)
+                    levels[child.id] = max(level, levels.get(child.id, level))
+        quoted = {name: self._quoted(name, level) for name, level in levels.items()}
+        requoted = cast(cst.CSTNode, template.visit(Requote(mark)))
+        return cast(cst.CSTNode, requoted.visit(_Fill(quoted)))
 
     def _quoted(self, name: str, level: int) -> cst.BaseExpression:
         start, end = map(int, re.findall(r"\d+", name))
         node = self._parse(start, end)
         if not _parses(self._source.text[start:end].decode()):
             return precedence.parenthesized(node)
-        is_number = (
-            isinstance(node, cst.Integer | cst.UnaryOperation) and level < precedence.PRIMARY
-        )
-        return node if is_number else precedence.fit(node, level)
+        return precedence.fit(node, level)
 
     def _checked_span(self, node: ast.expr) -> tuple[int, int]:
         """Before Python 3.12, `ast` can misplace the parts of an f-string."""
@@ -145,6 +187,19 @@ def _parses(code: str) -> ast.expr | None:
         return None
 
 
+def _has_own_parentheses(node: ast.AST) -> bool:
+    """Whether the pair that it stands in only holds an operation together."""
+    start = module_of(node).source.span(node)[0]
+    follows_a_word = module_of(node).source.text[start - 2 : start - 1].isalpha()
+    is_operand = isinstance(parent(node), ast.Attribute | ast.BinOp) and not follows_a_word
+    return is_operand and isinstance(node, ast.BinOp | ast.Compare)
+
+
+def _is_plain_operand(node: ast.AST) -> bool:
+    holder = parent(node)
+    return isinstance(holder, ast.BinOp) and not isinstance(holder.op, ast.Pow)
+
+
 def _is_in_f_string(node: ast.AST) -> bool:
     return any(isinstance(each, ast.FormattedValue) for each in lineage(node))
 
@@ -185,6 +240,22 @@ def _appended(arguments: Sequence[cst.Arg], new: cst.Arg, separator: cst.Comma) 
         new = new.with_deep_changes(closing, first_line=cst.TrailingWhitespace())
     last = last.with_changes(comma=separator, whitespace_after_arg=cst.SimpleWhitespace(""))
     return [*rest, last, new]
+
+
+def _without(arguments: list[cst.Arg], index: int) -> list[cst.Arg]:
+    """If it was the last, the one before takes over what closed the list. Its comment stays."""
+    before, gone, after = arguments[:index], arguments[index], arguments[index + 1 :]
+    if before and not after:
+        comma, space = gone.comma, gone.whitespace_after_arg
+        ending = getattr(getattr(before[-1].comma, "whitespace_after", None), "first_line", None)
+        if ending and ending.comment:
+            closing = getattr(comma, "whitespace_after", space)
+            if not isinstance(closing, cst.ParenthesizedWhitespace):
+                return before
+            comma = cst.Comma(whitespace_after=closing.with_changes(first_line=ending))
+            space = cst.SimpleWhitespace("")
+        before[-1] = before[-1].with_changes(comma=comma, whitespace_after_arg=space)
+    return before + after
 
 
 def _moved_to_front(arguments: list[cst.Arg], index: int) -> list[cst.Arg]:

@@ -5,7 +5,7 @@ import ast
 import libcst as cst
 
 # Fixes write only conditionals, `and`/`or`, lambdas and primaries, so few levels matter.
-WALRUS, CONDITIONAL, BOOLEAN, OPERATOR, PRIMARY = range(5)
+WALRUS, CONDITIONAL, BOOLEAN, OPERATOR, INTEGER, PRIMARY = range(6)
 
 
 def of(node: cst.BaseExpression) -> int:
@@ -18,7 +18,9 @@ def of(node: cst.BaseExpression) -> int:
     if isinstance(node, cst.BooleanOperation):
         return BOOLEAN
     operators = cst.Comparison | cst.BinaryOperation | cst.UnaryOperation | cst.Await
-    return OPERATOR if isinstance(node, operators | cst.Integer) else PRIMARY
+    if isinstance(node, operators):
+        return OPERATOR
+    return INTEGER if isinstance(node, cst.Integer) else PRIMARY
 
 
 def required(node: ast.AST, holder: ast.AST) -> int:
@@ -28,7 +30,7 @@ def required(node: ast.AST, holder: ast.AST) -> int:
         case ast.Call(func=target) | ast.Subscript(value=target) if target is node:
             return PRIMARY
         case ast.BinOp() | ast.UnaryOp() | ast.Compare():
-            return PRIMARY
+            return INTEGER
         case ast.Tuple(elts=[_, _, *_]):
             return BOOLEAN  # for the reader
         case ast.BoolOp():

@@ -7,10 +7,10 @@ from typing import cast
 import libcst as cst
 
 from devport.errors import CannotFix
-from devport.fixing.edits import Define, Prepend, Unwrap, Wrap
+from devport.fixing.edits import Define, Prepend, Unwrap, Wrap, stands_alone
 from devport.fixing.expressions import UNFAITHFUL
 from devport.fixing.style import Requote, Style
-from devport.syntax.source import Splice
+from devport.syntax.source import Splice, splice
 from devport.syntax.tree import Module, block_of, first_line, parent
 
 # A statement is parsed and printed under this line, so that LibCST knows its indentation.
@@ -23,11 +23,21 @@ class StatementRewriter:
         self._source = module.source
         self._style = style
 
-    def wrap(self, edit: Wrap) -> Splice:
-        start, end, original = self._parse(edit.node)
+    def wrap(self, edit: Wrap, inner: Sequence[Splice]) -> Splice:
+        """`inner` are changes to the statements that are wrapped."""
+        start, end, originals = self._parse(edit.node, edit.last, inner)
         (wrapper,) = self._build(edit.code)
-        wrapped = cast(cst.CSTNode, wrapper.visit(_PutInside(original)))
+        wrapped = cast(cst.CSTNode, wrapper.visit(_PutInside(originals)))
         return Splice(start, end, self._print([wrapped], edit.node))
+
+    def rewrite(self, node: ast.stmt, lines: Sequence[str]) -> Splice:
+        start, end = self._source.span(node)
+        if not stands_alone(node):
+            return Splice(start, end, "; ".join(lines).encode())
+        old = cst.parse_module(self._source.text[start:end].decode())
+        orphans = [each for each in comments(old) if not any(each in line for line in lines)]
+        separator = self._style.newline + self._style.margin(node)
+        return Splice(start, end, separator.join([*orphans, *lines]).encode())
 
     def prepend(self, edit: Prepend) -> Splice:
         start = self._above_comments(edit.node)
@@ -37,7 +47,7 @@ class StatementRewriter:
     def unwrap(self, edit: Unwrap) -> Splice:
         node = edit.node
         is_elif = self._source.of(node).startswith(b"elif")
-        start, end, original = self._parse(node, is_elif)
+        start, end, (original,) = self._parse(node, is_elif=is_elif)
         kept = _block(original, edit.keep)
         in_kept = [comment for each in kept for comment in comments(each)]
         orphans = comments(original)
@@ -91,10 +101,17 @@ class StatementRewriter:
     def _build(self, code: str) -> Sequence[cst.BaseStatement]:
         return cst.parse_module(code + "\n").visit(Requote(self._style.quote_at(None))).body
 
-    def _parse(self, node: ast.stmt, is_elif: bool = False) -> tuple[int, int, cst.BaseStatement]:
+    def _parse(
+        self,
+        node: ast.stmt,
+        last: ast.stmt | None = None,
+        inner: Sequence[Splice] = (),
+        is_elif: bool = False,
+    ) -> tuple[int, int, Sequence[cst.BaseStatement]]:
         start = self._source.line_starts[node.lineno - 1]
-        end = self._source.end_of_line(node.end_lineno or 0)
-        text, newline = self._source.text[start:end].decode(), self._style.newline
+        end = self._source.end_of_line((last or node).end_lineno or 0)
+        shifted = (Splice(a - start, b - start, new) for a, b, new in inner)
+        text, newline = splice(self._source.text[start:end], shifted).decode(), self._style.newline
         if is_elif:
             text = text.replace("elif", "if", 1)
         is_nested = bool(self._style.margin(node))
@@ -107,7 +124,7 @@ class StatementRewriter:
         if parsed.code.rstrip() != code.rstrip():
             raise CannotFix(UNFAITHFUL)
         parsed = parsed.visit(_ExplicitIndent(parsed.default_indent))
-        return start, end, _block(parsed.body[0], "body")[0] if is_nested else parsed.body[0]
+        return start, end, _block(parsed.body[0], "body") if is_nested else parsed.body
 
     def _print(self, nodes: Sequence[cst.CSTNode], beside: ast.stmt | None) -> bytes:
         printer, newline = self._style.printer(), self._style.newline
@@ -120,15 +137,15 @@ class StatementRewriter:
 
 
 class _PutInside(cst.CSTTransformer):
-    def __init__(self, statement: cst.BaseStatement) -> None:
+    def __init__(self, statements: Sequence[cst.BaseStatement]) -> None:
         super().__init__()
-        self._statement = statement
+        self._statements = statements
 
     def leave_SimpleStatementLine(
         self, original_node: cst.SimpleStatementLine, updated_node: cst.SimpleStatementLine
-    ) -> cst.BaseStatement:
+    ) -> cst.BaseStatement | cst.FlattenSentinel[cst.BaseStatement]:
         is_gap = isinstance(getattr(updated_node.body[0], "value", None), cst.Ellipsis)
-        return self._statement if is_gap else updated_node
+        return cst.FlattenSentinel(self._statements) if is_gap else updated_node
 
 
 class _ExplicitIndent(cst.CSTTransformer):

@@ -8,13 +8,13 @@ from importlib.metadata import version
 from typing import Any
 from urllib.parse import quote
 
-from devport.findings import Finding, Note, Problem, Report
+from devport.findings import Dormant, Finding, Note, Problem, Report
 from devport.reports.text import location, printable, relative
 from devport.rule import all_rules
 
 
 def as_json(report: Report) -> Iterator[str]:
-    def fields(item: Finding | Problem | Note) -> dict[str, Any]:
+    def fields(item: Finding | Problem | Note | Dormant) -> dict[str, Any]:
         return asdict(item) | {"path": relative(item.path)}
 
     document = {
@@ -22,6 +22,8 @@ def as_json(report: Report) -> Iterator[str]:
         "fixed": [fields(each) for change in report.changes for each in change.fixed],
         "problems": [fields(each) for each in report.problems],
         "notes": [fields(each) for each in report.notes],
+        "dormant": [fields(each) for each in report.dormant],
+        "assumptions": report.assumptions,
     }
     yield json.dumps(document, indent=2)
 

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from devport.rule import Rule, all_rules
+from devport.settings import AGE
 
 FIXES = {"safe": "fix", "unsafe": "fix with `--unsafe-fixes`", "none": "report"}
 
 
 def listing() -> Iterator[str]:
     for rule in all_rules():
-        yield f"{rule.code}  {rule.name:25} {rule.summary}"
+        yield f"{rule.code:6}  {rule.name:25} {rule.summary}"
 
 
 def explanation(rule: type[Rule]) -> str:
@@ -20,7 +21,8 @@ def page() -> Iterator[str]:
     yield "# Rules\n\nThis page is the output of `devport rule --all`.\n"
     yield "| Code | Name | devport will |\n|---|---|---|"
     for rule in all_rules():
-        action = FIXES[rule.fix] + ("" if rule.is_default else ", if selected")
+        when = ", with `--upgrade`" if rule.code.startswith(AGE) else ", if selected"
+        action = FIXES[rule.fix] + ("" if rule.is_default else when)
         yield f"| [{rule.code}](#{rule.code.lower()}-{rule.name}) | {rule.name} | {action} |"
     for rule in all_rules():
         yield "\n" + explanation(rule)

@@ -8,11 +8,11 @@ from typing import TypeVar
 
 import click
 
-from devport.findings import Finding, Note, Problem, Report
+from devport.findings import Dormant, Finding, Note, Problem, Report
 from devport.rule import all_rules
 
 T = TypeVar("T")
-MAX_PLACES = 3
+MOVE, IMPORT = "DP101", "DP702"
 
 
 def printable(text: str) -> str:
@@ -23,7 +23,7 @@ def relative(path: Path) -> str:
     return Path(os.path.relpath(path)).as_posix()
 
 
-def location(item: Finding | Problem | Note) -> str:
+def location(item: Finding | Problem | Note | Dormant) -> str:
     parts = [relative(item.path), item.cell and f"cell {item.cell}", item.line]
     return printable(":".join(map(str, filter(None, [*parts, getattr(item, "column", None)]))))
 
@@ -65,6 +65,7 @@ def problems(report: Report) -> Iterator[str]:
 
 
 def lint_summary(report: Report) -> Iterator[str]:
+    yield from map(printable, report.assumptions)
     if not report.findings:
         if not report.problems:
             yield f"No hazards in {count(report.files_checked, 'file')}."
@@ -74,7 +75,7 @@ def lint_summary(report: Report) -> Iterator[str]:
     if fixes["safe"]:
         yield f"[*] `devport fix` mends {fixes['safe']}."
     if fixes["unsafe"]:
-        yield f"`devport fix --unsafe-fixes` mends {fixes['unsafe']} more, by lifting gates."
+        yield f"`devport fix --unsafe-fixes` mends {fixes['unsafe']} more."
 
 
 def changes(report: Report) -> Iterator[str]:
@@ -90,19 +91,38 @@ def verdict(report: Report) -> Iterator[str]:
     fixed = sum(len(change.fixed) for change in report.changes)
     done = f"Fixed {count(fixed, 'hazard')} in {count(len(report.changes), 'file')}."
     yield click.style(done if fixed else "Nothing was changed.", bold=True)
+    yield from map(printable, report.assumptions)
     if report.problems:
         yield f"{count(len(report.problems), 'file')} could not be handled."
-    elif not report.findings:
-        yield "No hazard is left. To prove it, run `devport verify -- python your_script.py`."
+    elif not (report.findings or report.notes):
+        but = " with the default options" if report.dormant else ""
+        yield f"No hazard is left{but}. To prove it, run `devport verify -- python your_script.py`."
     if report.findings:
         yield click.style(f"{count(len(report.findings), 'hazard')} left, by cause:", bold=True)
     rules = {rule.code: rule for rule in all_rules()}
     for code, findings in _grouped(report.findings, lambda each: each.code):
         yield f"  {code} {rules[code].name} ({len(findings)}): {rules[code].cure}"
     if report.notes:
-        yield "\nIf it still fails, suspect its age and not the port. These were left as they are:"
-    for topic, notes in _grouped(report.notes, lambda each: each.topic):
-        yield f"  {topic}: {notes[0].advice}\n    {_places(notes)}"
+        yield click.style(f"\n{count(len(report.notes), 'fault')} of age left:", bold=True)
+        for topic, notes in _grouped(report.notes, lambda each: each.topic):
+            yield f"  {topic} ({len(notes)}): {_places(notes)}"
+        yield "`devport fix --upgrade` sees to them, and `devport lint --select AGE` explains each."
+    if report.dormant:
+        yield click.style("\nNot ported, as they are off by default:", bold=True)
+        yield from _behind_switches(report.dormant)
+
+
+def _behind_switches(dormant: Sequence[Dormant]) -> Iterator[str]:
+    for switch, hazards in _grouped(dormant, lambda each: each.switch):
+        for code, alike in _grouped(hazards, lambda each: each.code):
+            packages = sorted({each.message.split("`")[1] for each in alike if code == IMPORT})
+            noun, verb = (
+                "move" if code == MOVE else f"{code} hazard",
+                "stay" + "s" * (not alike[1:]),
+            )
+            what = f"{count(len(alike), noun)} {verb} behind {switch}"
+            what = f"{switch} imports {', '.join(packages)}" if packages else what
+            yield f"  {printable(what)}: {_places(alike)}"
 
 
 def _grouped(items: Iterable[T], key: Callable[[T], str]) -> list[tuple[str, list[T]]]:
@@ -112,6 +132,10 @@ def _grouped(items: Iterable[T], key: Callable[[T], str]) -> list[tuple[str, lis
     return sorted(groups.items(), key=lambda group: group[0])
 
 
-def _places(notes: Sequence[Note]) -> str:
-    more = f" and {len(notes) - MAX_PLACES} more" if len(notes) > MAX_PLACES else ""
-    return ", ".join(map(location, notes[:MAX_PLACES])) + more
+def _places(items: Sequence[Note] | Sequence[Dormant]) -> str:
+    """All of them, as in `train.py:3,8, model.py:20`."""
+    lines: dict[str, dict[str, None]] = {}
+    for item in items:
+        file, _, line = location(item).rpartition(":")
+        lines.setdefault(file, {})[line] = None
+    return ", ".join(f"{file}:{','.join(numbers)}" for file, numbers in lines.items())

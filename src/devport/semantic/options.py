@@ -4,7 +4,7 @@ import ast
 from typing import NamedTuple
 
 from devport.semantic.names import argument, called_word, is_constant, text_of
-from devport.syntax.tree import Function, adopt, parent
+from devport.syntax.tree import Function, adopt, once_per_node, parent
 
 
 class Option(NamedTuple):
@@ -14,12 +14,7 @@ class Option(NamedTuple):
 
 
 def option_of(call: ast.AST) -> Option | None:
-    if not isinstance(call, ast.Call):
-        return None
-    known = vars(call)
-    if "option" not in known:
-        known["option"] = _read(call)
-    return known["option"]  # type: ignore[no-any-return]
+    return _read_option(call) if isinstance(call, ast.Call) else None
 
 
 def decorating_option(function: Function, name: str) -> Option | None:
@@ -27,7 +22,8 @@ def decorating_option(function: Function, name: str) -> Option | None:
     return next((option for option in options if option.name == name), None)
 
 
-def _read(call: ast.Call) -> Option | None:
+@once_per_node
+def _read_option(call: ast.Call) -> Option | None:
     word = called_word(call)
     names = [text for each in call.args if (text := text_of(each))]
     if word.startswith("DEFINE_") and names:

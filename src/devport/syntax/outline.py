@@ -31,13 +31,18 @@ class Outline:
         self._source = source
         self._bodies: dict[int, tuple[int, int]] = {}
         self._padding = 0
+        self.error: FileError | None = None
         self.tree = self._parse_outline() or parse(source)
         self.parsed_bytes = len(source.code) - sum(b - a for a, b in self._bodies.values())
 
     def fill_in(self, function: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
         if span := self._bodies.pop(function.lineno, None):
             self.parsed_bytes += span[1] - span[0]
-            function.body = self._parse_body(*span) or self._whole[function.lineno].body
+            try:
+                function.body = self._parse_body(*span) or self._whole[function.lineno].body
+            except FileError as error:
+                # Raised here, it would be blamed on whichever file consults this one.
+                self.error = error
 
     def check_the_rest(self) -> None:
         """Raise if a body that was passed over does not parse."""

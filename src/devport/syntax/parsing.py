@@ -119,8 +119,8 @@ def symbol_table(text: str) -> object:
 def _why(code: bytes, line: bytes, error: SyntaxError) -> str:
     if "too many" in error.msg:
         return f"{TOO_DEEP} ({error.msg})"
-    if PYTHON_2.search(line) or "leading zeros" in error.msg:
-        return f"is Python 2 ({error.msg}); convert it to Python 3 first"
+    if PYTHON_2.search(line) or "leading zeros" in error.msg or isinstance(error, TabError):
+        return f"is Python 2 ({error.msg}); `devport fix --upgrade` converts it"
     if _is_newer_syntax(code, line, error):
         running = "{}.{}".format(*sys.version_info)
         return (

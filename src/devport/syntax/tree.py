@@ -7,14 +7,16 @@ A function's body is parsed and indexed when it is first entered, through `inner
 import ast
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, wraps
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar
 
 from devport.syntax.outline import Outline
 from devport.syntax.source import Source
 
+N = TypeVar("N", bound=ast.AST)
+T = TypeVar("T")
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
@@ -112,6 +114,19 @@ class Module:
     @cached_property
     def star_imports(self) -> list[ast.alias]:
         return [each for each in self.scope.bindings.get("*", []) if isinstance(each, ast.alias)]
+
+
+def once_per_node(function: Callable[[N], T]) -> Callable[[N], T]:
+    """The answer is kept on the node and goes with it, so it must hold no other file's nodes."""
+
+    @wraps(function)
+    def remembered(node: N) -> T:
+        known = vars(node)
+        if function.__name__ not in known:
+            known[function.__name__] = function(node)
+        return known[function.__name__]  # type: ignore[no-any-return]
+
+    return remembered
 
 
 def parent(node: ast.AST) -> Any:

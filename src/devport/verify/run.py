@@ -1,7 +1,7 @@
 """What is known of one run of the command, read from the probe's journal."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -71,6 +71,8 @@ class Run:
     errors: list[Error]
     requests: list[Request]
     progress: Progress | None
+    steps: int
+    """Of optimizers, in the process that took the most."""
 
 
 def read_line(place: list[Any] | None, relocate: Relocate) -> Line | None:
@@ -108,5 +110,6 @@ def read_run(journal: Path, status: int | None, relocate: Relocate) -> Run:
         needs=next((event["needs"] for event in events["too old"]), None),
         errors=[error(event) for event in events["error"]],
         requests=[Request(site(event), event["rule"]) for event in events["request"]],
+        steps=max(Counter(event["pid"] for event in events["step"]).values(), default=0),
         progress=furthest and Progress(furthest["steps"], site(furthest).line),
     )

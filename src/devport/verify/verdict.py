@@ -39,6 +39,8 @@ def judge(job: Job, run: Run) -> Exit:
         show_fault(fault)
     if run.status is None:
         say(f"devport verify: stopped after {job.timeout:g} s{_progress(run)}")
+    elif run.imported_torch:
+        say(f"devport verify: the command took {count(run.steps, 'optimizer step')}")
     if faults:
         if run.status and job.mode == settings.KEEP_GOING:
             has_raised = any(fault.raised for fault in faults)
@@ -87,5 +89,4 @@ def _ending(run: Run) -> str:
 def _progress(run: Run) -> str:
     if run.progress is None:
         return "; it did not say how far it had come"
-    steps, line = run.progress
-    return f" at {place(line)}" + (f", after {count(steps, 'optimizer step')}" if steps else "")
+    return f" at {place(run.progress.line)}, after {count(run.steps, 'optimizer step')}"

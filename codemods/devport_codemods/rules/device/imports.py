@@ -5,9 +5,9 @@ from devport.errors import CannotFix
 from devport.fixing.edits import Edit, Wrap, stands_alone
 from devport.rule import Hazard, Trigger
 from devport.semantic.branches import conditions_over
+from devport.semantic.exits import IMPORT_ERRORS
 from devport.semantic.names import imported_name
 from devport.syntax.tree import function_of, module_of, parent
-from devport_codemods.gpu.exits import IMPORT_ERRORS
 from devport_codemods.gpu.rule import DeviceRule
 
 PORTABLE = {

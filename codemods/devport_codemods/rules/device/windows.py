@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from devport.rule import Hazard, Trigger
 from devport.semantic.branches import conditions_over
+from devport.semantic.exits import IMPORT_ERRORS, leaves
 from devport.semantic.names import qualified
 from devport.syntax.tree import block_of, lineage
 from devport_codemods.facts.torch_api import words
-from devport_codemods.gpu.exits import IMPORT_ERRORS, leaves
 from devport_codemods.gpu.rule import DeviceRule
 
 MODULES = words("fcntl grp pty pwd resource termios")

@@ -1,9 +1,12 @@
-"""Say how far the program has come, when the tool asks at a time-out."""
+"""Say how far the program has come: at each optimizer step, and when the tool asks."""
 
+import functools
 import signal
 import sys
+import time
+import traceback
 
-from . import callers, journal
+from . import callers, journal, settings
 from .imports import after_import
 
 TYPE_CHECKING = False
@@ -12,14 +15,16 @@ if TYPE_CHECKING:
 
 # Ignored by default, so it does no harm to a process that has no probe. Windows has none such.
 QUESTION = getattr(signal, "SIGURG", None)
+PATIENCE_SECONDS = 60
 
 _steps = 0
 
 
-def answer_when_asked() -> None:
+def watch() -> None:
     if QUESTION:
         signal.signal(QUESTION, _answer)
-        after_import("torch.optim.optimizer", _count_steps)
+    after_import("torch.optim.optimizer", _count_steps)
+    after_import("torch.multiprocessing.spawn", _watch_spawn)
 
 
 def _answer(number: int, frame: object) -> None:
@@ -32,5 +37,26 @@ def _count_steps(optimizers: "Any") -> None:
 
 
 def _count_step(*_: object) -> None:
+    """An optimizer that wraps another, or extends it, takes one step and not two."""
     global _steps
+    frames = traceback.walk_stack(sys._getframe(2))
+    if any(frame.f_code is sys._getframe(1).f_code for frame, _ in frames):
+        return
     _steps += 1
+    journal.write("step")
+    if _steps == settings.steps:
+        journal.write("enough", site=callers.here())
+        time.sleep(PATIENCE_SECONDS)  # the tool ends the process
+
+
+def _watch_spawn(module: "Any") -> None:
+    name = "start_processes" if hasattr(module, "start_processes") else "spawn"
+    start = getattr(module, name)
+
+    @functools.wraps(start)
+    def watched(fn: object, args: object = (), nprocs: int = 1, *rest: object, **more: object) -> object:
+        if nprocs == 0:
+            journal.write("request", rule="DP605", site=callers.here())
+        return start(fn, args, nprocs, *rest, **more)
+
+    setattr(module, name, watched)

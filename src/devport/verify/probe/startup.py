@@ -27,7 +27,7 @@ def start(sitecustomize: str) -> None:
         after_import("random", lambda random: random.seed(0))
         after_import("numpy.random", lambda random: random.seed(0))
         after_import("torch", lambda torch: torch.manual_seed(0))
-    progress.answer_when_asked()
+    progress.watch()
     after_import("torch", _on_torch)
     try:
         _import_hidden_sitecustomize()

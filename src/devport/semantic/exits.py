@@ -7,8 +7,6 @@ from devport.semantic.names import called_word, qualified
 from devport.syntax.tree import walk, word_of
 
 EXITS = {"exit", "quit", "sys.exit", "os._exit", "os.abort"}
-# The CPU build raises the first, and a CUDA build with no GPU the second.
-GPU_ERRORS = ({"AssertionError"}, {"RuntimeError"})
 IMPORT_ERRORS = ({"ImportError", "ModuleNotFoundError"},)
 Errors = tuple[set[str], ...]
 LOGGING = re.compile(r"print\w*|log\w*|debug|info|warn\w*|error|exception|critical|write|format\w*")
@@ -47,7 +45,7 @@ def falls_back(statement: ast.Try, errors: Errors, is_direct: bool) -> bool:
         if handler is None or fails(handler.body[-1]):
             return False
         is_near = is_direct and _size(statement.body) <= SHORT_BLOCK
-        if not (_names(handler) & kinds or is_near or _does_work(handler)):
+        if not (caught_by(handler) & kinds or is_near or _does_work(handler)):
             return False
     return True
 
@@ -61,13 +59,13 @@ def suppresses(node: ast.AST, errors: Errors) -> bool:
     return bool(names) and all(names & {*kinds, "Exception", "BaseException"} for kinds in errors)
 
 
-def _names(handler: ast.ExceptHandler) -> set[str]:
+def caught_by(handler: ast.ExceptHandler) -> set[str]:
     kinds = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
     return {word_of(each) or "BaseException" for each in kinds}
 
 
 def _catches(handler: ast.ExceptHandler, kinds: set[str]) -> bool:
-    return bool(_names(handler) & {*kinds, "Exception", "BaseException"})
+    return bool(caught_by(handler) & {*kinds, "Exception", "BaseException"})
 
 
 def _size(block: list[ast.stmt]) -> int:

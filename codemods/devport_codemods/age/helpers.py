@@ -1,0 +1,200 @@
+"""Functions that are written into a project, in place of those that its libraries have lost."""
+
+from devport_codemods.writer import Helper
+
+TORCH, IMAGES = ("torch",), ("numpy", "PIL.Image")
+
+FIRST = Helper(
+    ("first", "first_value"),
+    '''def {name}(value):
+    """`value[0]`, which a tensor with no dimensions allowed before torch 0.4."""
+    return value[0] if getattr(value, "ndim", 1) else value.item()''',
+)
+AS_BYTES = Helper(
+    ("as_bytes", "mask_as_bytes"),
+    '''def {name}(value):
+    """A mask as zeros and ones, which is what it was before torch 1.2."""
+    return value.byte() if getattr(value, "dtype", None) is {torch}.bool else value''',
+    TORCH,
+)
+ZERO_GRADIENTS = Helper(
+    ("zero_gradients",),
+    '''def {name}(x):
+    """Zero the gradient of a tensor, or of each tensor in a collection."""
+    if not {torch}.is_tensor(x):
+        for each in x:
+            {name}(each)
+    elif x.grad is not None:
+        x.grad.detach_().zero_()''',
+    TORCH,
+)
+GETARGSPEC = Helper(
+    ("getargspec",),
+    '''def {name}(function):
+    """The four fields that `inspect.getargspec` gave."""
+    fields = {collections}.namedtuple("ArgSpec", "args varargs keywords defaults")
+    return fields(*{inspect}.getfullargspec(function)[:4])''',
+    ("collections", "inspect"),
+)
+CMP = Helper(
+    ("cmp",),
+    '''def {name}(a, b):
+    """-1, 0 or 1, as in Python 2."""
+    return int(a > b) - int(a < b)''',
+)
+SOLVE = Helper(
+    ("solve",),
+    '''def {name}(input, A):
+    """The solution of `A @ X = input` and the LU factors of `A`, as `torch.solve` gave them."""
+    result = {collections}.namedtuple("solve", "solution LU")
+    return result({torch}.linalg.solve(A, input), {torch}.linalg.lu_factor(A).LU)''',
+    ("collections", "torch"),
+)
+EIG = Helper(
+    ("eig",),
+    '''def {name}(input, eigenvectors=False):
+    """Eigenvalues as pairs of reals and eigenvectors as real columns, as `torch.eig` gave them."""
+    values, vectors = {torch}.linalg.eig(input)
+    vectors = {torch}.where(values.imag < 0, -vectors.imag, vectors.real)
+    result = {collections}.namedtuple("eig", "eigenvalues eigenvectors")
+    return result({torch}.view_as_real(values), vectors if eigenvectors else input.new_empty(0))''',
+    ("collections", "torch"),
+)
+LSTSQ = Helper(
+    ("lstsq",),
+    '''def {name}(input, A):
+    """The solution above its residuals, and the QR factors of `A`, as `torch.lstsq` gave them."""
+    input = input.reshape(len(input), -1)
+    (rows, columns), (factors, tau) = A.shape, {torch}.geqrf(A)
+    solution = {torch}.linalg.pinv(A) @ input
+    if rows > columns:
+        residuals = {torch}.ormqr(factors, tau, input, transpose=True)[columns:]
+        solution = {torch}.cat([solution, residuals])
+    return {collections}.namedtuple("lstsq", "solution QR")(solution, factors)''',
+    ("collections", "torch"),
+)
+
+
+def _fourier(word: str) -> Helper:
+    code = f'''def {{name}}(input, signal_ndim, normalized=False):
+    """`torch.{word}` as it was, with complex numbers as pairs of reals."""
+    dim, norm = tuple(range(-signal_ndim, 0)), "ortho" if normalized else None
+    signal = {{torch}}.view_as_complex(input.contiguous())
+    return {{torch}}.view_as_real({{torch}}.fft.{word}n(signal, dim=dim, norm=norm))'''
+    return Helper((word,), code, TORCH)
+
+
+FFT, IFFT = _fourier("fft"), _fourier("ifft")
+RFFT = Helper(
+    ("rfft",),
+    '''def {name}(input, signal_ndim, normalized=False, onesided=True):
+    """`torch.rfft` as it was, with complex numbers as pairs of reals."""
+    dim, norm = tuple(range(-signal_ndim, 0)), "ortho" if normalized else None
+    transform = {torch}.fft.rfftn if onesided else {torch}.fft.fftn
+    return {torch}.view_as_real(transform(input, dim=dim, norm=norm))''',
+    TORCH,
+)
+IRFFT = Helper(
+    ("irfft",),
+    '''def {name}(input, signal_ndim, normalized=False, onesided=True, signal_sizes=()):
+    """`torch.irfft` as it was, with complex numbers as pairs of reals."""
+    spectrum = {torch}.view_as_complex(input.contiguous())
+    sizes = list(signal_sizes or spectrum.shape[-signal_ndim:])
+    if onesided and not signal_sizes:
+        sizes[-1] = 2 * sizes[-1] - 1
+    return {torch}.fft.irfftn(spectrum, s=sizes, norm="ortho" if normalized else None)''',
+    TORCH,
+)
+IMREAD = Helper(
+    ("imread",),
+    '''def {name}(name, flatten=False, mode=None):
+    """An image file as an array, as `scipy.misc.imread` gave it."""
+    with {Image}.open(name) as image:
+        if mode is None and image.mode == "P":
+            mode = "RGBA" if "transparency" in image.info else "RGB"
+        image = image.convert(mode or image.mode)
+    if flatten or image.mode == "1":
+        image = image.convert("F" if flatten else "L")
+    return {numpy}.array(image)''',
+    IMAGES,
+)
+_TO_IMAGE = """
+    arr = {numpy}.asarray(arr)
+    if arr.ndim == 3:
+        arr = {numpy}.moveaxis(arr, arr.shape.index(3 if 3 in arr.shape else 4), -1)
+    if arr.dtype != {numpy}.uint8%s:
+        low, high = float(arr.min()), float(arr.max())
+        arr = ((arr - low) * (255 / (high - low or 1)) + 0.5).astype({numpy}.uint8)
+"""
+IMSAVE = Helper(
+    ("imsave",),
+    '''def {name}(name, arr, format=None):
+    """Save an array as `scipy.misc.imsave` did: what is not bytes is stretched to 0..255."""'''
+    + _TO_IMAGE % ""
+    + "    {Image}.fromarray(arr).save(name, format)",
+    IMAGES,
+)
+IMRESIZE = Helper(
+    ("imresize",),
+    '''def {name}(arr, size, interp="bilinear", mode=None):
+    """Resize as `scipy.misc.imresize` did: what is not bytes is stretched to 0..255."""'''
+    + _TO_IMAGE % ' and mode != "F"'
+    + """    image = {Image}.fromarray(arr.astype({numpy}.float32) if mode == "F" else arr)
+    if {numpy}.ndim(size) == 0:
+        scale = size / 100 if isinstance(size, (int, {numpy}.integer)) else size
+        size = int(image.height * scale), int(image.width * scale)
+    method = getattr({Image}, "BICUBIC" if interp == "cubic" else interp.upper())
+    return {numpy}.array(image.resize((int(size[1]), int(size[0])), method))""",
+    IMAGES,
+)
+LINEAR_ASSIGNMENT = Helper(
+    ("linear_assignment",),
+    '''def {name}(costs):
+    """The cheapest matching, as an array of (row, column) pairs."""
+    return {numpy}.column_stack({linear_sum_assignment}(costs))''',
+    ("numpy", "scipy.optimize.linear_sum_assignment"),
+)
+ARRAY_OF = Helper(
+    ("array_of", "ragged_array"),
+    '''def {name}(rows):
+    """`numpy.array(rows)`, which makes an array of objects if their lengths differ."""
+    try:
+        return {numpy}.array(rows)
+    except ValueError:
+        return {numpy}.fromiter(rows, dtype=object, count=len(rows))''',
+    ("numpy",),
+)
+NUMPY_GLOBALS = Helper(
+    ("numpy_globals",),
+    '''def {name}():
+    """What `torch.load` needs for NumPy's arrays and scalars of numbers and text."""
+    makers = {numpy}.zeros(0).__reduce__()[0], {numpy}.float64().__reduce__()[0]
+    modules = "numpy.core.multiarray.", "numpy._core.multiarray."
+    named = [(maker, module + maker.__name__) for maker in makers for module in modules]
+    dtypes = [type({numpy}.dtype(code)) for code in "?bBhHiIlLqQefdFDSU"]
+    return [{numpy}.ndarray, {numpy}.dtype, *named, *dtypes]''',
+    ("numpy",),
+)
+LEGACY_FUNCTION = Helper(
+    ("LegacyFunction",),
+    '''class {name}:
+    """An autograd function whose `forward` and `backward` are methods, as before torch 1.3."""
+
+    def __call__(self, *inputs):
+        class Function({torch}.autograd.Function):
+            @staticmethod
+            def forward(ctx, *args):
+                state._context = ctx
+                return state.forward(*args)
+
+            @staticmethod
+            def backward(ctx, *gradients):
+                return state.backward(*gradients)
+
+        state = {copy}.copy(self)
+        return Function.apply(*inputs)
+
+    def __getattr__(self, name):
+        return getattr(self.__dict__.get("_context"), name)''',
+    ("copy", "torch"),
+)

@@ -1,0 +1,53 @@
+"""Rewriting an import of which some names are gone."""
+
+import ast
+from collections.abc import Mapping
+from copy import copy
+
+from devport.fixing.edits import Edit, Rewrite, Unwrap, stands_alone
+from devport.semantic.names import imported_name
+from devport.syntax.tree import module_of, parent
+
+Import = ast.Import | ast.ImportFrom
+
+
+def full_name_of(alias: ast.alias) -> str:
+    return alias.name if isinstance(parent(alias), ast.Import) else imported_name(alias)
+
+
+def local_name_of(alias: ast.alias) -> str:
+    return alias.asname or alias.name
+
+
+def importing(name: str, word: str) -> str:
+    """The statement that binds `word` to what has this full name."""
+    module, dot, last = name.rpartition(".")
+    module = module or dot
+    statement = f"from {module} import {last}" if module else f"import {last}"
+    return statement if word == last else f"{statement} as {word}"
+
+
+def uses_of(alias: ast.alias) -> list[ast.Name]:
+    mentions = module_of(alias).mentions(local_name_of(alias).partition(".")[0])
+    return [each for each in mentions if isinstance(each, ast.Name)]
+
+
+def replaced(statement: Import, replacements: Mapping[ast.alias, str]) -> Edit:
+    """Each of these names gives way to a statement, or to nothing."""
+    lines = [each for each in replacements.values() if each]
+    if kept := [each for each in statement.names if each not in replacements]:
+        rest = copy(statement)
+        rest.names = kept
+        lines.insert(0, ast.unparse(rest))
+    if not lines and stands_alone(statement):
+        return Unwrap(statement)
+    return Rewrite(statement, "\n".join(_merged(lines)) or "pass")
+
+
+def _merged(lines: list[str]) -> list[str]:
+    """With one `from` import for each module."""
+    names: dict[str, list[str]] = {}
+    for line in lines:
+        start, separator, name = line.partition(" import ")
+        names.setdefault(start + separator, []).append(name)
+    return [start + ", ".join(dict.fromkeys(each)) for start, each in names.items()]

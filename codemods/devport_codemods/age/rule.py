@@ -1,0 +1,143 @@
+"""The base of every rule about age."""
+
+import ast
+import os
+import re
+from collections.abc import Callable, Iterator
+from typing import ClassVar
+
+from devport.evidence import Failure
+from devport.fixing.edits import Edit, Replace, quote
+from devport.index.project import Project
+from devport.index.requirements import Statement, Version, parse_version, stated_version
+from devport.rule import Context, Hazard, Rule
+from devport.settings import Settings
+from devport.syntax.tree import module_of, start_of, walk, word_of
+from devport_codemods.age.guards import is_examined, is_guarded
+from devport_codemods.tensors.inference import Inference, Reach
+from devport_codemods.tensors.types import UNKNOWN, Trait, Type, Types
+from devport_codemods.writer import Writer, hazard_with_fix
+
+Edits = Edit | list[Edit]
+# A function, if the edits need imports or helpers, or may turn out to be impossible.
+Fix = Edits | Callable[[Writer], Edits]
+Test = Callable[[Type], object]
+TELLING = re.compile("(?i)mask|loss|^data$")
+TORCH = ("pytorch", "torch")
+
+
+class AgeRule(Rule):
+    is_default = False
+    # Less for rules that see every `-` or `[0]`, unless the operand has a name that is `TELLING`.
+    reach: ClassVar[Reach] = Reach.CALLERS
+    raises: ClassVar[frozenset[str]] = frozenset({"RuntimeError"})
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.inference = context.shared(Inference)
+
+    def failure(self, node: ast.AST) -> Failure | None:
+        """The error that a run ended on at `node`, if it is this rule's kind."""
+        found = self.context.evidence.failures.get(node)
+        return found if found and self.symptom and re.search(self.symptom, found.error) else None
+
+    def error(self, node: ast.AST) -> str:
+        failure = self.failure(node)
+        return failure.error if failure else ""
+
+    def quotients_in(self, node: ast.AST) -> list[ast.BinOp | ast.AugAssign]:
+        """The divisions whose results reach the operands of `node`."""
+        operands = (each for each in walk(node) if isinstance(each, ast.expr))
+        types = (each for operand in operands for each in self.inference.from_text(operand))
+        origins = {each.origin for each in types if each.has(Trait.QUOTIENT)}
+        divisions = (each for each in origins if isinstance(each, ast.BinOp | ast.AugAssign))
+        return sorted((each for each in divisions if isinstance(each.op, ast.Div)), key=start_of)
+
+    def types(self, node: ast.expr) -> Types:
+        is_telling = any(TELLING.search(word_of(each)) for each in ast.walk(node))
+        return self.inference.of(node, Reach.CALLERS if is_telling else self.reach)
+
+    def surely(self, node: ast.expr, test: Test) -> bool:
+        return all(map(test, self.types(node))) and not self._is_examined(node)
+
+    def sometimes(self, node: ast.expr, test: Test) -> bool:
+        """For a rewrite that is right whatever else the value may be."""
+        return any(map(test, self.types(node))) and not self._is_examined(node)
+
+    def _is_examined(self, node: ast.expr) -> bool:
+        return not self.context.evidence.failures and is_examined(node)
+
+    def varies(self, operand: ast.expr, failure: Failure | None) -> bool:
+        """Whether values other than the one that a run saw may come here."""
+        if failure is None:
+            return False
+        sources = self.inference.from_text(operand)
+        return failure.is_mixed or len(sources) > 1 or UNKNOWN in sources
+
+    def report(
+        self, node: ast.AST, message: str, fix: Fix | None = None, is_safe: bool = True
+    ) -> Iterator[Hazard]:
+        """A failure shows that a guard does not help, and may lead into another file."""
+        context, module = self.context, module_of(node)
+        if not context.evidence.failures and (
+            module is not context.module or is_guarded(node, (set(self.raises),))
+        ):
+            return
+        if module is not context.module:
+            context = Context(module.path, context.project, context.settings, context.evidence)
+        if fix is None:
+            yield Hazard(node, message)
+        else:
+            write = fix if callable(fix) else lambda _: fix
+            yield hazard_with_fix(node, message, Writer(context, node), write, is_safe)
+
+
+class SilentChange(AgeRule):
+    """A fault only in code that was written before the change."""
+
+    def predates(self, change: Version) -> bool:
+        context = self.context
+        version = _written_for(context.project, context.path, context.settings)
+        return version is not None and version < change
+
+    def report_change(self, node: ast.AST, message: str, fix: Fix | None) -> Iterator[Hazard]:
+        """The fix is safe only if the user has said when the code was written."""
+        return self.report(node, message, fix, is_safe=bool(self.context.settings.from_torch))
+
+    @classmethod
+    def assumption(cls, project: Project, path: str, settings: Settings) -> str | None:
+        stated = None if settings.from_torch else _stated(project, path)
+        if stated is None:
+            return None
+        version, place = ".".join(map(str, stated.version)), os.path.relpath(stated.path)
+        return (
+            f"Taking the code to be for torch {version}, as {place} says `{stated.text}`. "
+            "If it is not, pass `--from-torch`."
+        )
+
+
+def _stated(project: Project, path: str) -> Statement | None:
+    return stated_version(project, path, TORCH)
+
+
+def _written_for(project: Project, path: str, settings: Settings) -> Version | None:
+    if settings.from_torch:
+        return parse_version(settings.from_torch)
+    stated = _stated(project, path)
+    return stated.version if stated else None
+
+
+def calling(method: str, node: ast.expr) -> Replace:
+    """Append a call such as `bool()`."""
+    return Replace(node, f"{quote(node)}.{method}")
+
+
+def passed_through(function: str, node: ast.expr) -> Callable[[Writer], Replace]:
+    return lambda writer: Replace(node, f"{writer.named(function)}({quote(node)})")
+
+
+def is_plain(node: ast.expr) -> bool:
+    """Whether evaluating it twice, or not at all, makes no difference."""
+    return not any(
+        isinstance(each, ast.Call | ast.NamedExpr | ast.Yield) for each in ast.walk(node)
+    )

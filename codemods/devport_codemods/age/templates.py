@@ -1,0 +1,44 @@
+"""Filling in the code that a table gives for a removed name or function."""
+
+import ast
+import re
+from collections.abc import Mapping, Sequence
+
+from devport.errors import CannotFix
+from devport.fixing.edits import quote
+from devport.semantic.names import has_unpacking
+from devport_codemods.age.rule import is_plain
+from devport_codemods.facts.removed_functions import Form
+from devport_codemods.writer import Writer
+
+FIELD = re.compile(r"\{([\w.]+)\}")
+FULL_NAME = re.compile(r"(?!True|False)[^\W\d]\w*(\.\w+)*")
+# A written argument, or the code of a default.
+Arguments = Mapping[str, ast.expr | str]
+
+
+def filled(code: str, writer: Writer, arguments: Arguments | None = None) -> str:
+    def fill(field: re.Match[str]) -> str:
+        value = (arguments or {}).get(field[1]) or writer.named(field[1])
+        return value if isinstance(value, str) else quote(value)
+
+    return writer.named(code) if FULL_NAME.fullmatch(code) else FIELD.sub(fill, code)
+
+
+def bound(signature: str, call: ast.Call, positional: Sequence[ast.expr]) -> Arguments:
+    """By parameter, in the order in which the call evaluates them."""
+    defaults = dict(each.partition("=")[::2] for each in signature.split(", "))
+    given: dict[str, ast.expr | str] = dict(zip(defaults, positional, strict=False))
+    given |= {each.arg: each.value for each in call.keywords if each.arg}
+    is_known = len(positional) <= len(defaults) and set(given) <= set(defaults)
+    if has_unpacking(call) or not is_known or not all(given.get(n, d) for n, d in defaults.items()):
+        raise CannotFix("its arguments are not those that devport knows")
+    return given | {name: default for name, default in defaults.items() if name not in given}
+
+
+def fits(form: Form, arguments: Arguments) -> bool:
+    """Its constants match, and arguments with effects still run once each, in their order."""
+    texts = {n: v if isinstance(v, str) else ast.unparse(v) for n, v in arguments.items()}
+    effects = [n for n, v in arguments.items() if not isinstance(v, str) and not is_plain(v)]
+    is_in_order = [name for name in FIELD.findall(form.code) if name in effects] == effects
+    return is_in_order and all(texts[name] == repr(value) for name, value in form.when.items())

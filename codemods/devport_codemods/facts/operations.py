@@ -1,0 +1,61 @@
+"""What the operations of torch and NumPy make of a value's dtype, rank and layout."""
+
+from devport_codemods.facts.torch_api import words
+
+CASTS = {
+    "float": "float32",
+    "double": "float64",
+    "half": "float16",
+    "bfloat16": "bfloat16",
+    "long": "int64",
+    "int": "int32",
+    "short": "int16",
+    "char": "int8",
+    "byte": "uint8",
+    "bool": "bool",
+}
+DTYPE_NAMES = words("float16 float32 float64 bfloat16 int8 int16 int32 int64 uint8 bool")
+
+# The same values and the same order in memory.
+COPIES = words("cuda cpu clone detach detach_ pin_memory requires_grad_ copy to share_memory_")
+ELEMENTWISE = words("""
+    abs neg clamp clamp_min clamp_max clip sign round floor ceil relu fmod remainder
+""")
+TO_FLOAT = words("exp log log1p log2 log10 sqrt rsqrt sigmoid tanh sin cos softmax log_softmax")
+ARITHMETIC = {"add": "Add", "sub": "Sub", "mul": "Mult", "div": "Div", "pow": "Pow"}
+COMPARISONS = words("eq ne lt le gt ge isnan isinf isfinite")
+PERMUTATIONS = words("t transpose permute movedim swapaxes")
+RESHAPES = words("view reshape expand repeat resize_ tile")
+# The dtype and the rank stay, and the result is contiguous.
+REWRITES = words("masked_fill masked_scatter triu tril flip roll dropout")
+# The dtype stays, and nothing is known of the rank.
+REARRANGEMENTS = words("""
+    gather index_select narrow select flatten ravel masked_select repeat_interleave unfold diag
+    mm bmm matmul scatter pad
+""")
+LIKE_OTHER = words("view_as expand_as reshape_as resize_as_")
+REDUCTIONS = words("sum mean prod norm std var any all argmax argmin max min median logsumexp")
+TO_SCALAR = words("dot trace dist det")
+WITH_INDICES = words("topk sort kthvalue mode")
+PIECES = words("chunk split unbind")
+
+# No common class but a tensor has these, so a value on which one is called is a tensor.
+TENSORS_ONLY = words("""
+    unsqueeze expand_as view_as type_as masked_fill masked_fill_ masked_select contiguous permute
+    topk index_select narrow byte long detach clamp clamp_ t new new_zeros new_ones new_full
+    new_tensor new_empty fill_ zero_ copy_ numel dim bmm mm scatter_ unbind triu triu_ tril
+""")
+
+FLOAT_FACTORIES = words("zeros ones empty rand randn eye linspace logspace")
+INDEX_FACTORIES = words("randint randperm multinomial nonzero argsort")
+LIKE_FACTORIES = words("zeros_like ones_like empty_like full_like rand_like randn_like")
+ARRAY_FACTORIES = words("""
+    array asarray zeros ones empty full arange linspace eye stack concatenate vstack hstack
+    zeros_like ones_like triu tril frombuffer
+""")
+# Modules of `torch.nn` whose result depends on parameters.
+LAYERS = words("Linear Bilinear Embedding Conv1d Conv2d Conv3d ConvTranspose1d ConvTranspose2d")
+WRAPPERS = words("DataParallel DistributedDataParallel")
+# Methods that take a mask, which is their first argument.
+TAKE_MASKS = words("masked_fill masked_fill_ masked_select masked_scatter masked_scatter_")
+LOSS_FUNCTIONS = words("cross_entropy kl_div binary_cross_entropy binary_cross_entropy_with_logits")

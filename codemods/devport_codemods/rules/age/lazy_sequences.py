@@ -1,0 +1,88 @@
+import ast
+from collections.abc import Iterator
+
+from devport.rule import Hazard, Trigger
+from devport.semantic.names import call_taking, called_word, qualified
+from devport.syntax.tree import parent, walk
+from devport_codemods.age.rule import AgeRule, passed_through
+from devport_codemods.facts.torch_api import words
+from devport_codemods.tensors.inference import Reach
+from devport_codemods.tensors.types import ITERATOR, VIEW, Type
+from devport_codemods.tensors.uses import final_uses
+
+
+class LazySequence(AgeRule):
+    """`map`, `zip`, `range` or a dictionary's `keys()` is used as the list that it once was.
+
+    ```diff
+    -order = range(len(data))
+    +order = list(range(len(data)))
+     random.shuffle(order)
+    ```
+    """
+
+    code = "AGE003"
+    name = "lazy-sequence"
+    cure = "Make a list of it."
+    raises = words("TypeError")
+    symptom = r"'(map|zip|filter|range|o?dict_\w+)'"
+    reach = Reach.FILE
+    triggers = (
+        *(Trigger(word, r"\(") for word in ("map", "zip", "filter", "keys", "values", "items")),
+        Trigger("range(", r"(?<! in range\()(?<! in xrange\()"),
+    )
+    node_types = (ast.Call, ast.Subscript, ast.BinOp, ast.Attribute)
+
+    def check(self, node: ast.expr) -> Iterator[Hazard]:
+        made: list[ast.AST | None] = []
+        if failure := self.failure(node):
+            lazy = (
+                e for e in failure.values if isinstance(e, ast.expr) and self.surely(e, _is_lazy)
+            )
+            made = [
+                *(t.origin for each in lazy for t in self.inference.from_text(each)),
+                *walk(node),
+            ]
+        elif isinstance(node, ast.Call) and _makes_lazy(node) and self._is_used_as_list(node):
+            made = [node]
+        for each in dict.fromkeys(made):
+            if isinstance(each, ast.Call) and _makes_lazy(each):
+                message = "it was a list in Python 2, and is used as one; wrap it in `list`"
+                yield from self.report(each, message, passed_through("list", each))
+
+    def _is_used_as_list(self, call: ast.Call) -> bool:
+        is_method = isinstance(call.func, ast.Attribute)
+        uses = [use for use in final_uses(call) if _needs_list(use, called_word(call))]
+        return any(
+            self.surely(use, _is_lazy) or (is_method and use is call and _is_keys(call))
+            for use in uses
+        )
+
+
+def _is_keys(call: ast.Call) -> bool:
+    """Tensors and pandas have a `values` that can be indexed."""
+    return called_word(call) in ("keys", "items")
+
+
+def _is_lazy(value: Type) -> bool:
+    return value.kind in (VIEW, ITERATOR)
+
+
+def _makes_lazy(node: ast.AST | None) -> bool:
+    if not isinstance(node, ast.Call) or called_word(parent(node)) == "list":
+        return False
+    if isinstance(node.func, ast.Attribute):
+        return node.func.attr in ("keys", "values", "items") and not node.args
+    return qualified(node.func) in ("map", "zip", "filter", "range")
+
+
+def _needs_list(use: ast.expr, maker: str) -> bool:
+    holder, (call, slot) = parent(use), call_taking(use) or (None, None)
+    if isinstance(holder, ast.Subscript) and holder.value is use:
+        return maker != "range" or isinstance(holder.ctx, ast.Store)
+    if isinstance(holder, ast.Attribute):
+        return holder.attr in ("append", "extend", "remove", "pop", "sort", "reverse", "insert")
+    if isinstance(holder, ast.BinOp) and isinstance(holder.op, ast.Add):
+        return any(isinstance(each, ast.List) for each in (holder.left, holder.right))
+    name = qualified(call.func) if call and slot == 0 else ""
+    return name.endswith("random.shuffle") or (name == "len" and maker in ("map", "zip", "filter"))

@@ -1,0 +1,177 @@
+import ast
+from collections.abc import Iterator
+
+from devport.fixing.edits import Edit, Replace, quote
+from devport.rule import Hazard, Trigger
+from devport.semantic.names import argument, call_taking, called_word, method_of
+from devport.syntax.tree import parent
+from devport_codemods.age import helpers
+from devport_codemods.age.rule import AgeRule, SilentChange, calling
+from devport_codemods.facts.operations import CASTS, TAKE_MASKS
+from devport_codemods.facts.torch_api import called
+from devport_codemods.tensors.inference import Reach
+from devport_codemods.tensors.types import Trait, Type
+from devport_codemods.tensors.uses import final_uses, method_called_on
+from devport_codemods.writer import Writer
+
+NOT_FOR_BOOL = ("argmax", "argmin", "topk", "abs")
+ATTENTION_MASKS = ("key_padding_mask", "src_key_padding_mask", "attn_mask")
+
+
+def mask_of(call: ast.Call) -> ast.expr | None:
+    """The argument that must be a bool tensor."""
+    if called_word(call) not in TAKE_MASKS:
+        return None
+    return argument(call, "mask", 1 if called(call).startswith("torch.") else 0)
+
+
+def _is_bytes(value: Type) -> bool:
+    return value.is_tensor and value.dtype == "uint8"
+
+
+class ByteMask(AgeRule):
+    """A byte tensor is given to `masked_fill`, `masked_select` or `masked_scatter`.
+
+    The mask is converted where it is used, so whatever else reads it sees what it did.
+
+    ```diff
+     mask = torch.triu(torch.ones(n, n), 1).byte()
+    -scores.masked_fill_(mask, -1e9)
+    +scores.masked_fill_(mask.bool(), -1e9)
+    ```
+    """
+
+    code = "AGE202"
+    name = "byte-mask"
+    cure = "Convert the mask with `.bool()`."
+    symptom = (
+        r"boolean masks|[Bb]ool.* for mask|[Mm]ask.*[Bb]ool|bool and floating types of \w*mask"
+    )
+    triggers = (Trigger("masked_"),)
+
+    def check(self, node: ast.Call) -> Iterator[Hazard]:
+        mask, failure = mask_of(node), self.failure(node)
+        if failure and not mask:
+            masks = filter(None, (argument(node, each) for each in ATTENTION_MASKS))
+            mask = next((each for each in masks if self.surely(each, _is_bytes)), None)
+        if mask is None or not (failure or self.sometimes(mask, _is_bytes)):
+            return
+        message = "a mask of bytes raises since torch 2.0; use `.bool()`"
+        sources = self.inference.from_text(mask)
+        inverted = [t.origin for t in sources if t.has(Trait.INVERTED) and t.dtype != "bool"]
+        # `~` makes 254 and 255 of a byte mask, and both of those are true.
+        places = [each.operand for each in inverted if isinstance(each, ast.UnaryOp)] or [mask]
+        for each in places:
+            yield from self.report(each, message, calling("bool()", each))
+
+
+class MaskArithmetic(AgeRule):
+    """A comparison is subtracted or negated. It gave bytes before torch 1.2, and gives bools now.
+
+    If the result is only used as a mask, `1 - mask` becomes `~mask`. Otherwise the operand is
+    turned into the bytes that it was.
+
+    ```diff
+     keep = tokens.ne(0)
+    -scores = scores.masked_fill(1 - keep, -1e9)
+    +scores = scores.masked_fill(~keep, -1e9)
+    ```
+    """
+
+    code = "AGE203"
+    name = "mask-arithmetic"
+    cure = "Use `~mask`, or convert it to numbers first."
+    symptom = "the `-` operator|(argm..|topk|abs).*[Bb]ool|not implemented for 'Bool'"
+    reach = Reach.FILE
+    triggers = (Trigger("-", r"(?![-\d>])", ("torch",)), *(Trigger(f"{w}(") for w in NOT_FOR_BOOL))
+    node_types = (ast.BinOp, ast.AugAssign, ast.UnaryOp, ast.Call)
+
+    def check(self, node: ast.expr | ast.AugAssign) -> Iterator[Hazard]:
+        operands, failure = _operands(node), self.failure(node)
+        is_a_mask = isinstance(node, ast.expr) and bool(operands) and _is_taken_as_mask(node)
+        masks = [
+            each
+            for each in operands
+            if self.surely(each, lambda t: t.is_mask or (is_a_mask and t.dtype == "bool"))
+        ]
+        if failure and not masks:
+            masks = [e for e in operands if self.surely(e, lambda t: not t.dtype)]
+        if masks:
+            message = "arithmetic on a comparison raises since torch 1.2, which made it bool"
+            yield from self.report(node, message, lambda writer: self._fix(writer, node, masks))
+
+    def _fix(self, writer: Writer, node: ast.AST, masks: list[ast.expr]) -> list[Edit]:
+        failure = self.failure(node)
+        is_open = len(masks) > 1 and not all(self.surely(e, lambda t: t.is_mask) for e in masks)
+        if is_open or any(self.varies(each, failure) for each in masks):
+            name = writer.helper(helpers.AS_BYTES)
+            return [Replace(each, f"{name}({quote(each)})") for each in masks]
+        match node:
+            case ast.BinOp(left=ast.Constant(value=1)) if _is_only_a_mask(node):
+                return [Replace(node, f"~{quote(node.right)}")]
+        return [Replace(each, f"{quote(each)}.byte()") for each in masks]
+
+
+def _operands(node: ast.AST) -> list[ast.expr]:
+    match node:
+        case ast.BinOp(left=left, op=ast.Sub(), right=right):
+            return [left, right]
+        case ast.UnaryOp(op=ast.USub(), operand=value) | ast.AugAssign(op=ast.Sub(), value=value):
+            return [value]
+        case ast.Call() if called_word(node) in NOT_FOR_BOOL:
+            method = method_of(node)
+            return node.args[:1] if called(node) else [method[0]] if method else []
+    return []
+
+
+def _is_taken_as_mask(value: ast.expr) -> bool:
+    call, _ = call_taking(value) or (None, None)
+    return call is not None and mask_of(call) is value
+
+
+def _is_only_a_mask(value: ast.expr) -> bool:
+    """Whether bools would do wherever it goes."""
+
+    def takes_bools(use: ast.expr) -> bool:
+        holder, (word, call) = parent(use), method_called_on(use) or ("", None)
+        if call and word in ("unsqueeze", "view", "expand", "expand_as"):
+            return _is_only_a_mask(call)
+        is_index = isinstance(holder, ast.Subscript) and holder.slice is use
+        return is_index or _is_taken_as_mask(use) or word in (*CASTS, "sum", "nonzero", "type_as")
+
+    return all(map(takes_bools, final_uses(value)))
+
+
+class MaskSum(SilentChange):
+    """Masks are added or inverted in code from before torch 1.2, and the result has changed.
+
+    A sum of comparisons counted them, and is now their `or`. `~` on a byte mask gave 0 and 1,
+    and now gives 254 and 255.
+
+    ```diff
+    -votes = (a > 0) + (b > 0)
+    +votes = (a > 0).byte() + (b > 0)
+    ```
+    """
+
+    code = "AGE303"
+    name = "mask-sum"
+    cure = "Convert one mask to bytes before adding; invert a byte mask with `1 - mask`."
+    reach = Reach.FILE
+    triggers = (Trigger("+", "", ("torch",)), Trigger("~", "", ("torch",)))
+    node_types = (ast.BinOp, ast.UnaryOp)
+
+    def check(self, node: ast.BinOp | ast.UnaryOp) -> Iterator[Hazard]:
+        if not self.predates((1, 2)):
+            return
+        if isinstance(node, ast.UnaryOp):
+            if isinstance(node.op, ast.Invert) and self.surely(node.operand, _is_bytes):
+                message = "`~` on bytes gives 254 and 255 since torch 1.2; use `1 - mask`"
+                edit = Replace(node, f"1 - {quote(node.operand)}")
+                yield from self.report_change(node, message, edit)
+        elif isinstance(node.op, ast.Add) and all(
+            self.surely(each, lambda t: t.is_mask and t.has(Trait.COMPARISON))
+            for each in (node.left, node.right)
+        ):
+            message = "a sum of comparisons is their `or` since torch 1.2, and no longer a count"
+            yield from self.report_change(node, message, calling("byte()", node.left))

@@ -1,0 +1,179 @@
+import ast
+import builtins
+import re
+from collections.abc import Iterator
+
+from devport.errors import CannotFix
+from devport.fixing.edits import Edit, Replace, quote
+from devport.rule import Hazard, Trigger
+from devport.semantic.names import called_word, imported_name, qualified, text_of
+from devport.syntax.tree import dotted, module_of, parent, scope_of, walk
+from devport_codemods.age import imports
+from devport_codemods.age.rule import AgeRule
+from devport_codemods.age.templates import FIELD, FULL_NAME, filled
+from devport_codemods.facts.removed_names import REMOVED, Removal, removal_of
+from devport_codemods.facts.torch_api import words
+from devport_codemods.writer import Writer
+
+BRING_PYTHON_2 = ("past.", "builtins.", "six.", "future.", "pylab.", "fastai.")
+
+
+def triggers_for(names: list[str]) -> tuple[Trigger, ...]:
+    """A name's last word, after a dot or in an import, in files that name its library."""
+    found = [Trigger(name, r"\b") for name in names if "." not in name]
+    for library in sorted({name.partition(".")[0] for name in names if "." in name}):
+        words = {name.rpartition(".")[2] for name in names if name.startswith(f"{library}.")}
+        any_word = f"(?:{'|'.join(sorted(words))})"
+        found += [
+            Trigger(".", rf"{any_word}\b(?<!\.float(?=\(\)))(?<!\.int(?=\(\)))", (library,)),
+            Trigger(f"from {library}", rf"[\w.]* import (?:\([^)]*|[^\n]*)\b{any_word}\b"),
+        ]
+    return tuple(found)
+
+
+class RemovedName(AgeRule):
+    """A name is gone from torch, torchvision, NumPy, SciPy, scikit-learn, Pillow or Python.
+
+    Each is replaced by the name that does the same today. Those with no successor are reported,
+    with advice. Code that tests the version first, or falls back in an `except`, is left alone.
+
+    ```diff
+    -from torch._six import container_abcs
+    +from collections import abc as container_abcs
+    -boxes = np.zeros(4, dtype=np.float)
+    +boxes = np.zeros(4, dtype=float)
+    ```
+    """
+
+    code = "AGE101"
+    name = "removed-name"
+    cure = "Use the name that took its place."
+    raises = words("AttributeError ImportError ModuleNotFoundError NameError")
+    symptom = "|".join(sorted(raises))
+    triggers = (*triggers_for(list(REMOVED)), Trigger("getattr("))
+    node_types = (ast.Attribute, ast.Name, ast.Import, ast.ImportFrom, ast.Call)
+
+    def check(self, node: ast.expr | imports.Import) -> Iterator[Hazard]:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            yield from self._import(node)
+        elif isinstance(node, ast.Call):
+            yield from self._look_up(node)
+        elif isinstance(getattr(node, "ctx", None), ast.Load) and self._is_gone(node):
+            name = qualified(node)
+            removal = removal_of(name)
+            assert removal
+            fix = (lambda writer: _renamed(writer, node, removal)) if removal.code else None
+            yield from self.report(node, _message(name, removal), fix)
+
+    def _is_gone(self, node: ast.expr) -> bool:
+        name, holder = qualified(node), parent(node)
+        if isinstance(node, ast.Name):
+            return name == node.id and name in REMOVED and self._is_builtin(node)
+        if name not in REMOVED or not isinstance(node, ast.Attribute):
+            return False
+        if isinstance(holder, ast.Attribute) and qualified(holder) in REMOVED:
+            return False
+        bindings = scope_of(node).lookup(dotted(node).partition(".")[0])
+        aliases = [each for each in bindings if isinstance(each, ast.alias)]
+        is_moved = any((removal_of(imported_name(a)) or Removal("")).code for a in aliases)
+        is_imported = bool(aliases) and not self._is_own(aliases[0])
+        return is_imported and not is_moved and not self._is_restored(node)
+
+    def _is_builtin(self, node: ast.Name) -> bool:
+        module = module_of(node)
+        if scope_of(node).lookup(node.id) or any(self.inference.symbols.exporters(node.id, module)):
+            return False
+        is_module = REMOVED[node.id].code in ("pickle", "io", "queue", "configparser", "builtins")
+        stars = map(imported_name, module.star_imports)
+        return not is_module and not any(each.startswith(BRING_PYTHON_2) for each in stars)
+
+    def _is_own(self, alias: ast.alias) -> bool:
+        """The project has a module of that name, such as its own `Queue.py`."""
+        package = imports.full_name_of(alias).partition(".")[0]
+        is_library = package in ("torch", "torchvision", "numpy", "scipy", "sklearn")
+        return not is_library and bool(self.context.project.locate(package, self.context.path))
+
+    def _is_restored(self, node: ast.Attribute) -> bool:
+        """The project puts it back, as with `np.float = float`."""
+        pattern = rf"(?m)^[ \t]*{re.escape(dotted(node))} *= "
+        return not self.failure(node) and bool(self.context.project.matching(node.attr, pattern))
+
+    def _import(self, statement: imports.Import) -> Iterator[Hazard]:
+        found = {
+            alias: removal
+            for alias in statement.names
+            if (removal := removal_of(imports.full_name_of(alias))) and not self._is_own(alias)
+        }
+        fixable = {a: r for a, r in found.items() if r.code or not self._is_needed(a)}
+        if found:
+            alias, removal = next(iter((fixable or found).items()))
+            message = _message(imports.full_name_of(alias), removal)
+
+            def fix(writer: Writer) -> Edit:
+                lines = {each: _import_line(each, removal) for each, removal in fixable.items()}
+                return imports.replaced(statement, lines)
+
+            yield from self.report(statement, message, fix if fixable else None)
+
+    def _is_needed(self, alias: ast.alias) -> bool:
+        name, word = imports.full_name_of(alias), imports.local_name_of(alias)
+        if "." in word:
+            mentions = module_of(alias).mentions(name.rpartition(".")[2])
+            return any(qualified(each) == name for each in mentions)
+        others = self.context.project.importers(module_of(alias).path)
+        is_exported = any(word.encode() in self.context.project.text(each) for each in others)
+        return word == "*" or is_exported or bool(imports.uses_of(alias))
+
+    def _look_up(self, call: ast.Call) -> Iterator[Hazard]:
+        """`getattr(transforms, name)`, where a run has shown the name if it is not written here."""
+        if called_word(call) != "getattr" or len(call.args) != 2:
+            return
+        holder, key = call.args
+        failure = self.failure(call)
+        missing = failure and re.search(
+            r"module '([\w.]+)' has no attribute '(\w+)'", failure.error
+        )
+        module, word = missing.groups() if missing else (qualified(holder), text_of(key))
+        removal = REMOVED.get(f"{module}.{word}")
+        if not removal or not re.fullmatch(rf"{re.escape(module)}\.\w+", removal.code):
+            return
+        new, message = removal.code.rpartition(".")[2], _message(f"{module}.{word}", removal)
+        candidates = walk(module_of(call).tree) if failure else [key]
+        written = [e for e in candidates if isinstance(e, ast.Constant) and text_of(e) == word]
+        if len(written) == 1 and not (failure and failure.is_mixed):
+            yield from self.report(written[0], message, Replace(written[0], f'"{new}"'))
+        else:
+            mapped = f'{{"{word}": "{new}"}}.get({quote(key)}, {quote(key)})'
+            yield from self.report(call, message, Replace(key, mapped))
+
+
+def _message(name: str, removal: Removal) -> str:
+    advice = removal.advice or "use `" + FIELD.sub(r"\1", removal.code) + "`"
+    return f"`{name}` is gone since {removal.since}; {advice}"
+
+
+def _renamed(writer: Writer, node: ast.expr, removal: Removal) -> Edit:
+    module, _, word = removal.code.rpartition(".")
+    if isinstance(node, ast.Attribute) and qualified(node.value) == module:
+        return Replace(node, f"{quote(node.value)}.{word}")
+    if "." not in removal.code and not hasattr(builtins, word) and FULL_NAME.fullmatch(word):
+        return Replace(node, writer.imported(word))
+    return Replace(node, filled(removal.code, writer))
+
+
+def _import_line(alias: ast.alias, removal: Removal) -> str:
+    word, code = imports.local_name_of(alias), removal.code
+    if "." in word:
+        package = word.partition(".")[0]
+        is_only = len(scope_of(alias).lookup(package)) == 1 and imports.uses_of(alias)
+        return f"import {package}" if is_only else ""
+    if not code or (word == code and hasattr(builtins, code)):
+        return ""
+    if FULL_NAME.fullmatch(code.removesuffix(".*")) and not hasattr(builtins, code):
+        return imports.importing(code, word)
+    modules = sorted({each.rpartition(".")[0] for each in FIELD.findall(code)} - {""})
+    if any(not isinstance(b, ast.alias) for m in modules for b in scope_of(alias).lookup(m)):
+        raise CannotFix("a name that it needs means something else here")
+    return "\n".join(
+        [*(f"import {each}" for each in modules), f"{word} = " + FIELD.sub(r"\1", code)]
+    )

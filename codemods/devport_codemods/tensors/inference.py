@@ -1,0 +1,343 @@
+"""What an expression is. Inference answers what it can prove, and a run what it saw."""
+
+import ast
+import re
+from collections.abc import Iterable, Mapping
+from enum import IntEnum
+from itertools import product
+
+from devport.evidence import Description
+from devport.index.symbols import Symbols
+from devport.rule import Context
+from devport.semantic.bindings import assigned_value
+from devport.semantic.calls import default_of, function_having, passed_to
+from devport.semantic.names import argument, has_unpacking, qualified
+from devport.syntax.tree import (
+    Function,
+    class_of,
+    function_of,
+    inner_scope,
+    module_of,
+    once_per_node,
+    parent,
+    walk,
+    word_of,
+)
+from devport_codemods.tensors import library, operations, sources, uses
+from devport_codemods.tensors.types import (
+    ANYTHING,
+    DICT,
+    FLOAT,
+    INTEGER,
+    ITERATOR,
+    LIST,
+    NONE,
+    NUMBER,
+    OBJECT,
+    SET,
+    SLICE,
+    TENSOR,
+    TEXT,
+    TUPLE,
+    UNKNOWN,
+    Trait,
+    Type,
+    Types,
+    observed,
+    one,
+)
+
+MAX_STEPS = 600
+MAX_DEPTH = 120
+MAX_ALTERNATIVES = 12
+LIBRARIES = frozenset({"torch", "numpy", "torchvision"})
+OPTIONS = re.compile(r"args?|opts?|options|params|flags|FLAGS|config|cfg|hparams")
+LITERALS = {
+    bool: Type(NUMBER, "bool", 0),
+    int: INTEGER,
+    float: FLOAT,
+    str: Type(TEXT),
+    type(None): Type(NONE),
+}
+
+
+class Reach(IntEnum):
+    """How far a question is followed. Each step costs some ten times the last."""
+
+    FILE = 0
+    CALLEES = 1
+    CALLERS = 2
+
+
+class Inference:
+    def __init__(self, context: Context) -> None:
+        self.symbols = Symbols(context.project, LIBRARIES)
+        failures = context.evidence.failures.values()
+        self._seen = {node: seen for each in failures for node, seen in each.values.items()}
+
+    def of(self, node: ast.expr, reach: Reach = Reach.CALLERS) -> Types:
+        return Query(self.symbols, self._seen, reach).of(node) or ANYTHING
+
+    def from_text(self, node: ast.expr) -> Types:
+        """Whatever a run saw, all that can reach this place."""
+        return Query(self.symbols, {}).of(node) or ANYTHING
+
+
+class Query:
+    """One question, with its own memory: so no answer depends on what was asked before."""
+
+    def __init__(
+        self, symbols: Symbols, seen: Mapping[ast.AST, Description], reach: Reach = Reach.CALLERS
+    ) -> None:
+        self._reach = reach
+        self._symbols = symbols
+        self._seen = seen
+        self._steps = self._depth = 0
+        self._bound: dict[tuple[ast.AST, ast.Call | None], Types] = {}
+        self._entered: dict[ast.AST | None, ast.Call] = {}
+
+    def of(self, node: ast.expr) -> Types:
+        if node in self._seen:
+            return one(observed(self._seen[node]))
+        self._steps += 1
+        if self._steps > MAX_STEPS or self._depth > MAX_DEPTH:
+            return ANYTHING
+        self._depth += 1
+        found = self._expression(node)
+        self._depth -= 1
+        return found if len(found) <= MAX_ALTERNATIVES else ANYTHING
+
+    def _any_of(self, nodes: Iterable[ast.expr]) -> Types:
+        return frozenset().union(*map(self.of, nodes))
+
+    def _expression(self, node: ast.expr) -> Types:
+        match node:
+            case ast.Constant(value=value):
+                return one(LITERALS.get(type(value), UNKNOWN))
+            case ast.Name():
+                return self._variable(node)
+            case ast.Attribute(attr="shape") | ast.Call(func=ast.Attribute(attr="size"), args=[]):
+                return one(operations.SHAPE)
+            case ast.Attribute():
+                return self._attribute(node)
+            case ast.Call():
+                return self._call(node)
+            case ast.Subscript(value=value, slice=index):
+                return _union(operations.indexed(each, index, self.of) for each in self.of(value))
+            case ast.BinOp(left=left, right=right):
+                return self._arithmetic(node, left, right)
+            case ast.Compare(
+                left=left,
+                ops=[ast.Eq() | ast.NotEq() | ast.Lt() | ast.LtE() | ast.Gt() | ast.GtE()],
+                comparators=[right],
+            ):
+                pairs = product(self.of(left), self.of(right))
+                return one(*(operations.compared(*pair) for pair in pairs))
+            case ast.UnaryOp(op=ast.USub(), operand=operand):
+                return one(*(each.gaining(Trait.SIGNED) for each in self.of(operand)))
+            case ast.UnaryOp(op=ast.Invert(), operand=operand):
+                inverted = (each.gaining(Trait.INVERTED) for each in self.of(operand))
+                return one(*(each._replace(origin=node) for each in inverted))
+            case ast.IfExp(body=body, orelse=other):
+                return self._any_of([body, other])
+            case ast.BoolOp(values=values):
+                return self._any_of(values)
+        return one(self._container(node))
+
+    def _container(self, node: ast.expr) -> Type:
+        match node:
+            case ast.Tuple(elts=parts) if not any(isinstance(e, ast.Starred) for e in parts):
+                return Type(TUPLE, items=tuple(map(self.of, parts)))
+            case ast.List(elts=parts):
+                return Type(LIST, items=(self._any_of(parts),))
+            case ast.ListComp(elt=part):
+                return Type(LIST, items=(self.of(part),))
+            case ast.GeneratorExp(elt=part):
+                return Type(ITERATOR, name="generator", items=(self.of(part),), origin=node)
+            case ast.Set() | ast.SetComp():
+                return Type(SET)
+            case ast.Dict() | ast.DictComp():
+                return Type(DICT)
+            case ast.Slice():
+                return Type(SLICE)
+        return Type(origin=node)
+
+    def _arithmetic(
+        self, node: ast.BinOp | ast.AugAssign, left: ast.expr, right: ast.expr
+    ) -> Types:
+        found = set()
+        for pair in product(self.of(left), self.of(right)):
+            result = operations.binary(type(node.op).__name__, *pair)
+            if isinstance(node.op, ast.Div) and not any(each.is_float for each in pair):
+                result = result._replace(origin=node).gaining(Trait.QUOTIENT)
+            found.add(result)
+        return one(*found)
+
+    def _variable(self, node: ast.Name) -> Types:
+        bindings, _ = uses.bindings_of(node)
+        if not bindings or isinstance(bindings[0], ast.alias):
+            return self._global(node)
+        return _union(map(self._binding, bindings))
+
+    def _global(self, node: ast.expr) -> Types:
+        home = self._reach > Reach.FILE and self._symbols.global_named_by(node)
+        if not home:
+            return one(Type(origin=node))
+        return _union(map(self._binding, home[0].scope.bindings[home[1]]))
+
+    def _binding(self, binding: ast.AST) -> Types:
+        owner = function_having(binding) if isinstance(binding, ast.arg) else function_of(binding)
+        key = binding, self._entered.get(owner)
+        if key not in self._bound:
+            self._bound[key] = one()  # what a loop brings back adds nothing new
+            self._bound[key] = self._refined(binding, self._bound_to(binding))
+        return self._bound[key]
+
+    def _bound_to(self, binding: ast.AST) -> Types:
+        if isinstance(binding, ast.arg):
+            return self._parameter(binding)
+        if not isinstance(binding, ast.expr):
+            return ANYTHING
+        if value := assigned_value(binding):
+            return self.of(value)
+        match parent(binding):
+            case ast.AugAssign(value=value) as statement:
+                return self._arithmetic(statement, binding, value)
+            case ast.For(iter=iterable) | ast.comprehension(iter=iterable):
+                return _union(map(operations.elements, self.of(iterable)))
+            case ast.Tuple(elts=parts) | ast.List(elts=parts) as whole:
+                is_counted = not any(isinstance(each, ast.Starred) for each in parts)
+                return _union(
+                    each.items[parts.index(binding)]
+                    if each.kind == TUPLE and is_counted and len(each.items) == len(parts)
+                    else operations.elements(each)
+                    for each in self._bound_to(whole)
+                )
+        return ANYTHING
+
+    def _refined(self, binding: ast.AST, types: Types) -> Types:
+        """Add what the uses of a variable show: that it is a tensor, or what a list is given."""
+        if not any(t.kind in ("", LIST) or (t.is_tensor and t.rank is None) for t in types):
+            return types
+        reads = uses.reads_of(binding)
+        is_loss = any(map(uses.is_loss, reads))
+        is_tensor = is_loss or any(map(uses.is_used_as_tensor, reads))
+
+        def refine(each: Type) -> Type:
+            if each.kind == LIST and each.items:
+                return each._replace(items=(each.items[0] | _union(map(self._added, reads)),))
+            each = each._replace(kind=TENSOR) if is_tensor and not each.kind else each
+            return each.gaining(Trait.LOSS) if is_loss and each.is_tensor else each
+
+        return one(*map(refine, types))
+
+    def _added(self, to_list: ast.expr) -> Types:
+        word, call = uses.method_called_on(to_list) or ("", None)
+        if call and call.args and word in ("append", "insert", "extend"):
+            given = self.of(call.args[-1])
+            return _union(map(operations.elements, given)) if word == "extend" else given
+        holder = parent(to_list)
+        is_stored = isinstance(holder, ast.Subscript) and isinstance(holder.ctx, ast.Store)
+        return self._bound_to(holder) if is_stored and holder.value is to_list else one()
+
+    def _parameter(self, parameter: ast.arg) -> Types:
+        function = function_having(parameter)
+        if parameter.arg == "self" and (owner := class_of(function)):
+            return one(Type(OBJECT, origin=owner))
+        signature = function.args
+        if not isinstance(function, Function) or parameter in (signature.vararg, signature.kwarg):
+            return ANYTHING
+        if call := self._entered.pop(function, None):
+            found = self._passed(parameter, call)
+            self._entered[function] = call
+            return found
+        if self._reach < Reach.CALLERS:
+            return ANYTHING
+        if calls := sources.calls_of(function, self._symbols):
+            return _union(self._passed(parameter, each) for each in calls)
+        some = sources.calls_of_instances(function, self._symbols)
+        return ANYTHING.union(*(self._passed(parameter, each) for each in some))
+
+    def _passed(self, parameter: ast.arg, call: ast.Call) -> Types:
+        value = passed_to(parameter, call)
+        value = value or (None if has_unpacking(call) else default_of(parameter))
+        return self.of(value) if value else ANYTHING
+
+    def _attribute(self, node: ast.Attribute) -> Types:
+        if qualified(node):
+            return self._global(node)
+        bindings, is_sure = uses.bindings_of(node)
+        if is_sure:
+            return _union(map(self._binding, bindings))
+        if OPTIONS.fullmatch(word_of(node.value)) and self._reach is Reach.CALLERS:
+            options = sources.options_named(node.attr, self._symbols)
+            kinds = {word_of(argument(each.call, "type")) for each in options} or {""}
+            known = {"int": INTEGER, "float": FLOAT}
+            given = one(*(known.get(each, Type(origin=node)) for each in kinds))
+            return given.union(*map(self._binding, bindings))
+        return _union(self._field(each, node) for each in self.of(node.value))
+
+    def _field(self, holder: Type, node: ast.Attribute) -> Types:
+        if holder.kind != OBJECT or not isinstance(holder.origin, ast.ClassDef):
+            return library.attribute(holder, node.attr)
+        found = [
+            self._binding(each) if isinstance(getattr(each, "ctx", 0), ast.Store) else self.of(each)
+            for each in sources.stores_of_field(holder.origin, node.attr, self._symbols)
+            if isinstance(each, ast.expr)
+        ]
+        return _union(found) if found else one(Type(origin=node))
+
+    def _call(self, call: ast.Call) -> Types:
+        if (known := library.called(call, self.of)) is not None:
+            return known
+        if self._reach is Reach.FILE and "." in qualified(call.func):
+            return one(Type(origin=call))
+        if declared := self._symbols.declarations(call.func):
+            return _union(self._result(each, call) for each in declared)
+        callee = call.func
+        if isinstance(callee, ast.Attribute) and not qualified(callee):
+            return _union(self._method(each, callee, call) for each in self.of(callee.value))
+        return _union(self._applied(each, call) for each in self.of(callee))
+
+    def _method(self, holder: Type, callee: ast.Attribute, call: ast.Call) -> Types:
+        if holder.kind == OBJECT and isinstance(holder.origin, ast.ClassDef):
+            members = self._symbols.member(self._symbols.ancestry(holder.origin), callee.attr)
+            if members and all(isinstance(each, Function) for each in members):
+                return _union(self._result(each, call) for each in members)
+            if callee.attr not in library.RETURN_THEIR_MODULE:
+                return _union(self._applied(each, call) for each in self._field(holder, callee))
+        return library.method(holder, callee.attr, call, self.of)
+
+    def _applied(self, callee: Type, call: ast.Call) -> Types:
+        if callee.kind == OBJECT and isinstance(callee.origin, ast.ClassDef):
+            line = self._symbols.ancestry(callee.origin)
+            found = self._symbols.member(line, "__call__") or self._symbols.member(line, "forward")
+            return _union(self._result(each, call) for each in found) if found else ANYTHING
+        return one() if callee.kind == NONE else one(library.applied(callee, call))
+
+    def _result(self, declaration: ast.AST, call: ast.Call) -> Types:
+        if isinstance(declaration, ast.ClassDef):
+            return one(Type(OBJECT, origin=declaration))
+        if not isinstance(declaration, Function):
+            return ANYTHING
+        if declaration in self._entered:
+            return one()
+        if _is_generator(declaration):
+            is_plain = not declaration.decorator_list
+            return one(Type(ITERATOR, name="generator", origin=call) if is_plain else UNKNOWN)
+        self._entered[declaration] = call
+        returned = [each.value for each in inner_scope(declaration).returns if each.value]
+        found = self._any_of(returned) if returned else ANYTHING
+        del self._entered[declaration]
+        return one(*(each if each != UNKNOWN else Type(origin=call) for each in found))
+
+
+@once_per_node
+def _is_generator(function: Function) -> bool:
+    may_be = b"yield" in module_of(function).source.of(function)
+    yields = (e for e in walk(function) if isinstance(e, ast.Yield | ast.YieldFrom))
+    return may_be and any(function_of(each) is function for each in yields)
+
+
+def _union(parts: Iterable[Types]) -> Types:
+    return frozenset().union(*parts)

@@ -1,0 +1,70 @@
+"""Where a parameter or a field gets its values, across the files of a project."""
+
+import ast
+from collections.abc import Iterator
+
+from devport.index.symbols import Symbols
+from devport.semantic.bindings import assigned_targets
+from devport.semantic.calls import is_self
+from devport.semantic.names import argument, call_of, called_word, text_of
+from devport.semantic.options import Option, option_of
+from devport.syntax.tree import Function, class_of, module_of, parent
+from devport_codemods.tensors.uses import method_called_on, reads_of
+
+# A function that more files name is taken to be given anything.
+MAX_FILES = 30
+
+
+def calls_of(function: Function, symbols: Symbols) -> list[ast.Call] | None:
+    """None if it may be called from where we cannot see."""
+    owner = class_of(function)
+    if owner and function.name in ("forward", "__call__"):
+        return None
+    references = _references(function, symbols)
+    calls = [symbols.calls_through(each) for each in references]
+    is_open = not all(c or _is_only_named(r) for c, r in zip(calls, references, strict=True))
+    return None if is_open else [call for each in calls for call in each] or None
+
+
+def calls_of_instances(function: Function, symbols: Symbols) -> Iterator[ast.Call]:
+    """Some of the calls that run a `forward`: those near where the module is made."""
+    owner = class_of(function)
+    if not owner or function.name not in ("forward", "__call__"):
+        return
+    for reference in _references(owner, symbols):
+        made = call_of(reference)
+        while made and (chained := method_called_on(made)):
+            made = chained[1]
+        for target in assigned_targets(made) if made else ():
+            yield from filter(None, map(call_of, reads_of(target)))
+
+
+def _references(declaration: Function | ast.ClassDef, symbols: Symbols) -> list[ast.expr]:
+    paths = symbols.files_naming(declaration)
+    modules = symbols.project.modules(paths if len(paths) <= MAX_FILES else [])
+    return [each for module in modules for each in symbols.references_in(module, declaration)]
+
+
+def _is_only_named(reference: ast.expr) -> bool:
+    return called_word(parent(reference)) in ("super", "isinstance")
+
+
+def stores_of_field(class_: ast.ClassDef, word: str, symbols: Symbols) -> Iterator[ast.AST]:
+    """Each `self.word` that is assigned to, and each value registered under that name."""
+    for each in symbols.ancestry(class_):
+        for node in module_of(each).mentions(word, each):
+            holder = parent(node)
+            if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
+                yield from [node] if is_self(node.value) else ()
+            elif text_of(node) and called_word(holder) == "register_buffer":
+                yield from filter(None, [argument(holder, "tensor", 1)])
+            elif isinstance(node, ast.Name) and parent(holder) is each:
+                yield from [node] if isinstance(node.ctx, ast.Store) else ()
+
+
+def options_named(word: str, symbols: Symbols) -> Iterator[Option]:
+    flag = b"--" + word.encode().replace(b"_", b"[-_]") + b"['\"]"
+    for module in symbols.project.modules(symbols.project.containing(b"add_argument(")):
+        for node in module.nodes_near(flag):
+            if (option := option_of(node)) and option.name == word:
+                yield option

@@ -1,0 +1,96 @@
+"""What is known of a value: its kind, dtype and rank."""
+
+import ast
+from enum import Flag, auto
+from typing import NamedTuple
+
+from devport.evidence import Description
+
+TENSOR, ARRAY, NUMBER = "tensor", "array", "number"
+LIST, TUPLE, SET, DICT, SLICE = "list", "tuple", "set", "dict", "slice"
+ITERATOR, VIEW, OBJECT, NONE, TEXT = "iterator", "view", "object", "none", "text"
+
+
+class Trait(Flag):
+    PLAIN = 0
+    PERMUTED = auto()  # its dimensions are not in the order of its memory
+    REORDERED = auto()  # computed from such a tensor, and contiguous before torch 1.5
+    NEEDS_GRADIENT = auto()
+    PARAMETER = auto()  # a leaf that needs a gradient, or a view of one
+    PIECE = auto()  # one of the views that `chunk` or `split` returns
+    COMPARISON = auto()  # bool today, and uint8 before torch 1.2
+    INVERTED = auto()  # by `~`
+    QUOTIENT = auto()  # by `/`, of what may be integers
+    COUNT = auto()  # a sum of comparisons
+    POSITION = auto()  # an index, so not negative
+    SIGNED = auto()  # the code shows that it can be negative
+    LOSS = auto()  # it has one element, since `backward()` is called on it
+
+
+class Type(NamedTuple):
+    """An empty `kind` or `dtype` is unknown, as is a `rank` of None."""
+
+    kind: str = ""
+    dtype: str = ""
+    rank: int | None = None
+    traits: Trait = Trait.PLAIN
+    name: str = ""  # of an object's class, in full
+    items: tuple[frozenset["Type"], ...] = ()  # a tuple's members, or all of a list's as one
+    origin: ast.AST | None = None  # an object's class, or the expression that made the value
+    shape: tuple[int | None, ...] | None = None
+
+    @property
+    def is_tensor(self) -> bool:
+        return self.kind == TENSOR
+
+    @property
+    def is_integer(self) -> bool:
+        return self.dtype.startswith(("int", "uint"))
+
+    @property
+    def is_float(self) -> bool:
+        return "float" in self.dtype
+
+    @property
+    def is_mask(self) -> bool:
+        return self.is_tensor and self.dtype == "bool"
+
+    @property
+    def is_whole(self) -> bool:
+        """An integer tensor, but no count of matches, whose quotient was meant to be a ratio."""
+        return self.is_tensor and self.is_integer and not self.has(Trait.COUNT)
+
+    def has(self, trait: Trait) -> bool:
+        return bool(self.traits & trait)
+
+    def gaining(self, trait: Trait) -> "Type":
+        return self._replace(traits=self.traits | trait)
+
+    def keeping(self, traits: Trait) -> "Type":
+        return self._replace(traits=self.traits & traits)
+
+    def ranked(self, rank: int | None) -> "Type":
+        return self._replace(rank=rank if rank is None or rank >= 0 else None, shape=None)
+
+
+# The alternatives: a value is one of these.
+Types = frozenset[Type]
+UNKNOWN = Type()
+INTEGER, FLOAT = Type(NUMBER, "int", 0), Type(NUMBER, "float", 0)
+
+
+def one(*alternatives: Type) -> Types:
+    return frozenset(alternatives)
+
+
+ANYTHING = one(UNKNOWN)
+
+
+def observed(description: Description) -> Type:
+    shape = tuple(description["shape"]) if "shape" in description else None
+    traits = Trait.PLAIN
+    if description.get("requires_grad"):
+        traits = Trait.NEEDS_GRADIENT
+    kind, dtype = description.get("kind", ""), description.get("dtype", "")
+    rank = 0 if kind == NUMBER else None if shape is None else len(shape)
+    return Type(kind, dtype, rank, traits, description.get("class", ""), shape=shape)

@@ -1,0 +1,91 @@
+"""Where a value goes within its function, and what its uses prove of it."""
+
+import ast
+from collections.abc import Iterator
+
+from devport.semantic.bindings import assigned_targets, reaching
+from devport.semantic.names import call_of
+from devport.syntax.tree import Module, dotted, module_of, once_per_node, parent, scope_of, word_of
+from devport_codemods.facts.operations import TENSORS_ONLY
+
+
+class EveryBranch:
+    """A fault of age is one on every machine, so no branch is ruled out."""
+
+    def verdict(self, test: ast.expr) -> bool | None:
+        return None
+
+    def runs_in_its_function(self, node: ast.AST) -> bool:
+        return True
+
+
+@once_per_node
+def bindings_of(read: ast.expr) -> tuple[list[ast.AST], bool]:
+    """Those that can reach a name or a dotted name, and whether one is sure to."""
+    name, scope = dotted(read), scope_of(read)
+    owner = scope.owner(name) if isinstance(read, ast.Name) else scope
+    if owner is None:
+        return [], False
+    if owner is scope:
+        return reaching(name, scope, read, EveryBranch())
+    return owner.bindings.get(name, []), True
+
+
+@once_per_node
+def reads_of(binding: ast.AST) -> list[ast.expr]:
+    """The reads that a variable's binding can reach; for a field, all in the file."""
+    word, module = word_of(binding), module_of(binding)
+    if isinstance(binding, ast.Attribute):
+        return [each for each in _loads(module, word, None) if dotted(each) == dotted(binding)]
+    if not isinstance(binding, ast.Name | ast.arg):
+        return []
+    scope = scope_of(binding).owner(word) if isinstance(binding, ast.Name) else None
+    loads = _loads(module, word, scope.node if scope else parent(parent(binding)))
+    return [e for e in loads if isinstance(e, ast.Name) and binding in bindings_of(e)[0]]
+
+
+def _loads(module: Module, word: str, within: ast.AST | None) -> list[ast.expr]:
+    return [
+        each
+        for each in module.mentions(word, within)
+        if isinstance(each, ast.Name | ast.Attribute)
+        and (isinstance(each.ctx, ast.Load) or isinstance(parent(each), ast.AugAssign))
+    ]
+
+
+def final_uses(value: ast.expr) -> Iterator[ast.expr]:
+    """The value itself, or the reads of the variables that it is put in."""
+    holders = [value]
+    for each in holders:
+        if targets := assigned_targets(each):
+            for target in targets:
+                holders += [read for read in reads_of(target) if read not in holders]
+                yield from () if isinstance(target, ast.Name) else [each]
+        else:
+            yield each
+
+
+def method_called_on(value: ast.AST) -> tuple[str, ast.Call] | None:
+    holder = parent(value)
+    call = call_of(holder) if isinstance(holder, ast.Attribute) else None
+    return (holder.attr, call) if call else None
+
+
+@once_per_node
+def is_loss(value: ast.expr) -> bool:
+    """Whether `backward()` is called on it, or on a sum that it is part of."""
+    terms = [value]
+    for term in terms:
+        for use in final_uses(term):
+            word, call = method_called_on(use) or ("", None)
+            if call and word == "backward":
+                return not call.args and all(each.arg != "gradient" for each in call.keywords)
+            holder = parent(use)
+            if isinstance(holder, ast.BinOp) and not isinstance(holder.op, ast.MatMult):
+                terms += [] if holder in terms else [holder]
+    return False
+
+
+def is_used_as_tensor(value: ast.expr) -> bool:
+    word, call = method_called_on(value) or ("", None)
+    return word in TENSORS_ONLY or bool(call and word == "size" and call.args)
