@@ -4,10 +4,11 @@ import ast
 import re
 from collections.abc import Iterator
 
-from devport.semantic.branches import conditions_on
+from devport.semantic.branches import Condition, conditions_on
 from devport.semantic.exits import Errors, falls_back, leaves, suppresses
 from devport.semantic.names import called_word
 from devport.syntax.tree import block_of, dotted, lineage, parent, walk, word_of
+from devport_codemods.age.versions import verdict_today
 
 ABOUT_VERSIONS = re.compile(
     r"(?i)\w*version\w*|hasattr|find_spec|_?(is_)?py(thon)?_?[23]\w*|TYPE_CHECKING"
@@ -20,8 +21,9 @@ EXPECTS_ERROR = re.compile(r"raises|assertRaises\w*|assert_raises\w*|expectedFai
 
 def is_guarded(node: ast.AST, errors: Errors) -> bool:
     """By a test of a version, by a fallback, or because a test expects the error."""
-    if any(ABOUT_VERSIONS.fullmatch(word) for test in _tests_over(node) for word in _words(test)):
-        return True
+    for test, holds in _tests_over(node):
+        if any(map(ABOUT_VERSIONS.fullmatch, _words(test))) and verdict_today(test) is not holds:
+            return True
     for each in lineage(node):
         holder = parent(each)
         if isinstance(holder, ast.Try) and _has_another_way(holder, each, node, errors):
@@ -40,18 +42,18 @@ def is_examined(operand: ast.expr) -> bool:
     names = {name for each in walk(operand) if (name := dotted(each))}
     return any(
         ABOUT_TYPES & _words(test) and not names.isdisjoint(map(dotted, walk(test)))
-        for test in _tests_over(operand)
+        for test, _ in _tests_over(operand)
     )
 
 
-def _tests_over(node: ast.AST) -> Iterator[ast.expr]:
+def _tests_over(node: ast.AST) -> Iterator[Condition]:
     for each in lineage(node):
         if not isinstance(parent(each), ast.For):
-            yield from (condition.test for condition in conditions_on(each))
+            yield from conditions_on(each)
         if isinstance(each, ast.stmt):
             block, index = block_of(each)
             exits = (s for s in block[:index] if isinstance(s, ast.If) and _returns(s))
-            yield from (each.test for each in exits)
+            yield from (Condition(each.test, False) for each in exits)
 
 
 def _returns(statement: ast.If) -> bool:

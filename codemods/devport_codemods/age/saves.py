@@ -46,8 +46,7 @@ def read_by(load: ast.Call, saves: list[Save]) -> list[Save]:
     if keys:
         return [each for each in saves if len(keys & each.keys) * 2 > len(keys)]
     names = _names_in(argument(load, "f", 0))
-    is_whole = is_used_as_object(load)
-    return [e for e in saves if names & e.names or (is_whole and e.classes and not e.keys)]
+    return [each for each in saves if names & each.names]
 
 
 def holds_only_weights(load: ast.Call) -> bool:
@@ -73,6 +72,10 @@ def _names_in(path: ast.expr | None) -> frozenset[str]:
     if path is None:
         return frozenset()
     strings = [text for each in walk(path) if len(text := text_of(each)) > 4]
+    for name in (each for each in walk(path) if isinstance(each, ast.Name)):
+        for holder in map(parent, bindings_of(name)[0]):
+            if isinstance(holder, ast.withitem):
+                return _names_in(argument(holder.context_expr, "file", 0))
     return frozenset(strings or [ast.unparse(path)]) - {"f", "path", "filename"}
 
 

@@ -43,7 +43,7 @@ PIECES = words("chunk split unbind")
 TENSORS_ONLY = words("""
     unsqueeze expand_as view_as type_as masked_fill masked_fill_ masked_select contiguous permute
     topk index_select narrow byte long detach clamp clamp_ t new new_zeros new_ones new_full
-    new_tensor new_empty fill_ zero_ copy_ numel dim bmm mm scatter_ unbind triu triu_ tril
+    new_tensor new_empty fill_ zero_ copy_ numel dim bmm mm scatter_ unbind chunk triu tril
 """)
 
 FLOAT_FACTORIES = words("zeros ones empty rand randn eye linspace logspace")
@@ -55,6 +55,7 @@ ARRAY_FACTORIES = words("""
 """)
 # Modules of `torch.nn` whose result depends on parameters.
 LAYERS = words("Linear Bilinear Embedding Conv1d Conv2d Conv3d ConvTranspose1d ConvTranspose2d")
+LAYER_FUNCTIONS = words("linear embedding")
 WRAPPERS = words("DataParallel DistributedDataParallel")
 # Methods that take a mask, which is their first argument.
 TAKE_MASKS = words("masked_fill masked_fill_ masked_select masked_scatter masked_scatter_")

@@ -41,7 +41,7 @@ base64.encodestring             base64.encodebytes
 base64.decodestring             base64.decodebytes
 [torch 1.0]
 torch.legacy                    ! build the model from `torch.nn`
-torch.utils.serialization       ! read Lua checkpoints with the package `torchfile`
+torch.utils.serialization.load_lua  ! read Lua checkpoints with the package `torchfile`
 torch.utils.ffi                 ! rewrite the extension with `torch.utils.cpp_extension`
 torch.nn._functions.thnn        ! use the functions of `torch.nn.functional`
 [torch 1.2]
@@ -54,7 +54,6 @@ torch.utils.data.dataloader._DataLoaderIter       torch.utils.data.dataloader._B
 torch.utils.data.dataloader.DataLoaderIter        torch.utils.data.dataloader._BaseDataLoaderIter
 torch.utils.data.dataloader.pin_memory_batch      torch.utils.data._utils.pin_memory.pin_memory
 torch.utils.data._utils.pin_memory.pin_memory_batch  torch.utils.data._utils.pin_memory.pin_memory
-torch.utils.data.dataloader.ExceptionWrapper      torch._utils.ExceptionWrapper
 torch.utils.model_zoo._download_url_to_file       torch.hub.download_url_to_file
 [torch 1.9]
 torch.Assert                    torch._assert
@@ -163,6 +162,7 @@ scipy.misc.bytescale            ! scale the array to 0..255 and cast it to `uint
 scipy.misc.imshow               ! use `matplotlib.pyplot.imshow`
 [SciPy 1.8]
 scipy.sparse.linalg.eigen.arpack                  scipy.sparse.linalg
+scipy.optimize.optimize._status_message           scipy.optimize._optimize._status_message
 [SciPy 1.9]
 scipy.linalg.pinv2              scipy.linalg.pinv
 [SciPy 1.13]

@@ -255,7 +255,7 @@ class Query:
             return ANYTHING
         if calls := sources.calls_of(function, self._symbols):
             return _union(self._passed(parameter, each) for each in calls)
-        some = sources.calls_of_instances(function, self._symbols)
+        some = sources.calls_of_instances(function, parameter.arg, self._symbols)
         return ANYTHING.union(*(self._passed(parameter, each) for each in some))
 
     def _passed(self, parameter: ast.arg, call: ast.Call) -> Types:

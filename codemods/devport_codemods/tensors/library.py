@@ -69,6 +69,8 @@ def called(call: ast.Call, infer: Infer) -> Types | None:
         return one(_instance(name, call))
     if word.endswith("_loss") or word in facts.LOSS_FUNCTIONS:
         return one(LEARNED.ranked(0 if _reduces(call, 2) else None))
+    if word in facts.LAYER_FUNCTIONS:
+        return one(LEARNED._replace(origin=call))
     if first is None or name.count(".") > 1 + (".functional." in name) * 2:
         return one(Type(origin=call))
     operands = [_as_tensor(each) for each in infer(first)]

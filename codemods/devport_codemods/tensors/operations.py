@@ -15,6 +15,7 @@ from devport_codemods.tensors.types import (
     LIST,
     NONE,
     NUMBER,
+    SET,
     SLICE,
     TENSOR,
     TUPLE,
@@ -47,6 +48,8 @@ def dtype_named(node: ast.expr | None) -> str:
 
 def binary(operator: str, left: Type, right: Type) -> Type:
     first, second = sorted((left, right), key=lambda each: _PRECEDENCE.get(each.kind, 4))
+    if left.kind == SET:
+        return left
     if LIST in (left.kind, right.kind) and first.kind not in (TENSOR, ARRAY):
         items = frozenset().union(*left.items, *right.items)
         return Type(LIST, items=(items,))
@@ -224,7 +227,9 @@ def _shaped(
             return result.ranked(None)
         if is_view and any(map(dtype_named, arguments)):
             return Type(value.kind)
-        is_tensor = not value.kind and is_view and bool(arguments[1:] or number_in(arguments[0]))
+        is_tensor = (
+            not value.kind and is_view and bool(arguments[1:] or any(map(number_in, arguments)))
+        )
         return _sized(result._replace(kind=TENSOR) if is_tensor else result, arguments, infer)
     if bare == "unsqueeze":
         return value.ranked(None if rank is None else rank + 1)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from devport.index.symbols import Symbols
 from devport.semantic.bindings import assigned_targets
 from devport.semantic.calls import is_self
-from devport.semantic.names import argument, call_of, called_word, text_of
+from devport.semantic.names import argument, call_of, called_word, qualified, text_of
 from devport.semantic.options import Option, option_of
 from devport.syntax.tree import Function, class_of, module_of, parent
 from devport_codemods.tensors.uses import method_called_on, reads_of
@@ -26,11 +26,14 @@ def calls_of(function: Function, symbols: Symbols) -> list[ast.Call] | None:
     return None if is_open else [call for each in calls for call in each] or None
 
 
-def calls_of_instances(function: Function, symbols: Symbols) -> Iterator[ast.Call]:
-    """Some of the calls that run a `forward`: those near where the module is made."""
+def calls_of_instances(function: Function, word: str, symbols: Symbols) -> Iterator[ast.Call]:
+    """Calls that may run a `forward`: those of a module just made, or with the keyword `word`."""
     owner = class_of(function)
     if not owner or function.name not in ("forward", "__call__"):
         return
+    keywords = (e for e in module_of(function).mentions(word) if isinstance(e, ast.keyword))
+    calls = (call for call in map(parent, keywords) if isinstance(call, ast.Call))
+    yield from (call for call in calls if not qualified(call.func))
     for reference in _references(owner, symbols):
         made = call_of(reference)
         while made and (chained := method_called_on(made)):

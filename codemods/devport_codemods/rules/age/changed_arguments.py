@@ -121,7 +121,7 @@ class ChangedArgument(AgeRule):
             else:
                 yield message, partial(_asarray, call, copy)
         elif name == "numpy.fromstring" and not has_unpacking(call):
-            if not argument(call, "sep", 3):
+            if is_constant(argument(call, "sep", 3) or ast.Constant(""), ""):
                 yield "`fromstring` reads no bytes since NumPy 2.3", partial(_frombuffer, call)
         elif name in ("numpy.linspace", "numpy.logspace") and count:
             is_float = self.surely(count, lambda each: each.is_float)
@@ -210,6 +210,6 @@ def _asarray(call: ast.Call, copy: ast.expr, writer: Writer) -> Edit:
 
 def _frombuffer(call: ast.Call, writer: Writer) -> Edit:
     """What `frombuffer` gives cannot be written to, so it is copied."""
-    arguments = [quote(each) for each in call.args]
-    arguments += [f"{each.arg}={quote(each.value)}" for each in call.keywords]
+    arguments = [quote(each) for each in call.args[:3]]
+    arguments += [f"{e.arg}={quote(e.value)}" for e in call.keywords if e.arg != "sep"]
     return Replace(call, f"{writer.named('numpy.frombuffer')}({', '.join(arguments)}).copy()")

@@ -66,7 +66,7 @@ class PickledObjects(AgeRule):
         else:
             found = saves.read_by(node, saves.saves_in_project(self.inference))
             classes = {name for each in found for name in each.classes}
-            classes |= {"a whole model"} if not classes and saves.is_used_as_object(node) else set()
+            classes = {"a whole model"} if saves.is_used_as_object(node) else classes
             classes |= {"what may be objects"} if is_trusted and not found else set()
         if others := sorted(classes - HARMLESS - {NUMPY}):
             yield from self._unpickle(node, others[0], ("weights_only", "False"))

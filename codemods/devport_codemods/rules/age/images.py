@@ -1,13 +1,15 @@
 import ast
+import re
 from collections.abc import Iterator
 
 from devport.fixing.edits import EditCall, quote
 from devport.rule import Hazard, Trigger
 from devport.semantic.names import argument, call_taking, called_word, qualified
-from devport.syntax.tree import parent, word_of
+from devport.syntax.tree import module_of, parent, word_of
 from devport_codemods.age.rule import AgeRule
 from devport_codemods.tensors.uses import final_uses
 
+MAKES_GREY = re.compile(rb"""\.convert\(["']L["']\)""")
 GREY = ("MNIST", "FashionMNIST", "KMNIST", "EMNIST", "QMNIST", "USPS", "Omniglot")
 # With one of these before it, the image may have three channels after all.
 MAY_ADD_CHANNELS = ("Lambda", "Grayscale")
@@ -23,7 +25,7 @@ class NormalizeChannels(AgeRule):
     +transforms.Normalize((0.5,), (0.5,))
     ```
 
-    `fix` sees it where the transform is given to MNIST or its kin.
+    `fix` sees it where the transform is given to MNIST or its kin, or its file makes grey images.
     """
 
     code = "AGE210"
@@ -42,7 +44,8 @@ class NormalizeChannels(AgeRule):
         ):
             message = "three values cannot normalise a grey image since torchvision 0.2.2"
             if any(len(set(map(ast.dump, each.elts))) > 1 for each in triples):
-                yield from self.report(node, f"{message} (no fix: they differ; the first was used)")
+                advice = "they differ; for a grey image keep the first"
+                yield from self.report(node, f"{message} (no fix: {advice})")
                 return
             values: dict[ast.expr, str] = {
                 each: ("[{}]" if isinstance(each, ast.List) else "({},)").format(
@@ -54,6 +57,9 @@ class NormalizeChannels(AgeRule):
 
 
 def _is_grey(normalize: ast.Call) -> bool:
+    text = module_of(normalize).source.text
+    if MAKES_GREY.search(text) and b"RGB" not in text:
+        return True
     steps = parent(normalize)
     compose, _ = call_taking(steps) or (None, None)
     if not compose or not isinstance(steps, ast.List) or called_word(compose) != "Compose":

@@ -62,7 +62,14 @@ class ByteMask(AgeRule):
         # `~` makes 254 and 255 of a byte mask, and both of those are true.
         places = [each.operand for each in inverted if isinstance(each, ast.UnaryOp)] or [mask]
         for each in places:
-            yield from self.report(each, message, calling("bool()", each))
+            yield from self.report(each, message, self._as_bool(each))
+
+    def _as_bool(self, mask: ast.expr) -> Edit:
+        source, word = method_of(mask) or (mask, "")
+        is_cast = word == "byte" and self.surely(
+            source, lambda t: t.is_integer or t.dtype == "bool"
+        )
+        return calling("bool()", source if is_cast else mask)._replace(node=mask)
 
 
 class MaskArithmetic(AgeRule):

@@ -49,6 +49,9 @@ MEMBERS = {
     "test_data": Member("torchvision 0.2.2", "data", CIFAR),
     "train_labels": Member("torchvision 0.2.2", "targets", CIFAR),
     "test_labels": Member("torchvision 0.2.2", "targets", CIFAR),
+    "tostring_rgb": Member(
+        "Matplotlib 3.10", "{numpy.asarray}({self}.buffer_rgba())[..., :3].tobytes()"
+    ),
     "get_feature_names": Member("scikit-learn 1.2", "get_feature_names_out", _of_class("izer")),
 }
 ONLY_WITH = {"append": ("pandas",), "A": ("scipy",)}

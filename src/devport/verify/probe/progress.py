@@ -54,7 +54,9 @@ def _watch_spawn(module: "Any") -> None:
     start = getattr(module, name)
 
     @functools.wraps(start)
-    def watched(fn: object, args: object = (), nprocs: int = 1, *rest: object, **more: object) -> object:
+    def watched(
+        fn: object, args: object = (), nprocs: int = 1, *rest: object, **more: object
+    ) -> object:
         if nprocs == 0:
             journal.write("request", rule="DP605", site=callers.here())
         return start(fn, args, nprocs, *rest, **more)

@@ -1,0 +1,54 @@
+"""What a test of torch's or Python's version gives today."""
+
+import ast
+import operator
+import re
+
+from devport.index.requirements import Version, parse_version
+from devport.semantic.bindings import assigned_value
+from devport.syntax.tree import scope_of, walk
+
+# The least that a laptop has today. A comparison with anything newer could go either way.
+AT_LEAST = {"torch.__version__": (2, 6), "sys.version_info": (3, 8)}
+IS_MAJOR = re.compile(r"\[0\]\)?$|\.major$")
+IS_WHOLE = re.compile(r"(__version__|version_info|\[:2\])\)*$")
+OPERATORS = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+
+
+def verdict_today(test: ast.expr) -> bool | None:
+    match _definition(test):
+        case ast.UnaryOp(op=ast.Not(), operand=operand):
+            verdict = verdict_today(operand)
+            return None if verdict is None else not verdict
+        case ast.BoolOp(op=joint, values=parts):
+            verdicts, decisive = set(map(verdict_today, parts)), isinstance(joint, ast.Or)
+            return decisive if decisive in verdicts else None if None in verdicts else not decisive
+        case ast.Compare(left=left, ops=[sign], comparators=[right]) if type(sign) in OPERATORS:
+            today, other = _today(ast.unparse(_definition(left))), _written(right)
+            if today and other and (other < today or len(today) == 1):
+                return bool(OPERATORS[type(sign)](today, other))
+    return None
+
+
+def _definition(node: ast.expr) -> ast.expr:
+    bindings = scope_of(node).lookup(node.id) if isinstance(node, ast.Name) else []
+    return (len(bindings) == 1 and assigned_value(bindings[0])) or node
+
+
+def _today(code: str) -> Version | None:
+    version = next((each for name, each in AT_LEAST.items() if name in code), None)
+    if version and IS_MAJOR.search(code):
+        return version[:1]
+    return version if IS_WHOLE.search(code) else None
+
+
+def _written(node: ast.expr) -> Version:
+    constants = (str(each.value) for each in walk(node) if isinstance(each, ast.Constant))
+    return parse_version(".".join(constants))

@@ -1,0 +1,45 @@
+import ast
+from collections.abc import Iterator
+
+from devport.rule import Hazard, Trigger
+from devport.semantic.bindings import assigned_value
+from devport.semantic.names import argument, is_constant, qualified
+from devport_codemods.age.rule import AgeRule, calling
+from devport_codemods.facts.torch_api import called, words
+from devport_codemods.tensors.uses import bindings_of
+
+
+class WeightDrop(AgeRule):
+    """Dropout is applied to a weight, and the result is set on a module.
+
+    In evaluation `dropout` now returns the parameter itself. The module then registers it, and
+    refuses the plain tensor that the next training step sets.
+
+    ```diff
+     weight = F.dropout(raw_weight, p, training=self.training)
+    -setattr(self.module, name, weight)
+    +setattr(self.module, name, weight.clone())
+    ```
+    """
+
+    code = "AGE214"
+    name = "weight-drop"
+    cure = "Set a clone."
+    raises = words("TypeError")
+    symptom = "cannot assign '.*Tensor' as parameter"
+    triggers = (Trigger("setattr(", "", ("dropout(",)),)
+
+    def check(self, node: ast.Call) -> Iterator[Hazard]:
+        if qualified(node.func) != "setattr" or len(node.args) != 3:
+            return
+        weight = node.args[2]
+        values = [weight, *map(assigned_value, bindings_of(weight)[0])]
+        if any(map(_may_pass_through, values)):
+            message = "`dropout` returns the parameter itself in evaluation since torch 1.0"
+            yield from self.report(node, message, calling("clone()", weight))
+
+
+def _may_pass_through(value: ast.expr | None) -> bool:
+    flag = argument(value, "training", 2) if value else None
+    is_dropout = called(value) == "torch.nn.functional.dropout"
+    return is_dropout and flag is not None and not is_constant(flag, True)

@@ -1,0 +1,42 @@
+"""The tables of what is gone, against the libraries that are installed."""
+
+import builtins
+import importlib.util
+import pkgutil
+import warnings
+
+import pytest
+
+from devport_codemods.age.templates import FIELD, FULL_NAME
+from devport_codemods.facts.removed_functions import FUNCTIONS
+from devport_codemods.facts.removed_names import REMOVED
+
+
+def exists(name):
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            pkgutil.resolve_name(name)
+    except (ImportError, AttributeError):
+        return hasattr(builtins, name)
+    return True
+
+
+def is_checked(name):
+    package = name.partition(".")[0]
+    return package not in ("torchvision", "six") or importlib.util.find_spec(package)
+
+
+def test_no_name_that_is_said_to_be_gone_is_there():
+    assert [name for name in filter(is_checked, REMOVED) if exists(name)] == []
+
+
+@pytest.mark.parametrize("table", ["names", "functions"])
+def test_every_successor_exists(table):
+    codes = [form.code for each in FUNCTIONS.values() for form in each.forms]
+    if table == "names":
+        codes = [each.code for each in REMOVED.values()]
+    names = {code for code in codes if FULL_NAME.fullmatch(code)}
+    names |= {name for code in codes for name in FIELD.findall(code) if "." in name}
+    assert names
+    assert [name for name in sorted(filter(is_checked, names)) if not exists(name)] == []
