@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -43,12 +44,35 @@ def test_full_output_shows_the_source_and_the_cure(project):
 
 
 def test_the_verdict_names_what_was_ported_what_is_left_and_faults_of_age(project):
-    project.write("a.py", MOVE + "loss.data[0], np.float, np.float32  # torch._six\n")
+    aged = "import numpy as np\nx.sum().data[0], np.float, np.float32  # torch._six\n"
+    project.write("a.py", MOVE + aged + "np.int\n" * 20)
     project.write("b.py", GATE)
     output = project.devport("fix").stdout
     assert "ported a.py (DP101 x1)" in output
     assert "DP701 gate (1): Run `devport fix --unsafe-fixes`" in output
-    assert "`.data[0]`" in output and "`np.float`" in output and "_six`" not in output
+    assert "22 faults of age left" in output and "`devport fix --upgrade`" in output
+    assert "AGE201 scalar-index (1)" in output and "No hazard is left" not in output
+    assert len(re.search(r"AGE101 removed-name \(21\): a.py:(.*)", output)[1].split(",")) == 21
+
+
+def test_the_verdict_names_what_stays_behind_a_switch(project):
+    project.write(
+        "a.py",
+        """
+        import argparse
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--cuda", action="store_true")
+        parser.add_argument("--use-apex", action="store_true")
+        args = parser.parse_args()
+        if args.cuda:
+            x, y = x.cuda(), y.cuda()
+        if args.use_apex:
+            import apex
+        """,
+    )
+    output = project.devport("fix").stdout
+    assert "2 moves stay behind `--cuda`: a.py:7" in output
+    assert "`--use-apex` imports apex: a.py:9" in output
 
 
 def test_statistics(project):

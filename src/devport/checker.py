@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from devport.errors import FileError
-from devport.evidence import EVERY_SWITCH, Evidence
+from devport.evidence import EVERY_SWITCH, Evidence, Switch
 from devport.files.discovery import CODE_SUFFIXES
 from devport.findings import Dormant, Finding, Problem
 from devport.ignores import Ignores
@@ -40,7 +40,7 @@ class Result(NamedTuple):
     fixed: list[Finding]
     change: tuple[bytes, bytes] | None = None
     problem: Problem | None = None
-    dormant: tuple[Dormant, ...] = ()
+    dormant: tuple[tuple[Switch, Dormant], ...] = ()
 
 
 class Found(NamedTuple):
@@ -111,12 +111,17 @@ def _check(context: Context, action: Action) -> Result:
     return Result(findings, [])
 
 
-def _dormant(context: Context, found: list[Found], findings: list[Finding]) -> Iterator[Dormant]:
+def _dormant(
+    context: Context, found: list[Found], findings: list[Finding]
+) -> Iterator[tuple[Switch, Dormant]]:
     for (rule, hazard), each in zip(found, findings, strict=True):
         if isinstance(hazard.where, ast.AST) and (
             switch := rule(context).switch_over(hazard.where)
         ):
-            yield Dormant(each.path, each.line, each.code, switch, each.message, each.cell)
+            yield (
+                switch,
+                Dormant(each.path, each.line, each.code, switch.label, each.message, each.cell),
+            )
 
 
 def _convert(context: Context, rule: type[Rule], action: Action) -> Result | None:

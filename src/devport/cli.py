@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from importlib import import_module
 from typing import Any, NoReturn, TypeVar
 
 import click
@@ -13,6 +14,7 @@ from devport import runner
 from devport.checker import Action
 from devport.errors import SettingsError
 from devport.findings import Report
+from devport.options import DEVICE, FROM_TORCH, TRUST_CHECKPOINTS, UNSAFE_FIXES, as_settings
 from devport.reports import manual, text
 from devport.reports.progress import progress_bar
 from devport.rule import all_rules
@@ -20,27 +22,27 @@ from devport.targets import Targets
 
 Command = TypeVar("Command", bound=Callable[..., None])
 CLEAN, FOUND, FAILED = 0, 1, 2
+ON_DEMAND = ("port", "verify")
 FOR_PEOPLE = ("full", "concise")
 
 
 class Commands(click.Group):
-    """`verify` is loaded on demand, so that `lint` does not pay for it."""
+    """The commands that run programs are loaded on demand, so that `lint` does not pay for them."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*super().list_commands(ctx), "verify"]
+        return sorted([*super().list_commands(ctx), *ON_DEMAND])
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name != "verify":
+        if cmd_name not in ON_DEMAND:
             return super().get_command(ctx, cmd_name)
-        from devport.verify.command import verify
-
-        return verify
+        command: click.Command = getattr(import_module(f"devport.{cmd_name}.command"), cmd_name)
+        return command
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="devport")
 def main() -> None:
-    """Port PyTorch code that assumes an NVIDIA GPU, so that it also runs without one."""
+    """Make PyTorch code run without an NVIDIA GPU, and on today's libraries."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 
@@ -66,26 +68,14 @@ def _shared_options(command: Command) -> Command:
             metavar="PATTERNS",
             help="Skip these paths, written as in .gitignore, with commas.",
         ),
-        click.option(
-            "--device",
-            metavar="cpu|auto|NAME",
-            help="What takes the GPU's place: the CPU, any accelerator, or pkg.get_device().",
-        ),
+        DEVICE,
         click.option(
             "--upgrade/--no-upgrade",
             default=None,
             help="Also see to what fails on today's torch, NumPy and Python: the AGE rules.",
         ),
-        click.option(
-            "--from-torch",
-            metavar="VERSION",
-            help="The torch that the code was written for, so that its results stay the same.",
-        ),
-        click.option(
-            "--trust-checkpoints",
-            is_flag=True,
-            help="Let a fix write `weights_only=False`, with which a checkpoint can run any code.",
-        ),
+        FROM_TORCH,
+        TRUST_CHECKPOINTS,
         click.option(
             "--output-format",
             type=click.Choice([*FOR_PEOPLE, "json", "sarif", "github"]),
@@ -129,11 +119,7 @@ def lint(add_ignores: bool, output_format: str, statistics: bool, **chosen: Any)
 @main.command()
 @_shared_options
 @click.option("--diff", is_flag=True, help="Write nothing, and print a patch for `git apply`.")
-@click.option(
-    "--unsafe-fixes/--no-unsafe-fixes",
-    default=None,
-    help="Also lift gates, and restore old results by the version that the project names.",
-)
+@UNSAFE_FIXES
 def fix(diff: bool, output_format: str, statistics: bool, **chosen: Any) -> None:
     """Rewrite the code so that it runs on a CPU, and as before on a GPU."""
     targets = _targets(statistics, output_format, **chosen)
@@ -179,11 +165,7 @@ def _targets(
 ) -> Targets:
     if statistics and output_format not in FOR_PEOPLE:
         raise click.UsageError(f"--statistics cannot be used with --output-format {output_format}")
-    options = {
-        key.replace("_", "-"): _split(value) if isinstance(value, tuple) else value
-        for key, value in chosen.items()
-        if value not in (None, ())
-    }
+    options = as_settings(chosen)
     try:
         if stdin_filename is None and "-" not in paths:
             return Targets.of(paths or ["."], options)
@@ -192,10 +174,6 @@ def _targets(
         return Targets.of_unsaved(stdin_filename or "stdin.py", sys.stdin.buffer.read(), options)
     except SettingsError as error:
         raise click.UsageError(text.printable(str(error))) from error
-
-
-def _split(values: tuple[str, ...]) -> list[str]:
-    return [word.strip() for value in values for word in value.split(",") if word.strip()]
 
 
 def _findings(report: Report, output_format: str, statistics: bool) -> Iterator[str]:

@@ -15,7 +15,15 @@ class Failure(NamedTuple):
     node: ast.AST
     error: str  # "Kind: message"
     values: Mapping[ast.AST, Description]
+    device_rule: str = ""  # the rule that the error points to, if it is about devices
     is_mixed: bool = False  # values of other kinds reach this line too
+
+
+class Switch(NamedTuple):
+    """An option that is off by default."""
+
+    label: str  # for the user: `--cuda`
+    names: frozenset[str]  # all under which its value goes
 
 
 class Evidence(NamedTuple):

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
-from devport.evidence import NO_EVIDENCE, Evidence
+from devport.evidence import NO_EVIDENCE, Evidence, Failure, Switch
 from devport.fixing.edits import Edit
 from devport.index.project import Project
 from devport.settings import AGE, Settings
-from devport.syntax.tree import Module
+from devport.syntax.tree import Module, parent
 
 T = TypeVar("T")
 
@@ -62,6 +62,12 @@ class Context:
     def module(self) -> Module:
         return self.project.parse(self.path)
 
+    def of(self, module: Module) -> "Context":
+        """What a run shows may lead to an edit in another file."""
+        if module.path == self.path:
+            return self
+        return Context(module.path, self.project, self.settings, self.evidence)
+
     def shared(self, analysis: Callable[["Context"], T]) -> T:
         if analysis not in self._shared:
             self._shared[analysis] = analysis(self)
@@ -91,6 +97,7 @@ class Rule:
     is_default: ClassVar[bool] = True
     reads_config_files: ClassVar[bool] = False
     converts_files: ClassVar[bool] = False  # from Python 2, before any other rule sees them
+    effect: ClassVar[str] = ""  # how its fix may change the results of a run
     symptom: ClassVar[str] = ""  # a regular expression for the errors that it may cure
 
     def __init_subclass__(cls) -> None:
@@ -112,9 +119,20 @@ class Rule:
         """Called for each node of `node_types` in the statements that hold a trigger."""
         return ()
 
-    def switch_over(self, node: ast.AST) -> str:
+    @classmethod
+    def may_cure(cls, failure: Failure) -> bool:
+        return bool(cls.symptom and re.search(cls.symptom, failure.error))
+
+    def remedies(self, failure: Failure) -> Iterable[Sequence[Hazard]]:
+        """The ways to cure what a run failed on, the likeliest first. By default, `check` there."""
+        node = failure.node
+        is_target = isinstance(getattr(node, "ctx", None), ast.Store)
+        nodes = (node, getattr(node, "func", None), parent(node) if is_target else None)
+        yield [h for each in nodes if isinstance(each, self.node_types) for h in self.check(each)]
+
+    def switch_over(self, node: ast.AST) -> Switch | None:
         """The option that keeps `node` from running by default, if there is one."""
-        return ""
+        return None
 
     @classmethod
     def assumption(cls, project: Project, path: str, settings: Settings) -> str | None:

@@ -10,9 +10,9 @@ from pathlib import Path
 from devport import workers
 from devport.checker import Action, Result, check_file
 from devport.errors import FileError
-from devport.evidence import NO_EVIDENCE, Evidence
+from devport.evidence import NO_EVIDENCE, Evidence, Switch
 from devport.files import disk
-from devport.findings import Change, Finding, Note, Problem, Report
+from devport.findings import Change, Dormant, Finding, Note, Problem, Report
 from devport.index.project import MAX_PARSED_BYTES, Project
 from devport.rule import all_rules
 from devport.settings import Settings
@@ -74,20 +74,45 @@ def fix_and_survey(targets: Targets, progress: Progress = lambda done, total: No
     """Fix, and then look at what the fix passed over, so that the verdict can tell of it."""
     report = run(targets, Action.FIX, progress)
     contents = targets.unsaved | {str(change.path): change.after for change in report.changes}
-    with room_for_trees():
-        results = _Round(targets, list(targets), contents, Action.SURVEY).results(progress)
+    results = _surveyed(targets, contents, progress)
     names = {rule.code: f"{rule.code} {rule.name}" for rule in all_rules()}
     aged = sorted((f for each in results.values() for f in each.left), key=_order)
     report.notes = [Note(f.path, f.line, names[f.code], f.message, f.cell) for f in aged]
-    left = {(each.path, each.cell, each.line) for each in report.findings}
-    dormant = (each for path in sorted(results) for each in results[path].dormant)
-    report.dormant = [each for each in dormant if (each.path, each.cell, each.line) not in left]
+    report.dormant = _dormant(results, report.findings)
     refused = {problem.path for problem in report.problems}
     for problem in (results[path].problem for path in sorted(results)):
         if problem and problem.path not in refused:
             note = Note(problem.path, problem.line or 1, UNREAD, problem.message, problem.cell)
             report.notes.append(note)
     return report
+
+
+def survey(targets: Targets, evidence: Evidence) -> Report:
+    """What is left to report, and what stays behind switches."""
+    report = run(targets, Action.LINT, evidence=evidence)
+    report.dormant = _dormant(_surveyed(targets, {}), report.findings)
+    return report
+
+
+def dormant_by_switch(targets: Targets) -> dict[Switch, list[Dormant]]:
+    found: dict[Switch, list[Dormant]] = {}
+    for _, result in sorted(_surveyed(targets, {}).items()):
+        for switch, dormant in result.dormant:
+            found.setdefault(switch, []).append(dormant)
+    return found
+
+
+def _surveyed(
+    targets: Targets, contents: dict[str, bytes], progress: Progress = lambda done, total: None
+) -> dict[str, Result]:
+    with room_for_trees():
+        return _Round(targets, list(targets), contents, Action.SURVEY).results(progress)
+
+
+def _dormant(results: dict[str, Result], findings: list[Finding]) -> list[Dormant]:
+    left = {(each.path, each.cell, each.line) for each in findings}
+    dormant = (each for path in sorted(results) for _, each in results[path].dormant)
+    return [each for each in dormant if (each.path, each.cell, each.line) not in left]
 
 
 def _converts(settings: Settings) -> bool:

@@ -11,7 +11,7 @@ PROGRAMS = Path(__file__).with_name("programs")
 
 
 class Folder:
-    """A project to run `devport verify` in, with a temporary directory of its own."""
+    """A project to run `verify` and `port` in, with a temporary directory of its own."""
 
     def __init__(self, base):
         self.path, self.temporary = base / "project", base / "tmp"
@@ -37,9 +37,9 @@ class Folder:
         lines = enumerate((self.path / name).read_text().splitlines(), 1)
         return {number: text.partition("# -> ")[2] for number, text in lines if "# -> " in text}
 
-    def start(self, *arguments, directory="."):
+    def start(self, *arguments, directory=".", command="verify"):
         return subprocess.Popen(
-            [sys.executable, "-m", "devport", "verify", *arguments],
+            [sys.executable, "-m", "devport", command, *arguments],
             cwd=self.path / directory,
             env=self.environment,
             stdin=subprocess.DEVNULL,
@@ -51,6 +51,13 @@ class Folder:
     def verify(self, *arguments, directory="."):
         process = self.start(*arguments, directory=directory)
         return Outcome(*process.communicate(), process.returncode)
+
+    def port(self, *arguments, directory="."):
+        process = self.start(*arguments, directory=directory, command="port")
+        return Outcome(*process.communicate(timeout=120), process.returncode)
+
+    def read(self, name):
+        return (self.path / name).read_text()
 
     def git(self, *arguments):
         identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]

@@ -22,7 +22,10 @@ def test_a_port_passes_and_its_output_comes_through(folder):
     folder.write("train.py", "import torch\nprint(torch.ones(2).sum().item())")
     outcome = folder.verify("--", "sh", "-c", "python train.py")
     assert (outcome.status, outcome.stdout) == (0, "2.0\n")
-    assert outcome.stderr == "devport verify: no device fault without a GPU\n"
+    assert outcome.stderr.splitlines() == [
+        "devport verify: the command took 0 optimizer steps",
+        "devport verify: no device fault without a GPU",
+    ]
 
 
 @pytest.mark.parametrize(

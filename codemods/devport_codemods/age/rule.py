@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from devport.evidence import Failure
 from devport.fixing.edits import Edit, Replace, quote
-from devport.index.project import Project
+from devport.index.project import Project, nearest_first
 from devport.index.requirements import Statement, Version, parse_version, stated_version
 from devport.rule import Context, Hazard, Rule
 from devport.settings import Settings
@@ -23,6 +23,7 @@ Edits = Edit | list[Edit]
 Fix = Edits | Callable[[Writer], Edits]
 Test = Callable[[Type], object]
 TELLING = re.compile("(?i)mask|loss|^data$")
+MAX_FILES = 8
 TORCH = ("pytorch", "torch")
 
 
@@ -39,7 +40,7 @@ class AgeRule(Rule):
     def failure(self, node: ast.AST) -> Failure | None:
         """The error that a run ended on at `node`, if it is this rule's kind."""
         found = self.context.evidence.failures.get(node)
-        return found if found and self.symptom and re.search(self.symptom, found.error) else None
+        return found if found and self.may_cure(found) else None
 
     def error(self, node: ast.AST) -> str:
         failure = self.failure(node)
@@ -52,6 +53,15 @@ class AgeRule(Rule):
         origins = {each.origin for each in types if each.has(Trait.QUOTIENT)}
         divisions = (each for each in origins if isinstance(each, ast.BinOp | ast.AugAssign))
         return sorted((each for each in divisions if isinstance(each.op, ast.Div)), key=start_of)
+
+    def elsewhere(self, word: str) -> Iterator[list[ast.Call]]:
+        """For each file, the nearest first, the calls on the lines that hold `word`."""
+        project = self.context.project
+        paths = nearest_first(project.containing(word.encode()), self.context.path)
+        for module in project.modules(paths[:MAX_FILES]):
+            yield [
+                e for e in module.nodes_near(re.escape(word).encode()) if isinstance(e, ast.Call)
+            ]
 
     def types(self, node: ast.expr) -> Types:
         is_telling = any(TELLING.search(word_of(each)) for each in ast.walk(node))
@@ -83,17 +93,17 @@ class AgeRule(Rule):
             module is not context.module or is_guarded(node, (set(self.raises),))
         ):
             return
-        if module is not context.module:
-            context = Context(module.path, context.project, context.settings, context.evidence)
         if fix is None:
             yield Hazard(node, message)
         else:
             write = fix if callable(fix) else lambda _: fix
-            yield hazard_with_fix(node, message, Writer(context, node), write, is_safe)
+            yield hazard_with_fix(node, message, Writer(context.of(module), node), write, is_safe)
 
 
 class SilentChange(AgeRule):
     """A fault only in code that was written before the change."""
+
+    effect = "gives the result of the old torch, and no longer that of today's"
 
     def predates(self, change: Version) -> bool:
         context = self.context

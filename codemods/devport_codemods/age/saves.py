@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from devport.semantic.bindings import assigned_value
+from devport.semantic.bindings import assigned_value, bindings_of
 from devport.semantic.calls import passed_to
 from devport.semantic.names import argument, called_word, qualified, text_of
 from devport.syntax.tree import Function, module_of, parent, walk, word_of
@@ -12,7 +12,7 @@ from devport_codemods.facts.torch_api import called
 from devport_codemods.tensors.inference import Inference
 from devport_codemods.tensors.sources import calls_of
 from devport_codemods.tensors.types import ARRAY, OBJECT
-from devport_codemods.tensors.uses import bindings_of, final_uses, method_called_on, reads_of
+from devport_codemods.tensors.uses import final_uses, method_called_on, reads_of
 
 NAMESPACE, NUMPY = "argparse.Namespace", "numpy"
 MAKE_NAMESPACES = ("parse_args", "Namespace")

@@ -1,13 +1,14 @@
 """The base of every rule about devices."""
 
 import ast
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
+from devport.evidence import Failure, Switch
 from devport.fixing.edits import Edit
 from devport.rule import Context, Hazard, Rule
 from devport.semantic.exits import Errors
-from devport.syntax.tree import module_of
+from devport.syntax.tree import module_of, own_nodes, parent, statement_of
 from devport_codemods.gpu.analysis import Analysis
 from devport_codemods.gpu.machine import GPU_ERRORS
 from devport_codemods.gpu.provider import Provider
@@ -22,16 +23,29 @@ class DeviceRule(Rule):
         super().__init__(context)
         self.analysis = context.shared(Analysis)
 
+    @classmethod
+    def may_cure(cls, failure: Failure) -> bool:
+        return bool(failure.device_rule) or super().may_cure(failure)
+
+    def remedies(self, failure: Failure) -> Iterable[Sequence[Hazard]]:
+        """A gate is a hazard of the `if` around the failure, and a device of a part of it."""
+        statement = statement_of(failure.node)
+        nodes = [*own_nodes(statement), parent(statement)]
+        if failure.device_rule:
+            yield [
+                h for each in nodes if isinstance(each, self.node_types) for h in self.check(each)
+            ]
+
     def runs(self, node: ast.AST, errors: Errors = GPU_ERRORS) -> bool:
         """Whether a machine without a GPU gets here, once the rest is ported."""
-        return self.analysis.ported.reach.runs(node, errors)
+        has_run = any(statement_of(e) is statement_of(node) for e in self.context.evidence.failures)
+        return has_run or self.analysis.ported.reach.runs(node, errors)
 
     def runs_by_default(self, node: ast.AST, errors: Errors = GPU_ERRORS) -> bool:
         return self.analysis.with_defaults.reach.runs(node, errors)
 
-    def switch_over(self, node: ast.AST) -> str:
-        switch = self.analysis.switches.over(node)
-        return switch.label if switch else ""
+    def switch_over(self, node: ast.AST) -> Switch | None:
+        return self.analysis.switches.over(node)
 
     def is_here(self, node: ast.AST) -> bool:
         return module_of(node) is self.context.module
@@ -45,7 +59,13 @@ class DeviceRule(Rule):
         is_safe: bool = True,
     ) -> Hazard:
         """`use` is where the new code will stand, if that is not at `node`."""
-        return hazard_with_fix(node, message, Provider(self.context, use or node), fix, is_safe)
+        return hazard_with_fix(
+            node,
+            message,
+            Provider(self.context.of(module_of(use or node)), use or node),
+            fix,
+            is_safe,
+        )
 
     def holders(self, node: ast.expr, world: World | None = None) -> list[ast.expr]:
         """Every expression that can evaluate to the value of `node`."""

@@ -2,8 +2,8 @@
 
 import ast
 from collections.abc import Iterator
-from typing import NamedTuple
 
+from devport.evidence import Switch
 from devport.semantic.branches import conditions_over, within_scope
 from devport.semantic.calls import field_read
 from devport.semantic.definitions import Kind
@@ -13,11 +13,6 @@ from devport_codemods.gpu.values import Cause
 from devport_codemods.gpu.world import World
 
 MAX_READS = 60
-
-
-class Switch(NamedTuple):
-    label: str  # for the user: `--cuda`
-    names: frozenset[str]  # all under which its value goes
 
 
 class Switches:

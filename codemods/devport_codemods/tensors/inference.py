@@ -9,7 +9,7 @@ from itertools import product
 from devport.evidence import Description
 from devport.index.symbols import Symbols
 from devport.rule import Context
-from devport.semantic.bindings import assigned_value
+from devport.semantic.bindings import assigned_value, bindings_of
 from devport.semantic.calls import default_of, function_having, passed_to
 from devport.semantic.names import argument, has_unpacking, qualified
 from devport.syntax.tree import (
@@ -174,7 +174,7 @@ class Query:
         return one(*found)
 
     def _variable(self, node: ast.Name) -> Types:
-        bindings, _ = uses.bindings_of(node)
+        bindings, _ = bindings_of(node)
         if not bindings or isinstance(bindings[0], ast.alias):
             return self._global(node)
         return _union(map(self._binding, bindings))
@@ -254,7 +254,7 @@ class Query:
         if self._reach < Reach.CALLERS:
             return ANYTHING
         if calls := sources.calls_of(function, self._symbols):
-            return _union(self._passed(parameter, each) for each in calls)
+            return _union(_told_apart(self._passed(parameter, e), e) for e in calls)
         some = sources.calls_of_instances(function, parameter.arg, self._symbols)
         return ANYTHING.union(*(self._passed(parameter, each) for each in some))
 
@@ -266,7 +266,7 @@ class Query:
     def _attribute(self, node: ast.Attribute) -> Types:
         if qualified(node):
             return self._global(node)
-        bindings, is_sure = uses.bindings_of(node)
+        bindings, is_sure = bindings_of(node)
         if is_sure:
             return _union(map(self._binding, bindings))
         if OPTIONS.fullmatch(word_of(node.value)) and self._reach is Reach.CALLERS:
@@ -329,7 +329,7 @@ class Query:
         returned = [each.value for each in inner_scope(declaration).returns if each.value]
         found = self._any_of(returned) if returned else ANYTHING
         del self._entered[declaration]
-        return one(*(each if each != UNKNOWN else Type(origin=call) for each in found))
+        return _told_apart(one(Type(origin=call)) if found == ANYTHING else found, call)
 
 
 @once_per_node
@@ -337,6 +337,12 @@ def _is_generator(function: Function) -> bool:
     may_be = b"yield" in module_of(function).source.of(function)
     yields = (e for e in walk(function) if isinstance(e, ast.Yield | ast.YieldFrom))
     return may_be and any(function_of(each) is function for each in yields)
+
+
+def _told_apart(types: Types, call: ast.Call) -> Types:
+    """What is unknown may differ from one call to the next, so it is known by its call."""
+    is_opaque = len(types) == 1 and all(not t.kind and not t.traits and t != UNKNOWN for t in types)
+    return one(*(each._replace(origin=call) for each in types)) if is_opaque else types
 
 
 def _union(parts: Iterable[Types]) -> Types:

@@ -4,11 +4,12 @@ import ast
 import re
 
 from devport.index.symbols import Symbols
+from devport.semantic.bindings import bindings_of
 from devport.semantic.calls import receiving
 from devport.semantic.names import call_taking, called_word, qualified
 from devport.syntax.tree import parent
 from devport_codemods.facts.torch_api import called, words
-from devport_codemods.tensors.uses import bindings_of, final_uses, reads_of
+from devport_codemods.tensors.uses import final_uses, reads_of
 
 MAX_HOLDERS = 40
 METHODS = words("view reshape expand repeat narrow resize_ chunk")

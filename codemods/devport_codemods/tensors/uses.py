@@ -3,32 +3,10 @@
 import ast
 from collections.abc import Iterator
 
-from devport.semantic.bindings import assigned_targets, reaching
+from devport.semantic.bindings import assigned_targets, bindings_of
 from devport.semantic.names import call_of
 from devport.syntax.tree import Module, dotted, module_of, once_per_node, parent, scope_of, word_of
 from devport_codemods.facts.operations import TENSORS_ONLY
-
-
-class EveryBranch:
-    """A fault of age is one on every machine, so no branch is ruled out."""
-
-    def verdict(self, test: ast.expr) -> bool | None:
-        return None
-
-    def runs_in_its_function(self, node: ast.AST) -> bool:
-        return True
-
-
-@once_per_node
-def bindings_of(read: ast.expr) -> tuple[list[ast.AST], bool]:
-    """Those that can reach a name or a dotted name, and whether one is sure to."""
-    name, scope = dotted(read), scope_of(read)
-    owner = scope.owner(name) if isinstance(read, ast.Name) else scope
-    if owner is None:
-        return [], False
-    if owner is scope:
-        return reaching(name, scope, read, EveryBranch())
-    return owner.bindings.get(name, []), True
 
 
 @once_per_node

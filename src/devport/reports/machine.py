@@ -13,10 +13,11 @@ from devport.reports.text import location, printable, relative
 from devport.rule import all_rules
 
 
-def as_json(report: Report) -> Iterator[str]:
-    def fields(item: Finding | Problem | Note | Dormant) -> dict[str, Any]:
-        return asdict(item) | {"path": relative(item.path)}
+def fields(item: Finding | Problem | Note | Dormant) -> dict[str, Any]:
+    return asdict(item) | {"path": relative(item.path)}
 
+
+def as_json(report: Report) -> Iterator[str]:
     document = {
         "findings": [fields(each) for each in report.findings],
         "fixed": [fields(each) for change in report.changes for each in change.fixed],

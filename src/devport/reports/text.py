@@ -96,7 +96,8 @@ def verdict(report: Report) -> Iterator[str]:
         yield f"{count(len(report.problems), 'file')} could not be handled."
     elif not (report.findings or report.notes):
         but = " with the default options" if report.dormant else ""
-        yield f"No hazard is left{but}. To prove it, run `devport verify -- python your_script.py`."
+        yield f"No hazard is left{but} that reading the code can show."
+        yield "To find and mend the rest, run `devport port -- python your_script.py`."
     if report.findings:
         yield click.style(f"{count(len(report.findings), 'hazard')} left, by cause:", bold=True)
     rules = {rule.code: rule for rule in all_rules()}
@@ -109,10 +110,10 @@ def verdict(report: Report) -> Iterator[str]:
         yield "`devport fix --upgrade` sees to them, and `devport lint --select AGE` explains each."
     if report.dormant:
         yield click.style("\nNot ported, as they are off by default:", bold=True)
-        yield from _behind_switches(report.dormant)
+        yield from behind_switches(report.dormant)
 
 
-def _behind_switches(dormant: Sequence[Dormant]) -> Iterator[str]:
+def behind_switches(dormant: Sequence[Dormant]) -> Iterator[str]:
     for switch, hazards in _grouped(dormant, lambda each: each.switch):
         for code, alike in _grouped(hazards, lambda each: each.code):
             packages = sorted({each.message.split("`")[1] for each in alike if code == IMPORT})

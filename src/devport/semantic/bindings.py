@@ -9,7 +9,9 @@ from devport.syntax.tree import (
     Comprehension,
     Scope,
     block_of,
+    dotted,
     end_of,
+    once_per_node,
     parent,
     scope_of,
     start_of,
@@ -62,6 +64,28 @@ def reaching(
     # A binding through `global` can run at any time.
     found += [each for each in bindings[-MAX_BINDINGS:] if is_borrowed(each, scope)]
     return list(dict.fromkeys(found)), last is not None
+
+
+class EveryBranch:
+    """The oracle that rules nothing out."""
+
+    def verdict(self, test: ast.expr) -> bool | None:
+        return None
+
+    def runs_in_its_function(self, node: ast.AST) -> bool:
+        return True
+
+
+@once_per_node
+def bindings_of(read: ast.expr) -> tuple[list[ast.AST], bool]:
+    """Those that can reach a name or a dotted name, and whether one is sure to."""
+    name, scope = dotted(read), scope_of(read)
+    owner = scope.owner(name) if isinstance(read, ast.Name) else scope
+    if owner is None:
+        return [], False
+    if owner is scope:
+        return reaching(name, scope, read, EveryBranch())
+    return owner.bindings.get(name, []), True
 
 
 def is_borrowed(binding: ast.AST, scope: Scope) -> bool:

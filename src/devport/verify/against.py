@@ -1,7 +1,11 @@
 """`--against`: run a git revision and the working tree alike, and compare them."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from devport.findings import Change
 from devport.reports.text import count
 
 from .copies import Checkout
@@ -12,15 +16,29 @@ from .run import Run
 from .traces import RanInCheckout, Trace, compare
 from .verdict import Exit, conclude, failure, judge
 
+MendAge = Callable[[Path, Callable[[], Run], bool], list[Change]]
 
-def verify_against(job: Job, revision: str, scratch: Path) -> Exit:
+
+def verify_against(job: Job, revision: str, scratch: Path, mend_age: MendAge) -> Exit:
     checkout = Checkout()
-    old = checkout.copy_revision(checkout.commit(revision), scratch / "old")
+    commit = checkout.commit(revision)
+    old = checkout.copy_revision(commit, scratch / "old")
     new = checkout.copy_working_tree(scratch / "new")
     for name in checkout.linked:
         say(f"devport verify: {name} is too large to copy; both runs use the one in the checkout")
     say(f"devport verify: running {revision}")
     before = launch(job, scratch, old)
+    if before.status and not device_faults(before, on_gpu=True):
+        # The runs that find the mends leave files behind, so they have a copy of their own.
+        trial = checkout.copy_revision(commit, scratch / "trial")
+        again = partial(launch, replace(job, is_repeated=True), scratch, trial)
+        if changes := mend_age(trial.root, again, checkout.adds(commit, "weights_only=False")):
+            old = checkout.copy_revision(commit, scratch / "mended")
+            for each in changes:
+                (old.root / each.path.relative_to(trial.root)).write_bytes(each.after)
+            mends = count(sum(len(each.fixed) for each in changes), "mend")
+            say(f"devport verify: running {revision} with {mends} for age, and none for devices")
+            before = launch(job, scratch, old)
     say("devport verify: running the working tree")
     after = launch(job, scratch, new)
 

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import click
 
+from devport.options import TIMEOUT
+
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.option(
@@ -18,12 +20,7 @@ import click
     metavar="REV",
     help="With --gpu: run this git revision too, and show the first operation that differs.",
 )
-@click.option(
-    "--timeout",
-    type=click.FloatRange(min=0, min_open=True),
-    metavar="SECONDS",
-    help="Stop the command after this time, and say how far it came.",
-)
+@TIMEOUT
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 @click.pass_context
 def verify(
@@ -49,6 +46,8 @@ def verify(
         raise click.UsageError("--against compares runs on the simulated GPU; add --gpu")
 
     # Imported here, so that `devport --help` does not pay for them.
+    from devport.port.revision import mend_age
+
     from .against import verify_against
     from .display import say
     from .launch import Job, launch
@@ -63,7 +62,7 @@ def verify(
             scratch = Path(folder).resolve()
             if against is None:
                 context.exit(judge(job, launch(job, scratch)))
-            context.exit(verify_against(job, against, scratch))
+            context.exit(verify_against(job, against, scratch, mend_age))
     except Interrupted as interrupt:
         say(f"devport verify: interrupted by {interrupt.signal.name}")
         context.exit(128 + interrupt.signal)

@@ -59,6 +59,13 @@ class Checkout:
         except click.UsageError:
             raise click.UsageError(f"--against: git knows no revision {revision!r}") from None
 
+    def adds(self, commit: str, text: str) -> bool:
+        """Whether the working tree has `text` on a line that the commit lacks."""
+        lines = _git(
+            self.root, "diff", "--no-ext-diff", "--no-color", commit, "--", "*.py"
+        ).splitlines()
+        return any(line.startswith("+") and text in line for line in lines)
+
     def copy_revision(self, commit: str, folder: Path) -> Copy:
         copy = self._clone(folder, is_working_tree=False)
         _git(copy.root, "checkout", "--quiet", "--detach", commit)

@@ -1,13 +1,16 @@
 """Put faults and differences into words. They go to stderr; stdout belongs to the command."""
 
 import functools
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
 import devport
 from devport.reports.text import printable, relative
+from devport_codemods.facts.obstacles import incurable
 
+from .diagnosis import remedy_for_age
 from .faults import Fault
 from .run import Line, Raised
 from .signatures import Cause
@@ -55,6 +58,17 @@ def show_fault(fault: Fault) -> None:
     say(f"{INDENT}cure: {cure}")
     if is_news:
         say(f"{INDENT}not known to lint at this line: the cause may be written elsewhere")
+
+
+def show_cure_for_age(errors: Sequence[Raised]) -> None:
+    if not errors:
+        return
+    if remedy := remedy_for_age(errors):
+        rule, hazard = remedy.rule, remedy.hazards[0]
+        _show_line(errors[0].site.line, f"{rule.code} {rule.name}: {hazard.message}")
+        say(f"{INDENT}cure: {rule.cure}" + " `devport port` does that." * bool(hazard.edits))
+    elif change := incurable(str(errors[0])):
+        _show_line(errors[0].site.line, change)
 
 
 def show_difference(difference: Difference, revision: str, root: Path) -> None:

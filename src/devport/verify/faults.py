@@ -40,6 +40,13 @@ def decisive_errors(run: Run) -> list[Error]:
     return [error for error in errors if not any(_repeats(error, first) for first in caught)]
 
 
+def errors_behind(run: Run) -> list[Raised]:
+    """The cause of the run's end, and then the errors that only show more of its frames."""
+    decisive = decisive_errors(run)
+    echoes = [each for each in run.errors if each.fatal and each not in decisive]
+    return [raised for error in [*decisive, *echoes] for raised in reversed(error.chain)]
+
+
 def _repeats(error: Error, first: Error) -> bool:
     original = first.chain[0]
     return error.fatal and original.kind != "SystemExit" and str(original) in str(error.chain[0])

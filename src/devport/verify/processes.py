@@ -39,6 +39,20 @@ def interrupts_as_exception() -> Iterator[None]:
             signal.signal(each, handler)
 
 
+@contextlib.contextmanager
+def interrupts_held_back() -> Iterator[None]:
+    """So that a file is not changed without a record of it."""
+    received: list[int] = []
+    before = {each: signal.signal(each, lambda n, _: received.append(n)) for each in INTERRUPTS}
+    try:
+        yield
+    finally:
+        for each, handler in before.items():
+            signal.signal(each, handler)
+        for number in received[:1]:
+            signal.raise_signal(number)
+
+
 class Family:
     """A command's processes: its descendants, and the orphans that carry its probe's settings."""
 

@@ -2,11 +2,15 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+# The program can write to the journal too.
+MALFORMED = ValueError, LookupError, TypeError
+NOTHING_STARTED = "NoProcess", "`spawn` was given `nprocs=0`, so it started nothing"
 Relocate = Callable[[str], Path]
 
 
@@ -26,11 +30,25 @@ class Site(NamedTuple):
         return self.library or self.line
 
 
+Span = tuple[int, int, int, int]
+
+
+class Frame(NamedTuple):
+    """One of the user's own frames: where it failed, and what its operands were."""
+
+    path: str
+    line: int
+    span: Span | None
+    values: list[tuple[Span, Any]]
+
+
 @dataclass(frozen=True)
 class Raised:
     kind: str
     message: str
     site: Site
+    frames: list[Frame]
+    """The innermost first."""
     torch_files: list[str]
     """The frames of torch between the error and the site, innermost first."""
     cuda_is_default: bool
@@ -71,6 +89,7 @@ class Run:
     errors: list[Error]
     requests: list[Request]
     progress: Progress | None
+    arguments: list[str]
     steps: int
     """Of optimizers, in the process that took the most."""
 
@@ -82,8 +101,9 @@ def read_line(place: list[Any] | None, relocate: Relocate) -> Line | None:
 def read_events(journal: Path) -> dict[str, list[Any]]:
     events = defaultdict(list)
     for text in journal.read_bytes().split(b"\n")[:-1]:
-        event = json.loads(text)
-        events[event["event"]].append(event)
+        with suppress(*MALFORMED):
+            event = json.loads(text)
+            events[event["event"]].append(event)
     return events
 
 
@@ -93,9 +113,18 @@ def read_run(journal: Path, status: int | None, relocate: Relocate) -> Run:
     def site(event: dict[str, Any]) -> Site:
         return Site(*(read_line(place, relocate) for place in event["site"]))
 
+    def frames(event: dict[str, Any]) -> list[Frame]:
+        return [_frame(each, relocate) for each in event["frames"]]
+
     def error(event: dict[str, Any]) -> Error:
-        chain = [Raised(**{**raised, "site": site(raised)}) for raised in event["chain"]]
+        chain = [
+            Raised(**each | {"site": site(each), "frames": frames(each)}) for each in event["chain"]
+        ]
         return Error(chain, event["fatal"], event["pid"])
+
+    def idle(event: dict[str, Any]) -> Error:
+        raised = Raised(*NOTHING_STARTED, site(event), frames(event), [], False)
+        return Error([raised], True, event["pid"])
 
     furthest = max(
         events["progress"],
@@ -108,8 +137,27 @@ def read_run(journal: Path, status: int | None, relocate: Relocate) -> Run:
         imported_torch=bool(events["torch"]),
         used_gpu=bool(events["gpu used"]),
         needs=next((event["needs"] for event in events["too old"]), None),
-        errors=[error(event) for event in events["error"]],
+        errors=[*_sound(idle, events["idle"]), *_sound(error, events["error"])],
+        arguments=[str(each) for event in events["torch"] for each in event["arguments"]],
         requests=[Request(site(event), event["rule"]) for event in events["request"]],
         steps=max(Counter(event["pid"] for event in events["step"]).values(), default=0),
         progress=furthest and Progress(furthest["steps"], site(furthest).line),
     )
+
+
+def _sound(read: Callable[[Any], Error], events: list[Any]) -> Iterator[Error]:
+    for event in events:
+        with suppress(*MALFORMED):
+            yield read(event)
+
+
+def _frame(given: dict[str, Any], relocate: Relocate) -> Frame:
+    values = [(span, value) for place, value in given["values"] if (span := _span(place))]
+    return Frame(str(relocate(given["path"])), int(given["line"]), _span(given["span"]), values)
+
+
+def _span(given: Any) -> Span | None:
+    match given:
+        case [int(line), int(column), int(end_line), int(end_column)]:
+            return line, column, end_line, end_column
+    return None

@@ -43,6 +43,7 @@ ERRORS = [
     ("DP103", r"Device index must not be negative", ""),
     ("DP106", r"^SyntaxError", r"\basync\s*="),
     ("DP301", r"^(Attribute|Type)Error.*\bNone", r"version\.cuda|cudnn\.version"),
+    ("DP605", r"^NoProcess", ""),
     ("DP605", r"^ZeroDivisionError", r"device_count"),
     ("DP703", r"CUDA_HOME|^(Import|ModuleNotFound)Error: No module named '\w+_cuda'", ""),
     ("DP705", r"^(FileNotFound|CalledProcess)Error.*(nvidia-smi|nvcc)", ""),

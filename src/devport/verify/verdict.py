@@ -5,8 +5,8 @@ from pathlib import Path
 
 from devport.reports.text import count
 
-from .display import headline, place, say, show_fault
-from .faults import decisive_errors, device_faults
+from .display import headline, place, say, show_cure_for_age, show_fault
+from .faults import decisive_errors, device_faults, errors_behind
 from .launch import Job
 from .probe import settings
 from .run import Run
@@ -48,6 +48,7 @@ def judge(job: Job, run: Run) -> Exit:
             say(f"devport verify: the list may be incomplete, as {reason}")
         return conclude(Exit.FAULT, count(len(faults), "device fault"))
     if run.status:
+        show_cure_for_age(errors_behind(run))
         return conclude(Exit.OTHER_FAILURE, failure(run, on_gpu))
     return _judge_success(job, run)
 
@@ -55,10 +56,10 @@ def judge(job: Job, run: Run) -> Exit:
 def failure(run: Run, on_gpu: bool, root: Path | None = None) -> str:
     """Why a run without a device fault failed."""
     if not run.interpreters:
-        return f"the command {_ending(run)}, and why is not known: {NO_PROBE}"
+        return f"the command {ending(run)}, and why is not known: {NO_PROBE}"
     errors = decisive_errors(run)
     if not errors:
-        return f"the command {_ending(run)}, with no sign of a device fault"
+        return f"the command {ending(run)}, with no sign of a device fault"
     raised = errors[0].chain[0]
     where = place(raised.site.line, root)
     if raised.message == "No module named 'torch'":
@@ -81,7 +82,7 @@ def _judge_success(job: Job, run: Run) -> Exit:
     return conclude(Exit.NO_FAULT, "no device fault on the simulated GPU")
 
 
-def _ending(run: Run) -> str:
+def ending(run: Run) -> str:
     status = run.status or 0
     return f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
 

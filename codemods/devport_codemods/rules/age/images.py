@@ -2,8 +2,10 @@ import ast
 import re
 from collections.abc import Iterator
 
-from devport.fixing.edits import EditCall, quote
+from devport.evidence import Failure
+from devport.fixing.edits import EditCall
 from devport.rule import Hazard, Trigger
+from devport.semantic.bindings import assigned_value, bindings_of
 from devport.semantic.names import argument, call_taking, called_word, qualified
 from devport.syntax.tree import module_of, parent, word_of
 from devport_codemods.age.rule import AgeRule
@@ -35,25 +37,40 @@ class NormalizeChannels(AgeRule):
     triggers = (Trigger("Normalize("),)
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
-        lists = [argument(node, "mean", 0), argument(node, "std", 1)]
-        triples = [each for each in lists if isinstance(each, ast.Tuple | ast.List)]
-        if called_word(node) != "Normalize" or [len(each.elts) for each in triples] != [3, 3]:
-            return
-        if self.failure(node) or (
-            qualified(node.func).startswith("torchvision.") and _is_grey(node)
-        ):
-            message = "three values cannot normalise a grey image since torchvision 0.2.2"
-            if any(len(set(map(ast.dump, each.elts))) > 1 for each in triples):
-                advice = "they differ; for a grey image keep the first"
-                yield from self.report(node, f"{message} (no fix: {advice})")
-                return
-            values: dict[ast.expr, str] = {
-                each: ("[{}]" if isinstance(each, ast.List) else "({},)").format(
-                    quote(each.elts[0])
-                )
-                for each in triples
-            }
-            yield from self.report(node, message, EditCall(node, values=values))
+        if qualified(node.func).startswith("torchvision.") and _triples(node) and _is_grey(node):
+            yield from self._one_channel(node)
+
+    def remedies(self, failure: Failure) -> Iterator[list[Hazard]]:
+        """The transform fails in a data set, far from where it is made."""
+        for calls in self.elsewhere("Normalize("):
+            yield [hazard for each in filter(_triples, calls) for hazard in self._one_channel(each)]
+
+    def _one_channel(self, call: ast.Call) -> Iterator[Hazard]:
+        message, triples = (
+            "three values cannot normalise a grey image since torchvision 0.2.2",
+            _triples(call),
+        )
+        if any(len(set(map(ast.dump, each.elts))) > 1 for each in triples.values()):
+            return self.report(call, f"{message} (no fix: they differ; keep the first for grey)")
+        values = {
+            given: ("[{}]" if isinstance(each, ast.List) else "({},)").format(
+                ast.unparse(each.elts[0])
+            )
+            for given, each in triples.items()
+        }
+        return self.report(call, message, EditCall(call, values=values))
+
+
+def _triples(call: ast.Call) -> dict[ast.expr, ast.Tuple | ast.List]:
+    """The mean and the deviation of `Normalize`, if each is three values or a name for them."""
+    found: dict[ast.expr, ast.Tuple | ast.List] = {}
+    for given in filter(None, [argument(call, "mean", 0), argument(call, "std", 1)]):
+        values = [assigned_value(each) for each in bindings_of(given)[0]] or [given]
+        match values:
+            case [ast.Tuple(elts=[_, _, _]) | ast.List(elts=[_, _, _]) as triple]:
+                is_literal = all(isinstance(each, ast.Constant) for each in triple.elts)
+                found |= {given: triple} if is_literal or triple is given else {}
+    return found if called_word(call) == "Normalize" and len(found) == 2 else {}
 
 
 def _is_grey(normalize: ast.Call) -> bool:

@@ -1,9 +1,11 @@
 import ast
 from collections.abc import Iterator
 
+from devport.evidence import Failure
 from devport.fixing.edits import EditCall
 from devport.rule import Hazard, Trigger
-from devport.semantic.names import called_word, text_of
+from devport.semantic.names import argument, called_word, text_of
+from devport.syntax.tree import module_of
 from devport_codemods.age.rule import AgeRule
 
 OLD, NEW = "--local_rank", "--local-rank"
@@ -23,16 +25,20 @@ class LocalRank(AgeRule):
     code = "AGE105"
     name = "local-rank"
     cure = f"Accept `{NEW}` too."
+    symptom = "^SystemExit: 2$"
     triggers = (Trigger(OLD),)
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
-        flags = list(map(text_of, node.args))
-        if called_word(node) != "add_argument" or flags[:1] != [OLD]:
-            return
-        if not self.context.module.mentions(NEW) and not self._reads_the_environment():
-            message = f"`torch.distributed.launch` passes `{NEW}` since torch 2.0"
-            yield from self.report(node, message, EditCall(node, prepend=f'"{NEW}"'))
+        # A file that reads the environment is started by `torchrun`, which passes no option.
+        if b"LOCAL_RANK" not in self.context.module.source.text:
+            yield from self._option(node)
 
-    def _reads_the_environment(self) -> bool:
-        """Then it is started by `torchrun`, which passes no option."""
-        return b"LOCAL_RANK" in self.context.module.source.text
+    def remedies(self, failure: Failure) -> Iterator[list[Hazard]]:
+        for calls in self.elsewhere(OLD) if called_word(failure.node) == "parse_args" else ():
+            yield [hazard for each in calls for hazard in self._option(each)]
+
+    def _option(self, call: ast.Call) -> Iterator[Hazard]:
+        is_old = called_word(call) == "add_argument" and text_of(argument(call, None, 0)) == OLD
+        if is_old and not module_of(call).mentions(NEW):
+            message = f"`torch.distributed.launch` passes `{NEW}` since torch 2.0"
+            yield from self.report(call, message, EditCall(call, prepend=f'"{NEW}"'))

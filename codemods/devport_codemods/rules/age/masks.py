@@ -108,15 +108,18 @@ class MaskArithmetic(AgeRule):
             yield from self.report(node, message, lambda writer: self._fix(writer, node, masks))
 
     def _fix(self, writer: Writer, node: ast.AST, masks: list[ast.expr]) -> list[Edit]:
-        failure = self.failure(node)
-        is_open = len(masks) > 1 and not all(self.surely(e, lambda t: t.is_mask) for e in masks)
-        if is_open or any(self.varies(each, failure) for each in masks):
-            name = writer.helper(helpers.AS_BYTES)
-            return [Replace(each, f"{name}({quote(each)})") for each in masks]
+        """What a run saw once may be a float the next time, which `.byte()` would truncate."""
+        is_sure = all(t.dtype == "bool" for each in masks for t in self.inference.from_text(each))
         match node:
-            case ast.BinOp(left=ast.Constant(value=1)) if _is_only_a_mask(node):
-                return [Replace(node, f"~{quote(node.right)}")]
-        return [Replace(each, f"{quote(each)}.byte()") for each in masks]
+            case ast.BinOp(left=ast.Constant(value=1), right=mask) if _is_only_a_mask(node):
+                if is_sure:
+                    return [Replace(node, f"~{quote(mask)}")]
+                if all(map(_is_taken_as_mask, final_uses(node))):
+                    return [Replace(node, f"{quote(mask)} == 0")]
+        if is_sure:
+            return [calling("byte()", each) for each in masks]
+        name = writer.helper(helpers.AS_BYTES)
+        return [Replace(each, f"{name}({quote(each)})") for each in masks]
 
 
 def _operands(node: ast.AST) -> list[ast.expr]:

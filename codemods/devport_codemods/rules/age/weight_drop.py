@@ -2,11 +2,10 @@ import ast
 from collections.abc import Iterator
 
 from devport.rule import Hazard, Trigger
-from devport.semantic.bindings import assigned_value
+from devport.semantic.bindings import assigned_value, bindings_of
 from devport.semantic.names import argument, is_constant, qualified
 from devport_codemods.age.rule import AgeRule, calling
 from devport_codemods.facts.torch_api import called, words
-from devport_codemods.tensors.uses import bindings_of
 
 
 class WeightDrop(AgeRule):

@@ -1,8 +1,10 @@
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 from devport.errors import CannotFix
+from devport.evidence import Failure
 from devport.fixing.edits import Edit, Replace, quote
 from devport.index.project import Project
 from devport.rule import Hazard, Trigger
@@ -10,6 +12,7 @@ from devport.semantic.calls import field_read
 from devport.syntax.tree import word_of
 from devport_codemods.gpu.configs import names_a_gpu
 from devport_codemods.gpu.literals import written_down
+from devport_codemods.gpu.observed import devices_given, same_reads, source_of
 from devport_codemods.gpu.provider import TOO_EARLY, Provider
 from devport_codemods.gpu.sinks import is_torch_device_slot, starts_cuda
 from devport_codemods.gpu.travel import DEVICE, Route
@@ -37,7 +40,7 @@ class HardCodedDevice(Travelling):
     ```
 
     Where a check would be too early there, the value is mended further on, through a helper:
-    `x.to(usable_device(args.device))`.
+    `x.to(usable_device(args.device))`. So is one that only a run shows to be a GPU.
     """
 
     code = "DP102"
@@ -45,6 +48,15 @@ class HardCodedDevice(Travelling):
     cure = 'Fall back on `"cpu"` when `torch.cuda.is_available()` is false.'
     cargo = DEVICE
     triggers = (Trigger("cuda", NOT_JUST_COMPARED), *reads_of_setting("device"))
+
+    def remedies(self, failure: Failure) -> Iterator[Sequence[Hazard]]:
+        """A device that comes from a file or the environment is mended where the code gets it."""
+        yield from super().remedies(failure)
+        message = "This device was a GPU in a run, and raises without one; fall back on the CPU"
+        for use in devices_given(failure) if self.code == "DP102" else ():
+            source = source_of(use, self.analysis.symbols)
+            for places in (same_reads(source, self.context.project), [source], [use]):
+                yield [self.hazard(e, message, partial(_usable, e)) for e in places]
 
     def may_carry(self, node: ast.expr) -> bool:
         if written_down(node):
@@ -77,6 +89,10 @@ class HardCodedDevice(Travelling):
                 node, f"{provider.torch}.device({provider.fallback()})", starts
             )
         return provider.otherwise(node, provider.fallback(), starts)
+
+
+def _usable(device: ast.expr, provider: Provider) -> Edit:
+    return Replace(device, provider.usable(quote(device)))
 
 
 class ConfiguredDevice(HardCodedDevice):

@@ -36,13 +36,17 @@ def owner(filename: str) -> int:
     return UNSAVED if filename.startswith("<") else USER
 
 
+def absolute(filename: str) -> str:
+    return os.path.join(_FIRST_DIRECTORY, filename)
+
+
 def site(stack: "Iterable[Line]") -> "Site":
     """The user's innermost line, and the library's line that it led to. Innermost comes first."""
     library = unsaved = None
     for filename, number in stack:
         whose = owner(filename)
         if whose == USER:
-            return (os.path.join(_FIRST_DIRECTORY, filename), number), library
+            return (absolute(filename), number), library
         if whose == LIBRARY:
             library = library or (filename, number)
         elif whose == UNSAVED:

@@ -10,7 +10,7 @@ import threading
 import traceback
 from itertools import takewhile
 
-from . import callers, journal
+from . import callers, frames, journal
 from .imports import after_import
 
 TYPE_CHECKING = False
@@ -43,8 +43,8 @@ def _before(owner: object, name: str, observe: "Callable[..., object]") -> None:
 def _on_format(_: object, exc_type: object, exc_value: object, *rest: object, **kw: object) -> None:
     """Workers, test runners and loggers catch an error, and then format its traceback."""
     if isinstance(exc_value, Exception) and exc_value is sys.exc_info()[1]:
-        frames = traceback.walk_stack(sys._getframe(1))
-        outside = (frame for frame, _ in frames if frame.f_globals.get("__name__") != "traceback")
+        stack = traceback.walk_stack(sys._getframe(1))
+        outside = (frame for frame, _ in stack if frame.f_globals.get("__name__") != "traceback")
         next(outside)  # the wrapper from `_before`
         catcher = next(outside).f_globals.get("__name__")
         _record(exc_value, fatal=catcher in ("multiprocessing.process", "threading"))
@@ -53,8 +53,9 @@ def _on_format(_: object, exc_type: object, exc_value: object, *rest: object, **
 def _on_exit(code: object = None) -> None:
     if code not in (None, 0):
         stack = list(callers.lines(traceback.walk_stack(sys._getframe(1))))
+        exit_ = _describe(SystemExit(code), stack, frames.of_stack(sys._getframe(1)))
         cause = _describe_chain(sys.exc_info()[1])
-        journal.write("error", fatal=False, chain=[_describe(SystemExit(code), stack), *cause])
+        journal.write("error", fatal=False, chain=[exit_, *cause])
 
 
 def _watch_pytest(runner: "Any") -> None:
@@ -80,12 +81,12 @@ def _describe_chain(error: "BaseException | None") -> "list[object]":
         stack = list(callers.lines(traceback.walk_tb(error.__traceback__)))[::-1]
         if isinstance(error, SyntaxError) and error.filename and error.lineno:
             stack.insert(0, (error.filename, error.lineno))
-        chain[id(error)] = _describe(error, stack)
+        chain[id(error)] = _describe(error, stack, frames.of_traceback(error.__traceback__))
         error = error.__cause__
     return list(chain.values())
 
 
-def _describe(error: BaseException, stack: "list[callers.Line]") -> object:
+def _describe(error: BaseException, stack: "list[callers.Line]", own: "list[object]") -> object:
     try:
         message = str(error)
     except Exception:
@@ -96,6 +97,7 @@ def _describe(error: BaseException, stack: "list[callers.Line]") -> object:
         "kind": type(error).__name__,
         "message": message,
         "site": callers.site(stack),
+        "frames": own,
         "torch_files": list(takewhile(lambda file: callers.owner(file) == callers.TORCH, files)),
         "cuda_is_default": getattr(core, "_get_default_device", str)() == "cuda",
     }

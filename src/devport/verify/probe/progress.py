@@ -6,7 +6,7 @@ import sys
 import time
 import traceback
 
-from . import callers, journal, settings
+from . import callers, frames, journal, settings
 from .imports import after_import
 
 TYPE_CHECKING = False
@@ -39,13 +39,14 @@ def _count_steps(optimizers: "Any") -> None:
 def _count_step(*_: object) -> None:
     """An optimizer that wraps another, or extends it, takes one step and not two."""
     global _steps
-    frames = traceback.walk_stack(sys._getframe(2))
-    if any(frame.f_code is sys._getframe(1).f_code for frame, _ in frames):
+    stack = traceback.walk_stack(sys._getframe(2))
+    if any(frame.f_code is sys._getframe(1).f_code for frame, _ in stack):
         return
     _steps += 1
     journal.write("step")
     if _steps == settings.steps:
-        journal.write("enough", site=callers.here())
+        _answer(0, None)
+        journal.write("enough")
         time.sleep(PATIENCE_SECONDS)  # the tool ends the process
 
 
@@ -58,7 +59,7 @@ def _watch_spawn(module: "Any") -> None:
         fn: object, args: object = (), nprocs: int = 1, *rest: object, **more: object
     ) -> object:
         if nprocs == 0:
-            journal.write("request", rule="DP605", site=callers.here())
+            journal.write("idle", site=callers.here(), frames=frames.of_stack(sys._getframe(1)))
         return start(fn, args, nprocs, *rest, **more)
 
     setattr(module, name, watched)

@@ -53,7 +53,7 @@ def _import_hidden_sitecustomize() -> None:
 
 
 def _on_torch(torch: "Any") -> None:
-    journal.write("torch", version=torch.__version__)
+    journal.write("torch", version=torch.__version__, arguments=getattr(sys, "argv", []))
     if settings.mode == settings.PLAIN:
         return
     oldest_python, oldest_torch = OLDEST[settings.mode]

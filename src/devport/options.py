@@ -1,0 +1,46 @@
+"""The options that several commands have."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import click
+
+DEVICE = click.option(
+    "--device",
+    metavar="cpu|auto|NAME",
+    help="What takes the GPU's place: the CPU, any accelerator, or pkg.get_device().",
+)
+FROM_TORCH = click.option(
+    "--from-torch",
+    metavar="VERSION",
+    help="The torch that the code was written for, so that its results stay the same.",
+)
+TRUST_CHECKPOINTS = click.option(
+    "--trust-checkpoints",
+    is_flag=True,
+    help="Let a fix write `weights_only=False`, with which a checkpoint can run any code.",
+)
+UNSAFE_FIXES = click.option(
+    "--unsafe-fixes/--no-unsafe-fixes",
+    default=None,
+    help="Also lift gates, and restore old results by the version that the project names.",
+)
+TIMEOUT = click.option(
+    "--timeout",
+    type=click.FloatRange(min=0, min_open=True),
+    metavar="SECONDS",
+    help="Stop a run after this time, and say how far it came.",
+)
+
+
+def as_settings(chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that were given, under their keys in `[tool.devport]`."""
+    return {
+        key.replace("_", "-"): _split(value) if isinstance(value, tuple) else value
+        for key, value in chosen.items()
+        if value not in (None, ())
+    }
+
+
+def _split(values: tuple[str, ...]) -> list[str]:
+    return [word.strip() for value in values for word in value.split(",") if word.strip()]

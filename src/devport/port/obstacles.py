@@ -1,0 +1,119 @@
+"""Why a port cannot go on, and the way out."""
+
+import os
+import re
+from itertools import takewhile
+from pathlib import Path
+from typing import NamedTuple
+
+from devport.findings import Finding
+from devport.index.project import Project
+from devport.index.requirements import requirement
+from devport.reports.text import relative
+from devport.rule import all_rules
+from devport.verify.display import headline
+from devport.verify.faults import errors_behind
+from devport.verify.run import Line, Raised, Run
+from devport.verify.signatures import broken_rule
+from devport.verify.verdict import NO_PROBE, ending
+from devport_codemods.facts import obstacles as facts
+
+MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '([\w.]+)'")
+MISSING_FILE = re.compile(
+    r"FileNotFoundError|No such file or directory|Dataset not found|does not exist|not found\.$"
+)
+
+
+class Obstacle(NamedTuple):
+    kind: str
+    advice: str
+    error: str = ""
+    line: Line | None = None
+
+    @property
+    def is_recognised(self) -> bool:
+        """Whether it is a fault of age or of devices, and not something that the program lacks."""
+        return self.kind not in ("missing-package", "missing-file", "other")
+
+
+def is_missing(run: Run) -> bool:
+    """Whether it failed for want of a package or a file, which no edit is to blame for."""
+    return any(
+        _missing_package(each) or MISSING_FILE.search(str(each)) for each in errors_behind(run)[:1]
+    )
+
+
+def obstacle_of(run: Run, findings: list[Finding], project: Project, folder: str) -> Obstacle:
+    errors = errors_behind(run)
+    if not errors:
+        why = "with no Python error" if run.interpreters else f"and why is not known: {NO_PROBE}"
+        return Obstacle("other", f"The command {ending(run)}, {why}.")
+    raised = errors[0]
+    kind, advice = _explained(raised, findings, project, folder)
+    return Obstacle(kind, advice, headline(raised), raised.site.line)
+
+
+def _explained(
+    raised: Raised, findings: list[Finding], project: Project, folder: str
+) -> tuple[str, str]:
+    rules = {rule.code: rule for rule in all_rules()}
+    code, package = broken_rule(raised), _missing_package(raised)
+    if package and not code and not findings:
+        return "missing-package", _how_to_install(package, project)
+    if MISSING_FILE.search(str(raised)) and not code:
+        return "missing-file", f"A file or a data set is missing: {headline(raised)}"
+    if (
+        not findings
+        and (dependency := _dependency(raised, folder))
+        and (code or facts.is_of_age(str(raised)))
+    ):
+        wanted = (
+            "a newer version of it is needed"
+            if not code
+            else "it needs a version or an option that runs without a GPU"
+        )
+        advice = f"The fault is inside `{dependency}`, which is not in the project: {wanted}."
+        return "dependency", advice
+    for each in findings:
+        if each.fix == "unsafe" or code == "DP701":
+            return "needs-option", f"{each.code} {each.message}. Pass `--unsafe-fixes`."
+        if "--trust-checkpoints" in each.message:
+            return "needs-option", f"{each.code} {each.message}."
+    if change := facts.incurable(str(raised)):
+        return "no-cure", change
+    for each in findings[:1]:
+        tried = " No edit that devport knows got the run past it." if each.fix else ""
+        return "not-mended", f"{each.code} {each.message}.{tried}"
+    if code:
+        return "needs-option" if code == "DP701" else "not-mended", f"{code} {rules[code].cure}"
+    return "other", "This is no fault of age or of devices that devport knows."
+
+
+def _missing_package(raised: Raised) -> str:
+    """Only a whole package: a missing part of one is a matter of versions."""
+    found = MISSING_MODULE.match(str(raised))
+    return found[1] if found and "." not in found[1] else ""
+
+
+def _how_to_install(module: str, project: Project) -> str:
+    if own := project.locate(module, os.path.join(project.root, "_")):
+        return f"`{module}` is {relative(Path(own))}: run from its folder, or set PYTHONPATH."
+    name = facts.ON_PYPI.get(module, module)
+    if asked := requirement(project, name) or requirement(project, module.replace("_", "-")):
+        return f"Install the package `{name}`; {relative(Path(asked[1]))} asks for `{asked[0]}`."
+    if module in facts.ON_PYPI:
+        return f"Install the package `{name}` from PyPI; the project names no version."
+    return f"Install the package that has `{module}`, probably `{name}` on PyPI; check that first."
+
+
+def _dependency(raised: Raised, folder: str) -> str:
+    """The installed package, or the folder outside the project, in which it was raised."""
+    line = raised.site.innermost
+    parts = line.path.parts if line else ()
+    for marker in ("site-packages", "dist-packages"):
+        if marker in parts[:-1]:
+            return parts[parts.index(marker) + 1].removesuffix(".py")
+    if line is None or not line.path.is_file() or line.path.resolve().is_relative_to(folder):
+        return ""
+    packages = takewhile(lambda each: (each / "__init__.py").exists(), line.path.parents)
+    return [line.path.stem, *(each.name for each in packages)][-1]

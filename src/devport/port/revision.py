@@ -1,0 +1,25 @@
+"""Mending an old revision for its age alone, so that `verify --against` can run it."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from devport import runner
+from devport.checker import Action
+from devport.findings import Change
+from devport.targets import Targets
+from devport.verify.run import Run
+
+from .loop import Loop
+
+# `async=` is a matter of Python's age, although a device rule mends it.
+SELECTION = ["AGE", "DP106"]
+
+
+def mend_age(root: Path, launch: Callable[[], Run], trusts_checkpoints: bool) -> list[Change]:
+    """Edit the copy at `root`, and give the changes in their order."""
+    targets = Targets.of([root], {"select": SELECTION, "trust-checkpoints": trusts_checkpoints})
+    report = runner.run(targets, Action.FIX)
+    runner.write(report)
+    loop = Loop(targets, launch)
+    loop.go()
+    return [*report.changes, *(change for each in loop.mends for change in each.attempt.changes)]

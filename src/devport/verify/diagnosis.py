@@ -1,0 +1,121 @@
+"""From an error that a run ended on to the rules that know it, and the edits that they offer.
+
+What the program reported is data: it only picks among the nodes of the project's own files.
+"""
+
+import ast
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from devport.checker import Found
+from devport.errors import SettingsError
+from devport.evidence import NO_EVIDENCE, Description, Evidence, Failure
+from devport.ignores import Ignores
+from devport.index.project import Project
+from devport.rule import Context, Hazard, Rule, all_rules
+from devport.runner import room_for_trees
+from devport.settings import AGE
+from devport.syntax.tree import end_of, module_of, own_nodes, start_of
+from devport.targets import Targets
+
+from .run import Frame, Raised
+from .signatures import broken_rule
+
+FIELDS = {"kind": str, "dtype": str, "class": str, "device": str, "requires_grad": bool}
+
+
+class Remedy(NamedTuple):
+    """One way to cure a failure. Its hazards may lack edits, and then only explain it."""
+
+    failure: Failure
+    rule: type[Rule]
+    hazards: Sequence[Hazard]
+
+    @property
+    def found(self) -> list[Found]:
+        return [Found(self.rule, each) for each in self.hazards]
+
+
+class Diagnosis:
+    def __init__(self, targets: Targets, evidence: Evidence = NO_EVIDENCE) -> None:
+        self._targets = {each.path: each for each in targets}
+        roots = {each.root for each in targets}
+        self._projects = {root: Project(root, targets.files_of(root), {}) for root in roots}
+        self._evidence = evidence
+
+    def context(self, path: str, failures: Sequence[Failure] = ()) -> Context:
+        _, root, settings = self._targets[path]
+        evidence = self._evidence._replace(failures={each.node: each for each in failures})
+        return Context(path, self._projects[root], settings, evidence)
+
+    def owns(self, node: ast.AST) -> bool:
+        return module_of(node).path in self._targets
+
+    def failures(self, errors: Sequence[Raised]) -> Iterator[Failure]:
+        """For each of the project's own frames, the innermost first."""
+        for raised in errors:
+            device_rule = broken_rule(raised) or ""
+            for frame in raised.frames:
+                yield from self._failures_in(frame, str(raised), device_rule)
+
+    def _failures_in(self, frame: Frame, error: str, device_rule: str) -> Iterator[Failure]:
+        path = os.path.realpath(frame.path)
+        if path not in self._targets or not path.endswith(".py"):
+            return
+        for module in self.context(path).project.modules([path]):
+            statements = module.statements_on([frame.line])
+            nodes = [node for each in statements for node in own_nodes(each) if start_of(node)[0]]
+            by_span = {(*start_of(node), *end_of(node)): node for node in nodes}
+            values = {by_span[s]: _checked(seen) for s, seen in frame.values if s in by_span}
+            for node in _nodes_at(frame, nodes):
+                yield Failure(node, error, values, device_rule)
+
+    def remedies(self, failure: Failure) -> Iterator[Remedy]:
+        context = self.context(module_of(failure.node).path, [failure])
+        for rule in all_rules():
+            if rule.applies(context.settings) and rule.may_cure(failure):
+                for hazards in rule(context).remedies(failure):
+                    if allowed := [each for each in hazards if self._is_allowed(rule, each)]:
+                        yield Remedy(failure, rule, allowed)
+
+    def _is_allowed(self, rule: type[Rule], hazard: Hazard) -> bool:
+        assert isinstance(hazard.where, ast.AST)
+        module = module_of(hazard.where)
+        target = self._targets.get(module.path)
+        if target is None or rule.code.startswith(target.settings.ignored_in(module.path)):
+            return False
+        return not Ignores(module.source, module).silences(hazard, rule.code, rule.name)
+
+
+def remedy_for_age(errors: Sequence[Raised]) -> Remedy | None:
+    paths = {frame.path for each in errors for frame in each.frames if os.path.isfile(frame.path)}
+    with suppress(SettingsError), room_for_trees():
+        diagnosis = Diagnosis(Targets.of(sorted(paths), {"select": [AGE]}))
+        return next(
+            (r for each in diagnosis.failures(errors) for r in diagnosis.remedies(each)), None
+        )
+    return None
+
+
+def _nodes_at(frame: Frame, nodes: list[ast.AST]) -> list[ast.AST]:
+    """With only a line to go by, those that are alone of their kind on it."""
+    if frame.span is None:
+        on_line = [each for each in nodes if start_of(each)[0] == frame.line]
+        kinds = list(map(type, on_line))
+        return [each for each in on_line if kinds.count(type(each)) == 1]
+    ending = [each for each in nodes if end_of(each) == frame.span[2:]]
+    exact = [each for each in ending if start_of(each) == frame.span[:2]]
+    # A method's call that runs over several lines is said to start at its name.
+    calls: list[ast.AST] = [each for each in ending if isinstance(each, ast.Call | ast.Attribute)]
+    return exact[-1:] or calls[-1:] or nodes[:1]
+
+
+def _checked(seen: Any) -> Description:
+    given = seen if isinstance(seen, dict) else {}
+    description = {key: given[key] for key in FIELDS if type(given.get(key)) is FIELDS[key]}
+    shape = given.get("shape")
+    if isinstance(shape, list) and all(type(each) is int for each in shape):
+        description["shape"] = shape
+    return description
