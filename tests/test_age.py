@@ -49,7 +49,7 @@ def test_line_ends_and_a_byte_order_mark_make_no_difference(project, program):
 
 def test_every_rule_has_a_program():
     codes = {rule.code for rule in devport.rules() if rule.code.startswith("AGE")}
-    assert codes == {each.name[:6] for each in OLD}
+    assert codes <= {each.name[:6] for each in [*OLD, *archives.read("port/runs.txt")]}
 
 
 @pytest.mark.parametrize("program", archives.read("age/leave.txt"), ids=by_name)

@@ -31,7 +31,8 @@ def account(folder, *arguments):
 @pytest.mark.parametrize("python", PYTHONS)
 @pytest.mark.parametrize("program", archives.read("port/runs.txt"), ids=lambda each: each.name)
 def test_a_ported_program_prints_what_it_did(folder, program, python):
-    folder.write("main.py", program.files["main.py"])
+    for name, text in program.files.items():
+        folder.write(name, text)
     command = [python, "main.py", *program.options]
     outcome = folder.port("--", *command)
     assert outcome.status == 0, outcome.stdout

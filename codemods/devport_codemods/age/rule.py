@@ -46,9 +46,13 @@ class AgeRule(Rule):
         failure = self.failure(node)
         return failure.error if failure else ""
 
-    def quotients_in(self, node: ast.AST) -> list[ast.BinOp | ast.AugAssign]:
-        """The divisions whose results reach the operands of `node`."""
-        operands = (each for each in walk(node) if isinstance(each, ast.expr))
+    def quotients_in(self, node: ast.AST, kind: str) -> list[ast.BinOp | ast.AugAssign]:
+        """The divisions that gave those operands of `node` which may be floats of this kind."""
+
+        def is_suspect(operand: ast.expr) -> bool:
+            return self.sometimes(operand, lambda t: t.kind in (kind, "") and not t.is_integer)
+
+        operands = (each for each in walk(node) if isinstance(each, ast.expr) and is_suspect(each))
         types = (each for operand in operands for each in self.inference.from_text(operand))
         origins = {each.origin for each in types if each.has(Trait.QUOTIENT)}
         divisions = (each for each in origins if isinstance(each, ast.BinOp | ast.AugAssign))

@@ -106,7 +106,7 @@ def _classes_of(value: ast.expr, inference: Inference) -> Iterator[str]:
             if each.kind == ARRAY:
                 yield NUMPY
             elif each.kind == OBJECT:
-                yield each.name or word_of(each.origin)
+                yield word_of(each.origin) or each.name
 
 
 def _parts_of(value: ast.expr, inference: Inference) -> Iterator[ast.expr]:

@@ -208,6 +208,14 @@ pandas.io.json.json_normalize   pandas.json_normalize
 pandas.np                       numpy
 pandas.datetime                 datetime.datetime
 """
+# For where a name of NumPy's own is needed, and a builtin will not do.
+NUMPY_SCALARS = {
+    "numpy.float": "numpy.float64",
+    "numpy.int": "numpy.int_",
+    "numpy.complex": "numpy.complex128",
+    "numpy.object": "numpy.object_",
+    "numpy.str": "numpy.str_",
+}
 ABSTRACT_CLASSES = """
     Callable Collection Container Generator Hashable ItemsView Iterable Iterator KeysView Mapping
     MappingView MutableMapping MutableSequence MutableSet Reversible Sequence Set Sized ValuesView

@@ -23,7 +23,12 @@ def devices_given(failure: Failure) -> Iterator[ast.expr]:
     """The arguments that were seen to be a GPU, or that stand where only a device can."""
     call = failure.node
     if isinstance(call, ast.Call) and failure.device_rule:
-        for each in (*call.args, *(keyword.value for keyword in call.keywords if keyword.arg)):
+        names = call.func.args[1:2] if isinstance(call.func, ast.Call) else []  # `getattr`'s
+        for each in (
+            *names,
+            *call.args,
+            *(keyword.value for keyword in call.keywords if keyword.arg),
+        ):
             seen = failure.values.get(each, {})
             is_unseen = seen.get("kind", "number") == "number" and is_index_slot(each)
             is_gpu = seen.get("kind") == "text" and seen.get("device") == "cuda"

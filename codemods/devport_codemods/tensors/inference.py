@@ -12,6 +12,7 @@ from devport.rule import Context
 from devport.semantic.bindings import assigned_value, bindings_of
 from devport.semantic.calls import default_of, function_having, passed_to
 from devport.semantic.names import argument, has_unpacking, qualified
+from devport.semantic.options import Option
 from devport.syntax.tree import (
     Function,
     class_of,
@@ -243,7 +244,7 @@ class Query:
     def _parameter(self, parameter: ast.arg) -> Types:
         function = function_having(parameter)
         if parameter.arg == "self" and (owner := class_of(function)):
-            return one(Type(OBJECT, origin=owner))
+            return one(self._instance(owner))
         signature = function.args
         if not isinstance(function, Function) or parameter in (signature.vararg, signature.kwarg):
             return ANYTHING
@@ -258,6 +259,12 @@ class Query:
         some = sources.calls_of_instances(function, parameter.arg, self._symbols)
         return ANYTHING.union(*(self._passed(parameter, each) for each in some))
 
+    def _instance(self, class_: ast.ClassDef) -> Type:
+        """It is named after its first base that is not the project's."""
+        bases = (base for each in self._symbols.ancestry(class_) for base in each.bases)
+        foreign = (qualified(each) for each in bases if not self._symbols.declarations(each))
+        return Type(OBJECT, name=next(foreign, ""), origin=class_)
+
     def _passed(self, parameter: ast.arg, call: ast.Call) -> Types:
         value = passed_to(parameter, call)
         value = value or (None if has_unpacking(call) else default_of(parameter))
@@ -271,11 +278,15 @@ class Query:
             return _union(map(self._binding, bindings))
         if OPTIONS.fullmatch(word_of(node.value)) and self._reach is Reach.CALLERS:
             options = sources.options_named(node.attr, self._symbols)
-            kinds = {word_of(argument(each.call, "type")) for each in options} or {""}
-            known = {"int": INTEGER, "float": FLOAT}
-            given = one(*(known.get(each, Type(origin=node)) for each in kinds))
+            given = _union(map(self._option, options)) or one(Type(origin=node))
             return given.union(*map(self._binding, bindings))
         return _union(self._field(each, node) for each in self.of(node.value))
+
+    def _option(self, option: Option) -> Types:
+        """A default is taken as it is, whatever the option's type."""
+        kind = {"int": INTEGER, "float": FLOAT}.get(word_of(argument(option.call, "type")))
+        default = self.of(option.default) if option.default and kind else one()
+        return one(kind or Type(origin=option.call), *(t for t in default if t.kind == NUMBER))
 
     def _field(self, holder: Type, node: ast.Attribute) -> Types:
         if holder.kind != OBJECT or not isinstance(holder.origin, ast.ClassDef):
@@ -317,7 +328,7 @@ class Query:
 
     def _result(self, declaration: ast.AST, call: ast.Call) -> Types:
         if isinstance(declaration, ast.ClassDef):
-            return one(Type(OBJECT, origin=declaration))
+            return one(self._instance(declaration))
         if not isinstance(declaration, Function):
             return ANYTHING
         if declaration in self._entered:

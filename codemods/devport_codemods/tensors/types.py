@@ -34,7 +34,7 @@ class Type(NamedTuple):
     dtype: str = ""
     rank: int | None = None
     traits: Trait = Trait.PLAIN
-    name: str = ""  # of an object's class, in full
+    name: str = ""  # of an object's class; from a run, those of its bases too
     items: tuple[frozenset["Type"], ...] = ()  # a tuple's members, or all of a list's as one
     origin: ast.AST | None = None  # an object's class, or the expression that made the value
     shape: tuple[int | None, ...] | None = None

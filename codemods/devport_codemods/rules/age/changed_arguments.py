@@ -6,7 +6,14 @@ from functools import partial
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit, EditCall, RenameKeyword, Replace, quote
 from devport.rule import Hazard, Trigger
-from devport.semantic.names import argument, called_word, has_unpacking, is_constant, text_of
+from devport.semantic.names import (
+    argument,
+    called_word,
+    has_unpacking,
+    is_constant,
+    method_of,
+    text_of,
+)
 from devport.syntax.tree import class_of, parent, word_of
 from devport_codemods.age.rule import AgeRule, Fix, is_plain, passed_through
 from devport_codemods.age.templates import filled
@@ -97,8 +104,8 @@ class ChangedArgument(AgeRule):
 
     def _of_torch(self, call: ast.Call, name: str) -> Found:
         last = call.args[-1] if call.args else None
-        if name == "torch.stft" and last and not has_unpacking(call):
-            is_complex = self.sometimes(call.args[0], lambda each: "complex" in each.dtype)
+        if (signal := self._signal(call, name)) and not has_unpacking(call):
+            is_complex = self.sometimes(signal, lambda each: "complex" in each.dtype)
             if not is_complex and not argument(call, "return_complex", 9):
                 yield "`stft` needs `return_complex` since torch 2.0", partial(_stft, call)
         elif name == "torch.istft" and last and "complex input" in self.error(call):
@@ -111,6 +118,13 @@ class ChangedArgument(AgeRule):
         elif last and _is_dropped(call, name, last):
             message = f"`{name.rpartition('.')[2]}` no longer takes its last argument here"
             yield message, partial(_renamed, call, last, "")
+
+    def _signal(self, call: ast.Call, name: str) -> ast.expr | None:
+        """What torch's `stft` is applied to."""
+        if name == ".stft" and (method := method_of(call)):
+            is_tensor = self.surely(method[0], lambda each: each.is_tensor)
+            return method[0] if is_tensor or "return_complex" in self.error(call) else None
+        return argument(call, "input", 0) if name == "torch.stft" else None
 
     def _of_numpy(self, call: ast.Call, name: str) -> Found:
         copy, count = argument(call, "copy"), argument(call, "num", 2)

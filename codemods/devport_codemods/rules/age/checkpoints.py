@@ -3,10 +3,10 @@ import re
 from collections.abc import Iterator
 
 from devport.errors import CannotFix
-from devport.fixing.edits import Edit, EditCall, Replace, Wrap, stands_alone
+from devport.fixing.edits import Edit, EditCall, Prepend, Replace, Wrap, stands_alone
 from devport.rule import Hazard, Trigger
 from devport.semantic.names import argument, called_word, has_unpacking
-from devport.syntax.tree import lineage, statement_of
+from devport.syntax.tree import lineage, module_of, statement_of
 from devport_codemods.age import helpers, saves
 from devport_codemods.age.rule import AgeRule
 from devport_codemods.age.saves import NAMESPACE, NUMPY
@@ -102,7 +102,10 @@ def _allowed(writer: Writer, load: ast.Call, classes: list[str]) -> Edit:
         if set(names) <= set(earlier):
             raise CannotFix(UNTRUSTED)
         return Replace(present, f"[{', '.join([*earlier, *names])}]")
-    if hasattr(statement, "body") or not stands_alone(statement):
-        raise CannotFix("it is part of a larger statement")
+    if not stands_alone(statement) or module_of(load).source.of(statement).startswith(b"elif"):
+        raise CannotFix("it shares its line with another statement")
+    if hasattr(statement, "body"):
+        allow = writer.named("torch.serialization.add_safe_globals")
+        return Prepend(statement, f"{allow}([{', '.join(names)}])")
     manager = writer.named("torch.serialization.safe_globals")
     return Wrap(statement, f"with {manager}([{', '.join(names)}]):\n    ...")

@@ -35,7 +35,7 @@ class IntegerDivision(SilentChange):
 
     def check(self, node: ast.expr) -> Iterator[Hazard]:
         message = "integer tensors have a quotient of floats since torch 1.7"
-        for each in self.quotients_in(node) if self.failure(node) else ():
+        for each in self.quotients_in(node, TENSOR) if self.failure(node) else ():
             if isinstance(each, ast.BinOp):
                 yield from self.report(each, message, self._truncating(each))
         if not (operands := _divided(node)):
@@ -53,7 +53,8 @@ class IntegerDivision(SilentChange):
     def _divides_whole(self, dividend: ast.expr, divisor: ast.expr) -> bool:
         """Positions are only ever divided by sizes."""
         if not self.surely(dividend, lambda each: each.is_whole):
-            return False
+            is_number = isinstance(dividend, ast.Constant) and isinstance(dividend.value, int)
+            return is_number and self.surely(divisor, lambda each: each.is_whole)
         if self.surely(dividend, lambda each: each.has(Trait.POSITION)):
             return not self.sometimes(divisor, lambda each: each.is_float)
         return self.surely(divisor, lambda t: t.kind in (NUMBER, TENSOR) and t.is_integer)
@@ -63,7 +64,7 @@ class IntegerDivision(SilentChange):
             if isinstance(node, ast.Call):
                 return EditCall(node, append=(TRUNCATING,))
             assert isinstance(node, ast.BinOp)
-            if self.surely(node.left, lambda each: each.has(Trait.POSITION) or not each.is_tensor):
+            if self.surely(node.left, lambda each: each.has(Trait.POSITION)):
                 return ReplaceOperator(node, "//")
             operands = f"{quote(node.left)}, {quote(node.right)}"
             return Replace(node, f"{writer.named('torch.div')}({operands}, {'='.join(TRUNCATING)})")

@@ -1,16 +1,16 @@
 import ast
 from collections.abc import Iterator
 
-from devport.fixing.edits import Edit, Replace, quote
+from devport.fixing.edits import Edit, Replace, Rewrite, quote
 from devport.rule import Hazard, Trigger
 from devport.semantic.names import argument, call_taking, called_word, method_of
-from devport.syntax.tree import parent
+from devport.syntax.tree import dotted, parent
 from devport_codemods.age import helpers
 from devport_codemods.age.rule import AgeRule, SilentChange, calling
 from devport_codemods.facts.operations import CASTS, TAKE_MASKS
 from devport_codemods.facts.torch_api import called
 from devport_codemods.tensors.inference import Reach
-from devport_codemods.tensors.types import Trait, Type
+from devport_codemods.tensors.types import Trait, Type, Types
 from devport_codemods.tensors.uses import final_uses, method_called_on
 from devport_codemods.writer import Writer
 
@@ -107,6 +107,11 @@ class MaskArithmetic(AgeRule):
             message = "arithmetic on a comparison raises since torch 1.2, which made it bool"
             yield from self.report(node, message, lambda writer: self._fix(writer, node, masks))
 
+    def types(self, node: ast.expr) -> Types:
+        """Whether a comparison is of tensors may depend on the callers."""
+        found = super().types(node)
+        return self.inference.of(node) if any(t.dtype == "bool" for t in found) else found
+
     def _fix(self, writer: Writer, node: ast.AST, masks: list[ast.expr]) -> list[Edit]:
         """What a run saw once may be a float the next time, which `.byte()` would truncate."""
         is_sure = all(t.dtype == "bool" for each in masks for t in self.inference.from_text(each))
@@ -169,9 +174,9 @@ class MaskSum(SilentChange):
     cure = "Convert one mask to bytes before adding; invert a byte mask with `1 - mask`."
     reach = Reach.FILE
     triggers = (Trigger("+", "", ("torch",)), Trigger("~", "", ("torch",)))
-    node_types = (ast.BinOp, ast.UnaryOp)
+    node_types = (ast.BinOp, ast.UnaryOp, ast.AugAssign)
 
-    def check(self, node: ast.BinOp | ast.UnaryOp) -> Iterator[Hazard]:
+    def check(self, node: ast.BinOp | ast.UnaryOp | ast.AugAssign) -> Iterator[Hazard]:
         if not self.predates((1, 2)):
             return
         if isinstance(node, ast.UnaryOp):
@@ -179,9 +184,21 @@ class MaskSum(SilentChange):
                 message = "`~` on bytes gives 254 and 255 since torch 1.2; use `1 - mask`"
                 edit = Replace(node, f"1 - {quote(node.operand)}")
                 yield from self.report_change(node, message, edit)
-        elif isinstance(node.op, ast.Add) and all(
-            self.surely(each, lambda t: t.is_mask and t.has(Trait.COMPARISON))
-            for each in (node.left, node.right)
-        ):
+        elif isinstance(node.op, ast.Add) and all(map(self._is_comparison, _sides(node))):
             message = "a sum of comparisons is their `or` since torch 1.2, and no longer a count"
-            yield from self.report_change(node, message, calling("byte()", node.left))
+            yield from self.report_change(node, message, _counted(node))
+
+    def _is_comparison(self, side: ast.expr) -> bool:
+        is_bool = self.surely(side, lambda t: t.dtype == "bool" and t.has(Trait.COMPARISON))
+        return is_bool and all(each.is_tensor for each in self.inference.of(side))
+
+
+def _sides(node: ast.BinOp | ast.AugAssign) -> list[ast.expr]:
+    return [node.left, node.right] if isinstance(node, ast.BinOp) else [node.target, node.value]
+
+
+def _counted(node: ast.BinOp | ast.AugAssign) -> Edit | None:
+    if isinstance(node, ast.BinOp):
+        return calling("byte()", node.left)
+    name = dotted(node.target)
+    return Rewrite(node, f"{name} = {name}.byte() + {quote(node.value)}") if name else None

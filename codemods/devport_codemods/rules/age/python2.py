@@ -69,7 +69,7 @@ class Python2Division(AgeRule):
     node_types = (ast.BinOp, ast.AugAssign, ast.Call, ast.Subscript)
 
     def check(self, node: ast.expr | ast.AugAssign) -> Iterator[Hazard]:
-        quotients = self.quotients_in(node) if self.failure(node) else []
+        quotients = self.quotients_in(node, NUMBER) if self.failure(node) else []
         if isinstance(node, ast.BinOp | ast.AugAssign) and self._was_whole(node):
             quotients.append(node)
         for each in quotients:

@@ -22,7 +22,7 @@ class Member(NamedTuple):
 
 
 def _of_class(*endings: str) -> Callable[[Type], bool]:
-    return lambda each: each.name.endswith(endings)
+    return lambda each: any(name.endswith(endings) for name in each.name.split())
 
 
 FRAME = _of_class("DataFrame", "Series")
@@ -90,12 +90,18 @@ class RemovedMember(AgeRule):
             is_owned = not member.owner or is_next or self.surely(node.value, member.owner)
             return f"'{node.attr}'" in failure.error and is_owned
         if member.owner:
-            return self.surely(node.value, member.owner)
+            is_set = self.context.project.matching(node.attr, r"\.{} *=[^=]")
+            return not is_set and self.surely(node.value, member.owner) and not self._is_own(node)
         call = call_of(node)
         if not call or qualified(node) or len(call.args) != member.signature.count(","):
             return False
         is_own = self.context.project.matching(node.attr, r"def {}\(|\b{} *= ")
         return not is_own or self.surely(node.value, lambda each: each.kind == DICT)
+
+    def _is_own(self, node: ast.Attribute) -> bool:
+        symbols, classes = self.inference.symbols, (each.origin for each in self.types(node.value))
+        lines = (symbols.ancestry(each) for each in classes if isinstance(each, ast.ClassDef))
+        return any(symbols.member(each, node.attr) for each in lines)
 
     def _fix(self, writer: Writer, node: ast.Attribute, member: Member) -> Edit:
         if "{" not in member.new:

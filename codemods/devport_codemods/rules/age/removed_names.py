@@ -11,7 +11,7 @@ from devport.syntax.tree import dotted, module_of, parent, scope_of, walk
 from devport_codemods.age import imports
 from devport_codemods.age.rule import AgeRule
 from devport_codemods.age.templates import FIELD, FULL_NAME, filled
-from devport_codemods.facts.removed_names import REMOVED, Removal, removal_of
+from devport_codemods.facts.removed_names import NUMPY_SCALARS, REMOVED, Removal, removal_of
 from devport_codemods.facts.torch_api import words
 from devport_codemods.writer import Writer
 
@@ -135,9 +135,11 @@ class RemovedName(AgeRule):
         )
         module, word = missing.groups() if missing else (qualified(holder), text_of(key))
         removal = REMOVED.get(f"{module}.{word}")
-        if not removal or not re.fullmatch(rf"{re.escape(module)}\.\w+", removal.code):
+        successor = NUMPY_SCALARS.get(f"{module}.{word}") or (removal and removal.code) or ""
+        home, _, new = successor.rpartition(".")
+        if not removal or home != module:
             return
-        new, message = removal.code.rpartition(".")[2], _message(f"{module}.{word}", removal)
+        message = _message(f"{module}.{word}", removal)
         candidates = walk(module_of(call).tree) if failure else [key]
         written = [e for e in candidates if isinstance(e, ast.Constant) and text_of(e) == word]
         if len(written) == 1 and not (failure and failure.is_mixed):

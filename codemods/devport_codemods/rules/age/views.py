@@ -1,5 +1,6 @@
 import ast
 from collections.abc import Iterator
+from functools import partial
 
 from devport.fixing.edits import EditCall
 from devport.rule import Hazard, Trigger
@@ -33,13 +34,13 @@ class ViewOfPermuted(AgeRule):
     cure = "Use `.reshape`."
     symptom = "view size is not compatible"
     reach = Reach.CALLEES
-    triggers = (Trigger(".view(", r"[^()]*(?:\([^()]*\)[^()]*)*-1"),)
+    triggers = (Trigger(".view(", "", (".t()", ".T", "transpose", "permute")),)
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         tensor, word = method_of(node) or (None, "")
         if tensor is None or word not in RESHAPES:
             return
-        if self.failure(node) or (_flattens(node) and self.sometimes(tensor, _is_out_of_order)):
+        if self.failure(node) or self.sometimes(tensor, partial(_cannot_be_viewed, node)):
             message = "`.view` raises, as this tensor is not contiguous since torch 1.5"
             if any(map(_is_written, final_uses(node))):
                 yield from self.report(node, f"{message} (no fix: the view is written to)")
@@ -47,13 +48,12 @@ class ViewOfPermuted(AgeRule):
                 yield from self.report(node, message, EditCall(node, RESHAPES[word]))
 
 
-def _flattens(call: ast.Call) -> bool:
-    """To one dimension, or to one for each sample. Other views may only split dimensions."""
-    return len(call.args) <= 2 and any(number_in(each) == -1 for each in call.args)
-
-
-def _is_out_of_order(value: Type) -> bool:
-    return value.has(Trait.REORDERED)
+def _cannot_be_viewed(call: ast.Call, value: Type) -> bool:
+    """Only a view that joins dimensions fails: to one, to one for each sample, or of a matrix."""
+    sizes = [each for each in call.args if not isinstance(each, ast.Starred)]
+    is_flat = len(sizes) <= 2 and any(number_in(each) == -1 for each in sizes)
+    joins = is_flat or (len(sizes) == 1 and number_in(sizes[0])) or len(sizes) == value.rank == 2
+    return value.has(Trait.REORDERED) and bool(joins)
 
 
 def _is_written(use: ast.expr) -> bool:

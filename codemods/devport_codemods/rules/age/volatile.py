@@ -7,9 +7,10 @@ from devport.fixing.edits import Edit, EditCall, Wrap, stands_alone
 from devport.rule import Hazard, Trigger
 from devport.semantic.names import argument, called_word, is_constant
 from devport.syntax.tree import block_of, dotted, lineage, parent, statement_of, walk, word_of
-from devport_codemods.age.rule import AgeRule, calling
+from devport_codemods.age.rule import AgeRule, calling, is_plain
 from devport_codemods.tensors.inference import Reach
 from devport_codemods.tensors.types import Trait
+from devport_codemods.tensors.uses import reads_of
 from devport_codemods.writer import Writer
 
 # These give something that was not volatile.
@@ -32,7 +33,7 @@ class Volatile(AgeRule):
     +    outputs = model(inputs)
     ```
 
-    There is no fix if the variable is only used elsewhere, or the flag is not a constant.
+    There is no fix if the variable is only used elsewhere, as when a function returns it.
     """
 
     code = "AGE205"
@@ -41,8 +42,7 @@ class Volatile(AgeRule):
     triggers = (Trigger("volatile", r"\s*="),)
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
-        flag = _flag(node)
-        if flag and not is_constant(flag, False) and not any(map(stops_gradients, lineage(node))):
+        if _is_source(node) and not any(map(stops_gradients, lineage(node))):
             message = "`volatile` is ignored since torch 0.4; use `with torch.no_grad():`"
             yield from self.report(node, message, lambda writer: _fix(writer, node))
 
@@ -58,33 +58,54 @@ def stops_gradients(node: ast.AST) -> bool:
 
 
 def _fix(writer: Writer, call: ast.Call) -> list[Edit]:
-    if not is_constant(_flag(call), True):
-        raise CannotFix("it is volatile only at times")
     first = statement_of(call)
     while isinstance(holder := parent(first), ast.If) and _is_volatile_either_way(holder):
         first = holder
     block, index = block_of(first)
-    statements = block[index:]
-    involved = list(_involved(statements))
-    if not any(computes for _, computes in involved):
-        raise CannotFix("the variable is used elsewhere")
-    last = max(statements.index(each) for each, computes in involved if computes)
-    runs = [statements[: last + 1]]
-    if any(map(_trains, statements)):
-        chosen = {each for each, _ in involved}
-        runs = [list(run) for is_in, run in groupby(runs[0], chosen.__contains__) if is_in]
     edits: list[Edit] = []
-    for run in runs:
+    for run in _runs(block[index:]):
         nodes = list(walk(*run))
+        sources = [each for each in nodes if isinstance(each, ast.Call) and _is_source(each)]
+        flags = list(filter(None, map(_flag, sources)))
         if any(map(_trains, run)) or any(isinstance(e, ast.Yield | ast.YieldFrom) for e in nodes):
             raise CannotFix("what is computed from it also trains, or yields")
         if not stands_alone(run[0]) or not stands_alone(run[-1]):
             raise CannotFix("it shares a line with another statement")
-        edits.append(Wrap(run[0], f"with {writer.torch}.no_grad():\n    ...", run[-1]))
-        for each in (each for each in nodes if isinstance(each, ast.Call)):
-            if (flag := _flag(each)) and is_constant(flag, True):
-                edits.append(EditCall(each, remove=(flag,)))
+        manager = _manager(writer, [*filter(None, [_flag(call)]), *flags])
+        edits.append(Wrap(run[0], f"with {manager}:\n    ...", run[-1]))
+        edits += [EditCall(each, remove=(f,)) for each, f in zip(sources, flags, strict=True)]
     return edits
+
+
+def _manager(writer: Writer, flags: list[ast.expr]) -> str:
+    flag, torch = flags[0], writer.torch
+    if len(set(map(ast.dump, flags))) > 1 or not is_plain(flag):
+        raise CannotFix("its variables are volatile under different conditions")
+    if is_constant(flag, True):
+        return f"{torch}.no_grad()"
+    wanted = ast.unparse(ast.UnaryOp(ast.Not(), flag))
+    if wanted.startswith("not not "):
+        wanted = f"bool({wanted.removeprefix('not not ')})"
+    return f"{torch}.set_grad_enabled({torch}.is_grad_enabled() and {wanted})"
+
+
+def _runs(statements: list[ast.stmt]) -> list[list[ast.stmt]]:
+    """Those that compute with what is volatile, and what stands between if it needs no gradient."""
+    involved = dict(_involved(statements))
+    if not any(involved.values()):
+        raise CannotFix("the variable is used elsewhere")
+    last = max(statements.index(each) for each, computes in involved.items() if computes)
+    span = statements[: last + 1]
+    inside = set(walk(*span))
+
+    def goes_in(statement: ast.stmt) -> bool:
+        nodes = list(walk(statement))
+        if statement in involved or not any(isinstance(each, ast.Call) for each in nodes):
+            return True
+        reads = (read for each in filter(_is_stored, nodes) for read in reads_of(each))
+        return not any(map(_trains, statements)) and inside.issuperset(reads)
+
+    return [list(run) for is_in, run in groupby(span, goes_in) if is_in]
 
 
 def _is_volatile_either_way(statement: ast.If) -> bool:
@@ -92,7 +113,8 @@ def _is_volatile_either_way(statement: ast.If) -> bool:
 
 
 def _is_source(node: ast.AST) -> bool:
-    return is_constant(_flag(node), True)
+    flag = _flag(node)
+    return flag is not None and not is_constant(flag, False)
 
 
 def _trains(statement: ast.stmt) -> bool:

@@ -1,10 +1,12 @@
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 from devport.errors import CannotFix
+from devport.evidence import Failure
 from devport.fixing.edits import Edit, Replace, quote, quoted_arguments
 from devport.rule import Hazard, Trigger
-from devport.semantic.names import call_of, called_word, has_unpacking, text_of
+from devport.semantic.names import argument, call_of, called_word, has_unpacking, text_of
 from devport.syntax.tree import word_of
 from devport_codemods.facts.torch_api import DTYPES, LEGACY_TYPE, full_name
 from devport_codemods.gpu.literals import written_down
@@ -60,6 +62,15 @@ class LegacyType(Travelling):
         else:
             yield from super().check(node)
 
+    def remedies(self, failure: Failure) -> Iterator[Sequence[Hazard]]:
+        """A type that is looked up by name in `torch.cuda` is then looked up in `torch`."""
+        yield from super().remedies(failure)
+        message = "A legacy type of `torch.cuda` fails without a GPU; fall back on the CPU's type"
+        for node in self.context.module.nodes_near(rb"getattr\("):
+            holder = argument(node, None, 0) if called_word(node) == "getattr" else None
+            if holder and full_name(holder) == "torch.cuda" and failure.device_rule == self.code:
+                yield [self.hazard(holder, message, partial(_or_torch, holder))]
+
     def may_carry(self, node: ast.expr) -> bool:
         is_named = isinstance(node, ast.Name) and node.id.endswith(("Tensor", "dtype"))
         return is_named or bool(written_down(node))
@@ -89,6 +100,10 @@ class LegacyType(Travelling):
             raise CannotFix("only CUDA and the CPU have legacy types; use `dtype=` and `device=`")
         data = ", ".join(quoted_arguments(call))
         return provider.otherwise(call, f"{stand_in}({data}).to({provider.fallback()})")
+
+
+def _or_torch(module: ast.expr, provider: Provider) -> Edit:
+    return provider.otherwise(module, provider.torch)
 
 
 def _factory(call: ast.Call) -> str | None:
