@@ -11,7 +11,7 @@ from shell import CHECKOUT, GIT, shell
 
 # Their commands are for a checkout; those of the other pages, for a user's project.
 FOR_DEVELOPERS = ["README.md", "docs/architecture.md", "docs/measurements.md"]
-FOR_USERS = ["docs/configuration.md", "docs/integrations.md", "docs/verify.md"]
+FOR_USERS = [f"docs/{e}.md" for e in ("configuration", "integrations", "port", "upgrade", "verify")]
 PAGES = ["README.md", *(f"docs/{page.name}" for page in (CHECKOUT / "docs").glob("*.md"))]
 
 
@@ -53,7 +53,9 @@ def test_the_page_of_rules_is_current():
 def test_the_readme_shows_what_fix_writes(project):
     lines = blocks("README.md", "diff")[0].splitlines(keepends=True)
     before, after = ("".join(x[1:] or "\n" for x in lines if x[0] != other) for other in "+-")
-    assert devport.fix_source(before.encode(), "a.py").changes[0].after.decode() == after
+    assert (
+        devport.fix_source(before.encode(), "a.py", upgrade=True).changes[0].after.decode() == after
+    )
 
 
 def test_the_examples_of_settings_and_of_the_api(project, capsys):

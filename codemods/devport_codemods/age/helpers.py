@@ -158,10 +158,9 @@ ARRAY_OF = Helper(
     ("array_of", "ragged_array"),
     '''def {name}(rows):
     """`numpy.array(rows)`, which makes an array of objects if their lengths differ."""
-    try:
-        return {numpy}.array(rows)
-    except ValueError:
-        return {numpy}.fromiter(rows, dtype=object, count=len(rows))''',
+    if len({{{numpy}.array(row, dtype=object).shape for row in rows}}) > 1:
+        return {numpy}.fromiter(rows, dtype=object, count=len(rows))
+    return {numpy}.array(rows)''',
     ("numpy",),
 )
 NUMPY_GLOBALS = Helper(

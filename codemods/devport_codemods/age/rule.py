@@ -12,7 +12,7 @@ from devport.index.project import Project, nearest_first
 from devport.index.requirements import Statement, Version, parse_version, stated_version
 from devport.rule import Context, Hazard, Rule
 from devport.settings import Settings
-from devport.syntax.tree import module_of, start_of, walk, word_of
+from devport.syntax.tree import module_of, start_of, word_of
 from devport_codemods.age.guards import is_examined, is_guarded
 from devport_codemods.tensors.inference import Inference, Reach
 from devport_codemods.tensors.types import UNKNOWN, Trait, Type, Types
@@ -46,14 +46,11 @@ class AgeRule(Rule):
         failure = self.failure(node)
         return failure.error if failure else ""
 
-    def quotients_in(self, node: ast.AST, kind: str) -> list[ast.BinOp | ast.AugAssign]:
-        """The divisions that gave those operands of `node` which may be floats of this kind."""
-
-        def is_suspect(operand: ast.expr) -> bool:
-            return self.sometimes(operand, lambda t: t.kind in (kind, "") and not t.is_integer)
-
-        operands = (each for each in walk(node) if isinstance(each, ast.expr) and is_suspect(each))
-        types = (each for operand in operands for each in self.inference.from_text(operand))
+    def quotients_in(self, operand: ast.expr, kind: str) -> list[ast.BinOp | ast.AugAssign]:
+        """The divisions that gave `operand`, if it may be a float of this kind."""
+        if not self.sometimes(operand, lambda t: t.kind in (kind, "") and not t.is_integer):
+            return []
+        types = (each for each in self.inference.from_text(operand) if each.kind in (kind, ""))
         origins = {each.origin for each in types if each.has(Trait.QUOTIENT)}
         divisions = (each for each in origins if isinstance(each, ast.BinOp | ast.AugAssign))
         return sorted((each for each in divisions if isinstance(each.op, ast.Div)), key=start_of)

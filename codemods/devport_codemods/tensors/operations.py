@@ -320,7 +320,8 @@ def made(library: str, word: str, call: ast.Call, infer: Infer) -> Type | None:
         result = _sized(_of_data(Type(kind), fill, infer), call.args[:1], infer)
     elif word == "arange":
         bounds = [each for bound in call.args for each in infer(bound)]
-        result = Type(kind, "int64" if all(each.is_integer for each in bounds) else "", 1)
+        dtype = "float" if any(each.is_float for each in bounds) else ""
+        result = Type(kind, "int64" if all(each.is_integer for each in bounds) else dtype, 1)
         result = result.gaining(Trait.PLAIN if call.args[1:] else Trait.POSITION)
     elif word in ("randint", "randperm") and kind == TENSOR:
         result = Type(kind, "int64")

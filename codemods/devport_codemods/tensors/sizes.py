@@ -29,7 +29,7 @@ def is_used_as_size(value: ast.expr, symbols: Symbols, is_stored: bool = False) 
     holders = [*reads_of(value)] if is_stored else [value]
     for each in holders:
         for use in final_uses(each) if len(holders) < MAX_HOLDERS else ():
-            if _takes_size(use):
+            if takes_size(use):
                 return True
             holders += [other for other in _next_holders(use, symbols) if other not in holders]
     return False
@@ -48,6 +48,19 @@ def is_used_as_position(value: ast.expr) -> bool:
     return False
 
 
+def inputs_of(node: ast.AST) -> list[ast.expr]:
+    """The arguments of a call, or the indices and the bounds of a subscript."""
+    pending: list[ast.expr | None] = []
+    if isinstance(node, ast.Call):
+        pending += [*node.args, *(each.value for each in node.keywords)]
+    elif isinstance(node, ast.Subscript):
+        pending.append(node.slice)
+    for each in pending:
+        pending += each.elts if isinstance(each, ast.Tuple) else []
+        pending += [each.lower, each.upper, each.step] if isinstance(each, ast.Slice) else []
+    return [each for each in pending if each and not isinstance(each, ast.Tuple | ast.Slice)]
+
+
 def _next_holders(use: ast.expr, symbols: Symbols) -> list[ast.expr]:
     holder, (call, slot) = parent(use), call_taking(use) or (None, 0)
     if isinstance(holder, ast.BinOp) and isinstance(holder.op, ast.Add | ast.Sub | ast.Mult):
@@ -58,7 +71,7 @@ def _next_holders(use: ast.expr, symbols: Symbols) -> list[ast.expr]:
     return [each for each in reads if len(bindings_of(each)[0]) == 1]
 
 
-def _takes_size(use: ast.expr) -> bool:
+def takes_size(use: ast.expr) -> bool:
     is_listed = isinstance(parent(use), ast.Tuple)
     if isinstance(parent(use), ast.Slice):
         sliced = parent(parent(use))

@@ -5,7 +5,7 @@ from devport.fixing.edits import Edit, EditCall, Replace, ReplaceOperator, quote
 from devport.rule import Hazard, Trigger
 from devport_codemods.age.rule import SilentChange
 from devport_codemods.facts.torch_api import called
-from devport_codemods.tensors.sizes import is_used_as_position
+from devport_codemods.tensors.sizes import inputs_of, is_used_as_position
 from devport_codemods.tensors.types import NUMBER, TENSOR, Trait, Type
 from devport_codemods.writer import Writer
 
@@ -35,7 +35,8 @@ class IntegerDivision(SilentChange):
 
     def check(self, node: ast.expr) -> Iterator[Hazard]:
         message = "integer tensors have a quotient of floats since torch 1.7"
-        for each in self.quotients_in(node, TENSOR) if self.failure(node) else ():
+        indices = filter(is_used_as_position, inputs_of(node)) if self.failure(node) else ()
+        for each in (found for index in indices for found in self.quotients_in(index, TENSOR)):
             if isinstance(each, ast.BinOp):
                 yield from self.report(each, message, self._truncating(each))
         if not (operands := _divided(node)):

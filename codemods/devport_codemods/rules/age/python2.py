@@ -2,13 +2,14 @@ import ast
 import os
 from collections.abc import Iterator
 
+from devport.evidence import Failure
 from devport.fixing.edits import ReplaceOperator, Rewrite
 from devport.rule import Hazard, Trigger
 from devport.syntax.tree import module_of
 from devport_codemods.age import imports
 from devport_codemods.age.rule import AgeRule
 from devport_codemods.facts.torch_api import words
-from devport_codemods.tensors.sizes import is_used_as_size
+from devport_codemods.tensors.sizes import inputs_of, is_used_as_size, takes_size
 from devport_codemods.tensors.types import NUMBER, Trait, Type
 
 
@@ -66,15 +67,25 @@ class Python2Division(AgeRule):
     raises = words("TypeError")
     symptom = r"TypeError.*(float|integers)|IndexError: only integers"
     triggers = (Trigger("/", "(?<!//)(?!/)"),)
-    node_types = (ast.BinOp, ast.AugAssign, ast.Call, ast.Subscript)
+    node_types = (ast.BinOp, ast.AugAssign)
 
-    def check(self, node: ast.expr | ast.AugAssign) -> Iterator[Hazard]:
-        quotients = self.quotients_in(node, NUMBER) if self.failure(node) else []
-        if isinstance(node, ast.BinOp | ast.AugAssign) and self._was_whole(node):
-            quotients.append(node)
-        for each in quotients:
-            message = "`/` gave an integer in Python 2, and gives a float now; use `//`"
-            yield from self.report(each, message, ReplaceOperator(each, "//"))
+    def check(self, node: ast.BinOp | ast.AugAssign) -> Iterator[Hazard]:
+        if self._was_whole(node):
+            yield from self._floor(node)
+
+    def remedies(self, failure: Failure) -> Iterator[list[Hazard]]:
+        """All the sizes at once. Any other argument may be meant to be a fraction, so one by one."""
+        inputs = inputs_of(failure.node)
+        sizes = inputs if isinstance(failure.node, ast.Subscript) else filter(takes_size, inputs)
+        for operands in (sizes, *([each] for each in inputs)):
+            quotients = (
+                each for operand in operands for each in self.quotients_in(operand, NUMBER)
+            )
+            yield [hazard for each in quotients for hazard in self._floor(each)]
+
+    def _floor(self, node: ast.BinOp | ast.AugAssign) -> Iterator[Hazard]:
+        message = "`/` gave an integer in Python 2, and gives a float now; use `//`"
+        return self.report(node, message, ReplaceOperator(node, "//"))
 
     def _was_whole(self, node: ast.BinOp | ast.AugAssign) -> bool:
         if not isinstance(node.op, ast.Div):
