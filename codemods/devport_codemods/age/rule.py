@@ -22,7 +22,7 @@ Edits = Edit | list[Edit]
 # A function, if the edits need imports or helpers, or may turn out to be impossible.
 Fix = Edits | Callable[[Writer], Edits]
 Test = Callable[[Type], object]
-TELLING = re.compile("(?i)mask|loss|^data$")
+TELLING = re.compile("(?i)loss|^data$")
 MAX_FILES = 8
 TORCH = ("pytorch", "torch")
 

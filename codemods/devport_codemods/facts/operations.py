@@ -24,6 +24,7 @@ ELEMENTWISE = words("""
 TO_FLOAT = words("exp log log1p log2 log10 sqrt rsqrt sigmoid tanh sin cos softmax log_softmax")
 ARITHMETIC = {"add": "Add", "sub": "Sub", "mul": "Mult", "div": "Div", "pow": "Pow"}
 COMPARISONS = words("eq ne lt le gt ge isnan isinf isfinite")
+MAKE_MASKS = COMPARISONS | words("bool any all BoolTensor")
 PERMUTATIONS = words("t transpose permute movedim swapaxes")
 RESHAPES = words("view reshape expand repeat resize_ tile")
 # The dtype and the rank stay, and the result is contiguous.

@@ -3,10 +3,10 @@
 import ast
 from collections.abc import Iterator
 
-from devport.semantic.bindings import assigned_targets, bindings_of
-from devport.semantic.names import call_of
+from devport.semantic.bindings import assigned_targets, assigned_value, bindings_of
+from devport.semantic.names import call_of, called_word
 from devport.syntax.tree import Module, dotted, module_of, once_per_node, parent, scope_of, word_of
-from devport_codemods.facts.operations import TENSORS_ONLY
+from devport_codemods.facts.operations import CASTS, MAKE_MASKS, TENSORS_ONLY
 
 
 @once_per_node
@@ -61,6 +61,28 @@ def is_loss(value: ast.expr) -> bool:
             holder = parent(use)
             if isinstance(holder, ast.BinOp) and not isinstance(holder.op, ast.MatMult):
                 terms += [] if holder in terms else [holder]
+    return False
+
+
+def may_be_mask(value: ast.expr) -> bool:
+    """A quick look, by its name and by how it is made, before it is followed through calls."""
+    pending: list[ast.expr | None] = [value]
+    for each in pending:
+        word = called_word(each) or word_of(each)
+        if isinstance(each, ast.Compare) or word in MAKE_MASKS or "mask" in word.lower():
+            return True
+        match each:
+            case ast.Name() | ast.Attribute():
+                sources = list(map(assigned_value, bindings_of(each)[0]))
+            case ast.Subscript(value=inner) | ast.UnaryOp(op=ast.Invert(), operand=inner):
+                sources = [inner]
+            case ast.Call(func=ast.Attribute(value=inner)) if word not in CASTS:
+                sources = [inner]
+            case ast.BinOp(left=left, op=ast.BitAnd() | ast.BitOr() | ast.Mult(), right=right):
+                sources = [left, right]
+            case _:
+                sources = []
+        pending += [other for other in sources if other and other not in pending]
     return False
 
 

@@ -9,9 +9,8 @@ from devport_codemods.age import helpers
 from devport_codemods.age.rule import AgeRule, SilentChange, calling
 from devport_codemods.facts.operations import CASTS, TAKE_MASKS
 from devport_codemods.facts.torch_api import called
-from devport_codemods.tensors.inference import Reach
-from devport_codemods.tensors.types import Trait, Type, Types
-from devport_codemods.tensors.uses import final_uses, method_called_on
+from devport_codemods.tensors.types import Trait, Type
+from devport_codemods.tensors.uses import final_uses, may_be_mask, method_called_on
 from devport_codemods.writer import Writer
 
 NOT_FOR_BOOL = ("argmax", "argmin", "topk", "abs")
@@ -89,7 +88,6 @@ class MaskArithmetic(AgeRule):
     name = "mask-arithmetic"
     cure = "Use `~mask`, or convert it to numbers first."
     symptom = "the `-` operator|(argm..|topk|abs).*[Bb]ool|not implemented for 'Bool'"
-    reach = Reach.FILE
     triggers = (Trigger("-", r"(?![-\d>])", ("torch",)), *(Trigger(f"{w}(") for w in NOT_FOR_BOOL))
     node_types = (ast.BinOp, ast.AugAssign, ast.UnaryOp, ast.Call)
 
@@ -99,6 +97,7 @@ class MaskArithmetic(AgeRule):
         masks = [
             each
             for each in operands
+            if failure or _is_complement(node) or may_be_mask(each)
             if self.surely(each, lambda t: t.is_mask or (is_a_mask and t.dtype == "bool"))
         ]
         if failure and not masks:
@@ -106,11 +105,6 @@ class MaskArithmetic(AgeRule):
         if masks:
             message = "arithmetic on a comparison raises since torch 1.2, which made it bool"
             yield from self.report(node, message, lambda writer: self._fix(writer, node, masks))
-
-    def types(self, node: ast.expr) -> Types:
-        """Whether a comparison is of tensors may depend on the callers."""
-        found = super().types(node)
-        return self.inference.of(node) if any(t.dtype == "bool" for t in found) else found
 
     def _fix(self, writer: Writer, node: ast.AST, masks: list[ast.expr]) -> list[Edit]:
         """What a run saw once may be a float the next time, which `.byte()` would truncate."""
@@ -125,6 +119,14 @@ class MaskArithmetic(AgeRule):
             return [calling("byte()", each) for each in masks]
         name = writer.helper(helpers.AS_BYTES)
         return [Replace(each, f"{name}({quote(each)})") for each in masks]
+
+
+def _is_complement(node: ast.AST) -> bool:
+    """`1 - x`, where `x` is no sum or product."""
+    match node:
+        case ast.BinOp(left=ast.Constant(value=1), right=right):
+            return not isinstance(right, ast.BinOp | ast.Constant)
+    return False
 
 
 def _operands(node: ast.AST) -> list[ast.expr]:
@@ -172,7 +174,6 @@ class MaskSum(SilentChange):
     code = "AGE303"
     name = "mask-sum"
     cure = "Convert one mask to bytes before adding; invert a byte mask with `1 - mask`."
-    reach = Reach.FILE
     triggers = (Trigger("+", "", ("torch",)), Trigger("~", "", ("torch",)))
     node_types = (ast.BinOp, ast.UnaryOp, ast.AugAssign)
 
@@ -189,8 +190,9 @@ class MaskSum(SilentChange):
             yield from self.report_change(node, message, _counted(node))
 
     def _is_comparison(self, side: ast.expr) -> bool:
-        is_bool = self.surely(side, lambda t: t.dtype == "bool" and t.has(Trait.COMPARISON))
-        return is_bool and all(each.is_tensor for each in self.inference.of(side))
+        return may_be_mask(side) and self.surely(
+            side, lambda t: t.is_mask and t.has(Trait.COMPARISON)
+        )
 
 
 def _sides(node: ast.BinOp | ast.AugAssign) -> list[ast.expr]:

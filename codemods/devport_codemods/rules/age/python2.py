@@ -74,7 +74,7 @@ class Python2Division(AgeRule):
             yield from self._floor(node)
 
     def remedies(self, failure: Failure) -> Iterator[list[Hazard]]:
-        """All the sizes at once. Any other argument may be meant to be a fraction, so one by one."""
+        """All the sizes at once. Other arguments may be meant as fractions, so one by one."""
         inputs = inputs_of(failure.node)
         sizes = inputs if isinstance(failure.node, ast.Subscript) else filter(takes_size, inputs)
         for operands in (sizes, *([each] for each in inputs)):
