@@ -14,6 +14,10 @@ class Program(NamedTuple):
 
 
 def read(archive):
+    return list(_programs(archive))
+
+
+def _programs(archive):
     text = (FIXTURES / archive).read_text()
     for heading, body in re.findall(r"(?ms)^=== ([^\n]*)\n(.*?)(?=^=== |\Z)", text):
         (name, *options), parts = heading.split(), re.split(r"(?m)^--- (.*)\n", body)

@@ -26,7 +26,7 @@ def printed(program, python):
 
 if __name__ == "__main__":
     archive, python = sys.argv[1:]
-    programs = list(archives.read(archive))
+    programs = archives.read(archive)
     for each in programs:
         each.files["then.txt"] = printed(each, python)
     archives.write(archive, programs)

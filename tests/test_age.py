@@ -47,6 +47,15 @@ def test_line_ends_and_a_byte_order_mark_make_no_difference(project, program):
     assert project.read("main.py") == "\ufeff" + expected.replace("\n", "\r\n")
 
 
+@pytest.mark.parametrize(
+    ("start", "end"), [(b"# coding: latin-1\n# caf\xe9\n", b"\n"), (b"", b"\r")]
+)
+def test_python_2_keeps_its_encoding_and_its_line_ends(project, start, end):
+    project.write("a.py", start + b"if 1:" + end + b"\tprint 'a'" + end)
+    assert project.devport("fix", "--upgrade").exit_code == 0
+    assert project.files()["a.py"] == start + b"if 1:" + end + b"\tprint('a')" + end
+
+
 def test_every_rule_has_a_program():
     codes = {rule.code for rule in devport.rules() if rule.code.startswith("AGE")}
     assert codes <= {each.name[:6] for each in [*OLD, *archives.read("port/runs.txt")]}

@@ -1,25 +1,17 @@
 """What a test of torch's or Python's version gives today."""
 
 import ast
-import operator
 import re
 
 from devport.index.requirements import Version, parse_version
 from devport.semantic.bindings import assigned_value
+from devport.semantic.branches import ORDERINGS
 from devport.syntax.tree import scope_of, walk
 
 # The least that a laptop has today. A comparison with anything newer could go either way.
 AT_LEAST = {"torch.__version__": (2, 6), "sys.version_info": (3, 8)}
 IS_MAJOR = re.compile(r"\[0\]\)?$|\.major$")
 IS_WHOLE = re.compile(r"(__version__|version_info|\[:2\])\)*$")
-OPERATORS = {
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-}
 
 
 def verdict_today(test: ast.expr) -> bool | None:
@@ -30,10 +22,10 @@ def verdict_today(test: ast.expr) -> bool | None:
         case ast.BoolOp(op=joint, values=parts):
             verdicts, decisive = set(map(verdict_today, parts)), isinstance(joint, ast.Or)
             return decisive if decisive in verdicts else None if None in verdicts else not decisive
-        case ast.Compare(left=left, ops=[sign], comparators=[right]) if type(sign) in OPERATORS:
+        case ast.Compare(left=left, ops=[sign], comparators=[right]) if type(sign) in ORDERINGS:
             today, other = _today(ast.unparse(_definition(left))), _written(right)
             if today and other and (other < today or len(today) == 1):
-                return bool(OPERATORS[type(sign)](today, other))
+                return bool(ORDERINGS[type(sign)](today, other))
     return None
 
 

@@ -26,13 +26,13 @@ ARITHMETIC = {"add": "Add", "sub": "Sub", "mul": "Mult", "div": "Div", "pow": "P
 COMPARISONS = words("eq ne lt le gt ge isnan isinf isfinite")
 MAKE_MASKS = COMPARISONS | words("bool any all BoolTensor")
 PERMUTATIONS = words("t transpose permute movedim swapaxes")
-RESHAPES = words("view reshape expand repeat resize_ tile")
+RESHAPES = words("view reshape expand repeat resize_")
 # The dtype and the rank stay, and the result is contiguous.
 REWRITES = words("masked_fill masked_scatter triu tril flip roll dropout")
 # The dtype stays, and nothing is known of the rank.
 REARRANGEMENTS = words("""
     gather index_select narrow select flatten ravel masked_select repeat_interleave unfold diag
-    mm bmm matmul scatter pad
+    mm bmm matmul scatter pad tile
 """)
 LIKE_OTHER = words("view_as expand_as reshape_as resize_as_")
 REDUCTIONS = words("sum mean prod norm std var any all argmax argmin max min median logsumexp")

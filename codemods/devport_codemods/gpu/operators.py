@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from itertools import product
 from typing import Any
 
+from devport.semantic.branches import ORDERINGS
 from devport_codemods.gpu.values import (
     ANYTHING,
     CPU,
@@ -21,12 +22,7 @@ from devport_codemods.gpu.values import (
 )
 
 OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
+    **ORDERINGS,
     ast.Is: lambda a, b: type(a) is type(b) and a == b,
     ast.IsNot: lambda a, b: type(a) is not type(b) or a != b,
     ast.In: lambda a, b: a in b,

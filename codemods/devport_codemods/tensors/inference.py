@@ -135,9 +135,9 @@ class Query:
                 pairs = product(self.of(left), self.of(right))
                 return one(*(operations.compared(*pair) for pair in pairs))
             case ast.UnaryOp(op=ast.USub(), operand=operand):
-                return one(*(each.gaining(Trait.SIGNED) for each in self.of(operand)))
+                return one(*(_signed(each).gaining(Trait.SIGNED) for each in self.of(operand)))
             case ast.UnaryOp(op=ast.Invert(), operand=operand):
-                inverted = (each.gaining(Trait.INVERTED) for each in self.of(operand))
+                inverted = (_signed(each).gaining(Trait.INVERTED) for each in self.of(operand))
                 return one(*(each._replace(origin=node) for each in inverted))
             case ast.IfExp(body=body, orelse=other):
                 return self._any_of([body, other])
@@ -348,6 +348,11 @@ def _is_generator(function: Function) -> bool:
     may_be = b"yield" in module_of(function).source.of(function)
     yields = (e for e in walk(function) if isinstance(e, ast.Yield | ast.YieldFrom))
     return may_be and any(function_of(each) is function for each in yields)
+
+
+def _signed(value: Type) -> Type:
+    """`-` and `~` make an integer of Python's own bool."""
+    return value._replace(dtype="int") if value.kind == NUMBER and value.dtype == "bool" else value
 
 
 def _told_apart(types: Types, call: ast.Call) -> Types:

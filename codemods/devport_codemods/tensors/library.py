@@ -1,6 +1,7 @@
 """The type of what a call into torch, NumPy or the builtins returns."""
 
 import ast
+from itertools import product
 
 from devport.semantic.names import argument, has_unpacking, is_constant, text_of
 from devport_codemods.facts import operations as facts
@@ -38,6 +39,7 @@ PLAIN = {
     "slice": Type(SLICE),
 }
 LEARNED = Type(TENSOR, "float", traits=Trait.NEEDS_GRADIENT)
+LOSS = LEARNED._replace(dtype="")  # that of L1 on integers is an integer
 PARAMETER = LEARNED.gaining(Trait.PARAMETER)
 
 
@@ -68,7 +70,7 @@ def called(call: ast.Call, infer: Infer) -> Types | None:
     if word[:1].isupper():
         return one(_instance(name, call))
     if word.endswith("_loss") or word in facts.LOSS_FUNCTIONS:
-        return one(LEARNED.ranked(0 if _reduces(call, 2) else None))
+        return one(LOSS.ranked(0 if _reduces(call, 2) else None))
     if word in facts.LAYER_FUNCTIONS:
         return one(LEARNED._replace(origin=call))
     if first is None or name.count(".") > 1 + (".functional." in name) * 2:
@@ -100,7 +102,7 @@ def _instance(name: str, call: ast.Call) -> Type:
 
 def _reduces(call: ast.Call, operands: int) -> bool:
     reduction, reduce = argument(call, "reduction"), argument(call, "reduce")
-    is_default = not has_unpacking(call) and len(call.args) <= operands + 2
+    is_default = not has_unpacking(call) and len(call.args) <= operands + 1
     is_reduced = reduction is None or text_of(reduction) not in ("", "none")
     return is_default and is_reduced and (reduce is None or is_constant(reduce, True))
 
@@ -114,7 +116,12 @@ def _builtin(word: str, call: ast.Call, infer: Infer) -> Types | None:
         return None
     members = [frozenset().union(*map(elements, infer(each))) for each in call.args]
     if word == "sum" and members:
-        return one(*(operations.binary("Add", each, INTEGER) for each in members[0]))
+        return one(
+            *(
+                operations.binary("Add", operations.binary("Add", INTEGER, a), b)
+                for a, b in product(members[0], repeat=2)
+            )
+        )
     if word == "next" and members:
         return members[0]
     if word in ("list", "sorted"):
@@ -156,5 +163,5 @@ def applied(callee: Type, call: ast.Call) -> Type:
     """The result of calling an object, such as a loss or a layer."""
     word = callee.name.rpartition(".")[2]
     if word.endswith("Loss") or word in facts.LAYERS:
-        return LEARNED.ranked(callee.rank)._replace(origin=call)
+        return (LEARNED if word in facts.LAYERS else LOSS).ranked(callee.rank)._replace(origin=call)
     return Type(origin=call)

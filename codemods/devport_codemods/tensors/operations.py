@@ -53,7 +53,7 @@ def binary(operator: str, left: Type, right: Type) -> Type:
     if LIST in (left.kind, right.kind) and first.kind not in (TENSOR, ARRAY):
         items = frozenset().union(*left.items, *right.items)
         return Type(LIST, items=(items,))
-    if {left.kind, right.kind} - set(_PRECEDENCE):
+    if {left.kind, right.kind} - set(_PRECEDENCE) or {left.kind, right.kind} == {TENSOR, ARRAY}:
         return UNKNOWN
     ranks = [each.rank for each in (left, right)]
     rank = None if None in ranks or operator == "MatMult" else max(r or 0 for r in ranks)
@@ -66,10 +66,13 @@ def binary(operator: str, left: Type, right: Type) -> Type:
     dtype = _promoted(first, second)
     if operator == "Div" and not first.is_float:
         dtype = "float"
+    if dtype == "bool" and operator in ("Mod", "FloorDiv", "Pow"):
+        dtype = ""
     if dtype == "bool":
         traits |= left.traits & right.traits & Trait.COMPARISON
     origin = right.origin if right.has(Trait.QUOTIENT) else left.origin or right.origin
-    return Type(first.kind, dtype, rank, traits, origin=origin)
+    kind = "" if (first.kind, second.kind) == (ARRAY, "") else first.kind
+    return Type(kind, dtype, rank, traits, origin=origin)
 
 
 def _computed(value: Type) -> Type:
@@ -87,10 +90,12 @@ def _promoted(first: Type, second: Type) -> str:
     if not first.dtype or not second.dtype:
         return ""
     if first.dtype == second.dtype or second.dtype == "bool":
-        return first.dtype
+        return "int" if first.dtype == "bool" and first.kind == NUMBER else first.dtype
     if first.dtype == "bool":
         return "int64" if second.kind == NUMBER and first.kind != NUMBER else second.dtype
-    return first.dtype if second.kind == NUMBER else "int64"
+    if second.kind == NUMBER:
+        return first.dtype
+    return "" if "uint8" in (first.dtype, second.dtype) else "int64"
 
 
 def compared(left: Type, right: Type) -> Type:
@@ -116,7 +121,9 @@ def indexed(value: Type, index: ast.expr, infer: Infer) -> Types:
 
 
 def _rank_step(index: Types) -> int | None:
-    steps = {{NUMBER: -1, SLICE: 0, NONE: 1}.get(each.kind) for each in index}
+    steps = {
+        {NUMBER: -1, SLICE: 0, NONE: 1}.get(e.kind) if e.dtype != "bool" else None for e in index
+    }
     return steps.pop() if len(steps) == 1 else None
 
 
@@ -177,7 +184,7 @@ def _cast(value: Type, word: str, arguments: list[ast.expr], infer: Infer) -> Ty
         kind = value.kind or ("" if word == "astype" else TENSOR)
         return value._replace(kind=kind, dtype=dtype).keeping(FLOWING)
     may_cast = any(
-        "dtype" in word_of(each) or any(other.is_tensor for other in infer(each))
+        "dtype" in word_of(each) or any(t.is_tensor or t.is_float for t in infer(each))
         for each in arguments
     )
     return value._replace(dtype="").keeping(FLOWING) if may_cast or word != "to" else value
@@ -186,7 +193,11 @@ def _cast(value: Type, word: str, arguments: list[ast.expr], infer: Infer) -> Ty
 def _reduced(
     value: Type, word: str, arguments: Sequence[ast.expr], call: ast.Call, infer: Infer
 ) -> Types:
-    skipped = word == "norm"  # its first argument is the order
+    # The order of a norm comes before the dimension, and `std(False)` has none.
+    is_flag = any(each.dtype == "bool" for first in arguments[:1] for each in infer(first))
+    skipped = word == "norm" or (word in ("std", "var") and is_flag)
+    if argument(call, "other"):
+        return ANYTHING
     dimension = argument(call, "dim") or argument(call, "axis")
     dimension = dimension or next(iter(arguments[skipped:]), None)
     keeps = argument(call, "keepdim") or argument(call, "keepdims")
@@ -209,7 +220,10 @@ def _reduced(
     if word in ("sum", "prod") and not value.is_float and value.dtype:
         is_count = value.dtype == "bool" or value.has(Trait.COUNT)
         return one(result._replace(dtype="int64").gaining(Trait.COUNT if is_count else Trait.PLAIN))
-    return one(result._replace(dtype="bool") if word in ("any", "all") else result)
+    if word in ("any", "all"):
+        return one(result._replace(dtype="" if value.dtype in ("", "uint8") else "bool"))
+    is_kept = result.is_float or word in ("max", "min", "sum", "prod") or value.is_tensor
+    return one(result if is_kept else result._replace(dtype="float" if value.kind else ""))
 
 
 def _shaped(
@@ -274,9 +288,14 @@ def _converted(value: Type, word: str, call: ast.Call) -> Type:
         return Type(origin=value.origin)
     if word in facts.ELEMENTWISE:
         result = _computed(value).gaining(value.traits & Trait.COMPARISON)
+        constants = [*call.args, *(each.value for each in call.keywords)]
+        is_kept = result.is_float or (
+            result.is_integer and all(number_in(e) is not None for e in constants)
+        )
+        result = result if is_kept else result._replace(dtype="")
         return result.keeping(~Trait.SIGNED) if word == "abs" else result
     if word in facts.REWRITES:
-        return value.keeping(OF_VALUES)
+        return value.ranked(None if "masked" in word else value.rank).keeping(OF_VALUES)
     if word in facts.TO_FLOAT:
         result = _computed(value)._replace(dtype=value.dtype if value.is_float else "float")
         return result.keeping(~LAYOUT) if "softmax" in word else result
@@ -316,6 +335,12 @@ def made(library: str, word: str, call: ast.Call, infer: Infer) -> Type | None:
         result = Type(kind, "float", {"eye": 2, "linspace": 1, "logspace": 1}.get(word))
         sizes = call.args if kind == TENSOR else call.args[:1]
         result = result if result.rank else _sized(result, sizes, infer)
+        if (
+            kind == ARRAY
+            and "space" in word
+            and any(t.rank != 0 for e in call.args[:2] for t in infer(e))
+        ):
+            result = result.ranked(None)
     elif word == "full" and (fill := argument(call, "fill_value", 1)):
         result = _sized(_of_data(Type(kind), fill, infer), call.args[:1], infer)
     elif word == "arange":

@@ -1,12 +1,21 @@
 """The conditions under which a piece of code runs, as they are written."""
 
 import ast
-from collections.abc import Iterator
-from typing import NamedTuple
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 from devport.syntax.tree import Comprehension, block_of, lineage, parent, scope_of, start_of
 
 Loop = ast.For | ast.AsyncFor | ast.While
+ORDERINGS: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
 
 
 class Condition(NamedTuple):

@@ -48,7 +48,7 @@ def _refactored(text: str, newline: str) -> str | None:
 
     hides_async = ASYNC not in text
     code = ASYNC_KEYWORD.sub(ASYNC.encode(), text.encode()).decode() if hides_async else text
-    is_uniform = code.count("\n") == code.count(newline)
+    is_uniform = set(re.findall(r"\r\n?|\n", code)) <= {newline}
     code = code.replace(newline, "\n") if is_uniform else code
     try:
         new = str(_tool().refactor_string(code + "\n", "")).removesuffix("\n")
