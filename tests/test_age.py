@@ -114,3 +114,20 @@ def test_a_model_is_not_unpickled_unless_it_is_trusted(project):
     assert "--trust-checkpoints" in result.stdout
     project.write("pyproject.toml", "[tool.devport]\ntrust-checkpoints = true\n")
     assert project.devport("fix", "--upgrade").exit_code == 2
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "a, b = net(x), net(v)\n    return a.sum() + b.data.sum()",
+        "return net(x) * net(v).data",
+        "net(v).sum().backward()",
+    ],
+)
+def test_no_gradient_is_stopped_where_training_may_need_it(project, lines):
+    code = (
+        "from torch.autograd import Variable\ndef f(net, x):\n    v = Variable(x, volatile=True)\n"
+    )
+    project.write("a.py", f"{code}    {lines}\n")
+    result = project.devport("fix", "--select", "AGE", "--unsafe-fixes")
+    assert "AGE205" in result.stdout and "no_grad" not in project.read("a.py")

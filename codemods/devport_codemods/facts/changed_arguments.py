@@ -28,6 +28,7 @@ KEYWORDS = (
     ),
     Keyword(SCHEDULERS, "verbose", "", "torch 2.7"),
     Keyword(GRIDS, "range", "value_range", "torchvision 0.14"),
+    Keyword(r"torchvision\.utils\.save_image", "filename", "fp", "torchvision 0.5"),
     Keyword(WARPS, "resample", "interpolation", "torchvision 0.14"),
     Keyword(WARPS, "fillcolor", "fill", "torchvision 0.14"),
     Keyword(r"numpy\.histogram(2d|dd)?", "normed", "density", "NumPy 1.24"),

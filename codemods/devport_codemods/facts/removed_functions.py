@@ -98,6 +98,14 @@ FUNCTIONS = {
             Form("{numpy.isin}({ar1}, {ar2}, invert={invert}).ravel()"),
         ),
     ),
+    "networkx.to_numpy_matrix": Function(
+        "NetworkX 3.0",
+        "G, nodelist=None",
+        (
+            Form("{numpy.asmatrix}({networkx.to_numpy_array}({G}))", {"nodelist": None}),
+            Form("{numpy.asmatrix}({networkx.to_numpy_array}({G}, {nodelist}))"),
+        ),
+    ),
     "scipy.misc.imread": _IMREAD,
     "scipy.ndimage.imread": _IMREAD,
     "scipy.misc.imsave": Function("SciPy 1.2", "", helper=helpers.IMSAVE),

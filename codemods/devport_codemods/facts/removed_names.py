@@ -196,6 +196,17 @@ sklearn.metrics.ranking         sklearn.metrics
 sklearn.metrics.classification  sklearn.metrics
 sklearn.neighbors.kde           sklearn.neighbors
 sklearn.manifold.t_sne          sklearn.manifold
+[NetworkX 2.4]
+networkx.connected_component_subgraphs            ! use `G.subgraph` on `connected_components(G)`
+[NetworkX 3.0]
+networkx.from_numpy_matrix      networkx.from_numpy_array
+networkx.from_scipy_sparse_matrix                 networkx.from_scipy_sparse_array
+networkx.adj_matrix             networkx.adjacency_matrix
+networkx.OrderedGraph           networkx.Graph
+networkx.OrderedDiGraph         networkx.DiGraph
+networkx.read_gpickle           ! use `pickle.load`
+networkx.write_gpickle          ! use `pickle.dump`
+networkx.to_scipy_sparse_matrix ! use `scipy.sparse.csr_matrix` on `to_scipy_sparse_array(G)`
 [Pillow 7]
 PIL.PILLOW_VERSION              PIL.__version__
 [Pillow 10]
@@ -204,6 +215,7 @@ PIL.Image.CUBIC                 PIL.Image.BICUBIC
 PIL.Image.LINEAR                PIL.Image.BILINEAR
 [pandas 1.0]
 pandas.io.json.json_normalize   pandas.json_normalize
+pandas.read_msgpack             ! read the file with an old pandas, and save it in another format
 [pandas 2.0]
 pandas.np                       numpy
 pandas.datetime                 datetime.datetime

@@ -29,7 +29,9 @@ from devport_codemods.tensors.types import (
 Infer = Callable[[ast.expr], Types]
 # What an elementwise operation hands on.
 LAYOUT = Trait.PERMUTED | Trait.REORDERED
-FLOWING = LAYOUT | Trait.NEEDS_GRADIENT | Trait.SIGNED | Trait.COUNT | Trait.LOSS | Trait.QUOTIENT
+ONCE_FLOAT = Trait.RANGE | Trait.FILLED
+MEANING = Trait.SIGNED | Trait.COUNT | Trait.LOSS | Trait.QUOTIENT | ONCE_FLOAT
+FLOWING = LAYOUT | Trait.NEEDS_GRADIENT | MEANING
 OF_VALUES = ~(LAYOUT | Trait.PIECE | Trait.PARAMETER)
 NO_GRADIENT = ~(Trait.NEEDS_GRADIENT | Trait.PARAMETER | Trait.PIECE)
 SHAPE = Type(LIST, name="torch.Size", items=(one(INTEGER),))
@@ -175,14 +177,14 @@ def method(
 
 def _like(value: Type, word: str, other: Type) -> Type:
     if word == "type_as":
-        return value._replace(dtype=other.dtype).keeping(FLOWING)
+        return value._replace(dtype=other.dtype).keeping(FLOWING & ~ONCE_FLOAT)
     return value._replace(rank=other.rank, shape=other.shape).keeping(OF_VALUES)
 
 
 def _cast(value: Type, word: str, arguments: list[ast.expr], infer: Infer) -> Type:
     if dtype := next(filter(None, map(dtype_named, arguments)), ""):
         kind = value.kind or ("" if word == "astype" else TENSOR)
-        return value._replace(kind=kind, dtype=dtype).keeping(FLOWING)
+        return value._replace(kind=kind, dtype=dtype).keeping(FLOWING & ~ONCE_FLOAT)
     may_cast = any(
         "dtype" in word_of(each) or any(t.is_tensor or t.is_float for t in infer(each))
         for each in arguments
@@ -358,7 +360,9 @@ def made(library: str, word: str, call: ast.Call, infer: Infer) -> Type | None:
         result = result.gaining(Trait.NEEDS_GRADIENT | Trait.PARAMETER)
     if argument(call, "out"):
         return result._replace(dtype="")
-    return result._replace(dtype=dtype_named(given)) if given else result
+    if given:
+        return result._replace(dtype=dtype_named(given))
+    return result.gaining({"arange": Trait.RANGE, "full": Trait.FILLED}.get(word, Trait.PLAIN))
 
 
 def _of_data(result: Type, data: ast.expr, infer: Infer) -> Type:

@@ -24,6 +24,8 @@ class Trait(Flag):
     COUNT = auto()  # a sum of comparisons
     POSITION = auto()  # an index, so not negative
     SIGNED = auto()  # the code shows that it can be negative
+    RANGE = auto()  # by `arange`, so a float before torch 0.4
+    FILLED = auto()  # by `full`, so a float before torch 1.7
     LOSS = auto()  # it has one element, since `backward()` is called on it
 
 

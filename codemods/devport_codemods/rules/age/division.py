@@ -47,9 +47,14 @@ class IntegerDivision(SilentChange):
                 yield from self.report_change(node, message, self._truncating(node))
             return
         raises = is_used_as_position(node)
-        if (raises or self.predates((1, 6))) and self._divides_whole(*operands):
+        was_whole = self.predates((1, 6)) and not any(map(self._was_float, operands))
+        if (raises or was_whole) and self._divides_whole(*operands):
             report = self.report if raises else self.report_change
             yield from report(node, message, self._truncating(node))
+
+    def _was_float(self, operand: ast.expr) -> bool:
+        made_floats = Trait.FILLED | (Trait.RANGE if self.predates((0, 4)) else Trait.PLAIN)
+        return self.sometimes(operand, lambda each: each.is_tensor and each.has(made_floats))
 
     def _divides_whole(self, dividend: ast.expr, divisor: ast.expr) -> bool:
         """Positions are only ever divided by sizes."""

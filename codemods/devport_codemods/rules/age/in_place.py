@@ -17,9 +17,9 @@ from devport.semantic.names import argument, method_of
 from devport.syntax.tree import dotted, lineage, statement_of, word_of
 from devport_codemods.age.rule import AgeRule
 from devport_codemods.rules.age.division import TRUNCATING
-from devport_codemods.rules.age.volatile import stops_gradients
 from devport_codemods.tensors.inference import Reach
 from devport_codemods.tensors.types import Trait, Type
+from devport_codemods.tensors.volatility import stops_gradients
 from devport_codemods.writer import Writer
 
 OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}

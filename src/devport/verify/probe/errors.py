@@ -8,7 +8,7 @@ import functools
 import sys
 import threading
 import traceback
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 
 from . import callers, frames, journal
 from .imports import after_import
@@ -16,6 +16,7 @@ from .imports import after_import
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from types import FrameType
     from typing import Any
 
 
@@ -78,12 +79,18 @@ def _record(error: "BaseException | None", fatal: bool) -> None:
 def _describe_chain(error: "BaseException | None") -> "list[object]":
     chain: dict[int, object] = {}
     while error is not None and id(error) not in chain:
-        stack = list(callers.lines(traceback.walk_tb(error.__traceback__)))[::-1]
+        entries = list(traceback.walk_tb(error.__traceback__))[::-1]
+        stack = list(callers.lines(dropwhile(lambda each: _refuses_a_name(each[0]), entries)))
         if isinstance(error, SyntaxError) and error.filename and error.lineno:
             stack.insert(0, (error.filename, error.lineno))
         chain[id(error)] = _describe(error, stack, frames.of_traceback(error.__traceback__))
         error = error.__cause__
     return list(chain.values())
+
+
+def _refuses_a_name(frame: "FrameType") -> bool:
+    """The fault is with who asked a module for the name, and not with its `__getattr__`."""
+    return getattr(frame.f_globals.get("__getattr__"), "__code__", None) is frame.f_code
 
 
 def _describe(error: BaseException, stack: "list[callers.Line]", own: "list[object]") -> object:
