@@ -17,6 +17,7 @@ LISTS = re.compile(
 PROSE = re.compile(r"(?i)(readme|install)(\.(md|rst|txt|markdown))?")
 NUMBER = r"(\d+\.\d+(?:\.\d+)?)"
 OPEN_ENDED = r"(?![.\d]*[ )`*]*(?:\+(?!c)|(?:or|and|&) +(?:later|newer|higher|above|up|greater)))"
+DENIAL = re.compile(r"(?i)\b(not|no longer|unsupported|incompatible|fails?|breaks?|broken)\b|n't\b")
 
 
 class Statement(NamedTuple):
@@ -64,7 +65,8 @@ def _pins(project: Project, path: str, name: str) -> Iterator[Statement]:
 
 def _mentions(project: Project, path: str, name: str) -> Iterator[Statement]:
     link, filler = r"(?:\]\([^)\s]*\))?", r"[ `*:(=-]*(?:version[ :]*|v)?"
-    text = _text(project, path, None)
+    clauses = re.split(r"\n|[.,;] | but ", _text(project, path, None))
+    text = "\n".join(each for each in clauses if not DENIAL.search(each))
     # A later mention may be open-ended, and then no earlier one is the last word.
     if not re.search(rf"{name}{link}{filler}(?:>|≥|{NUMBER}(?!{OPEN_ENDED}))", text):
         for match in re.finditer(rf"{name}{link}{filler}{NUMBER}", text):
