@@ -9,7 +9,7 @@ import devport
 from machines import on_cpu
 
 # The last is for what only torch 0.3 or torchvision 0.2 ran, so its outputs are worked out.
-ERAS = ("python-2.7", "torch-1.1", "torch-1.4", "not-recorded")
+ERAS = ("python-2.7", "torch-1.0", "torch-1.1", "torch-1.4", "not-recorded")
 OLD = [each for era in ERAS for each in archives.read(f"age/{era}.txt")]
 SILENT = "import torch\n\nprint(torch.arange(4).argmax() / 2)\n"
 
@@ -87,6 +87,8 @@ def test_the_rules_are_off_until_asked_for(project):
         ("environment.yml", "dependencies:\n  - pytorch=1.1.0\n"),
         ("setup.py", "setup(install_requires=['torch>=0.4,<1.2'])\n"),
         ("README.md", "Needs [PyTorch](https://pytorch.org) v1.1 and patience.\n"),
+        ("README.md", "PyTorch == 1.1.0\nNOTE: PyTorch 1.7 is not supported yet.\n"),
+        ("README.md", "Runs on PyTorch 1.1 but won't on PyTorch 1.7.\n"),
     ],
 )
 def test_a_stated_version_is_named_and_makes_the_fix_unsafe(project, name, text):
@@ -131,3 +133,21 @@ def test_no_gradient_is_stopped_where_training_may_need_it(project, lines):
     project.write("a.py", f"{code}    {lines}\n")
     result = project.devport("fix", "--select", "AGE", "--unsafe-fixes")
     assert "AGE205" in result.stdout and "no_grad" not in project.read("a.py")
+
+
+@pytest.mark.parametrize(
+    ("body", "is_reported"),
+    [
+        ("optimizer.step()\n    scheduler.step()", False),
+        ("scheduler.step(epoch)\n    optimizer.step()", False),
+        ("scheduler.step()\n    if epoch: continue\n    optimizer.step()", True),
+        ("scheduler.step()\n    optimizer.step()\n    save(scheduler.state_dict())", True),
+        ("if epoch % 2:\n        scheduler.step()\n    optimizer.step()", True),
+    ],
+)
+def test_a_scheduler_step_stays_where_moving_it_would_not_be_the_same(project, body, is_reported):
+    code = "import torch\nscheduler = torch.optim.lr_scheduler.StepLR(optimizer, 2)\n"
+    code += f"for epoch in range(3):\n    {body}\n"
+    project.write("a.py", code)
+    result = project.devport("fix", "--select", "AGE", "--from-torch", "1.0")
+    assert ("AGE306" in result.stdout, project.read("a.py")) == (is_reported, code)

@@ -10,6 +10,13 @@ FIRST = Helper(
     """`value[0]`, which a tensor with no dimensions allowed before torch 0.4."""
     return value[0] if getattr(value, "ndim", 1) else value.item()''',
 )
+AS_KEY = Helper(
+    ("as_key", "tensor_as_key"),
+    '''def {name}(value):
+    """The number in a tensor, which is what an element of one was before torch 0.4."""
+    return value.item() if {torch}.is_tensor(value) else value''',
+    TORCH,
+)
 AS_BYTES = Helper(
     ("as_bytes", "mask_as_bytes"),
     '''def {name}(value):

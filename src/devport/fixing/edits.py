@@ -85,6 +85,12 @@ class Unwrap(NamedTuple):
     keep: str | None = None  # "body" or "orelse"
 
 
+class MoveToEnd(NamedTuple):
+    """Make a statement that stands on its own lines the last of its block, with its comments."""
+
+    node: ast.stmt
+
+
 class Prepend(NamedTuple):
     """Add a statement before one that stands on its own lines. Equal ones are added once."""
 
@@ -108,6 +114,7 @@ Edit = (
     | Rewrite
     | Wrap
     | Unwrap
+    | MoveToEnd
     | Prepend
     | Define
 )

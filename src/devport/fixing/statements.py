@@ -44,6 +44,13 @@ class StatementRewriter:
         code = self._print(self._build(edit.code), edit.node)
         return Splice(start, start, code + self._style.newline.encode())
 
+    def move_to_end(self, node: ast.stmt) -> Splice:
+        source, last = self._source, block_of(node)[0][-1]
+        start, end = self._above_comments(node), source.end_of_line(last.end_lineno or 0)
+        moved = source.text[start : source.end_of_line(node.end_lineno or 0)]
+        rest = source.text[source.line_starts[node.end_lineno or 0] : end].lstrip(b"\r\n")
+        return Splice(start, end, rest + self._style.newline.encode() + moved)
+
     def unwrap(self, edit: Unwrap) -> Splice:
         node = edit.node
         is_elif = self._source.of(node).startswith(b"elif")

@@ -103,6 +103,55 @@ class ScalarsJoined(AgeRule):
             yield from self.report(node, message, fix)
 
 
+class ScalarAsKey(AgeRule):
+    """An element of a tensor is looked up in a dict, which needs the number that it once was.
+
+    A dict may have tensors for keys, so only a run shows this fault.
+
+    ```diff
+     for index in torch.tensor([1, 2]):
+    -    print(words[str(index)])
+    +    print(words[str(index.item())])
+    ```
+    """
+
+    code = "AGE215"
+    name = "scalar-as-key"
+    cure = "Use `.item()`."
+    symptom = r"^KeyError: .*tensor\("
+    node_types = (ast.Subscript,)
+
+    def check(self, node: ast.Subscript) -> Iterator[Hazard]:
+        message = "an element of a tensor is a tensor since torch 0.4, and no key; use `.item()`"
+        failure = self.failure(node)
+        keys = _parts_of_key(node.slice) if failure else []
+        for key in keys:
+            if len(keys) == 1 or self.sometimes(key, lambda each: each.is_tensor):
+                is_mixed = self.varies(key, failure)
+                fix = partial(_any_as_key, key) if is_mixed else calling("item()", key)
+                yield from self.report(key, message, fix)
+
+
+def _any_as_key(key: ast.expr, writer: Writer) -> Edit:
+    return Replace(key, f"{writer.helper(helpers.AS_KEY)}({quote(key)})")
+
+
+def _parts_of_key(key: ast.expr) -> list[ast.expr]:
+    """The values that are put together, or made into text, to give it."""
+    match key:
+        case ast.Constant():
+            return []
+        case ast.Call(func=ast.Name(id="str") | ast.Attribute(attr="format"), args=parts):
+            pass
+        case ast.Tuple(elts=parts) | ast.JoinedStr(values=parts):
+            pass
+        case ast.FormattedValue(value=part) | ast.BinOp(ast.Constant(str()), _, part):
+            parts = [part]
+        case _:
+            return [key]
+    return [each for part in parts for each in _parts_of_key(part)]
+
+
 class ArrayAsNumber(AgeRule):
     """An array of one element is used as a number, which NumPy 2.4 refuses.
 

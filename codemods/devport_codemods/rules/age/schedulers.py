@@ -1,0 +1,119 @@
+import ast
+import re
+from collections.abc import Iterator
+
+from devport.errors import CannotFix
+from devport.fixing.edits import Edit, EditCall, MoveToEnd, stands_alone
+from devport.rule import Hazard, Trigger
+from devport.semantic.branches import loops_around
+from devport.semantic.names import called_word, method_of
+from devport.syntax.tree import (
+    dotted,
+    function_of,
+    module_of,
+    parent,
+    start_of,
+    walk,
+    word_of,
+)
+from devport_codemods.age.rule import SilentChange
+from devport_codemods.tensors.types import OBJECT, Type
+
+TRAINS = re.compile(r"(?i)backward|step|\w*train\w+|\w*_train|fit|run_epoch")
+
+
+class EarlySchedulerStep(SilentChange):
+    """A scheduler steps before the optimizer, which since torch 1.1 skips the first rate.
+
+    The step moves to the end of its loop. Where it stands elsewhere, or the scheduler is saved or
+    resumed, there is no fix.
+
+    ```diff
+     for epoch in range(epochs):
+    -    scheduler.step()
+         train(model, optimizer)
+    +    scheduler.step()
+    ```
+    """
+
+    code = "AGE306"
+    name = "early-scheduler-step"
+    cure = "Call it after the optimizer's steps."
+    triggers = (Trigger(".step()", "", ("cheduler",)),)
+
+    def check(self, node: ast.Call) -> Iterator[Hazard]:
+        scheduler, word = method_of(node) or (node, "")
+        if word != "step" or node.args or node.keywords or not self.predates((1, 1)):
+            return
+        if self.surely(scheduler, _is_scheduler) and self._comes_first(node):
+            message = "since torch 1.1, a scheduler that steps first skips the first learning rate"
+            yield from self.report_change(node, message, lambda _: _moved(node, scheduler))
+
+    def _comes_first(self, step: ast.Call) -> bool:
+        rounds = [*loops_around(step), function_of(step)]
+        for each in filter(None, rounds):
+            if training := [e for e in walk(each) if isinstance(e, ast.Call) and self._trains(e)]:
+                return start_of(step) < min(map(start_of, training))
+        return False
+
+    def _trains(self, call: ast.Call) -> bool:
+        """`model.train()` only sets a mode."""
+        receiver, word = method_of(call) or (None, called_word(call))
+        if word == "train":
+            return not receiver or any(not isinstance(each, ast.Constant) for each in call.args)
+        is_scheduled = receiver and word == "step" and self.sometimes(receiver, _is_scheduler)
+        return bool(TRAINS.fullmatch(word)) and not is_scheduled
+
+
+def _moved(step: ast.Call, scheduler: ast.expr) -> Edit:
+    statement = parent(step)
+    loop = parent(statement)
+    if not isinstance(statement, ast.Expr) or not stands_alone(statement):
+        raise CannotFix("it shares its line")
+    if not isinstance(loop, ast.For | ast.While):
+        raise CannotFix("it is not directly in a loop")
+    skips = (e for e in walk(loop) if isinstance(e, ast.Continue | ast.Break))
+    is_nested = len(loops_around(statement)) > 1
+    for each in (each for each in skips if loops_around(each)[0] is loop):
+        if isinstance(each, ast.Continue) or is_nested:
+            raise CannotFix("the end of its loop may be skipped")
+    module = module_of(step)
+    saves = (each for word in ("state_dict", "load_state_dict") for each in module.mentions(word))
+    is_saved = any(dotted(getattr(each, "value", each)) == dotted(scheduler) for each in saves)
+    if is_saved or module.mentions("last_epoch"):
+        raise CannotFix("the scheduler is saved or resumed")
+    return MoveToEnd(statement)
+
+
+class SchedulerRate(SilentChange):
+    """A scheduler's `get_lr()` is read, which since torch 1.4 is not the rate in use.
+
+    ```diff
+    -print(scheduler.get_lr()[0])
+    +print(scheduler.get_last_lr()[0])
+    ```
+    """
+
+    code = "AGE307"
+    name = "scheduler-rate"
+    cure = "Use `get_last_lr()`."
+    triggers = (Trigger(".get_lr()"),)
+
+    def check(self, node: ast.Call) -> Iterator[Hazard]:
+        scheduler, word = method_of(node) or (node, "")
+        if word != "get_lr" or not self.predates((1, 4)) or _is_in_a_scheduler(node):
+            return
+        if self.surely(scheduler, _is_scheduler):
+            message = "since torch 1.4, `get_lr()` applies the schedule's last change once more"
+            yield from self.report_change(node, message, EditCall(node, rename="get_last_lr"))
+
+
+def _is_scheduler(value: Type) -> bool:
+    """One of torch's own: a subclass may count its steps in any way."""
+    is_torchs = value.kind == OBJECT and not isinstance(value.origin, ast.ClassDef)
+    return is_torchs and value.name.startswith("torch.optim.lr_scheduler.")
+
+
+def _is_in_a_scheduler(call: ast.Call) -> bool:
+    """One that wraps another asks it for the next rate."""
+    return word_of(function_of(call)) == "get_lr"
