@@ -40,6 +40,13 @@ class Folder:
         return [f"{each[1]} {each[2]}" for each in found if each]
 
 
+@pytest.fixture(autouse=True)
+def cache_folder(tmp_path_factory, monkeypatch):
+    path = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("DEVPORT_CACHE_DIR", str(path))
+    return path
+
+
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     path = Path(tmp_path, "project").resolve()

@@ -7,8 +7,8 @@ import warnings
 
 import pytest
 
+from devport_codemods.age.replacements import FUNCTIONS
 from devport_codemods.age.templates import FIELD, FULL_NAME
-from devport_codemods.facts.removed_functions import FUNCTIONS
 from devport_codemods.facts.removed_names import REMOVED
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import devport
-from devport import runner, workers
+from devport import rounds, runner, workers
 from devport.files import disk
 from devport.fixing import apply
 from devport.fixing.edits import Replace, quote
@@ -132,7 +132,7 @@ def test_links_and_pipes(project, tmp_path):
 
 
 def test_a_worker_that_dies(project, monkeypatch):
-    check_file, parent = runner.check_file, os.getpid()
+    check_file, parent = rounds.check_file, os.getpid()
 
     def fatal(path, *rest):
         if path.endswith("c.py") and os.getpid() != parent:
@@ -141,10 +141,10 @@ def test_a_worker_that_dies(project, monkeypatch):
 
     for name in "abcde":
         project.write(f"{name}.py", OLD)
-    monkeypatch.setattr(runner, "check_file", fatal)
-    monkeypatch.setattr(runner, "PARALLEL_BYTES", 0)
+    monkeypatch.setattr(rounds, "check_file", fatal)
+    monkeypatch.setattr(rounds, "PARALLEL_BYTES", 0)
     monkeypatch.setattr(workers, "cores", lambda: 2)
-    assert messages(devport.fix(".")) == {"c.py": runner.WORKER_DIED}
+    assert messages(devport.fix(".")) == {"c.py": rounds.WORKER_DIED}
     assert [is_new(project.read(f"{name}.py")) for name in "abcde"] == [1, 1, 0, 1, 1]
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import torch
 
+from devport.context import Context
 from devport.index.project import Project
-from devport.rule import Context
 from devport.settings import Settings
 from devport_codemods.tensors.inference import Inference
 

@@ -67,24 +67,3 @@ def test_what_cannot_be_ported_is_reported_and_left(project, files, options):
     assert [each.split()[0] for each in project.places()] == marked
     assert project.devport("fix").exit_code == 1
     assert project.files() == original
-
-
-# These keep a device in an attribute, or in an object, whose name says nothing of it.
-NEED_A_SMALL_PROJECT = {
-    "legacy-types",
-    "positional-dataclass",
-    "strings-travel",
-    "switch-as-string",
-    "visible-devices-from-option",
-}
-
-
-@pytest.mark.parametrize(("files", "options"), list(programs("port")))
-def test_a_large_project_is_never_harmed(project, monkeypatch, request, files, options):
-    monkeypatch.setattr("devport.index.project.LARGE_BYTES", 0)
-    lay_out(project, files)
-    original = on_gpu(project.path)
-    assert project.devport("fix", *options).exit_code == 0
-    assert on_gpu(project.path) == original
-    assert not on_cpu(project.path).error or request.node.callspec.id in NEED_A_SMALL_PROJECT
-    assert all(text.count(b"= usable_device(") <= 1 for text in project.files().values())

@@ -4,10 +4,11 @@ import ast
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
+from devport.context import Context
 from devport.errors import CannotFix
 from devport.fixing.edits import Define, Edit, refuse_if_printed
 from devport.fixing.namespace import Namespace
-from devport.rule import Context, Hazard
+from devport.rule import Hazard
 from devport.syntax.tree import inner_scope, scope_of
 
 W = TypeVar("W", bound="Writer")

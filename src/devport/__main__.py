@@ -1,4 +1,26 @@
-from devport.cli import main
+"""The program. It imports little before it has seen to Ctrl-C."""
+
+import signal
+import sys
+
+
+def main() -> None:
+    try:
+        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            signal.signal(signal.SIGINT, _interrupt_once)
+        from devport import cli
+
+        cli.main(prog_name="devport")
+    except KeyboardInterrupt:
+        sys.exit("\nAborted!")
+    finally:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def _interrupt_once(number: int, frame: object) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
 
 if __name__ == "__main__":
-    main(prog_name="devport")
+    main()

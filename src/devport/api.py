@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from devport import runner
-from devport.checker import Action
 from devport.findings import Report
-from devport.rule import Rule, all_rules
+from devport.registry import all_rules
+from devport.results import Action
+from devport.rule import Rule
 from devport.targets import Targets
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ class Options(TypedDict, total=False):
     upgrade: bool
     from_torch: str
     trust_checkpoints: bool
+    cache: bool
 
 
 def lint(paths: StrPath | Iterable[StrPath], **options: "Unpack[Options]") -> Report:

@@ -5,17 +5,19 @@ import re
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
-from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
+from devport.context import Context
 from devport.errors import FileError
 from devport.evidence import EVERY_SWITCH, Evidence, Switch
-from devport.files.discovery import CODE_SUFFIXES
+from devport.files.discovery import is_code, suffix_of
 from devport.findings import Dormant, Finding, Problem
 from devport.ignores import Ignores
 from devport.index.project import Project
-from devport.rule import Context, Hazard, Rule, Trigger, UnusedIgnore, all_rules
+from devport.registry import all_rules, rules_for
+from devport.results import Action, Result
+from devport.rule import Hazard, Rule, Trigger, UnusedIgnore
 from devport.settings import Settings
 from devport.syntax.parsing import TOO_DEEP, load, parse
 from devport.syntax.source import Source
@@ -23,24 +25,6 @@ from devport.syntax.tree import Module, own_nodes
 from devport.triggers import statements_to_check, triggered
 
 MAX_SHOWN_CHARACTERS = 400
-
-
-class Action(Enum):
-    LINT = auto()
-    FIX = auto()
-    ADD_IGNORES = auto()
-    CONVERT = auto()
-    SURVEY = auto()
-
-
-class Result(NamedTuple):
-    """If the file changed, its findings must be sought again."""
-
-    left: list[Finding]
-    fixed: list[Finding]
-    change: tuple[bytes, bytes] | None = None
-    problem: Problem | None = None
-    dormant: tuple[tuple[Switch, Dormant], ...] = ()
 
 
 class Found(NamedTuple):
@@ -51,10 +35,17 @@ class Found(NamedTuple):
 def check_file(
     path: str, project: Project, settings: Settings, action: Action, evidence: Evidence
 ) -> Result:
+    if action is Action.SURVEY:
+        return _survey(path, project, settings, evidence)
+    result = _check_safely(Context(path, project, settings, evidence), action)
+    taken = {rule.assumption(project, path, settings) for rule in rules_for(settings)}
+    return result._replace(assumptions=tuple(sorted(filter(None, taken))))
+
+
+def _check_safely(context: Context, action: Action) -> Result:
+    path = context.path
     try:
-        if action is Action.SURVEY:
-            return _survey(path, project, settings, evidence)
-        with closing(Context(path, project, settings, evidence)) as context:
+        with closing(context):
             return _check(context, action)
     except FileError as error:
         return Result([], [], problem=Problem(Path(path), str(error), error.line, error.cell))
@@ -62,7 +53,7 @@ def check_file(
         return Result([], [], problem=Problem(Path(path), TOO_DEEP))
     except Exception as error:
         message = f"met a fault in devport ({error!r}) and is left as it is; please report this"
-        return Result([], [], problem=Problem(Path(path), message))
+        return Result([], [], problem=Problem(Path(path), message), is_fluke=True)
 
 
 def _survey(path: str, project: Project, settings: Settings, evidence: Evidence) -> Result:
@@ -81,7 +72,7 @@ def _check(context: Context, action: Action) -> Result:
     rules = {rule: triggers for rule, triggers in rules.items() if rule is not converter}
     if not rules or action is Action.CONVERT:
         return Result([], [])
-    module = context.module if context.path.endswith(CODE_SUFFIXES) else None
+    module = context.module if is_code(context.path) else None
     source = module.source if module else Source(context.project.data(context.path))
     for text, error in source.broken_cells.items():
         if any(re.search(each.pattern, text) for triggers in rules.values() for each in triggers):
@@ -101,7 +92,7 @@ def _check(context: Context, action: Action) -> Result:
         module.outline.check_the_rest()
     found.sort(key=lambda each: _outermost_first(source, each.hazard))
     findings = [finding_of(context.path, source, *each) for each in found]
-    if action is Action.ADD_IGNORES and not context.path.endswith(".json"):
+    if action is Action.ADD_IGNORES and suffix_of(context.path) != ".json":
         if comments := list(ignores.additions([(f.hazard, f.rule.code) for f in found])):
             return Result([], findings, (source.data, source.edited(comments)))
     elif action is Action.FIX and module:

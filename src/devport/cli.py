@@ -4,6 +4,7 @@ import io
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from functools import partial
 from importlib import import_module
 from typing import Any, NoReturn, TypeVar
@@ -11,13 +12,14 @@ from typing import Any, NoReturn, TypeVar
 import click
 
 from devport import runner
-from devport.checker import Action
 from devport.errors import SettingsError
 from devport.findings import Report
+from devport.interrupts import interrupts_held_back
 from devport.options import DEVICE, FROM_TORCH, TRUST_CHECKPOINTS, UNSAFE_FIXES, as_settings
+from devport.registry import all_rules
 from devport.reports import manual, text
 from devport.reports.progress import progress_bar
-from devport.rule import all_rules
+from devport.results import Action
 from devport.targets import Targets
 
 Command = TypeVar("Command", bound=Callable[..., None])
@@ -35,7 +37,7 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in ON_DEMAND:
             return super().get_command(ctx, cmd_name)
-        command: click.Command = getattr(import_module(f"devport.{cmd_name}.command"), cmd_name)
+        command: click.Command = getattr(import_module(f"devport.commands.{cmd_name}"), cmd_name)
         return command
 
 
@@ -77,6 +79,11 @@ def _shared_options(command: Command) -> Command:
         FROM_TORCH,
         TRUST_CHECKPOINTS,
         click.option(
+            "--cache/--no-cache",
+            default=True,
+            help="Use what earlier runs of lint learned, which is the default.",
+        ),
+        click.option(
             "--output-format",
             type=click.Choice([*FOR_PEOPLE, "json", "sarif", "github"]),
             default="full",
@@ -106,13 +113,14 @@ def lint(add_ignores: bool, output_format: str, statistics: bool, **chosen: Any)
         raise click.UsageError("--add-ignores rewrites files, so it cannot read standard input")
     with progress_bar() as progress:
         report = runner.run(targets, Action.ADD_IGNORES if add_ignores else Action.LINT, progress)
-    runner.write(report)
-    _show(_findings(report, output_format, statistics))
-    if output_format in FOR_PEOPLE:
-        if add_ignores:
-            silenced = sum(len(change.fixed) for change in report.changes)
-            _show([f"Added ignore comments for {text.count(silenced, 'finding')}."])
-        _show(text.lint_summary(report))
+    with interrupts_held_back() if add_ignores else nullcontext():
+        runner.write(report)
+        _show(_findings(report, output_format, statistics))
+        if output_format in FOR_PEOPLE:
+            if add_ignores:
+                silenced = sum(len(change.fixed) for change in report.changes)
+                _show([f"Added ignore comments for {text.count(silenced, 'finding')}."])
+            _show(text.lint_summary(report))
     _finish(report, bool(report.findings))
 
 
@@ -133,12 +141,13 @@ def fix(diff: bool, output_format: str, statistics: bool, **chosen: Any) -> None
         _finish(report, bool(report.changes))
     for data in targets.unsaved.values():
         sys.stdout.buffer.write(report.changes[0].after if report.changes else data)
-    if not targets.unsaved:
-        runner.write(report)
-    lines = _findings(report, output_format, statistics)
-    if output_format in FOR_PEOPLE:
-        lines = iter([*text.changes(report), *lines, *text.verdict(report)])
-    _show(lines, to_stderr=bool(targets.unsaved))
+    with interrupts_held_back():
+        if not targets.unsaved:
+            runner.write(report)
+        lines = _findings(report, output_format, statistics)
+        if output_format in FOR_PEOPLE:
+            lines = iter([*text.changes(report), *lines, *text.verdict(report)])
+        _show(lines, to_stderr=bool(targets.unsaved))
     _finish(report, bool(report.findings))
 
 

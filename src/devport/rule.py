@@ -1,19 +1,18 @@
-"""What a rule is, and what it is given."""
+"""What a rule is."""
 
 import ast
 import inspect
 import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
-from devport.evidence import NO_EVIDENCE, Evidence, Failure, Switch
+from devport.context import Context
+from devport.evidence import Failure, Switch
 from devport.fixing.edits import Edit
 from devport.index.project import Project
-from devport.settings import AGE, Settings
-from devport.syntax.tree import Module, parent
-
-T = TypeVar("T")
+from devport.settings import Settings
+from devport.syntax.tree import parent
 
 
 class Trigger(NamedTuple):
@@ -44,43 +43,6 @@ class Hazard(NamedTuple):
     message: str
     edits: Sequence[Edit] = ()
     is_safe: bool = True
-
-
-class Context:
-    """One file's surroundings, and the analyses that its rules share."""
-
-    def __init__(
-        self, path: str, project: Project, settings: Settings, evidence: Evidence = NO_EVIDENCE
-    ) -> None:
-        self.path = path
-        self.project = project
-        self.settings = settings
-        self.evidence = evidence
-        self._shared: dict[object, Any] = {}
-
-    @property
-    def module(self) -> Module:
-        return self.project.parse(self.path)
-
-    def of(self, module: Module) -> "Context":
-        """What a run shows may lead to an edit in another file."""
-        if module.path == self.path:
-            return self
-        return Context(module.path, self.project, self.settings, self.evidence)
-
-    def shared(self, analysis: Callable[["Context"], T]) -> T:
-        if analysis not in self._shared:
-            self._shared[analysis] = analysis(self)
-        return self._shared[analysis]  # type: ignore[no-any-return]
-
-    def close(self) -> None:
-        """The collector is off, and analyses refer to each other in circles."""
-        pending = list(self._shared.values())
-        for each in pending:
-            if type(each).__module__.startswith("devport") and type(each) not in (Project, Module):
-                members = getattr(each, "__dict__", {})
-                pending += members.values()
-                members.clear()
 
 
 class Rule:
@@ -157,14 +119,3 @@ class UnusedIgnore(Rule):
     fix = "none"
     triggers = (Trigger("devport:", r"\s*ignore"),)
     node_types = ()
-
-
-@cache
-def all_rules() -> tuple[type[Rule], ...]:
-    from devport_codemods import load_rules
-
-    return tuple(sorted([UnusedIgnore, *load_rules()], key=_devices_first))
-
-
-def _devices_first(rule: type[Rule]) -> tuple[bool, str]:
-    return rule.code.startswith(AGE), rule.code

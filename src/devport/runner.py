@@ -1,32 +1,21 @@
 """One run: check every file, repeat while fixes apply, and only then write."""
 
-import gc
-import os
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from devport import workers
-from devport.checker import Action, Result, check_file
 from devport.errors import FileError
 from devport.evidence import NO_EVIDENCE, Evidence, Switch
 from devport.files import disk
 from devport.findings import Change, Dormant, Finding, Note, Problem, Report
-from devport.index.project import MAX_PARSED_BYTES, Project
-from devport.rule import all_rules
+from devport.interrupts import interrupts_held_back
+from devport.registry import all_rules, rules_for
+from devport.results import Action, Result
+from devport.rounds import Progress, Round
 from devport.settings import Settings
-from devport.targets import Target, Targets
+from devport.targets import Targets
 
-# Below this much code, starting workers costs more than it saves.
-PARALLEL_BYTES = 800_000
 MAX_ROUNDS = 40
-RECURSION_LIMIT = 6000
 ENDLESS = f"still changes after {MAX_ROUNDS} passes, so it is left as it is; please report this"
 UNREAD = "not checked for age"
-WORKER_DIED = "a worker process died while checking it, perhaps for want of memory"
-
-Progress = Callable[[int, int], None]
 
 
 def run(
@@ -43,9 +32,7 @@ def run(
     for round_number in range(-converts, MAX_ROUNDS + 1):
         # A file that is still Python 2 would hide from the others what they depend on.
         work = Action.CONVERT if round_number < 0 else action
-        with room_for_trees():
-            this_round = _Round(targets, active, contents, work, evidence)
-            results = this_round.results(progress)
+        results = Round(targets, active, contents, work, evidence).results(progress)
         for path, result in results.items():
             if result.change and round_number == MAX_ROUNDS:
                 result = Result([], [], problem=Problem(Path(path), ENDLESS))
@@ -66,7 +53,9 @@ def run(
     report.findings = sorted((f for each in results.values() for f in each.left), key=_order)
     report.changes = [changes[path] for path in sorted(changes)]
     report.problems.sort(key=lambda problem: problem.path)
-    report.assumptions = this_round.assumptions()
+    report.assumptions = sorted(
+        {each for result in results.values() for each in result.assumptions}
+    )
     return report
 
 
@@ -105,8 +94,7 @@ def dormant_by_switch(targets: Targets) -> dict[Switch, list[Dormant]]:
 def _surveyed(
     targets: Targets, contents: dict[str, bytes], progress: Progress = lambda done, total: None
 ) -> dict[str, Result]:
-    with room_for_trees():
-        return _Round(targets, list(targets), contents, Action.SURVEY).results(progress)
+    return Round(targets, list(targets), contents, Action.SURVEY).results(progress)
 
 
 def _dormant(results: dict[str, Result], findings: list[Finding]) -> list[Dormant]:
@@ -116,79 +104,18 @@ def _dormant(results: dict[str, Result], findings: list[Finding]) -> list[Dorman
 
 
 def _converts(settings: Settings) -> bool:
-    return any(rule.converts_files and rule.applies(settings) for rule in all_rules())
+    return any(rule.converts_files for rule in rules_for(settings))
 
 
 def write(report: Report) -> None:
     """Save the changes. One that cannot be saved becomes a problem."""
-    for change in list(report.changes):
-        try:
-            disk.replace(str(change.path), change.before, change.after)
-        except FileError as error:
-            report.changes.remove(change)
-            report.problems.append(Problem(change.path, str(error)))
-
-
-class _Round:
-    def __init__(
-        self,
-        targets: Targets,
-        active: list[Target],
-        contents: dict[str, bytes],
-        action: Action,
-        evidence: Evidence = NO_EVIDENCE,
-    ) -> None:
-        roots = dict.fromkeys(target.root for target in active)
-        self._projects = {root: Project(root, targets.files_of(root), contents) for root in roots}
-        self._active = active
-        self._action = action
-        self._evidence = evidence
-
-    def assumptions(self) -> list[str]:
-        by_folder = {os.path.dirname(target.path): target for target in self._active}
-        found = {
-            rule.assumption(self._projects[root], path, settings)
-            for path, root, settings in by_folder.values()
-            for rule in all_rules()
-            if rule.applies(settings)
-        }
-        return sorted(filter(None, found))
-
-    def results(self, progress: Progress) -> dict[str, Result]:
-        indices = range(len(self._active))
-        size = sum(len(self._projects[root].text(path)) for path, root, _ in self._active)
-        if len(indices) > 1 and size > PARALLEL_BYTES and workers.cores() > 1:
-            gc.freeze()
-            checked = workers.in_parallel(self, indices)
-        else:
-            checked = ((index, self(index)) for index in indices)
-        results = {}
-        for index, result in checked:
-            path = self._active[index].path
-            results[path] = result or Result([], [], problem=Problem(Path(path), WORKER_DIED))
-            progress(len(results), len(indices))
-        return results
-
-    def __call__(self, index: int) -> Result:
-        path, root, settings = self._active[index]
-        for each in self._projects.values():
-            each.forget_trees(MAX_PARSED_BYTES - len(each.text(path)) if each.root == root else 0)
-        return check_file(path, self._projects[root], settings, self._action, self._evidence)
-
-
-@contextmanager
-def room_for_trees() -> Iterator[None]:
-    """The collector would scan the growing trees again and again, for half of all the time."""
-    was_enabled, limit = gc.isenabled(), sys.getrecursionlimit()
-    gc.disable()
-    sys.setrecursionlimit(max(limit, RECURSION_LIMIT))
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(limit)
-        gc.unfreeze()
-        if was_enabled:
-            gc.enable()
+    with interrupts_held_back():
+        for change in list(report.changes):
+            try:
+                disk.replace(str(change.path), change.before, change.after)
+            except FileError as error:
+                report.changes.remove(change)
+                report.problems.append(Problem(change.path, str(error)))
 
 
 def _order(finding: Finding) -> tuple[Path, int, int, int, str]:

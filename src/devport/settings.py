@@ -1,28 +1,18 @@
-"""Settings: `[tool.devport]` in the nearest `pyproject.toml`, under the command line's options."""
+"""The settings for a file: a `[tool.devport]` table, under the command line's options."""
 
 import os
 import re
-import sys
 from collections.abc import Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from devport.errors import FileError, SettingsError
-from devport.files import disk
-from devport.files.discovery import ancestors, holds, patterns
+from devport.errors import SettingsError
+from devport.files.discovery import patterns
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
-LISTS = ("select", "extend-select", "ignore", "exclude")
-TYPES = dict.fromkeys(LISTS, list) | {
-    "per-file-ignores": dict,
-    "device": str,
-    "unsafe-fixes": bool,
-    "upgrade": bool,
-    "from-torch": str,
-}
 AGE = "AGE"
 DEVICE = re.compile(r"cpu|auto|[^\W\d]\w*(\.[^\W\d]\w*)+(\(\))?")
 
@@ -32,14 +22,13 @@ class Settings:
 
     def __init__(self, folder: str, table: Mapping[str, Any], options: Mapping[str, Any]) -> None:
         chosen = {**table, **options}
-        self.select = _codes(chosen["select"]) if "select" in chosen else None
+        self.select = tuple(chosen["select"]) if "select" in chosen else None
         self.extend_select, self.ignore = (
-            _codes([*table.get(key, []), *options.get(key, [])])
-            for key in ("extend-select", "ignore")
+            (*table.get(key, []), *options.get(key, [])) for key in ("extend-select", "ignore")
         )
         if "select" in options:
             # Asking for a rule on the command line outweighs the file's ignoring it.
-            self.ignore = _codes(options.get("ignore", []))
+            self.ignore = tuple(options.get("ignore", []))
         self.device: str = chosen.get("device", "cpu")
         self.unsafe_fixes: bool = chosen.get("unsafe-fixes", False)
         self.from_torch: str | None = chosen.get("from-torch")
@@ -52,7 +41,7 @@ class Settings:
             Patterns(os.getcwd(), options.get("exclude", [])),
         ]
         self._per_file = [
-            (Patterns(folder, [pattern]), _codes(codes))
+            (Patterns(folder, [pattern]), tuple(codes))
             for pattern, codes in table.get("per-file-ignores", {}).items()
         ]
         if not DEVICE.fullmatch(self.device):
@@ -77,12 +66,22 @@ class Settings:
         asked = (each for each in (*(self.select or ()), *self.extend_select) if each[0] == AGE[0])
         return self._with(select=(AGE[0],), extend_select=(), ignore=(*self.ignore, *asked))
 
+    @property
+    def selects_age(self) -> bool:
+        return any(each[0] == AGE[0] for each in (*(self.select or ()), *self.extend_select))
+
     @cached_property
     def without_age(self) -> "Settings":
-        from devport.rule import all_rules
+        def others(codes: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(each for each in codes if each[0] != AGE[0])
 
-        codes = (rule.code for rule in all_rules() if rule.code.startswith(AGE))
-        return self._with(ignore=(*self.ignore, *codes))
+        select = self.select and others(self.select)
+        return self._with(select=select, extend_select=others(self.extend_select))
+
+    def bearing_on(self, path: str) -> str:
+        """All in them that can change the findings of this file."""
+        rules = self.select, self.extend_select, self.ignore, self.ignored_in(path)
+        return repr([rules, self.device, self.from_torch, self.trust_checkpoints])
 
     def _with(self, **changes: object) -> "Settings":
         other = copy(self)
@@ -107,75 +106,6 @@ class Patterns:
 
     def match(self, path: str) -> bool:
         return bool(self._lines) and self._spec.match_file(os.path.relpath(path, self._folder))
-
-
-class SettingsFinder:
-    def __init__(self, options: Mapping[str, Any]) -> None:
-        self._options = options
-        self._default = Settings(os.getcwd(), {}, options)
-        self._by_folder: dict[str, Settings] = {}
-
-    def for_file(self, path: str) -> Settings:
-        unknown = []
-        for folder in ancestors(os.path.dirname(path)):
-            unknown.append(folder)
-            if found := self._by_folder.get(folder) or self._read(folder):
-                break
-        for folder in unknown:
-            self._by_folder[folder] = found or self._default
-        return found or self._default
-
-    def _read(self, folder: str) -> Settings | None:
-        path = os.path.join(folder, "pyproject.toml")
-        try:
-            table = _table(path) if os.path.isfile(path) else None
-            if table is None:
-                return self._default if holds(folder, ".git") else None
-            return Settings(folder, table, self._options)
-        except (FileError, ValueError) as error:
-            raise SettingsError(f"{os.path.relpath(path)}: {error}") from error
-
-
-def _table(path: str) -> dict[str, Any] | None:
-    data = disk.read(path)
-    if b"devport" not in data:
-        return None
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
-
-    tools = tomllib.loads(data.decode("utf-8-sig")).get("tool")
-    table = tools.get("devport") if isinstance(tools, dict) else None
-    if table is not None:
-        _validate(table)
-    return table
-
-
-def _validate(table: object) -> None:
-    if not isinstance(table, dict):
-        raise SettingsError("[tool.devport] must be a table")
-    for key, value in table.items():
-        if key not in TYPES:
-            raise SettingsError(f"unknown key {key!r}; the keys are {', '.join(TYPES)}")
-        if not isinstance(value, TYPES[key]):
-            raise SettingsError(f"{key} must be a {TYPES[key].__name__}, not {value!r}")
-        for each in value.values() if isinstance(value, dict) else [value] * (key in LISTS):
-            if not isinstance(each, list) or not all(isinstance(item, str) for item in each):
-                raise SettingsError(f"{key} takes lists of strings, not {each!r}")
-
-
-def _codes(words: Sequence[str]) -> tuple[str, ...]:
-    """Codes and prefixes of codes, from those, from rules' names or from `ALL`."""
-    from devport.rule import all_rules
-
-    names = {rule.name.upper(): rule.code for rule in all_rules()} | {"ALL": "DP"}
-    codes = []
-    for word in words:
-        codes.append(names.get(word.upper(), word.upper()))
-        if not word or not any(rule.code.startswith(codes[-1]) for rule in all_rules()):
-            raise SettingsError(f"no rule matches {word!r}; `devport rule` lists them")
-    return tuple(codes)
 
 
 def _longest(prefixes: Sequence[str], code: str) -> int:

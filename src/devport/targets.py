@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from devport.configuration import SettingsFinder
 from devport.errors import SettingsError
 from devport.files import discovery
 from devport.files.discovery import Listing, is_within
 from devport.findings import Problem
-from devport.settings import Settings, SettingsFinder
+from devport.settings import Settings
 
 
 class Target(NamedTuple):
@@ -21,6 +22,7 @@ class Target(NamedTuple):
 class Targets:
     def __init__(self, options: Mapping[str, Any]) -> None:
         self.problems: list[Problem] = []
+        self.uses_cache: bool = options.get("cache", False)
         self._settings = SettingsFinder(options)
         self._listings: dict[str, Listing] = {}
         self._targets: dict[str, Target] = {}
@@ -65,7 +67,7 @@ class Targets:
             self._add_file(path)
 
     def _add_file(self, path: str) -> None:
-        if path.endswith(discovery.SUFFIXES):
+        if discovery.suffix_of(path) in discovery.SUFFIXES:
             self._add(path, discovery.root_of(os.path.dirname(path)))
         else:
             self._report(path, f"is none of {', '.join(discovery.SUFFIXES)}")
@@ -81,7 +83,7 @@ class Targets:
                 continue
             if not os.path.islink(path):
                 self._add(path, next((each for each in inner if is_within(path, each)), root))
-            elif path.endswith(discovery.CODE_SUFFIXES) and not self._is_excluded(path):
+            elif discovery.is_code(path) and not self._is_excluded(path):
                 self._stays_in_tree(path, root)
         for path, reason in listing.unreadable.items():
             if is_within(path, folder) and not self._is_excluded(path + os.sep):

@@ -2,10 +2,12 @@
 
 import ast
 import re
-from functools import cache
+from functools import cache, lru_cache
 
-from devport.files.discovery import CODE_SUFFIXES
-from devport.rule import Context, Rule, Trigger, all_rules
+from devport.context import Context
+from devport.files import discovery
+from devport.registry import rules_for
+from devport.rule import Rule, Trigger
 from devport.settings import Settings
 from devport.syntax.outline import LONG_STRING, MIN_FILE_BYTES
 from devport.syntax.tree import Module
@@ -21,7 +23,7 @@ PROSE = re.compile(
 
 def triggered(context: Context) -> dict[type[Rule], list[Trigger]]:
     path, project = context.path, context.project
-    is_code = path.endswith(CODE_SUFFIXES)
+    is_code = discovery.is_code(path)
     # A data file that is too large or unreadable is no concern of ours.
     text = project.code(path) if is_code else project.text(path)
     if is_code and b"\0" in text:
@@ -63,11 +65,11 @@ def _aliases(statement: ast.stmt) -> list[str]:
     return []
 
 
-@cache
+@lru_cache(maxsize=8)
 def _by_word(settings: Settings, is_code: bool) -> dict[bytes, list[tuple[type[Rule], Trigger]]]:
     found: dict[bytes, list[tuple[type[Rule], Trigger]]] = {}
-    for rule in all_rules():
-        if rule.applies(settings) and rule.reads_config_files != is_code:
+    for rule in rules_for(settings):
+        if rule.reads_config_files != is_code:
             for trigger in rule.triggers:
                 found.setdefault(longest_word(trigger.word.encode()), []).append((rule, trigger))
     return found

@@ -5,9 +5,13 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
+from devport.interpreter import room_for_trees
+from devport.interrupts import interrupts_held_back
+
 T = TypeVar("T")
 
 _job: Callable[[int], Any]
+_is_called_off: Any
 
 
 def cores() -> int:
@@ -25,14 +29,19 @@ def in_parallel(job: Callable[[int], T], indices: Sequence[int]) -> Iterator[tup
     context = get_context("fork" if sys.platform.startswith("linux") else "spawn")
 
     def attempt(batches: list[Sequence[int]], workers: int) -> Iterator[tuple[int, T]]:
-        pool = ProcessPoolExecutor(workers, context, _start, (job, os.getpid()))
+        is_called_off = context.RawValue("b", False)
+        pool = ProcessPoolExecutor(workers, context, _start, (job, is_called_off))
         try:
-            for future in as_completed([pool.submit(_run, batch) for batch in batches]):
+            with interrupts_held_back():
+                futures = [pool.submit(_run, batch) for batch in batches]
+            for future in as_completed(futures):
                 yield from future.result()
         except BrokenProcessPool:
             return
         finally:
-            pool.shutdown(cancel_futures=True)
+            with interrupts_held_back():
+                is_called_off.value = True
+                pool.shutdown(cancel_futures=True)
 
     # Neighbours consult the same files, so they go to the same worker.
     size = max(1, len(indices) // (cores() * 12))
@@ -52,21 +61,23 @@ def in_parallel(job: Callable[[int], T], indices: Sequence[int]) -> Iterator[tup
             yield culprit, None
 
 
-def _start(job: Callable[[int], Any], parent: int) -> None:
+def _start(job: Callable[[int], Any], is_called_off: object) -> None:
     import signal
     import threading
-    import time
+    from multiprocessing import parent_process
 
     def end_with_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
+        if parent := parent_process():
+            parent.join()
+            os._exit(1)
 
-    global _job
-    _job = job
+    global _job, _is_called_off
+    _job, _is_called_off = job, is_called_off
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # with which a broken pool ends the others
     threading.Thread(target=end_with_parent, daemon=True).start()
 
 
 def _run(batch: Sequence[int]) -> list[tuple[int, Any]]:
-    return [(index, _job(index)) for index in batch]
+    with room_for_trees():
+        return [(index, _job(index)) for index in batch if not _is_called_off.value]

@@ -6,11 +6,13 @@ import re
 from collections.abc import Callable, Iterator
 from typing import ClassVar
 
+from devport.context import Context
 from devport.evidence import Failure
 from devport.fixing.edits import Edit, Replace, quote
-from devport.index.project import Project, nearest_first
+from devport.index.distance import nearest_first
+from devport.index.project import Project
 from devport.index.requirements import Statement, Version, parse_version, stated_version
-from devport.rule import Context, Hazard, Rule
+from devport.rule import Hazard, Rule
 from devport.settings import Settings
 from devport.syntax.tree import module_of, start_of, word_of
 from devport_codemods.age.guards import is_examined, is_guarded
@@ -58,7 +60,7 @@ class AgeRule(Rule):
     def elsewhere(self, word: str) -> Iterator[list[ast.Call]]:
         """For each file, the nearest first, the calls on the lines that hold `word`."""
         project = self.context.project
-        paths = nearest_first(project.containing(word.encode()), self.context.path)
+        paths = nearest_first(self.context.program.containing(word), self.context.path)
         for module in project.modules(paths[:MAX_FILES]):
             yield [
                 e for e in module.nodes_near(re.escape(word).encode()) if isinstance(e, ast.Call)

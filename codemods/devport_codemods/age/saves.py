@@ -32,7 +32,7 @@ def saves_in_project(inference: Inference) -> list[Save]:
     project = inference.symbols.project
 
     def read() -> Iterator[Save]:
-        for module in project.modules(project.containing(b"torch.save(")):
+        for module in project.modules(project.everything.containing("torch.save(")):
             for node in module.nodes_near(rb"torch\.save\("):
                 if called(node) == "torch.save" and (saved := argument(node, "obj", 0)):
                     yield _save(saved, argument(node, "f", 1), inference)

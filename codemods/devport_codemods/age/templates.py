@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from devport.errors import CannotFix
 from devport.fixing.edits import quote
 from devport.semantic.names import has_unpacking
+from devport_codemods.age.replacements import Form
 from devport_codemods.age.rule import is_plain
-from devport_codemods.facts.removed_functions import Form
 from devport_codemods.writer import Writer
 
 FIELD = re.compile(r"\{([\w.]+)\}")

@@ -2,8 +2,9 @@
 
 from functools import cached_property
 
+from devport.context import Context
+from devport.index.solver import Solver
 from devport.index.symbols import Symbols
-from devport.rule import Context
 from devport_codemods.gpu import machine
 from devport_codemods.gpu.copies import Copies
 from devport_codemods.gpu.receivers import Receivers
@@ -20,8 +21,11 @@ class Analysis:
     def __init__(self, context: Context) -> None:
         self.symbols = Symbols(context.project, external=frozenset(["torch", "numpy"]))
         self._switches_on = context.evidence.switches_on
+        self._solver = Solver()
         self.timing = Timing(self.symbols)
-        self.travel = Travel(self.symbols, self.timing, self._with_switches(machine.NO_GPU))
+        self.travel = Travel(
+            self.symbols, self._solver, self.timing, self._with_switches(machine.NO_GPU)
+        )
         self.today = self.travel.today
         self.ported = self.travel.ported
         self.scripting = Scripting(self.symbols)
@@ -31,20 +35,23 @@ class Analysis:
     @cached_property
     def with_defaults(self) -> World:
         return World(
-            self.symbols, self._with_switches(machine.WITH_DEFAULTS), self.travel.falls_back
+            self.symbols,
+            self._solver,
+            self._with_switches(machine.WITH_DEFAULTS),
+            self.travel.falls_back,
         )
 
     @cached_property
     def cpu_build(self) -> World:
-        return World(self.symbols, machine.CPU_BUILD, self.travel.falls_back)
+        return World(self.symbols, self._solver, machine.CPU_BUILD, self.travel.falls_back)
 
     @cached_property
     def rocm(self) -> World:
-        return World(self.symbols, machine.ROCM)
+        return World(self.symbols, self._solver, machine.ROCM)
 
     @cached_property
     def switches(self) -> Switches:
-        return Switches(World(self.symbols, machine.WITH_DEFAULTS))
+        return Switches(World(self.symbols, self._solver, machine.WITH_DEFAULTS))
 
     def _with_switches(self, plain: machine.Machine) -> machine.Machine:
         return plain._replace(switches_on=self._switches_on)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from devport.files.discovery import suffix_of
 from devport.index.project import Project
 from devport_codemods.gpu.values import is_gpu_device
 
@@ -50,7 +51,7 @@ def _by_key(project: Project) -> dict[str, set[object]]:
     def collect() -> dict[str, set[object]]:
         values: dict[str, set[object]] = {}
         for path in project.files:
-            for each in settings_in(project.text(path)) if path.endswith(DATA_SUFFIXES) else ():
+            for each in settings_in(project.text(path)) if suffix_of(path) in DATA_SUFFIXES else ():
                 values.setdefault(each.key, set()).add(each.value)
         return values
 

@@ -6,9 +6,10 @@ What nothing refers to is an entry point. What only guarded code refers to is gu
 import ast
 import re
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
 
-from devport.index.project import module_name
+from devport.index.modules import module_name
+from devport.index.solver import Question
+from devport.index.symbols import are_whole
 from devport.semantic.exits import Errors
 from devport.semantic.names import argument, called_word
 from devport.syntax.tree import (
@@ -22,43 +23,35 @@ from devport.syntax.tree import (
     word_of,
 )
 from devport_codemods.gpu import helpers
-
-if TYPE_CHECKING:
-    from devport_codemods.gpu.world import World
+from devport_codemods.gpu.parts import Parts
 
 Declaration = Function | ast.ClassDef
-MAX_CALLERS_DEEP = 8
+WEIGHT_OF_A_CALLER = 32
 FOR_GPU_ONLY = re.compile(
     r"(?i)(require|need|only|skip_?(if|unless)_?(no|not)|skip_?unless)\w*(cuda|gpu)\w*"
     r"|(cuda|gpu)_?(only|test|required)|(multi_?)?(cuda|gpu)"
 )
 CALLED_BY_OTHERS = re.compile(r"__\w+__|forward|backward|test.*|run|setUp\w*")
 MAY_HOLD_GUARDS = re.compile(rb"cuda|CUDA|gpu|GPU|amp|apex|_available|except")
-CHECK = re.compile(rb"if [^:]*(?:cuda|CUDA|gpu|GPU|amp|apex)")
-NEAR_BYTES = 1000
 TEST_FILE = re.compile(r"[\\/](tests?[\\/]|test_[^\\/]*$|conftest\.py$)|_test\.py$")
 
 
 class Entries:
-    def __init__(self, world: "World") -> None:
+    def __init__(self, world: Parts) -> None:
         self._world = world
         self._project = world.project
-        self._entered: dict[tuple[ast.AST, int], bool] = {}
-        self._depth = 0
+        self._is_entered = Question(world.solver, self._look, True, WEIGHT_OF_A_CALLER)
 
     def is_entered(self, owner: Declaration | ast.Module, errors: Errors) -> bool:
-        key = owner, id(errors)
-        if key not in self._entered and self._depth <= MAX_CALLERS_DEEP:
-            self._entered[key] = True  # for a function that leads to itself
-            self._depth += 1
-            self._entered[key] = not self._is_skipped(owner) and self._is_used(owner, errors)
-            self._depth -= 1
-        return self._entered.get(key, True)
+        return self._is_entered((owner, tuple(map(frozenset, errors))))
+
+    def _look(self, question: tuple[Declaration | ast.Module, Errors]) -> bool:
+        return not self._is_skipped(question[0]) and self._is_used(*question)
 
     def _is_used(self, owner: Declaration | ast.Module, errors: Errors) -> bool:
         module = module_of(owner)
         if isinstance(owner, ast.Module):
-            importers = self._guarding(self._project.importers(module.path), module, "")
+            importers = self._guarding(self._project.importers(module.path), module)
             return module.has_main or self._any_runs(self._imports(module, importers or []), errors)
         # A DataLoader calls the hook `pin_memory` only if there is a GPU.
         if helpers.recognise(owner) or owner.name == "pin_memory":
@@ -67,37 +60,45 @@ class Entries:
             return False
         if CALLED_BY_OTHERS.fullmatch(owner.name):
             return True
-        others = self._guarding(self._world.symbols.files_naming(owner), module, owner.name)
+        others = self._guarding(self._world.symbols.files_naming(owner), module)
         return others is None or self._any_runs(self._uses(owner, [module.path, *others]), errors)
 
-    def _any_runs(self, uses: Iterable[ast.AST], errors: Errors) -> bool:
+    def _any_runs(self, uses: Iterable[ast.AST | None], errors: Errors) -> bool:
+        """A use that is None stands for those in a file that does not parse."""
         is_entry_point = True
         for use in uses:
-            if self._world.reach.runs(use, errors, is_direct=False):
+            if use is None or self._world.reach.runs(use, errors, is_direct=False):
                 return True
             is_entry_point = False
         return is_entry_point
 
-    def _uses(self, declaration: Declaration, paths: list[str]) -> Iterator[ast.AST]:
-        for module in self._project.modules(paths):
-            references = self._world.symbols.references_in(module, declaration)
-            yield from (each for each in references if declaration not in lineage(each))
+    def _uses(self, declaration: Declaration, paths: list[str]) -> Iterator[ast.AST | None]:
+        for module in self._opened(paths):
+            references = (
+                self._world.symbols.references_in(module, declaration) if module else [None]
+            )
+            yield from (each for each in references if not each or declaration not in lineage(each))
 
-    def _imports(self, module: Module, paths: list[str]) -> Iterator[ast.AST]:
-        for importer in self._project.modules(paths):
+    def _imports(self, module: Module, paths: list[str]) -> Iterator[ast.AST | None]:
+        for importer in self._opened(paths):
+            if importer is None:
+                yield None
+                return
             nodes = importer.nodes_near(re.escape(module_name(module.path)).encode())
             aliases = (each for each in nodes if isinstance(each, ast.alias))
             yield from (a for a in aliases if module.path in self._project.files_imported_by(a))
 
-    def _guarding(self, paths: list[str], own: Module, name: str) -> list[str] | None:
+    def _opened(self, paths: list[str]) -> Iterator[Module | None]:
+        for path in paths:
+            yield from (modules := list(self._project.modules([path])))
+            yield from () if are_whole(modules, [path]) else [None]
+
+    def _guarding(self, paths: list[str], own: Module) -> list[str] | None:
         """The other files among `paths`, or None if one of them plainly guards nothing."""
         project = self._project
         others = [p for p in paths if p != own.path and not TEST_FILE.search(p, len(project.root))]
-        if len(others) > project.max_files:
+        if not project.are_few(others):
             return None
-        if project.is_large and name:
-            texts = (text for p in others for text in project.surroundings(p, name, NEAR_BYTES))
-            return others if all(map(CHECK.search, texts)) else None
         return others if all(MAY_HOLD_GUARDS.search(project.text(p)) for p in others) else None
 
     def _is_skipped(self, owner: Declaration | ast.Module) -> bool:

@@ -5,15 +5,17 @@ import operator
 import re
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from devport.index.solver import Question
 from devport.semantic.calls import is_self
 from devport.semantic.names import argument, called_word, method_of, text_of
-from devport.syntax.tree import parent, word_of
+from devport.syntax.tree import module_of, parent, word_of
 from devport_codemods.facts.torch_api import STREAMS, called, called_in_cuda, full_name
 from devport_codemods.gpu import helpers, operators
 from devport_codemods.gpu.literals import written_down
 from devport_codemods.gpu.machine import SWITCH, answer
+from devport_codemods.gpu.parts import Parts
 from devport_codemods.gpu.relevance import may_concern_gpu
 from devport_codemods.gpu.values import (
     ANYTHING,
@@ -32,10 +34,6 @@ from devport_codemods.gpu.values import (
     union,
 )
 
-if TYPE_CHECKING:
-    from devport_codemods.gpu.world import World
-
-MAX_DEPTH = 40
 MAX_ITEMS = 6
 PURE_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "bool": bool,
@@ -64,33 +62,19 @@ HELPER_RESULTS = {
 
 
 class Evaluator:
-    def __init__(self, world: "World") -> None:
+    def __init__(self, world: Parts) -> None:
         self._world = world
         self._machine = world.machine
-        self._as_written: dict[ast.AST, Value] = {}
-        self._depth = 0
-
-    @property
-    def is_busy(self) -> bool:
-        return self._depth > 0
+        # A value that depends on itself, round a loop, starts as nothing and grows.
+        self.before_its_own_fix = Question(
+            world.solver, self._evaluate, ANYTHING, first_guess=NOTHING, widen=_widened
+        )
 
     def __call__(self, node: ast.AST) -> Value:
         value = self.before_its_own_fix(node)
         if value.may_be(needs_gpu) and self._world.falls_back(node):
             return value.map(on_the_cpu).because(Cause.CHECK)
         return value
-
-    def before_its_own_fix(self, node: ast.AST) -> Value:
-        if node not in self._as_written:
-            if self._depth > MAX_DEPTH:
-                return ANYTHING
-            self._as_written[node] = NOTHING  # what a value adds to itself, round a loop
-            self._depth += 1
-            try:
-                self._as_written[node] = self._evaluate(node)
-            finally:
-                self._depth -= 1
-        return self._as_written[node]
 
     def _evaluate(self, node: ast.AST) -> Value:
         if literal := written_down(node):
@@ -134,7 +118,7 @@ class Evaluator:
         return operators.compare(function, self(left), self(right), not self._machine.has_gpu)
 
     def _choice(self, node: ast.IfExp) -> Value:
-        test = self._world.reach.value_of_test(node.test)
+        test = self._world.rough_reach.value_of_test(node.test)
         if (verdict := test.verdict()) is None:
             return union([self(node.body), self(node.orelse)])
         return self(node.body if verdict else node.orelse).because(test.cause)
@@ -181,7 +165,8 @@ class Evaluator:
     def _lack_of_gpu(self, call: ast.Call) -> Value | None:
         name, first = called(call), text_of(argument(call, None, 0))
         if called_word(call) == "get_device" and not name and not call.args:
-            is_own = self._world.project.matching("get_device", r"def {}\(\s*self")
+            program = self._world.project.program_of(module_of(call).path)
+            is_own = program.naming("get_device", r"def {}\(\s*self")
             return None if is_own and not _is_tested_as_index(call) else exactly(-1, Cause.CHECK)
         if called_in_cuda(call) in STREAMS and self._world.is_ported:
             return exactly(None, Cause.CHECK)
@@ -216,6 +201,12 @@ class Evaluator:
         if part == "type":
             return Value(frozenset(each.type for each in kinds), Cause.CHECK)
         return exactly(None, Cause.CHECK) if kinds == {CPU} else ANYTHING
+
+
+def _widened(earlier: Value, later: Value) -> Value:
+    """A value that still changes, such as a counter, may be anything."""
+    both = union([earlier, later])
+    return Value(frozenset([UNKNOWN, *filter(needs_gpu, both.options)]), both.cause)
 
 
 def _is_tested_as_index(call: ast.Call) -> bool:

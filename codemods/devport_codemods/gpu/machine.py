@@ -19,6 +19,7 @@ BOOLEAN_SWITCH = re.compile(
 TOPIC = Topic(
     names=re.compile(SWITCH.pattern + r"|backend|tensor$|(^|_)dev$"),
     clue="cuda",
+    hints=re.compile(rb"cuda|gpu|nccl|(args|opts?|cfg)\."),
     intrinsic=frozenset(["device", "type", "data", "shape", "dtype", "backend", "cpu", "tensor"]),
 )
 

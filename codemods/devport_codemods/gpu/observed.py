@@ -68,7 +68,7 @@ def same_reads(device: ast.expr, project: Project) -> list[ast.expr]:
     field = field_read(read)
     others = [
         each
-        for module in project.modules(project.naming(field[1]) if field else ())
+        for module in project.modules(project.everything.naming(field[1]) if field else ())
         for each in module.nodes_near(rf"\b{re.escape(field[1] if field else '')}\b".encode())
         if isinstance(each, ast.expr) and each is not read and ast.dump(each) == ast.dump(read)
     ]

@@ -4,11 +4,11 @@ import ast
 import re
 from functools import cached_property
 
+from devport.context import Context
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit, Replace, Wrap, quote, stands_alone
 from devport.fixing.namespace import Namespace
 from devport.index.packaging import is_library
-from devport.rule import Context
 from devport.semantic.bindings import assigned_value
 from devport.semantic.names import text_of
 from devport.syntax.tree import lineage, parent, scope_of

@@ -2,8 +2,9 @@
 
 import ast
 import re
-from typing import TYPE_CHECKING
+from itertools import takewhile
 
+from devport.index.solver import Question
 from devport.semantic import exits
 from devport.semantic.branches import conditions_on, handlers_over, within_scope
 from devport.semantic.calls import is_method
@@ -12,8 +13,10 @@ from devport.semantic.names import called_word
 from devport.syntax.tree import (
     Function,
     block_of,
+    blocks_in,
     inner_scope,
     module_of,
+    once_per_node,
     parent,
     scope_of,
     word_of,
@@ -21,31 +24,30 @@ from devport.syntax.tree import (
 from devport_codemods.gpu import helpers
 from devport_codemods.gpu.entries import Declaration, Entries
 from devport_codemods.gpu.machine import GPU_ERRORS
+from devport_codemods.gpu.parts import Parts
 from devport_codemods.gpu.relevance import may_concern_gpu
 from devport_codemods.gpu.values import ANYTHING, Cause, Value, is_gpu_device
-
-if TYPE_CHECKING:
-    from devport_codemods.gpu.world import World
 
 PROBE = re.compile(rb"""\.cuda\(|(device=|\.to\()["']cuda|cuda\.(init|current_device)\(""")
 MAY_STOP = re.compile(r"(?i)cuda|gpu|require|ensure|exit|die|abort|fail|fatal")
 
 
 class Reach:
-    def __init__(self, world: "World") -> None:
+    """Following one value meets other tests, and those more. For that there is a rough `Reach`,
+    which follows only the tests that are likely to be about the GPU.
+    """
+
+    def __init__(self, world: Parts, is_rough: bool) -> None:
         self._world = world
+        self._is_rough = is_rough
         self._entries = Entries(world)
-        self._scanned: dict[int, int] = {}
-        self._stops: dict[int, int] = {}
+        self._stops_at = Question(world.solver, self._is_stop, False)
 
     def verdict(self, test: ast.expr) -> bool | None:
         return self.value_of_test(test).verdict()
 
     def value_of_test(self, test: ast.expr) -> Value:
-        """Following one value meets other tests, and those more. Only likely ones are followed."""
-        world = self._world
-        is_incidental = world.value.is_busy or world.places.is_busy
-        return ANYTHING if is_incidental and not may_concern_gpu(test) else world.value(test)
+        return ANYTHING if self._is_rough and not may_concern_gpu(test) else self._world.value(test)
 
     def runs(self, node: ast.AST, errors: Errors = GPU_ERRORS, is_direct: bool = True) -> bool:
         """Whether `node` can run, with no `try` around it that copes with `errors`."""
@@ -86,19 +88,14 @@ class Reach:
         return not self._world.value(parent(case).subject).may_be(is_gpu_device)
 
     def _is_cut_off(self, block: list[ast.stmt], index: int) -> bool:
-        """Whether control stops before this statement. Each block is scanned once."""
-        key = id(block)
-        while key not in self._stops and (position := self._scanned.get(key, 0)) < index:
-            self._scanned[key] = len(block)  # for questions that this one leads to
-            if self._stops_at(block[position]):
-                self._stops[key] = position
-            self._scanned[key] = position + 1
-        return self._stops.get(key, index) < index
+        """Whether control stops before this statement."""
+        before = takewhile(lambda each: each < index, _possible_stops(block[0]) if block else ())
+        return any(self._stops_at(block[each]) for each in before)
 
     def _never_finishes(self, block: list[ast.stmt]) -> bool:
         return self._is_cut_off(block, len(block))
 
-    def _stops_at(self, statement: ast.stmt) -> bool:
+    def _is_stop(self, statement: ast.stmt) -> bool:
         if exits.leaves(statement):
             # At the top level it ends one cell of a notebook, or is there for debugging.
             return not isinstance(parent(statement), ast.Module)
@@ -133,6 +130,23 @@ class Reach:
         # Code that insists on a switch is meant to be run with that switch on.
         insists = value.cause is Cause.SWITCH and exits.fails(last)
         return value.verdict() is if_true and not insists
+
+
+@once_per_node
+def _possible_stops(first: ast.stmt) -> list[int]:
+    """Their places in the block that begins with `first`."""
+    return [index for index, each in enumerate(block_of(first)[0]) if _may_stop(each)]
+
+
+def _may_stop(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.If() | ast.With():
+            return any(_possible_stops(block[0]) for block in blocks_in(statement))
+        case ast.Assert(test=test) if may_concern_gpu(test):
+            return True
+        case ast.Expr(value=ast.Call() as call) if MAY_STOP.search(called_word(call)):
+            return True
+    return exits.leaves(statement) or _is_probe(statement)
 
 
 def _is_probe(statement: ast.stmt) -> bool:

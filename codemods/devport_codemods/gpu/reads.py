@@ -1,7 +1,6 @@
 """The value of a place: that of its definitions, less those which a check of the GPU rules out."""
 
 import ast
-from typing import TYPE_CHECKING
 
 from devport.evidence import EVERY_SWITCH
 from devport.semantic.branches import conditions_over
@@ -13,6 +12,7 @@ from devport_codemods.facts.torch_api import is_torch
 from devport_codemods.gpu import helpers
 from devport_codemods.gpu.configs import configured_values
 from devport_codemods.gpu.machine import BOOLEAN_SWITCH, SWITCH, TOPIC
+from devport_codemods.gpu.parts import Parts
 from devport_codemods.gpu.values import (
     ANYTHING,
     OBJECT,
@@ -24,14 +24,11 @@ from devport_codemods.gpu.values import (
     union,
 )
 
-if TYPE_CHECKING:
-    from devport_codemods.gpu.world import World
-
 OFF = exactly(False, Cause.SWITCH)
 
 
 class Reads:
-    def __init__(self, world: "World") -> None:
+    def __init__(self, world: Parts) -> None:
         self._world = world
         self._machine = world.machine
 
@@ -55,7 +52,7 @@ class Reads:
     def definitions(self, read: ast.AST) -> list[Definition]:
         if helpers.called_by(read):
             return []
-        runs = self._world.reach.runs_in_its_function
+        runs = self._world.rough_reach.runs_in_its_function
         found = [each for each in self._world.places.definitions(read) if runs(each.site)]
         checks = list(filter(self._is_check, found)) if len(found) > 1 else []
         return [d for d in found if d in checks or not any(self._overrides(c, d) for c in checks)]
@@ -103,7 +100,7 @@ class Reads:
             return False
         tests = (each.test for each in conditions_over(definition.site))
         relevant = (each for each in tests if b"__name__" not in module_of(each).source.of(each))
-        values = list(map(self._world.reach.value_of_test, relevant))
+        values = list(map(self._world.rough_reach.value_of_test, relevant))
         if any(each.verdict() is None for each in values):
             return False
         return union([*values, self._world.value(definition.value)]).cause is Cause.CHECK
@@ -122,7 +119,7 @@ class Reads:
         found = self._world.places.definitions(read)
         sites = (each.site for each in found if each.kind is not Kind.ARGUMENT)
         tests = (each.test for site in sites for each in conditions_over(site))
-        values = map(self._world.reach.value_of_test, tests)
+        values = map(self._world.rough_reach.value_of_test, tests)
         cause = union(each for each in values if each.verdict() is not None).cause
         is_pruned = len(self.definitions(read)) < len(found)
         is_tried = is_pruned and any(

@@ -3,8 +3,11 @@
 import ast
 import re
 from enum import Enum, auto
-from functools import cached_property
+from functools import partial
+from typing import NamedTuple
 
+from devport.index.project import FileSet
+from devport.index.symbols import are_whole
 from devport.semantic.calls import function_having, is_method, is_self
 from devport.semantic.names import called_word, method_of, qualified
 from devport.syntax.tree import (
@@ -38,6 +41,34 @@ class Receiver(Enum):
     DOUBTFUL = auto()  # its `cuda` or its `to` may be the project's, so they may differ
 
 
+class OwnMethod(NamedTuple):
+    """A `cuda` that the project defines. The defaults are for one that could not be read."""
+
+    keywords: frozenset[str] | None = None
+    positions: int | None = None
+    returns_a_value: bool = True
+    is_of_a_module: bool = False
+
+    @classmethod
+    def of(cls, method: Function, is_of_a_module: bool) -> "OwnMethod":
+        names = frozenset(each.arg for each in parameters(method))
+        return cls(
+            None if method.args.kwarg else names,
+            None if method.args.vararg else len(names) - 1,
+            any(each.value for each in inner_scope(method).returns),
+            is_of_a_module,
+        )
+
+    def accepts(self, call: ast.Call) -> bool:
+        """Whether the call could be of this method, going by its arguments and its result."""
+        given = {each.arg for each in call.keywords if each.arg}
+        if self.keywords is not None and not given <= self.keywords:
+            return False
+        if self.positions is not None and len(call.args) > self.positions:
+            return False
+        return self.returns_a_value or isinstance(parent(call), ast.Expr)
+
+
 class Receivers:
     def __init__(self, world: World) -> None:
         self._places = world.places
@@ -51,8 +82,9 @@ class Receivers:
             return Receiver.OTHER
         if called_word(receiver) == "super" and (owner := class_of(call)):
             return self._of_classes(self._symbols.ancestry(owner)[1:])
-        rivals = [each for each in self._own_cuda_methods if _accepts(each, call)]
-        if not rivals and not self._overrides_to:
+        program = self._project.program_of(module_of(call).path)
+        rivals = [each for each in self._own_cuda_methods(program) if each.accepts(call)]
+        if not rivals and not self._overrides_to(program):
             return Receiver.TORCH
         kinds = {self._of_root(root, receiver, rivals) for root in self._roots(receiver)}
         return kinds.pop() if len(kinds) == 1 else Receiver.DOUBTFUL
@@ -68,20 +100,26 @@ class Receivers:
         is_named = LAYER.fullmatch(called(node)) or (word[:1].isupper() and MODEL.search(word))
         return bool(is_named) or any(isinstance(each, ast.ClassDef) for each in declared)
 
-    @cached_property
-    def _own_cuda_methods(self) -> list[Function]:
-        modules = self._project.modules(self._project.matching("cuda", r"def cuda\s*\("))
-        found = (node for module in modules for node in module.mentions("cuda"))
-        return [each for each in found if isinstance(each, Function) and is_method(each)]
+    def _own_cuda_methods(self, program: FileSet) -> list[OwnMethod]:
+        def look(path: str) -> list[OwnMethod]:
+            modules = list(self._project.modules([path]))
+            nodes = (node for module in modules for node in module.mentions("cuda"))
+            methods = (each for each in nodes if isinstance(each, Function) and is_method(each))
+            found = [OwnMethod.of(each, self._is_of_a_module(each)) for each in methods]
+            return found if are_whole(modules, [path]) else [OwnMethod()]
 
-    @property
-    def _overrides_to(self) -> bool:
-        def look() -> bool:
-            modules = self._project.modules(self._project.containing(b"def to(self"))
+        paths = program.naming("cuda", r"def cuda\s*\(")
+        return [m for p in paths for m in self._project.fact((OwnMethod, p), partial(look, p))]
+
+    def _overrides_to(self, program: FileSet) -> bool:
+        def look(path: str) -> bool:
+            modules = list(self._project.modules([path]))
             found = (node for module in modules for node in module.nodes_near(rb"def to\(self"))
-            return any(is_method(each) and self._is_of_a_module(each) for each in found)
+            is_overridden = any(is_method(each) and self._is_of_a_module(each) for each in found)
+            return is_overridden or not are_whole(modules, [path])
 
-        return self._project.fact("a module overrides to", look)
+        paths = program.containing("def to(self")
+        return any(self._project.fact(("overrides to", p), partial(look, p)) for p in paths)
 
     def _roots(self, receiver: ast.expr) -> list[ast.AST]:
         pending: list[ast.AST] = [receiver]
@@ -100,9 +138,12 @@ class Receivers:
             return Receiver.OTHER
         return Receiver.DOUBTFUL if self._symbols.member(ancestry, "to") else Receiver.TORCH
 
-    def _of_root(self, root: ast.AST, receiver: ast.expr, rivals: list[Function]) -> Receiver:
+    def _of_root(self, root: ast.AST, receiver: ast.expr, rivals: list[OwnMethod]) -> Receiver:
         if classes := self._places.classes_of(root):
-            classes += self._symbols.heirs(classes[0]) if is_self(root) else []
+            subclasses = self._symbols.subclasses(classes[0]) if is_self(root) else []
+            if subclasses is None:
+                return Receiver.DOUBTFUL
+            classes += subclasses
             kinds = {self._of_classes(self._symbols.ancestry(each)) for each in classes}
             return kinds.pop() if len(kinds) == 1 else Receiver.DOUBTFUL
         is_computed = isinstance(root, ast.BinOp | ast.Compare | ast.UnaryOp | ast.Constant)
@@ -114,7 +155,7 @@ class Receivers:
         # A loop over a loader gives batches, which no class that derives from `Module` is.
         is_looped = isinstance(getattr(root, "ctx", None), ast.Store)
         is_batch = is_looped or isinstance(root, ast.Subscript)
-        rivals = [each for each in rivals if not (is_batch and self._is_of_a_module(each))]
+        rivals = [each for each in rivals if not (is_batch and each.is_of_a_module)]
         return Receiver.DOUBTFUL if rivals else Receiver.TORCH
 
     def _is_of_a_module(self, method: ast.AST) -> bool:
@@ -131,17 +172,6 @@ class Receivers:
             return False
         is_located = self._project.locate(qualified(receiver), module_of(receiver).path)
         return isinstance(parent(bindings[0]), ast.Import) or bool(is_located)
-
-
-def _accepts(method: Function, call: ast.Call) -> bool:
-    """Whether the call could be of this method, going by its arguments and its result."""
-    names = [each.arg for each in parameters(method)]
-    if not method.args.kwarg and any(k.arg and k.arg not in names for k in call.keywords):
-        return False
-    if not method.args.vararg and len(call.args) >= len(names):
-        return False
-    returns_a_value = any(each.value for each in inner_scope(method).returns)
-    return returns_a_value or isinstance(parent(call), ast.Expr)
 
 
 def _is_storage(receiver: ast.expr) -> bool:

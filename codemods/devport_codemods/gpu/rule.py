@@ -4,9 +4,10 @@ import ast
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
+from devport.context import Context
 from devport.evidence import Failure, Switch
 from devport.fixing.edits import Edit
-from devport.rule import Context, Hazard, Rule
+from devport.rule import Hazard, Rule
 from devport.semantic.exits import Errors
 from devport.syntax.tree import module_of, own_nodes, parent, statement_of
 from devport_codemods.gpu.analysis import Analysis

@@ -2,20 +2,23 @@
 
 import ast
 from enum import IntEnum
+from functools import partial
 
-from devport.index.symbols import Symbols
+from devport.index.project import FileSet
+from devport.index.symbols import Symbols, are_whole
 from devport.semantic.calls import is_method
 from devport.semantic.names import call_taking
-from devport.syntax.tree import Function, class_of, function_of, word_of
+from devport.syntax.tree import Function, class_of, function_of, module_of, word_of
 from devport_codemods.facts.torch_api import called, full_name
 
 COMPILERS = ("torch.jit.script", "torch.jit.script_method", "torch.jit.script_if_tracing")
 NOT_COMPILED = {"ignore", "unused"}
+SCRIPTS = r"jit\.(script|Script|export)|jit import .*[sS]cript"
 
 
 class Scripted(IntEnum):
     NO = 0
-    PERHAPS = 1  # the project scripts some model, which may hold this module
+    PERHAPS = 1  # a scripted model may hold this module, or the callers could not all be followed
     YES = 2
 
 
@@ -27,40 +30,60 @@ class Scripting:
 
     def at(self, node: ast.AST) -> Scripted:
         function = function_of(node)
-        if not isinstance(function, Function) or not self._scripting_files():
+        if not isinstance(function, Function):
             return Scripted.NO
         if function not in self._known:
-            self._known[function] = Scripted.NO
-            self._known[function] = self._of(function)
+            self._known[function] = self._search(function)
         return self._known[function]
 
-    def _scripting_files(self) -> list[str]:
-        return self._project.matching("jit", r"jit\.(script|Script)|jit import .*[sS]cript")
-
-    def _of(self, function: Function) -> Scripted:
-        if function.name == "__init__" or NOT_COMPILED & set(map(word_of, function.decorator_list)):
+    def _search(self, start: Function) -> Scripted:
+        """Back through its callers, and theirs, to one that is compiled."""
+        if not self._may_be_compiled(start):
             return Scripted.NO
-        owner = class_of(function) if is_method(function) else None
-        decorators = [*function.decorator_list, *(owner.decorator_list if owner else [])]
-        if any(full_name(each) in (*COMPILERS, "torch.jit.export") for each in decorators):
-            return Scripted.YES
-        if owner and function.name == "forward":
-            is_possible = self._project.fact("scripts a model", self._scripts_a_model)
-            return Scripted.PERHAPS if is_possible else Scripted.NO
-        paths = self._symbols.files_naming(function)
-        is_far = self._project.is_large or len(paths) > self._project.max_files
-        modules = self._project.modules(paths[:1] if is_far else paths)
-        references = [
-            r for module in modules for r in self._symbols.references_in(module, function)
-        ]
-        if any((taken := call_taking(r)) and called(taken[0]) in COMPILERS for r in references):
-            return Scripted.YES
-        return max(map(self.at, references), default=Scripted.NO)
+        functions, opened, found = [start], set[str](), Scripted.NO
+        for function in filter(self._may_be_compiled, functions):
+            if _is_marked(function):
+                return Scripted.YES
+            if is_method(function) and function.name == "forward":
+                found = Scripted.PERHAPS if self._scripts_a_model(function) else found
+                continue
+            paths = chosen = self._symbols.files_naming(function)
+            if not self._project.are_few(opened.union(paths)):
+                chosen = paths[:1]
+            opened.update(chosen)
+            modules = list(self._project.modules(chosen))
+            uses = [each for m in modules for each in self._symbols.references_in(m, function)]
+            if any((taken := call_taking(each)) and called(taken[0]) in COMPILERS for each in uses):
+                return Scripted.YES
+            found = found if are_whole(modules, paths) else Scripted.PERHAPS
+            callers = dict.fromkeys(map(function_of, uses))
+            functions += [e for e in callers if isinstance(e, Function) and e not in functions]
+        return found
 
-    def _scripts_a_model(self) -> bool:
-        for module in self._project.modules(self._scripting_files()):
-            calls = (each for each in module.nodes_near(rb"script\(") if isinstance(each, ast.Call))
-            for scripted in (c.args[0] for c in calls if called(c) in COMPILERS and c.args):
-                if not any(isinstance(d, Function) for d in self._symbols.declarations(scripted)):
-                    return True
-        return False
+    def _may_be_compiled(self, function: Function) -> bool:
+        if function.name == "__init__" or NOT_COMPILED & set(map(word_of, function.decorator_list)):
+            return False
+        loaders = self._project.loaders_of(module_of(function).path)
+        return bool(_scripting_files(loaders)) or self._scripts_a_model(function)
+
+    def _scripts_a_model(self, beside: Function) -> bool:
+        paths = _scripting_files(self._project.program_of(module_of(beside).path))
+        return any(self._project.fact((Scripted, p), partial(self._has_model, p)) for p in paths)
+
+    def _has_model(self, path: str) -> bool:
+        modules = list(self._project.modules([path]))
+        nodes = (each for module in modules for each in module.nodes_near(rb"script\("))
+        calls = (each for each in nodes if isinstance(each, ast.Call) and called(each) in COMPILERS)
+        given = (self._symbols.declarations(each.args[0]) for each in calls if each.args)
+        is_model = any(not any(isinstance(d, Function) for d in each) for each in given)
+        return is_model or not are_whole(modules, [path])
+
+
+def _scripting_files(files: FileSet) -> list[str]:
+    return files.naming("jit", SCRIPTS)
+
+
+def _is_marked(function: Function) -> bool:
+    owner = class_of(function) if is_method(function) else None
+    decorators = [*function.decorator_list, *(owner.decorator_list if owner else [])]
+    return any(full_name(each) in (*COMPILERS, "torch.jit.export") for each in decorators)

@@ -7,11 +7,13 @@ forked child cannot use CUDA.
 import ast
 import math
 import re
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
-from devport.index.project import Project
-from devport.index.symbols import Symbols
+from devport.index.project import FileSet, Project
+from devport.index.symbols import Symbols, are_whole
 from devport.semantic.branches import loops_around
 from devport.semantic.names import argument, call_of, called_word, is_constant, method_of, qualified
 from devport.syntax.tree import (
@@ -37,6 +39,9 @@ RUN_BY_LOADERS = re.compile(rb"def (?:__getitem__|__iter__|\w*collate\w*|worker_
 RUNS_IN_POOL = re.compile(r"i?(star)?map\w*|apply\w*|submit")
 NEVER_FORKS = re.compile(rb"""(get_context|set_start_method)\(\s*(method=)?["'](spawn|forks)""")
 USES_GPU = re.compile(rb"(?i)cuda|device|gpu|torch\.load")
+MAX_WORKER_FUNCTIONS = 24
+
+Finder = Callable[[Symbols, Module], Iterator[ast.AST]]
 
 
 class Setup(NamedTuple):
@@ -48,22 +53,62 @@ class Setup(NamedTuple):
     calls_before: frozenset[bytes]
 
 
-def find_setups(symbols: Symbols) -> Iterator[Setup]:
+class Setups(NamedTuple):
+    found: list[Setup]
+    not_followed: frozenset[bytes]  # the functions that lead to one, whose calls are not listed
+
+
+def setups_of(symbols: Symbols, program: FileSet) -> Setups:
+    def collect() -> Setups:
+        project = symbols.project
+        finders: dict[Finder, Iterable[str]] = {
+            _writes: _files_that_may_write(project, program),
+            _forks: _files_that_may_fork(project, program),
+            _loaders: _files_with_loaders(project, program),
+        }
+        parts = [
+            project.fact((find, path), partial(_starting_in, symbols, path, find))
+            for find, paths in finders.items()
+            for path in paths
+        ]
+        names = frozenset(name for each in parts for name in each.not_followed)
+        return Setups([setup for each in parts for setup in each.found], names)
+
+    return symbols.project.fact((Setups, program), collect)
+
+
+def calls_in(text: bytes) -> frozenset[bytes]:
+    return frozenset(re.findall(rb"(?<!def )\b(\w+)\(", text))
+
+
+def _starting_in(symbols: Symbols, path: str, find: Finder) -> Setups:
+    """The set-ups of a file, and the calls that lead to them."""
     project = symbols.project
-    pending = [(node, True) for node in (*_writes(project), *_forks(symbols), *_loaders(project))]
-    followed: set[ast.AST] = set()
-    for node, is_direct in pending:
-        function, module = function_of(node), module_of(node)
-        line = getattr([statement_of(node), *loops_around(node)][-1], "end_lineno", 0)
-        first = function.lineno if function else 0
-        is_prompt = function is None and not imports_project(project, module, line)
-        before = module.source.text[module.source.line_starts[first] : module.source.span(node)[0]]
-        calls = frozenset(re.findall(rb"(?<!def )\b(\w+)\(", before))
-        yield Setup(module.path, first, line, is_direct, is_prompt, calls)
-        is_far = not is_direct and project.is_large
-        if isinstance(function, Function) and function not in followed and not is_far:
+    modules = list(project.modules([path]))
+    pending = [(node, True) for module in modules for node in find(symbols, module)]
+    if not are_whole(modules, [path]):
+        anywhere = Setup(path, 0, sys.maxsize, True, False, calls_in(project.text(path)))
+        return Setups([anywhere], frozenset())
+    followed, opened, not_followed = set[ast.AST](), {path}, set[bytes]()
+    for node, _ in pending:
+        if isinstance(function := function_of(node), Function) and function not in followed:
             followed.add(function)
-            pending += [(each, False) for each in symbols.references(function) or []]
+            is_far = not project.are_few(more := opened.union(symbols.files_naming(function)))
+            if is_far or (references := symbols.references(function)) is None:
+                not_followed.add(symbols.invoked_as(function).name.encode())
+            else:
+                opened = more
+                pending += [(each, False) for each in references]
+    return Setups([_setup(project, *each) for each in pending], frozenset(not_followed))
+
+
+def _setup(project: Project, node: ast.AST, is_direct: bool) -> Setup:
+    function, module = function_of(node), module_of(node)
+    line = getattr([statement_of(node), *loops_around(node)][-1], "end_lineno", 0)
+    first = function.lineno if function else 0
+    is_prompt = function is None and not imports_project(project, module, line)
+    before = module.source.text[module.source.line_starts[first] : module.source.span(node)[0]]
+    return Setup(module.path, first, line, is_direct, is_prompt, calls_in(before))
 
 
 def imports_project(project: Project, module: Module, before: float = math.inf) -> bool:
@@ -74,18 +119,12 @@ def imports_project(project: Project, module: Module, before: float = math.inf) 
     return bool(is_computed) or any(map(project.files_imported_by, aliases))
 
 
-def _writes(project: Project) -> Iterator[ast.AST]:
-    paths = (each for each in project.containing(b"CUDA_") if _may_write(project.text(each)))
-    for module in project.modules(paths):
-        yield from module.statements_on(module.lines_matching(NOTEBOOK_MAGIC.pattern))
-        for node in module.nodes_near(MAY_BE_WRITTEN.pattern):
-            is_key = isinstance(node, ast.Constant | ast.keyword)
-            if is_key and re.fullmatch(DRIVER_VARIABLE, word_of(node)):
-                yield from filter(_is_written_key, _uses_of(node))
-
-
-def _may_write(text: bytes) -> bool:
-    return b"env" in text and bool(MAY_BE_WRITTEN.search(text))
+def _writes(symbols: Symbols, module: Module) -> Iterator[ast.AST]:
+    yield from module.statements_on(module.lines_matching(NOTEBOOK_MAGIC.pattern))
+    for node in module.nodes_near(MAY_BE_WRITTEN.pattern):
+        is_key = isinstance(node, ast.Constant | ast.keyword)
+        if is_key and re.fullmatch(DRIVER_VARIABLE, word_of(node)):
+            yield from filter(_is_written_key, _uses_of(node))
 
 
 def _uses_of(key: ast.AST) -> list[ast.AST]:
@@ -103,18 +142,24 @@ def _is_written_key(key: ast.AST) -> bool:
     return is_setter and "env" in ast.unparse(call.func)
 
 
-def _forks(symbols: Symbols) -> Iterator[ast.AST]:
-    project = symbols.project
-    modules = (b"multiprocess", b"ProcessPool", b"os.fork", b"import fork")
-    texts = {path: project.text(path) for word in modules for path in project.containing(word)}
-    paths = (p for p, t in texts.items() if FORK_NAME.search(t) and not NEVER_FORKS.search(t))
-    for module in project.modules(paths):
-        for name in _names_of_forks(module):
-            if call := call_of(name):
-                yield from [call] if _may_use_gpu(symbols, list(_workers(call))) else []
-            elif isinstance(heir := parent(name), ast.ClassDef):
-                yield heir
-                yield from symbols.references(heir) or []
+def _files_that_may_write(project: Project, program: FileSet) -> Iterator[str]:
+    paths = program.containing("CUDA_", MAY_BE_WRITTEN.pattern.decode())
+    return (path for path in paths if b"env" in project.text(path))
+
+
+def _files_that_may_fork(project: Project, program: FileSet) -> Iterator[str]:
+    modules = ("multiprocess", "ProcessPool", "os.fork", "import fork")
+    paths = {p for word in modules for p in program.containing(word, FORK_NAME.pattern.decode())}
+    return (path for path in sorted(paths) if not NEVER_FORKS.search(project.text(path)))
+
+
+def _forks(symbols: Symbols, module: Module) -> Iterator[ast.AST]:
+    for name in _names_of_forks(module):
+        if call := call_of(name):
+            yield from [call] if _may_use_gpu(symbols, list(_workers(call))) else []
+        elif isinstance(subclass := parent(name), ast.ClassDef):
+            yield subclass
+            yield from symbols.references(subclass) or []
 
 
 def _names_of_forks(module: Module) -> Iterator[ast.AST]:
@@ -124,26 +169,21 @@ def _names_of_forks(module: Module) -> Iterator[ast.AST]:
             yield from module.mentions(getattr(node, "asname", "")) if is_renamed else [node]
 
 
-def _loaders(project: Project) -> Iterator[ast.AST]:
-    """A `DataLoader` forks too, which matters if some data set of the project uses the GPU."""
-    paths = (p for p in project.containing(b"cuda") if _is_near(b"cuda", project.text(p)))
+def _files_with_loaders(project: Project, program: FileSet) -> list[str]:
+    """A `DataLoader` forks too, which matters if some data set of the program uses the GPU."""
+    paths = program.containing("cuda", RUN_BY_LOADERS.pattern.decode() + r"(?s:.{0,3000}?)cuda")
     hooks = (
-        s
-        for m in project.modules(paths)
-        for s in m.statements_on(m.lines_matching(RUN_BY_LOADERS.pattern))
+        module.source.of(statement)
+        for module in project.modules(paths)
+        for statement in module.statements_on(module.lines_matching(RUN_BY_LOADERS.pattern))
     )
-    if any(re.search(rb"""\.cuda\(|["']cuda""", module_of(each).source.of(each)) for each in hooks):
-        for module in project.modules(project.matching("num_workers", r"DataLoader")):
-            counts = (
-                each for each in module.mentions("num_workers") if isinstance(each, ast.keyword)
-            )
-            yield from (parent(each) for each in counts if not is_constant(each.value, 0))
+    uses_gpu = any(re.search(rb"""\.cuda\(|["']cuda""", each) for each in hooks)
+    return program.naming("num_workers", "DataLoader") if uses_gpu else []
 
 
-def _is_near(word: bytes, text: bytes) -> bool:
-    return any(
-        word in text[each.end() : each.end() + 3000] for each in RUN_BY_LOADERS.finditer(text)
-    )
+def _loaders(symbols: Symbols, module: Module) -> Iterator[ast.AST]:
+    counts = (each for each in module.mentions("num_workers") if isinstance(each, ast.keyword))
+    yield from (parent(each) for each in counts if not is_constant(each.value, 0))
 
 
 def _workers(fork: ast.Call) -> Iterator[ast.expr]:
@@ -166,7 +206,7 @@ def _may_use_gpu(symbols: Symbols, workers: list[ast.expr]) -> bool:
         return True
     functions = [each for declared in found for each in declared]
     for function in functions:
-        is_too_far = len(functions) > symbols.project.max_files
+        is_too_far = len(functions) > MAX_WORKER_FUNCTIONS
         if is_too_far or USES_GPU.search(module_of(function).source.of(function)):
             return True
         for call in (node for node in walk(function) if isinstance(node, ast.Call)):

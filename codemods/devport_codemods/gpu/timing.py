@@ -6,7 +6,7 @@ from devport.index.packaging import is_library
 from devport.index.symbols import Symbols
 from devport.semantic.branches import conditions_over
 from devport.syntax.tree import Function, Module, function_of, module_of, statement_of
-from devport_codemods.gpu.setups import Setup, find_setups, imports_project
+from devport_codemods.gpu.setups import Setups, calls_in, imports_project, setups_of
 
 MAX_CALLERS = 40
 
@@ -25,12 +25,11 @@ class Timing:
         """The same for a new line at the top of a module, where any doubt counts."""
         if is_library(self._project, module.path) or self._follows_import(module):
             return True
-        own = (each for each in self._setups if each.path == module.path)
+        own = (each for each in self._setups(module).found if each.path == module.path)
         return any(each.function or each.line > line for each in own)
 
-    @property
-    def _setups(self) -> list[Setup]:
-        return self._project.fact("set-ups", lambda: list(find_setups(self._symbols)))
+    def _setups(self, module: Module) -> Setups:
+        return setups_of(self._symbols, self._project.program_of(module.path))
 
     def _is_imported_by_strangers(self, node: ast.AST) -> bool:
         tests = (ast.unparse(each.test) for each in conditions_over(node) if each.holds)
@@ -41,25 +40,30 @@ class Timing:
         module, function = module_of(node), function_of(node)
         while isinstance(function, ast.Lambda):
             function = function_of(function)
+        setups, not_followed = self._setups(module)
         place = module.path, function.lineno if function else 0
-        if any((each.path, each.function) == place and each.line >= line for each in self._setups):
+        if any((each.path, each.function) == place and each.line >= line for each in setups):
+            return True
+        if not_followed and not not_followed.isdisjoint(_calls_after(line, function, module)):
             return True
         if function is None:
             return not _is_script(module) and self._follows_import(module)
-        if not self._setups or function in seen:
+        if not setups or function in seen:
             return False
         seen.append(function)
-        references = None if self._project.is_large else self._symbols.references(function)
-        if references is None or len(seen) > MAX_CALLERS:
+        opened = {module_of(each).path for each in seen}.union(self._symbols.files_naming(function))
+        is_far = len(seen) > MAX_CALLERS or not self._project.are_few(opened)
+        if is_far or (references := self._symbols.references(function)) is None:
             name = self._symbols.invoked_as(function).name.encode()
-            return any(name in each.calls_before for each in self._setups)
+            return any(name in each.calls_before for each in setups)
         callers = ((each, (statement_of(each).end_lineno or 0) + 1) for each in references)
         return any(self._precedes_setup(each, after, seen) for each, after in callers)
 
     def _follows_import(self, module: Module) -> bool:
         """Whether a set-up in another file can come after this module is imported."""
         importers = self._project.importers
-        others = [each for each in self._setups if each.is_direct and each.path != module.path]
+        setups = self._setups(module).found
+        others = [each for each in setups if each.is_direct and each.path != module.path]
         if not others or self._project.fact(("alone", module.path), lambda: self._is_alone(module)):
             return False
         if any(not each.is_prompt for each in others) and (
@@ -73,5 +77,10 @@ class Timing:
         return not is_imported and not imports_project(self._project, module)
 
 
+def _calls_after(line: int, function: Function | None, module: Module) -> frozenset[bytes]:
+    starts, last = module.source.line_starts, function.end_lineno if function else None
+    return calls_in(module.source.text[starts[min(line, len(starts)) - 1] : starts[last or -1]])
+
+
 def _is_script(module: Module) -> bool:
-    return module.has_main or module.path.endswith(".ipynb")
+    return module.has_main or module.path.lower().endswith(".ipynb")

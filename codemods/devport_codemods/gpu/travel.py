@@ -9,6 +9,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from devport.fixing.edits import stands_alone
+from devport.index.solver import Question, Solver
 from devport.index.symbols import Symbols
 from devport.semantic.calls import field_read, function_having, parameter_defaulting_to
 from devport.semantic.names import call_taking
@@ -36,6 +37,7 @@ class When(Enum):
     HERE = auto()
     ON_ENTRY = auto()  # a parameter's default, mended by the function's first statement
     LATER = auto()
+    UNKNOWN = auto()  # its trail was lost before any use was seen
 
 
 class Route(NamedTuple):
@@ -45,32 +47,31 @@ class Route(NamedTuple):
 
 
 class Travel:
-    def __init__(self, symbols: Symbols, timing: Timing, machine: Machine) -> None:
+    def __init__(self, symbols: Symbols, solver: Solver, timing: Timing, machine: Machine) -> None:
         self._symbols = symbols
         self._timing = timing
-        self._routes: dict[ast.AST, Route | None] = {}
-        self.today = World(symbols, machine)
-        self.ported = World(symbols, machine, self.falls_back)
+        self._routes = Question(solver, self._find_route, None)
+        self.today = World(symbols, solver, machine)
+        self.ported = World(symbols, solver, machine, self.falls_back)
 
     def falls_back(self, node: ast.AST) -> bool:
         route = self.route(node)
-        return route is not None and route.when is not When.LATER
+        return route is not None and route.when in (When.HERE, When.ON_ENTRY)
 
     def route(self, node: ast.AST) -> Route | None:
         """For a literal, or for a read of a value that was not mended on its way here."""
-        if node not in self._routes:
-            self._routes[node] = None
-            if isinstance(node, ast.expr) and (written_down(node) or is_read(node)):
-                self._routes[node] = self._find_route(node)
-        return self._routes[node]
+        is_value = isinstance(node, ast.expr) and (written_down(node) or is_read(node))
+        return self._routes(node) if is_value and isinstance(node, ast.expr) else None
 
     def _find_route(self, node: ast.expr) -> Route | None:
         value = self.ported.value.before_its_own_fix(node)
         for cargo in (DEVICE, BACKEND, TENSOR_TYPE):
             if value.may_be(cargo.includes):
-                holders = self.holders(node, cargo)
+                cuts, holders = self.today.flow.cuts, self.holders(node, cargo)
                 if sink := next((each for each in holders if self._is_used(cargo, each)), None):
                     return Route(cargo, sink, self._when(node, cargo, sink))
+                if self.today.flow.cuts > cuts and written_down(node):
+                    return Route(cargo, node, When.UNKNOWN)
         return None
 
     def _is_used(self, cargo: Cargo, node: ast.expr) -> bool:

@@ -14,6 +14,7 @@ from devport_codemods.gpu.provider import TOO_EARLY, Provider
 from devport_codemods.gpu.rule import DeviceRule
 from devport_codemods.gpu.travel import Cargo, Route, When, entry_for
 
+LOST = "This names a GPU, and goes further than devport follows; see whether it is used as one"
 SETTINGS = "args. opt. opts. options. cfg. conf. config. Config. params. hps. FLAGS. settings."
 
 
@@ -47,13 +48,16 @@ class Travelling(DeviceRule):
     def check(self, node: ast.expr) -> Iterator[Hazard]:
         if not self.may_carry(node) or not (route := self._route(node)):
             return
+        if route.when is When.UNKNOWN:
+            yield from [Hazard(node, LOST)] if self.runs(node) else ()
+            return
         if route.when is not When.LATER:
             yield from self._report(node, route)
             return
         is_mended = False
         for holder in self.analysis.travel.holders(node, self.cargo):
             later = self._route(holder)
-            if later and later.when is not When.LATER:
+            if later and later.when in (When.HERE, When.ON_ENTRY):
                 is_mended = is_mended or self.is_here(holder) or self._is_watched(holder)
                 yield from self._report(holder, later) if self.is_here(holder) else ()
         if not is_mended and self.runs(node):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from devport.index.flow import Flow
 from devport.index.places import Places
+from devport.index.solver import Solver
 from devport.index.symbols import Symbols
 from devport_codemods.gpu.evaluator import Evaluator
 from devport_codemods.gpu.machine import TOPIC, Machine
@@ -22,16 +23,19 @@ class World:
     def __init__(
         self,
         symbols: Symbols,
+        solver: Solver,
         machine: Machine,
         falls_back: Callable[[ast.AST], bool] | None = None,
     ) -> None:
         self.symbols = symbols
         self.project = symbols.project
+        self.solver = solver
         self.machine = machine
         self.is_ported = falls_back is not None
         self.falls_back = falls_back or (lambda node: False)
-        self.reach = Reach(self)
+        self.reach = Reach(self, is_rough=False)
+        self.rough_reach = Reach(self, is_rough=True)
         self.value = Evaluator(self)
         self.reads = Reads(self)
-        self.places = Places(symbols, TOPIC, self.reach)
+        self.places = Places(symbols, TOPIC, self.rough_reach, solver)
         self.flow = Flow(symbols, self.reads.definitions)

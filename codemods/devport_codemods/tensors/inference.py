@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from enum import IntEnum
 from itertools import product
 
+from devport.context import Context
 from devport.evidence import Description
 from devport.index.symbols import Symbols
-from devport.rule import Context
 from devport.semantic.bindings import assigned_value, bindings_of
 from devport.semantic.calls import default_of, function_having, passed_to
 from devport.semantic.names import argument, has_unpacking, qualified
@@ -277,7 +277,8 @@ class Query:
         if is_sure:
             return _union(map(self._binding, bindings))
         if OPTIONS.fullmatch(word_of(node.value)) and self._reach is Reach.CALLERS:
-            options = sources.options_named(node.attr, self._symbols)
+            program = self._symbols.project.program_of(module_of(node).path)
+            options = sources.options_named(node.attr, program, self._symbols)
             given = _union(map(self._option, options)) or one(Type(origin=node))
             return given.union(*map(self._binding, bindings))
         return _union(self._field(each, node) for each in self.of(node.value))

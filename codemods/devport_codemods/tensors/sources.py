@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterator
 
+from devport.index.project import FileSet
 from devport.index.symbols import Symbols
 from devport.semantic.bindings import assigned_targets
 from devport.semantic.calls import is_self
@@ -65,9 +66,9 @@ def stores_of_field(class_: ast.ClassDef, word: str, symbols: Symbols) -> Iterat
                 yield from [node] if isinstance(node.ctx, ast.Store) else ()
 
 
-def options_named(word: str, symbols: Symbols) -> Iterator[Option]:
-    flag = b"--" + word.encode().replace(b"_", b"[-_]") + b"['\"]"
-    for module in symbols.project.modules(symbols.project.containing(b"add_argument(")):
-        for node in module.nodes_near(flag):
+def options_named(word: str, program: FileSet, symbols: Symbols) -> Iterator[Option]:
+    flag = f"""--{word.replace("_", "[-_]")}['"]"""
+    for module in symbols.project.modules(program.containing("add_argument(", flag)):
+        for node in module.nodes_near(flag.encode()):
             if (option := option_of(node)) and option.name == word:
                 yield option

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from devport.errors import FileError
 from devport.files import disk
+from devport.files.data import MAX_ALIKE, without_data
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -21,6 +22,16 @@ SUFFIXES = CODE_SUFFIXES + CONFIG_SUFFIXES
 INSTALLED = {"site-packages", "dist-packages"}
 NEVER_ENTERED = {".git", ".hg", ".tox", ".nox", ".eggs", ".ipynb_checkpoints", "node_modules"}
 PROJECT_MARKS = ("pyproject.toml", "setup.py", "setup.cfg")
+
+IgnoreRules = tuple[tuple[str, "GitIgnoreSpec"], ...]
+
+
+def suffix_of(path: str) -> str:
+    return path[path.rfind(".") :].lower()
+
+
+def is_code(path: str) -> bool:
+    return suffix_of(path) in CODE_SUFFIXES
 
 
 def ancestors(folder: str) -> Iterator[str]:
@@ -80,9 +91,17 @@ class Listing:
         self.folder = folder
         self.unreadable: dict[str, str] = {}
         self.repositories = [folder]
-        self.files = sorted(self._below(folder, []))
+        found = dict(self._below(folder, ()))
 
-    def _below(self, folder: str, rules: list[tuple[str, "GitIgnoreSpec"]]) -> Iterator[str]:
+        def is_there(path: str) -> bool:
+            return os.path.lexists(path) and not _is_ignored(path, found[path])
+
+        # Data goes first, since there can be too much of it to ask anything about each file.
+        programs = [each for each in found if suffix_of(each) not in MAX_ALIKE and is_there(each)]
+        others = (each for each in found if suffix_of(each) in MAX_ALIKE)
+        self.files = sorted([*programs, *filter(is_there, without_data(folder, programs, others))])
+
+    def _below(self, folder: str, rules: IgnoreRules) -> Iterator[tuple[str, IgnoreRules]]:
         try:
             entries = {entry.name: entry for entry in os.scandir(folder)}
         except OSError as error:
@@ -94,15 +113,15 @@ class Listing:
                 yield from self._sift(folder, known)
                 return
         if ".gitignore" in entries and entries[".gitignore"].is_file():
-            rules = [*rules, (folder, _ignore_file(entries[".gitignore"].path))]
+            rules = (*rules, (folder, _ignore_file(entries[".gitignore"].path)))
         for entry in entries.values():
             if entry.is_dir(follow_symlinks=False):
                 if not _is_foreign(entry.path) and not _is_ignored(entry.path + os.sep, rules):
                     yield from self._below(entry.path, rules)
-            elif entry.name.endswith(SUFFIXES) and not _is_ignored(entry.path, rules):
-                yield entry.path
+            elif suffix_of(entry.name) in SUFFIXES:
+                yield entry.path, rules
 
-    def _sift(self, repository: str, names: set[str]) -> Iterator[str]:
+    def _sift(self, repository: str, names: set[str]) -> Iterator[tuple[str, IgnoreRules]]:
         @cache
         def is_entered(folder: str) -> bool:
             if folder == repository:
@@ -112,11 +131,11 @@ class Listing:
 
         for name in names:
             path = repository + os.sep + name.rstrip("/").replace("/", os.sep)
-            if name.endswith(SUFFIXES):
-                if is_entered(path.rpartition(os.sep)[0]) and os.path.lexists(path):
-                    yield path
+            if suffix_of(name) in SUFFIXES:
+                if is_entered(path.rpartition(os.sep)[0]):
+                    yield path, ()
             elif os.path.isdir(path) and is_entered(path):
-                yield from self._below(path, [])
+                yield from self._below(path, ())
 
 
 def _ask_git(repository: str) -> set[str] | None:
@@ -164,7 +183,7 @@ def _ignore_file(path: str) -> "GitIgnoreSpec":
         return patterns([])
 
 
-def _is_ignored(path: str, rules: list[tuple[str, "GitIgnoreSpec"]]) -> bool:
+def _is_ignored(path: str, rules: IgnoreRules) -> bool:
     for folder, spec in reversed(rules):
         verdict = spec.check_file(path[len(folder) + 1 :]).include
         if verdict is not None:

@@ -1,5 +1,6 @@
 """Reading a file, and replacing it so that it is always either whole and old or whole and new."""
 
+import hashlib
 import os
 import stat
 from contextlib import suppress
@@ -12,7 +13,7 @@ MAX_NOTEBOOK_BYTES = 128 * MEGABYTE
 
 
 def read(path: str) -> bytes:
-    limit = MAX_NOTEBOOK_BYTES if path.endswith(".ipynb") else MAX_BYTES
+    limit = MAX_NOTEBOOK_BYTES if path.lower().endswith(".ipynb") else MAX_BYTES
     try:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):
@@ -23,6 +24,10 @@ def read(path: str) -> bytes:
             return file.readall()
     except OSError as error:
         raise FileError(f"cannot be read: {error.strerror}") from error
+
+
+def digest_of(data: bytes) -> str:
+    return hashlib.blake2b(data, digest_size=12).hexdigest()
 
 
 def replace(path: str, old: bytes, new: bytes) -> None:

@@ -5,11 +5,11 @@ import re
 import sys
 from functools import cached_property
 
+from devport.context import Context
 from devport.errors import CannotFix
 from devport.fixing.edits import Define, Edit, Prepend, stands_alone
-from devport.index.project import module_name
+from devport.index.modules import module_name
 from devport.index.symbols import Symbols
-from devport.rule import Context
 from devport.semantic.names import imported_name
 from devport.syntax.tree import (
     Function,

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterable, Iterator
 
-from devport.index.project import nearest_first, nearness
+from devport.index.distance import nearest_first
 from devport.index.symbols import Symbols
 from devport.semantic.bindings import Oracle, assigned_value, reaching
 from devport.semantic.calls import fields_of, is_decorated, is_self, makes_record
@@ -18,17 +18,17 @@ from devport.syntax.tree import (
     dotted,
     inner_scope,
     module_of,
+    once_per_node,
     parent,
     scope_of,
     word_of,
 )
 
 SETTINGS = re.compile(
-    r"(?i)(^|_)(args?|arguments|opts?|options?|cfgs?|conf|configs?|configuration|h?params?"
+    r"(?i)(^|_)(args?|arguments|opts?|options?|cfgs?|conf|configs?|configuration|h?params|hparam"
     r"|hps?|flags|settings)$"
 )
-MANY_FILES = 12
-OPTION_MAKERS = (b".add_arg", b".add_option", b'.add("-', b".add('-", b"DEFINE_")
+OPTION_MAKERS = (".add_arg", ".add_option", '.add("-', ".add('-", "DEFINE_")
 STORE_PATTERN = r"""{}(?:(?<=\.{})|["']\])\s*(?::[^=\n]+)?=[^=]"""
 FIELD_PATTERN = r"""{}(?<![.\w]{})["']?\s*[:=][^=]"""
 
@@ -72,20 +72,31 @@ class Fields:
         yield from options
         yield from self.stores(reader, word, from_outside=bool(options))
         if may_be_settings and is_covered and not options:
-            paths = self._project.nearest(reader.path, word, self._narrowed(FIELD_PATTERN, word))
-            for module in self._near(reader, paths):
-                yield from _declared_fields(module, word)
+            for nodes in self._giving(reader, word, FIELD_PATTERN):
+                yield from _declared_fields(nodes, word)
 
     def stores(self, reader: Module, word: str, from_outside: bool) -> Iterator[Definition]:
-        paths = self._project.matching(word, self._narrowed(STORE_PATTERN, word))
-        for module in self._near(reader, paths):
-            stores = filter(_is_store, module.mentions(word))
+        for nodes in self._giving(reader, word, STORE_PATTERN):
+            stores = filter(_is_store, nodes)
             yield from self._lasting(s for s in stores if not (from_outside and _is_own_store(s)))
 
-    def _narrowed(self, pattern: str, word: str) -> str:
-        is_common = self._project.is_large and len(self._project.naming(word)) > MANY_FILES
-        needs_clue = is_common or not self._topic.covers(word)
-        return f"{pattern}.*{self._topic.clue}" if needs_clue else pattern
+    def may_be_known(self, read: ast.AST, holder: ast.expr, word: str) -> bool:
+        """Whether a field whose name says nothing is worth the search for its holder."""
+        if is_named_like_settings(holder):
+            return True
+        paths = self._project.program_of(module_of(read).path).naming(word)
+        return self._project.are_few(paths)
+
+    def is_stored(self, reader: Module, word: str) -> bool:
+        return bool(self._project.loaders_of(reader.path).naming(word, r"{}\s*[:=(]"))
+
+    def _giving(self, reader: Module, word: str, pattern: str) -> Iterator[list[ast.AST]]:
+        """Where each file gives it a value. Unless it is a rare switch, one that shows the clue."""
+        program = self._project.program_of(reader.path)
+        is_rare = self._topic.covers(word) and self._project.are_few(program.naming(word, pattern))
+        paths = program.naming(word, pattern if is_rare else f"{pattern}.*{self._topic.clue}")
+        for module in self._near(reader, paths):
+            yield module.mentions_by(word, pattern)
 
     def _lasting(self, stores: Iterable[ast.AST]) -> Iterator[Definition]:
         """The stores that their own function does not overwrite."""
@@ -95,14 +106,12 @@ class Fields:
                 yield Definition(Kind.STORE, store, assigned_value(store))
 
     def options(self, reader: Module, word: str) -> Iterator[Definition]:
-        spelling = re.escape(word).replace("_", "[-_]").encode()
-
-        def search() -> list[str]:
-            quoted = re.compile(spelling + rb"""["'/ =]""")
-            return [p for p in self._files_with_options() if quoted.search(self._project.text(p))]
-
-        for module in self._near(reader, self._project.fact(("option", word), search)):
-            nodes = list(module.nodes_near(spelling))
+        spelling = re.escape(word).replace("_", "[-_]")
+        program = self._project.program_of(reader.path)
+        quoted = rf"""{spelling}["'/](?<=["'-]{spelling}.)|set_defaults\([^)]*{spelling}"""
+        paths = {path for maker in OPTION_MAKERS for path in program.containing(maker, quoted)}
+        for module in self._near(reader, sorted(paths)):
+            nodes = list(module.nodes_near(spelling.encode()))
             presets = [
                 argument(each, word) for each in nodes if called_word(each) == "set_defaults"
             ]
@@ -111,27 +120,29 @@ class Fields:
                 if option.name == word and option.default:
                     yield Definition(Kind.OPTION, option.call, option.default)
 
-    def _files_with_options(self) -> list[str]:
-        found = (path for maker in OPTION_MAKERS for path in self._project.containing(maker))
-        return self._project.fact("files with options", lambda: sorted(set(found)))
-
     def _near(self, reader: Module, paths: list[str]) -> Iterator[Module]:
-        """Of these files, those that can be in one program with the reader."""
+        """A script with options of its own does not run with those of another."""
         project, home = self._project, reader.path
-        if paths and (importers := project.importers(home)):
-            floor = nearness(nearest_first(importers, home)[-1], home)
-            paths = [path for path in paths if nearness(path, home) >= floor]
-        elif paths and home in self._files_with_options():
+        if not project.importers(home) and _has_options(reader.tree):
             paths = [path for path in paths if path == home or project.importers(path)]
-        return project.modules(nearest_first(paths, home)[: project.max_files])
+        return project.modules(project.first_few(nearest_first(paths, home)))
 
 
 def is_named_like_settings(holder: ast.AST) -> bool:
     while isinstance(holder, ast.Attribute | ast.Subscript):
+        if not word_of(holder):
+            return False  # `args[0]`
         if SETTINGS.search(word_of(holder)):
             return True
         holder = holder.value
-    return bool(SETTINGS.search(word_of(holder)))
+    return bool(SETTINGS.search(word_of(holder))) and not _is_loop_variable(holder)
+
+
+def _is_loop_variable(node: ast.AST) -> bool:
+    """As in `for arg in args`."""
+    bindings = scope_of(node).lookup(node.id) if isinstance(node, ast.Name) else []
+    is_looped = any(isinstance(parent(each), ast.For | ast.comprehension) for each in bindings)
+    return is_looped and word_of(node) == "arg"
 
 
 def in_record(node: ast.AST, word: str) -> Iterator[Definition]:
@@ -151,9 +162,14 @@ def _is_own_store(node: ast.AST) -> bool:
     return isinstance(node, ast.Attribute) and _is_store(node) and is_self(node.value)
 
 
-def _declared_fields(module: Module, word: str) -> Iterator[Definition]:
-    for node in module.mentions(word):
+def _declared_fields(mentions: list[ast.AST], word: str) -> Iterator[Definition]:
+    for node in mentions:
         if not isinstance(node, ast.Name) or not isinstance(scope_of(node).node, ast.ClassDef):
             yield from in_record(parent(node), word)
         elif isinstance(node.ctx, ast.Store) and (value := assigned_value(node)):
             yield Definition(Kind.DEFAULT, value, value)
+
+
+@once_per_node
+def _has_options(tree: ast.Module) -> bool:
+    return any(maker.encode() in module_of(tree).source.text for maker in OPTION_MAKERS)

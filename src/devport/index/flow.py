@@ -1,12 +1,13 @@
 """Where a value goes: the converse of `places`."""
 
 import ast
+import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeGuard
 
-from devport.index.fields import is_named_like_settings
-from devport.index.project import nearest_first
+from devport.index.distance import nearest_first
+from devport.index.project import MAX_FILES
 from devport.index.symbols import Symbols
 from devport.semantic import calls
 from devport.semantic.bindings import assigned_targets
@@ -29,11 +30,13 @@ from devport.syntax.tree import (
 )
 
 CONTAINERS = ast.List | ast.Tuple | ast.Dict | ast.ListComp
-STEPS_PER_FILE = 12
-MIN_STEPS = 40
+MAX_STEPS = 2000
 MAX_READS = 500
-FIELD_READ_PATTERN = r"""\.{}\b|["']{}["']\s*[\]),]"""
-SETTING_READ_PATTERN = r"\.{}\b(?:(?<=args\.{})|(?<=opt\.{})|(?<=cfg\.{})|(?<=config\.{}))"
+SETTINGS_CLASS = re.compile(r"(?i)arg(s|uments)$|opt(ion)?s?$|cfg|conf|params|settings")
+FIELD_READ_PATTERN = r"""{}(?:(?<=\.{})\b|(?<=["']{})["']\s*[\]),])"""
+HOLDERS = ("args", "opt", "opts", "options", "cfg", "conf", "[cC]onfig", "params", "hps", "FLAGS")
+AFTER_HOLDER = "|".join(rf"""(?<={each}\.{{}})|(?<={each}\[["']{{}})""" for each in HOLDERS)
+SETTING_READ_PATTERN = rf"{{}}\b(?:{AFTER_HOLDER})"
 
 
 class Flow:
@@ -43,6 +46,7 @@ class Flow:
         self._symbols = symbols
         self._project = symbols.project
         self._definitions = definitions
+        self.cuts = 0  # how often a trail was given up
 
     def holders(
         self,
@@ -56,12 +60,17 @@ class Flow:
         """
         seen: set[ast.expr] = set()
         pending = [iter([start])]
-        while pending and len(seen) < max(MIN_STEPS, STEPS_PER_FILE * self._project.max_files):
+        files: set[Module] = set()
+        while pending:
+            if len(seen) > MAX_STEPS or len(files) > MAX_FILES:
+                self.cuts += 1
+                return
             node = next(pending[-1], None)
             if node is None:
                 pending.pop()
             elif node not in seen and runs(node):
                 seen.add(node)
+                files.add(module_of(node))
                 yield node
                 pending += [self.onward(node), iter(carry(node))]
 
@@ -153,13 +162,11 @@ class Flow:
         yield from (each for each in local if self._sees(each, target, value))
         if scope and isinstance(scope.node, ast.ClassDef):
             yield from self._field_reads(target.id, value)
-        elif scope is module.scope and self._project.importers(module.path):
-            others = [path for path in self._project.naming(target.id) if path != module.path]
-            importers = set(self._project.importers(module.path))
-            chosen = (
-                others if len(others) <= self._project.max_files else importers.intersection(others)
-            )
-            for other in self._closest(chosen, module):
+        elif scope is module.scope:
+            others = self._project.loaders_of(module.path).naming(target.id)
+            if not self._project.are_few(others):
+                others = [each for each in self._project.importers(module.path) if each in others]
+            for other in self._closest((each for each in others if each != module.path), module):
                 names = [target.id, *_aliases(other, target.id)]
                 reads = (each for name in names for each in other.mentions(name) if _is_load(each))
                 yield from (each for each in reads if self._sees(each, target, value))
@@ -183,28 +190,33 @@ class Flow:
         origin = site or value
         if not word or origin is None:
             return
-        home = module_of(origin).path
-        if not self._project.is_large:
-            paths = self._project.nearest(home, word, FIELD_READ_PATTERN)
-        elif site is None or is_named_like_settings(site):
-            paths = self._project.matching(word, SETTING_READ_PATTERN)
-            paths = nearest_first(paths, home)[: self._project.max_files]
-        else:
-            heirs = self._symbols.heirs(owner) if (owner := class_of(origin)) else []
-            paths = [module_of(each).path for each in heirs]
-        for module in self._project.modules(dict.fromkeys([home, *paths])):
-            for node in module.mentions(word):
+        home = module_of(origin)
+        paths, pattern = self._readers(word, origin)
+        for module in self._closest({home.path, *paths}, home):
+            for node in module.mentions_by(word, FIELD_READ_PATTERN if module is home else pattern):
                 read = parent(node) if isinstance(node, ast.Constant) else node
                 is_read = calls.field_read(read) and (_is_load(read) or called_word(read))
                 if is_read and isinstance(read, ast.expr) and self._sees(read, site, value):
                     yield read
 
+    def _readers(self, word: str, origin: ast.AST) -> tuple[list[str], str]:
+        """The files that may read a field, and how. A common name proves nothing of its holder."""
+        program = self._project.program_of(module_of(origin).path)
+        paths = program.naming(word, FIELD_READ_PATTERN)
+        if self._project.are_few(paths):
+            return paths, FIELD_READ_PATTERN
+        is_own = isinstance(origin, ast.Name) or calls.is_self(getattr(origin, "value", origin))
+        owner = class_of(origin) if is_own else None
+        if owner is None or SETTINGS_CLASS.search(owner.name):
+            return program.naming(word, SETTING_READ_PATTERN), SETTING_READ_PATTERN
+        family = {module_of(each).path for each in self._symbols.ancestry(owner)}
+        family.update(self._symbols.files_naming(owner))
+        return [path for path in paths if path in family], FIELD_READ_PATTERN
+
     def _results_of(self, function: Function) -> Iterator[ast.expr]:
         is_property = calls.is_decorated(function, "property", "cached_property")
         paths = self._symbols.files_naming(function)
-        for module in self._project.modules(
-            paths[:1] if len(paths) > self._project.max_files else paths
-        ):
+        for module in self._closest(paths, module_of(function)):
             for reference in self._symbols.references_in(module, function):
                 if result := reference if is_property else call_of(reference):
                     yield result
@@ -214,9 +226,11 @@ class Flow:
         return any(each.site is site or (value and each.value is value) for each in found)
 
     def _closest(self, paths: Iterable[str], origin: Module) -> Iterator[Module]:
-        return self._project.modules(
-            nearest_first(sorted(paths), origin.path)[: self._project.max_files]
-        )
+        ordered, opened = nearest_first(sorted(paths), origin.path), 0
+        for module in self._project.modules(self._project.first_few(ordered)):
+            opened += 1
+            yield module
+        self.cuts += opened < len(ordered)
 
 
 def _is_load(node: ast.AST) -> TypeGuard[ast.expr]:

@@ -1,10 +1,9 @@
 """Whether a file can be installed, and so be imported by code that cannot be seen."""
 
-import glob
 import os
 import re
 
-from devport.files.discovery import INSTALLED, ancestors, holds
+from devport.files.discovery import INSTALLED, ancestors, suffix_of
 from devport.index.project import Project
 
 # Packaging names these only to leave them out.
@@ -18,14 +17,16 @@ def is_library(project: Project, path: str) -> bool:
 
 def _is_library(project: Project, path: str) -> bool:
     folders = list(ancestors(os.path.dirname(path)))
-    if not path.endswith(".py") or os.path.basename(path) in ("setup.py", "__main__.py"):
+    if suffix_of(path) != ".py" or os.path.basename(path) in ("setup.py", "__main__.py"):
         return False
     if any(os.path.basename(folder) in INSTALLED for folder in folders):
         return True
     for depth, folder in enumerate(folders):
         if len(folder) >= len(project.root) and _is_installable(project, folder):
             inside = folders[:depth]
-            if any(project.is_package(each) or each.endswith(os.sep + "src") for each in inside):
+            if any(
+                project.finder.is_package(each) or each.endswith(os.sep + "src") for each in inside
+            ):
                 return True
             return b"__main__" not in project.text(path) and _is_listed(project, folder, path)
     return False
@@ -36,15 +37,15 @@ def _is_installable(project: Project, folder: str) -> bool:
 
     def look() -> bool:
         is_built = BUILDS_A_PACKAGE.search(project.text(os.path.join(folder, "pyproject.toml")))
-        is_installed = any(glob.iglob("*.dist-info", root_dir=folder))
-        return bool(is_built) or is_installed or holds(folder, "setup.py")
+        is_installed = project.names_in(folder, r".*\.dist-info")
+        return bool(is_built or is_installed or project.names_in(folder, r"setup\.py"))
 
     return project.fact(("installable", folder), look)
 
 
 def _is_listed(project: Project, folder: str, path: str) -> bool:
     """Whether the packaging names this module, or the folder that holds it."""
-    top = os.path.relpath(path, folder).split(os.sep)[0].removesuffix(".py")
+    top = os.path.relpath(path, folder)[: -len(".py")].split(os.sep)[0]
     if top in NOT_SHIPPED:
         return False
     quoted = rf"""["']{re.escape(top).replace("_", "[-_]")}["'.*]""".encode()

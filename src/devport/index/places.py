@@ -4,7 +4,9 @@ import ast
 from collections.abc import Iterator
 
 from devport.index.fields import Fields, in_record, is_named_like_settings
-from devport.index.symbols import Symbols
+from devport.index.project import MAX_FILES
+from devport.index.solver import Question, Solver
+from devport.index.symbols import Symbols, are_whole
 from devport.semantic import calls
 from devport.semantic.bindings import Oracle, assigned_value, is_borrowed, reaching
 from devport.semantic.definitions import Definition, Kind, Topic, returns_of
@@ -20,28 +22,26 @@ from devport.syntax.tree import (
     start_of,
     word_of,
 )
+from devport.syntax.words import arguments_after, definitions_of, names_given, words_in
 
 MAX_ROOTS = 48
 
 
 class Places:
-    def __init__(self, symbols: Symbols, topic: Topic, oracle: Oracle) -> None:
+    def __init__(self, symbols: Symbols, topic: Topic, oracle: Oracle, solver: Solver) -> None:
         self.symbols = symbols
         self.project = symbols.project
         self._topic = topic
         self._oracle = oracle
         self._fields = Fields(symbols, topic, oracle)
-        self.is_busy = False
-        self._definitions: dict[ast.AST, list[Definition]] = {}
+        self._definitions = Question[ast.AST, list[Definition] | None](
+            solver, lambda read: list(dict.fromkeys(self._find(read))), None, first_guess=[]
+        )
 
     def definitions(self, read: ast.AST) -> list[Definition]:
         """One step back from a read. None at all means that the value comes from outside."""
-        if read not in self._definitions:
-            self._definitions[read] = []
-            was_busy, self.is_busy = self.is_busy, True
-            self._definitions[read] = list(dict.fromkeys(self._find(read)))
-            self.is_busy = was_busy
-        return self._definitions[read]
+        found = self._definitions(read)
+        return [Definition(Kind.ARGUMENT, read, None)] if found is None else found
 
     def roots(self, node: ast.AST) -> list[ast.AST]:
         """All steps back: the expressions that made the value, or where its trail ends."""
@@ -75,11 +75,7 @@ class Places:
     def is_settings(self, holder: ast.AST) -> bool:
         if is_named_like_settings(holder):
             return True
-        roots = [] if self.project.is_large else self.roots(holder)
-        return any(called_word(each).startswith("parse_") for each in roots)
-
-    def _stays_in_file(self, word: str) -> bool:
-        return not self._topic.covers(word) and self.project.is_large
+        return any(called_word(each).startswith("parse_") for each in self.roots(holder))
 
     def _clue_for(self, word: str) -> bytes:
         return b"" if self._topic.covers(word) else self._topic.clue.encode()
@@ -87,6 +83,8 @@ class Places:
     def _find(self, read: ast.AST) -> Iterator[Definition]:
         if isinstance(read, ast.Name) and isinstance(read.ctx, ast.Load):
             yield from self._of_name(read)
+        elif isinstance(read, ast.alias):
+            yield from self._of_import(read)
         elif field := calls.field_read(read):
             if not self.symbols.is_external(read):
                 yield from self._of_field(read, *field)
@@ -108,34 +106,28 @@ class Places:
         yield from self._of_bindings(bindings, scope)
 
     def _of_import(self, node: ast.AST) -> Iterator[Definition]:
-        if self._stays_in_file(word_of(node)) and not self._is_defined_by_clue(node):
+        if not self._may_matter(node):
             return
         if home := self.symbols.global_named_by(node, self._clue_for(word_of(node))):
             module, word = home
             bindings, _ = reaching(word, module.scope, None, self._oracle)
             yield from self._of_bindings([b for b in bindings if b is not node], module.scope)
 
-    def _is_defined_by_clue(self, node: ast.AST) -> bool:
-        """Whether the file that a name comes from mentions the clue just where it binds it."""
+    def _may_matter(self, node: ast.AST) -> bool:
+        """Whether an imported name, or the text that defines it, is about the topic."""
         name = imported_name(node) if isinstance(node, ast.alias) else qualified(node)
         home = self.symbols.home_of(name, module_of(node))
-        if home is None:
-            local = scope_of(node).lookup(word_of(node))
-            source, clue = module_of(node).source, self._topic.clue.encode()
-            return any(isinstance(each, Function) and clue in source.of(each) for each in local)
-        text, word = self.project.text(home[0]), home[1]
-        starts = (text.find(opening.encode()) for opening in (f"\n{word} = ", f"def {word}("))
-        return any(self._topic.clue.encode() in text[at : at + 160] for at in starts if at >= 0)
+        if home is None or self._topic.covers(word_of(node)):
+            return True
+        found = definitions_of(home[1].encode(), self.project.text(home[0]))
+        return any(map(self._topic.hints.search, found))
 
     def _of_bindings(self, bindings: list[ast.AST], scope: Scope) -> Iterator[Definition]:
         for binding in bindings:
             if isinstance(binding, ast.arg):
                 yield from self._of_parameter(binding)
             elif isinstance(binding, ast.alias):
-                if binding not in self._definitions:
-                    self._definitions[binding] = []
-                    self._definitions[binding] = list(self._of_import(binding))
-                yield from self._definitions[binding]
+                yield from self.definitions(binding)
             else:
                 kind = Kind.STORE if is_borrowed(binding, scope) else Kind.ASSIGNMENT
                 yield Definition(kind, binding, assigned_value(binding))
@@ -159,32 +151,43 @@ class Places:
 
     def _callers(self, function: Function, word: str) -> tuple[list[ast.Call], bool]:
         """The calls that can be seen, and whether there are some, and no other."""
-        paths = self.symbols.files_naming(function)
-        if len(paths) > self.project.max_files or self._stays_in_file(word):
-            chosen = [module_of(function).path]
-        elif self.project.is_large:
-            chosen = [paths[0], *(p for p in paths[1:] if self._passes_clue(p, function))]
-        else:
-            chosen = [path for path in paths if self._clue_for(word) in self.project.text(path)]
+        own, *others = paths = self.symbols.files_naming(function)
+        others = others if len(others) < MAX_FILES else []
+        chosen = [own, *(path for path in others if self._may_pass(word, function, path))]
+        modules = list(self.project.modules(self.project.first_few(chosen)))
         found = [
             self.symbols.calls_through(reference)
-            for module in self.project.modules(chosen)
+            for module in modules
             for reference in self.symbols.references_in(module, function)
         ]
         callers = [call for each in found for call in each]
-        is_complete = chosen == paths and all(found) and not any(map(has_unpacking, callers))
-        return callers, is_complete and bool(callers)
+        are_all = are_whole(modules, paths) and all(found)
+        return callers, are_all and bool(callers) and not any(map(has_unpacking, callers))
 
-    def _passes_clue(self, path: str, function: Function) -> bool:
+    def _may_pass(self, word: str, function: Function, path: str) -> bool:
+        """Whether the calls in another file are worth a look, going by their text."""
         name = self.symbols.invoked_as(function).name
-        return any(
-            self._topic.clue.encode() in text or b"args." in text
-            for text in self.project.surroundings(path, name, 400)
-        )
+        for arguments in arguments_after(name.encode(), self.project.text(path)):
+            if self._topic.hints.search(arguments):
+                return True
+            if self._topic.covers(word) and not self._given_in(path).isdisjoint(
+                words_in(arguments)
+            ):
+                return True
+        return False
+
+    def _given_in(self, path: str) -> frozenset[bytes]:
+        """The names about the topic that a file assigns on a line with a hint."""
+
+        def look() -> frozenset[bytes]:
+            found = names_given(self.project.text(path), self._topic.hints)
+            return frozenset(each for each in found if self._topic.covers(each.decode()))
+
+        return self.project.fact(("given", path), look)
 
     def _of_call(self, call: ast.Call) -> Iterator[Definition]:
         word = called_word(call)
-        if self._stays_in_file(word) and not self._is_defined_by_clue(call.func):
+        if not self._may_matter(call.func):
             return
         is_foreign = "." in qualified(call.func) and not self._topic.covers(word)
         if is_foreign and not self.symbols.global_named_by(call.func, self._clue_for(word)):
@@ -208,17 +211,8 @@ class Places:
             yield from imported
             return
         is_own, is_intrinsic = calls.is_self(holder), word in self._topic.intrinsic
-        if self._stays_in_file(word):
-            yield from self._fields.in_classes(self.classes_of(holder) if is_own else [], word)
-            yield from (
-                self._fields.options(module_of(read), word) if word_of(holder) == "args" else ()
-            )
-            return
-        if (
-            self.project.is_large
-            and is_intrinsic
-            and not (is_own or is_named_like_settings(holder))
-        ):
+        is_about_topic = self._topic.covers(word) and not is_intrinsic
+        if not (is_own or is_about_topic or self._fields.may_be_known(read, holder, word)):
             return
         found = list(self._in_known_holder(holder, word))
         is_distinctive = not is_intrinsic and isinstance(read, ast.Attribute)
@@ -233,9 +227,15 @@ class Places:
         for class_ in self.classes_of(holder):
             yield from (found := list(self._fields.in_classes(self.symbols.ancestry(class_), word)))
             if calls.is_self(holder) and (self._topic.covers(word) or not found):
-                yield from self._fields.in_classes(self.symbols.heirs(class_), word)
+                yield from self._in_subclasses(class_, holder, word)
         for root in [] if calls.is_self(holder) else self.roots(holder):
             yield from in_record(root, word)
+
+    def _in_subclasses(self, base: ast.ClassDef, own: ast.expr, word: str) -> Iterator[Definition]:
+        if self._fields.is_stored(module_of(base), word):
+            subclasses = self.symbols.subclasses(base)
+            yield from [Definition(Kind.ARGUMENT, own, None)] if subclasses is None else ()
+            yield from self._fields.in_classes(subclasses or [], word)
 
 
 def _statement_scope(scope: Scope) -> Scope:

@@ -1,6 +1,5 @@
 """Which version of a package a project says that it was written for."""
 
-import glob
 import os
 import re
 from collections.abc import Iterator
@@ -40,7 +39,7 @@ def stated_version(project: Project, path: str, names: tuple[str, ...]) -> State
 def requirement(project: Project, package: str) -> tuple[str, str] | None:
     """The requirement for a package, as the project has it, and the file that does."""
     name = re.sub(r"[-_.]+", "[-_.]", package)
-    for path in _files(project.root, LISTS):
+    for path in _files(project, project.root, LISTS):
         pattern = rf"(?i)(?<![\w./-]){name}(?:\[[\w,]+\])? *[=<>~!]=?[\w.*+,=<>~! ]*\w"
         if found := re.search(pattern, _text(project, path, "#")):
             return found[0], path
@@ -50,7 +49,9 @@ def requirement(project: Project, package: str) -> tuple[str, str] | None:
 def _in_folder(project: Project, folder: str, names: tuple[str, ...]) -> Statement | None:
     name = rf"(?i)(?<![\w./-])(?:{'|'.join(names)})"
     for read, files in ((_pins, LISTS), (_mentions, PROSE)):
-        found = [each for path in _files(folder, files) for each in read(project, path, name)]
+        found = [
+            each for path in _files(project, folder, files) for each in read(project, path, name)
+        ]
         if found:
             return max(found)
     return None
@@ -79,9 +80,8 @@ def _before(version: Version) -> Version:
     return (*version[:-1], version[-1] - 1)
 
 
-def _files(folder: str, pattern: re.Pattern[str]) -> list[str]:
-    names = filter(pattern.fullmatch, glob.glob("*", root_dir=folder))
-    return [os.path.join(folder, name) for name in sorted(names)]
+def _files(project: Project, folder: str, pattern: re.Pattern[str]) -> list[str]:
+    return [os.path.join(folder, name) for name in project.names_in(folder, pattern.pattern)]
 
 
 def _text(project: Project, path: str, comment: str | None) -> str:

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from devport.index.project import Project
+from devport.index.solver import Question, Solver
 from devport.semantic.calls import deferred_call, is_method, is_self
 from devport.semantic.names import call_of, called_word, imported_name, qualified
 from devport.syntax.tree import (
@@ -18,6 +19,7 @@ from devport.syntax.tree import (
 )
 
 MAX_HOPS = 6
+DERIVED = r"{}(?:(?:\[[^:]*\])?(?:,[^():]*)?\s*\)\s*:| as )"
 
 
 class Symbols:
@@ -25,7 +27,7 @@ class Symbols:
         self.project = project
         self._external = external
         self._references: dict[tuple[Module, ast.AST], list[ast.expr]] = {}
-        self._declarations: dict[ast.AST, list[ast.AST]] = {}
+        self.declarations = Question[ast.AST, list[ast.AST]](Solver(), self._declarations, [])
 
     def is_external(self, node: ast.AST) -> bool:
         return qualified(node).partition(".")[0] in self._external
@@ -54,13 +56,9 @@ class Symbols:
                 for source in self.project.modules(home[:1]):
                     yield from self.exporters(word, source, hops - 1)
 
-    def declarations(self, node: ast.AST) -> list[ast.AST]:
+    def _declarations(self, node: ast.AST) -> list[ast.AST]:
         """The `def` and `class` statements that a name, or a method of `self`, refers to."""
-        if node not in self._declarations:
-            self._declarations[node] = []
-            found = self._bindings(node)
-            self._declarations[node] = [b for b in found if isinstance(b, Function | ast.ClassDef)]
-        return self._declarations[node]
+        return [each for each in self._bindings(node) if isinstance(each, Function | ast.ClassDef)]
 
     def _bindings(self, node: ast.AST) -> list[ast.AST]:
         if isinstance(node, ast.Name):
@@ -100,14 +98,18 @@ class Symbols:
             line += [base for base in bases if isinstance(base, ast.ClassDef) and base not in line]
         return line
 
-    def heirs(self, class_: ast.ClassDef) -> list[ast.ClassDef]:
-        line = [class_]
-        for each in line[: self.project.max_files]:
-            paths = self.project.matching(each.name, r"class \w+\s*\([^)]*\b{}\b")
-            for module in self.project.modules(paths[: self.project.max_files]):
-                holders = map(parent, module.mentions(each.name))
-                line += [heir for heir in holders if isinstance(heir, ast.ClassDef)]
-        return [heir for heir in dict.fromkeys(line[1:]) if class_ in self.ancestry(heir)]
+    def subclasses(self, class_: ast.ClassDef) -> list[ast.ClassDef] | None:
+        """At any depth. None if they are spread over too many files to tell."""
+        line, opened = [class_], set[str]()
+        for base in line:
+            loaders = self.project.loaders_of(module_of(base).path)
+            opened.update(paths := loaders.naming(base.name, DERIVED))
+            if not self.project.are_few(opened):
+                return None
+            for module in self.project.modules(paths):
+                holders = map(parent, self.references_in(module, base))
+                line += [e for e in holders if isinstance(e, ast.ClassDef) and e not in line]
+        return line[1:]
 
     @staticmethod
     def member(classes: list[ast.ClassDef], word: str) -> list[ast.AST]:
@@ -124,24 +126,23 @@ class Symbols:
                 else [each]
             )
         if guess and not found and _is_method_of_unknown(call.func):
-            found += self._methods_named(word_of(call.func))
+            found += self._methods_named(word_of(call.func), module_of(call.func))
         return [each for each in found if isinstance(each, Function)]
 
-    def _methods_named(self, word: str) -> list[ast.AST]:
+    def _methods_named(self, word: str, caller: Module) -> list[ast.AST]:
         if any(hasattr(builtin, word) for builtin in (dict, list, str, set)):
             return []
-        paths = self.project.matching(word, r"def {}\(")
+        paths = self.project.program_of(caller.path).naming(word, r"{}\((?<=def {}.)")
         modules = self.project.modules(paths if len(paths) <= 3 else [])
         return [each for module in modules for each in module.mentions(word) if is_method(each)]
 
     def files_naming(self, declaration: Function | ast.ClassDef) -> list[str]:
-        own = module_of(declaration).path
+        """Its own file first. A method can be called by a file that does not import it."""
+        own, named = module_of(declaration).path, self.invoked_as(declaration)
         if isinstance(scope_of(declaration).node, Function):
             return [own]
-        return [
-            own,
-            *(p for p in self.project.naming(self.invoked_as(declaration).name) if p != own),
-        ]
+        users = self.project.program_of(own) if is_method(named) else self.project.loaders_of(own)
+        return [own, *(path for path in users.naming(named.name) if path != own)]
 
     def invoked_as(self, declaration: Function | ast.ClassDef) -> Function | ast.ClassDef:
         """The class for its `__init__`; anything else goes by its own name."""
@@ -179,18 +180,17 @@ class Symbols:
         return not found and _is_method_of_unknown(node)
 
     def references(self, declaration: Function | ast.ClassDef) -> list[ast.expr] | None:
-        """Every expression that names it, or None if its name is too common to tell."""
+        """Every expression that names it. None if its name is common, or in a broken file."""
         paths = self.files_naming(declaration)
-        if len(paths) > self.project.max_files:
-            return None
-        modules = self.project.modules(paths)
-        return [each for module in modules for each in self.references_in(module, declaration)]
+        modules = list(self.project.modules(paths if self.project.are_few(paths) else []))
+        found = [each for module in modules for each in self.references_in(module, declaration)]
+        return found if are_whole(modules, paths) else None
 
     def calls_through(self, reference: ast.expr) -> list[ast.Call]:
-        """The call of a reference; for a base class, its heir's `super().__init__(...)`."""
-        if isinstance(heir := parent(reference), ast.ClassDef):
-            chained = (node for node in module_of(heir).mentions("__init__", heir))
-            calls = [call_of(node) for node in chained if class_of(node) is heir]
+        """The call of a reference; for a base class, its subclass's `super().__init__(...)`."""
+        if isinstance(subclass := parent(reference), ast.ClassDef):
+            chained = (node for node in module_of(subclass).mentions("__init__", subclass))
+            calls = [call_of(node) for node in chained if class_of(node) is subclass]
         else:
             calls = [call_of(reference) or deferred_call(reference)]
         return [call for call in calls if call]
@@ -198,3 +198,8 @@ class Symbols:
 
 def _is_method_of_unknown(node: ast.AST) -> bool:
     return isinstance(node, ast.Attribute) and not qualified(node)
+
+
+def are_whole(modules: list[Module], paths: list[str]) -> bool:
+    """Whether all these files parsed, as far as they were looked into."""
+    return len(modules) == len(paths) and not any(each.outline.error for each in modules)

@@ -8,9 +8,9 @@ from enum import IntEnum
 import click
 
 from devport.findings import Report
+from devport.registry import all_rules
 from devport.reports import machine, text
 from devport.reports.text import count, location, printable
-from devport.rule import all_rules
 from devport.verify.display import headline, place
 from devport.verify.run import Run
 from devport.verify.source import text_of

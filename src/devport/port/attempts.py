@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from devport import runner
-from devport.checker import Action, Found, apply_hazards, finding_of
+from devport.checker import Found, apply_hazards, finding_of
 from devport.errors import FileError
 from devport.evidence import Evidence, Failure, Switch
 from devport.findings import Change, Finding
+from devport.interpreter import room_for_trees
+from devport.results import Action
 from devport.syntax.tree import Module, module_of, start_of
 from devport.targets import Targets
 from devport.verify.diagnosis import Diagnosis, Remedy
@@ -30,7 +32,7 @@ class Options(NamedTuple):
 def options_for(
     errors: Sequence[Raised], arguments: Sequence[str], targets: Targets, evidence: Evidence
 ) -> Options:
-    with runner.room_for_trees():
+    with room_for_trees():
         diagnosis = Diagnosis(targets, evidence)
         failures = list(diagnosis.failures(errors))
         remedies = [remedy for failure in failures for remedy in diagnosis.remedies(failure)]

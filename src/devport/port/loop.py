@@ -9,9 +9,9 @@ from devport.errors import CannotWrite, FileError
 from devport.evidence import NO_EVIDENCE, Evidence
 from devport.files import disk
 from devport.findings import Change, Finding, Problem
+from devport.interrupts import interrupts_held_back
 from devport.targets import Targets
 from devport.verify.faults import errors_behind
-from devport.verify.processes import interrupts_held_back
 from devport.verify.run import Raised, Run
 
 from .attempts import Attempt, options_for

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from devport.findings import Finding
 from devport.index.project import Project
 from devport.index.requirements import requirement
+from devport.registry import all_rules
 from devport.reports.text import relative
-from devport.rule import all_rules
 from devport.verify.display import headline
 from devport.verify.faults import errors_behind
 from devport.verify.run import Line, Raised, Run

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from devport import runner
-from devport.checker import Action
 from devport.findings import Change
+from devport.results import Action
 from devport.targets import Targets
 from devport.verify.run import Run
 

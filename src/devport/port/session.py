@@ -4,16 +4,16 @@ import tempfile
 from pathlib import Path
 
 from devport import runner
-from devport.checker import Action
 from devport.errors import CannotWrite
 from devport.findings import Report
 from devport.index.project import Project
+from devport.interrupts import Interrupted, interrupts_as_exception, interrupts_held_back
 from devport.reports.progress import progress_bar
 from devport.reports.text import count, location
+from devport.results import Action
 from devport.targets import Targets
 from devport.verify.display import say
 from devport.verify.launch import Job, launch
-from devport.verify.processes import Interrupted, interrupts_as_exception, interrupts_held_back
 from devport.verify.run import Run
 
 from .account import Account, edits_of

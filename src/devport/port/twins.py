@@ -23,7 +23,9 @@ def twins_of(failure: Failure, project: Project) -> Iterator[Failure]:
     outline, whole = _making(node, is_exact=False), _making(node, is_exact=True)
     word = called_word(node) or word_of(node) or word_of(getattr(node, "value", None))
     own = module_of(node).path
-    for module in project.modules(dict.fromkeys([own, *(project.naming(word) if word else ())])):
+    for module in project.modules(
+        dict.fromkeys([own, *(project.everything.naming(word) if word else ())])
+    ):
         for other in walk(module.tree):
             is_alike = type(other) is type(node) and other is not node
             if is_alike and _making(other, False) == outline and not _is_other_branch(node, other):

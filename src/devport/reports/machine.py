@@ -9,8 +9,8 @@ from typing import Any
 from urllib.parse import quote
 
 from devport.findings import Dormant, Finding, Note, Problem, Report
+from devport.registry import all_rules
 from devport.reports.text import location, printable, relative
-from devport.rule import all_rules
 
 
 def fields(item: Finding | Problem | Note | Dormant) -> dict[str, Any]:

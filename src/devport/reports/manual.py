@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from devport.rule import Rule, all_rules
+from devport.registry import all_rules
+from devport.rule import Rule
 from devport.settings import AGE
 
 FIXES = {"safe": "fix", "unsafe": "fix with `--unsafe-fixes`", "none": "report"}

@@ -9,7 +9,7 @@ from typing import TypeVar
 import click
 
 from devport.findings import Dormant, Finding, Note, Problem, Report
-from devport.rule import all_rules
+from devport.registry import all_rules
 
 T = TypeVar("T")
 MOVE, IMPORT = "DP101", "DP702"

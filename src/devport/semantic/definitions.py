@@ -29,6 +29,7 @@ class Topic(NamedTuple):
 
     names: re.Pattern[str]  # places with such a name are followed anywhere
     clue: str  # others, only into files that hold this word
+    hints: re.Pattern[bytes]  # and only where the text nearby holds one of these
     intrinsic: frozenset[str]  # attributes that any object may have, so the name proves nothing
 
     def covers(self, word: str) -> bool:

@@ -2,13 +2,14 @@
 
 import ast
 import re
+from collections.abc import Set
 
 from devport.semantic.names import called_word, qualified
 from devport.syntax.tree import walk, word_of
 
 EXITS = {"exit", "quit", "sys.exit", "os._exit", "os.abort"}
 IMPORT_ERRORS = ({"ImportError", "ModuleNotFoundError"},)
-Errors = tuple[set[str], ...]
+Errors = tuple[Set[str], ...]
 LOGGING = re.compile(r"print\w*|log\w*|debug|info|warn\w*|error|exception|critical|write|format\w*")
 SHORT_BLOCK = 3
 
@@ -64,7 +65,7 @@ def caught_by(handler: ast.ExceptHandler) -> set[str]:
     return {word_of(each) or "BaseException" for each in kinds}
 
 
-def _catches(handler: ast.ExceptHandler, kinds: set[str]) -> bool:
+def _catches(handler: ast.ExceptHandler, kinds: Set[str]) -> bool:
     return bool(caught_by(handler) & {*kinds, "Exception", "BaseException"})
 
 

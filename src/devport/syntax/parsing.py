@@ -30,7 +30,7 @@ TOO_DEEP = "is nested too deeply to analyse; split the longest expression or `el
 
 
 def load(path: str, data: bytes) -> Source:
-    if path.endswith(".ipynb"):
+    if path.lower().endswith(".ipynb"):
         from devport.syntax.notebook import Notebook
 
         return Notebook(data)

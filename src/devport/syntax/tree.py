@@ -66,7 +66,7 @@ class Module:
         self.scope = Scope(self.tree, None, self)
         vars(self.tree).update(parent=None, scope=self.scope, inner=self.scope)
         self.linked: list[list[ast.AST]] = []
-        self._mentions: dict[tuple[str, int, int | None], list[ast.AST]] = {}
+        self._mentions: dict[object, list[ast.AST]] = {}
         self._statements: dict[int, list[ast.stmt]] = {}
         _index(self.tree, ["body"], self.scope)
         # These bind names in the module's scope, so they cannot wait.
@@ -104,6 +104,13 @@ class Module:
         if key not in self._mentions:
             statements = self.statements_on(self.source.lines_with(word.encode(), *key[1:]))
             nodes = (node for statement in statements for node in own_nodes(statement))
+            self._mentions[key] = [node for node in nodes if word_of(node) == word]
+        return self._mentions[key]
+
+    def mentions_by(self, word: str, pattern: str) -> list[ast.AST]:
+        """Those in the statements where `pattern` matches, in which `{}` stands for the word."""
+        if (key := (word, pattern)) not in self._mentions:
+            nodes = self.nodes_near(pattern.replace("{}", re.escape(word)).encode())
             self._mentions[key] = [node for node in nodes if word_of(node) == word]
         return self._mentions[key]
 

@@ -10,12 +10,14 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from devport.checker import Found
+from devport.context import Context
 from devport.errors import SettingsError
 from devport.evidence import NO_EVIDENCE, Description, Evidence, Failure
 from devport.ignores import Ignores
 from devport.index.project import Project
-from devport.rule import Context, Hazard, Rule, all_rules
-from devport.runner import room_for_trees
+from devport.interpreter import room_for_trees
+from devport.registry import rules_for
+from devport.rule import Hazard, Rule
 from devport.settings import AGE
 from devport.syntax.tree import end_of, module_of, own_nodes, start_of
 from devport.targets import Targets
@@ -62,7 +64,7 @@ class Diagnosis:
 
     def _failures_in(self, frame: Frame, error: str, device_rule: str) -> Iterator[Failure]:
         path = os.path.realpath(frame.path)
-        if path not in self._targets or not path.endswith(".py"):
+        if path not in self._targets or not path.lower().endswith(".py"):
             return
         for module in self.context(path).project.modules([path]):
             statements = module.statements_on([frame.line])
@@ -74,8 +76,8 @@ class Diagnosis:
 
     def remedies(self, failure: Failure) -> Iterator[Remedy]:
         context = self.context(module_of(failure.node).path, [failure])
-        for rule in all_rules():
-            if rule.applies(context.settings) and rule.may_cure(failure):
+        for rule in rules_for(context.settings):
+            if rule.may_cure(failure):
                 for hazards in rule(context).remedies(failure):
                     if allowed := [each for each in hazards if self._is_allowed(rule, each)]:
                         yield Remedy(failure, rule, allowed)

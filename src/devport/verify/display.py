@@ -6,7 +6,9 @@ from pathlib import Path
 
 import click
 
-import devport
+from devport import api
+from devport.errors import SettingsError
+from devport.findings import Finding
 from devport.reports.text import printable, relative
 from devport_codemods.facts.obstacles import incurable
 
@@ -50,7 +52,7 @@ def show_fault(fault: Fault) -> None:
         code = fault.cause
         if code == "DP102":
             code = next((each for each in SPELLINGS if each in known), code)
-        rule = next(rule for rule in devport.rules() if rule.code == code)
+        rule = next(rule for rule in api.rules() if rule.code == code)
         label, cure, summary, is_news = f"{code} {rule.name}", rule.cure, rule.summary, not known
     _show_line(line, f"{label}: {headline(fault.raised) if fault.raised else summary}")
     if library:
@@ -111,9 +113,9 @@ def _lint_codes(line: Line | None) -> set[str]:
 
 
 @functools.cache
-def _findings(path: Path) -> list[devport.Finding]:
+def _findings(path: Path) -> list[Finding]:
     try:
-        return devport.lint(path).findings
-    except devport.SettingsError as error:
+        return api.lint(path).findings
+    except SettingsError as error:
         say(f"devport verify: lint could not be asked: {error}")
         return []

@@ -4,7 +4,6 @@ import contextlib
 import signal
 import subprocess
 import time
-from collections.abc import Iterator
 
 import psutil
 
@@ -12,45 +11,6 @@ from .probe.settings import VARIABLE
 
 GRACE_SECONDS = 3
 POLL_SECONDS = 0.02
-INTERRUPTS = [each for each in signal.Signals if each.name in ("SIGHUP", "SIGINT", "SIGTERM")]
-
-
-class Interrupted(BaseException):
-    def __init__(self, number: int) -> None:
-        self.signal = signal.Signals(number)
-
-
-@contextlib.contextmanager
-def interrupts_as_exception() -> Iterator[None]:
-    """Raise at the first interrupt and ignore the rest, so that clearing up is not cut short."""
-    received: list[int] = []
-
-    def interrupt(number: int, frame: object) -> None:
-        received.append(number)
-        if len(received) == 1:
-            raise Interrupted(number)
-
-    heeded = [each for each in INTERRUPTS if signal.getsignal(each) != signal.SIG_IGN]
-    before = {each: signal.signal(each, interrupt) for each in heeded}
-    try:
-        yield
-    finally:
-        for each, handler in before.items():
-            signal.signal(each, handler)
-
-
-@contextlib.contextmanager
-def interrupts_held_back() -> Iterator[None]:
-    """So that a file is not changed without a record of it."""
-    received: list[int] = []
-    before = {each: signal.signal(each, lambda n, _: received.append(n)) for each in INTERRUPTS}
-    try:
-        yield
-    finally:
-        for each, handler in before.items():
-            signal.signal(each, handler)
-        for number in received[:1]:
-            signal.raise_signal(number)
 
 
 class Family:

@@ -82,7 +82,7 @@ class PickledObjects(AgeRule):
         )
 
     def _allows_some(self, call: ast.Call) -> bool:
-        return bool(_allowance(call) or self.context.project.containing(b"add_safe_globals"))
+        return bool(_allowance(call) or self.context.program.containing("add_safe_globals"))
 
 
 def _allowance(load: ast.Call) -> ast.expr | None:

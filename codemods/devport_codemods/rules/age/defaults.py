@@ -97,7 +97,7 @@ class ZeroGrad(SilentChange):
         _, word = method_of(node) or (None, "")
         if word != "zero_grad" or node.args or node.keywords or not self.predates((2, 0)):
             return
-        if self.context.project.matching(word, r"def {}\(") or not _is_read_before_backward(node):
+        if self.context.program.naming(word, r"def {}\(") or not _is_read_before_backward(node):
             return
         message = "`zero_grad()` sets gradients to None since torch 2.0, and one is read next"
         edit = EditCall(node, append=(("set_to_none", "False"),))

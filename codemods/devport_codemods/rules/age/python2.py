@@ -131,7 +131,9 @@ class ImplicitRelativeImport(AgeRule):
         if not self.failure(node) and module.path not in self.context.evidence.converted:
             return
         folder = os.path.dirname(module.path)
-        is_library = project.is_package(folder) and folder != project.root and not module.has_main
+        is_library = (
+            project.finder.is_package(folder) and folder != project.root and not module.has_main
+        )
         is_imported = module.path.endswith("__init__.py") or project.importers(module.path)
         is_old = is_library and is_imported
         if not self.failure(node) and (not is_old or module.scope.lookup("absolute_import")):

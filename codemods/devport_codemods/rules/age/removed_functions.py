@@ -2,20 +2,21 @@ import ast
 from collections.abc import Iterator
 from functools import partial
 
+from devport.context import Context
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit, Replace, Rewrite, quote, quoted_arguments
-from devport.rule import Context, Hazard, Trigger
+from devport.rule import Hazard, Trigger
 from devport.semantic.names import call_of, is_constant, qualified
 from devport.syntax.tree import dotted, module_of, parent, scope_of, word_of
 from devport_codemods.age import imports
-from devport_codemods.age.rule import AgeRule
-from devport_codemods.age.templates import bound, filled, fits
-from devport_codemods.facts.removed_functions import (
+from devport_codemods.age.replacements import (
     DISTINCT_METHODS,
     FUNCTIONS,
     NOW_MODULES,
     Function,
 )
+from devport_codemods.age.rule import AgeRule
+from devport_codemods.age.templates import bound, filled, fits
 from devport_codemods.facts.torch_api import words
 from devport_codemods.rules.age.removed_names import triggers_for
 from devport_codemods.tensors.uses import reads_of
@@ -64,7 +65,7 @@ class RemovedFunction(AgeRule):
     def _receiver(self, callee: ast.expr) -> ast.expr | None:
         if not isinstance(callee, ast.Attribute) or f"torch.{callee.attr}" not in FUNCTIONS:
             return None
-        is_own = self.context.project.matching(callee.attr, r"def {}\(")
+        is_own = self.context.program.naming(callee.attr, r"def {}\(")
         is_distinct = callee.attr in DISTINCT_METHODS and not is_own
         is_tensor = is_distinct or self.surely(callee.value, lambda each: each.is_tensor)
         return callee.value if is_tensor else None

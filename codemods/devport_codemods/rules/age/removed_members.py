@@ -6,9 +6,9 @@ from devport.errors import CannotFix
 from devport.fixing.edits import Edit, Replace, quote
 from devport.rule import Hazard, Trigger
 from devport.semantic.names import argument, call_of, qualified
+from devport_codemods.age.replacements import Form
 from devport_codemods.age.rule import AgeRule
 from devport_codemods.age.templates import bound, filled, fits
-from devport_codemods.facts.removed_functions import Form
 from devport_codemods.facts.torch_api import words
 from devport_codemods.tensors.types import ARRAY, DICT, ITERATOR, Type
 from devport_codemods.writer import Writer
@@ -90,12 +90,12 @@ class RemovedMember(AgeRule):
             is_owned = not member.owner or is_next or self.surely(node.value, member.owner)
             return f"'{node.attr}'" in failure.error and is_owned
         if member.owner:
-            is_set = self.context.project.matching(node.attr, r"\.{} *=[^=]")
+            is_set = self.context.program.naming(node.attr, r"\.{} *=[^=]")
             return not is_set and self.surely(node.value, member.owner) and not self._is_own(node)
         call = call_of(node)
         if not call or qualified(node) or len(call.args) != member.signature.count(","):
             return False
-        is_own = self.context.project.matching(node.attr, r"def {}\(|\b{} *= ")
+        is_own = self.context.program.naming(node.attr, r"def {}\(|\b{} *= ")
         return not is_own or self.surely(node.value, lambda each: each.kind == DICT)
 
     def _is_own(self, node: ast.Attribute) -> bool:

@@ -96,7 +96,7 @@ class RemovedName(AgeRule):
     def _is_restored(self, node: ast.Attribute) -> bool:
         """The project puts it back, as with `np.float = float`."""
         pattern = rf"(?m)^[ \t]*{re.escape(dotted(node))} *= "
-        return not self.failure(node) and bool(self.context.project.matching(node.attr, pattern))
+        return not self.failure(node) and bool(self.context.program.naming(node.attr, pattern))
 
     def _import(self, statement: imports.Import) -> Iterator[Hazard]:
         found = {

@@ -34,7 +34,7 @@ class DeviceInConfig(DeviceRule):
     triggers = tuple(Trigger(word, "", KEYS) for word in ("cuda", "gpu", "nccl"))
 
     def check_config(self, text: bytes) -> Iterator[Hazard]:
-        is_data = self.context.path.endswith(DATA_SUFFIXES)
+        is_data = self.context.path.lower().endswith(DATA_SUFFIXES)
         for key, value, span in settings_in(text) if is_data else _flags_in(text):
             if _names_gpu(key.lower(), value) and not self._falls_back(key.replace("-", "_")):
                 way_out = "gloo" if is_gpu_backend(value) else "cpu"
@@ -47,7 +47,7 @@ class DeviceInConfig(DeviceRule):
         project = self.context.project
 
         def look() -> bool:
-            paths = project.matching(key, FIELD_READ_PATTERN)
+            paths = project.everything.naming(key, FIELD_READ_PATTERN)
             checking = (path for path in paths if b"is_available" in project.text(path))
             mentions = (
                 each for module in project.modules(checking) for each in module.mentions(key)
@@ -55,7 +55,7 @@ class DeviceInConfig(DeviceRule):
             reads = (parent(each) if isinstance(each, ast.Constant) else each for each in mentions)
             return any(self._is_setting(each) and self._gives_way(each) for each in reads)
 
-        return project.fact(("falls back", key), look)
+        return project.fact(("falls back", key, self.context.evidence.switches_on), look)
 
     def _is_setting(self, read: ast.AST) -> bool:
         field, is_keyed = field_read(read), not isinstance(read, ast.Attribute)

@@ -110,7 +110,7 @@ class SyncBatchNorm(DeviceRule):
         is_conversion = name.endswith("SyncBatchNorm.convert_sync_batchnorm")
         if not name.startswith("torch.") or not (is_conversion or name.endswith("SyncBatchNorm")):
             return
-        if not self.context.project.matching(
+        if not self.context.program.naming(
             "DistributedDataParallel", r"{}( as|\()"
         ) or not self.runs(node):
             return

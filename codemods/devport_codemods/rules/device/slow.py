@@ -63,11 +63,9 @@ class HalfPrecision(OptIn):
         """The casts of the failing file, and then those of the whole project."""
         project = self.context.project
         if re.search(self.symptom, failure.error):
-            everywhere = project.containing(b"half") + project.containing(b"float16")
-            for paths in (
-                [self.context.path],
-                dict.fromkeys(everywhere + project.containing(b"Half")),
-            ):
+            words = ("half", "float16", "Half")
+            everywhere = {path for word in words for path in project.everything.containing(word)}
+            for paths in ([self.context.path], sorted(everywhere)):
                 yield [h for each in project.modules(paths) for h in self._only_on_gpu(each)]
 
     def _only_on_gpu(self, module: Module) -> Iterator[Hazard]:

@@ -46,14 +46,13 @@ def verify(
         raise click.UsageError("--against compares runs on the simulated GPU; add --gpu")
 
     # Imported here, so that `devport --help` does not pay for them.
+    from devport.interrupts import Interrupted, interrupts_as_exception
     from devport.port.revision import mend_age
-
-    from .against import verify_against
-    from .display import say
-    from .launch import Job, launch
-    from .probe import settings
-    from .processes import Interrupted, interrupts_as_exception
-    from .verdict import judge
+    from devport.verify.against import verify_against
+    from devport.verify.display import say
+    from devport.verify.launch import Job, launch
+    from devport.verify.probe import settings
+    from devport.verify.verdict import judge
 
     mode = settings.GPU if gpu else settings.KEEP_GOING if keep_going else settings.PLAIN
     job = Job(command, mode, timeout)

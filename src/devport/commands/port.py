@@ -69,11 +69,10 @@ def port(
         raise click.UsageError(printable(str(error))) from error
 
     # Imported here, so that `devport --help` does not pay for them.
+    from devport.port import account
+    from devport.port.session import Session
     from devport.verify.launch import Job
     from devport.verify.probe.settings import PLAIN
-
-    from . import account
-    from .session import Session
 
     is_json = output_format == "json"
     job = Job(command, PLAIN, timeout, steps or 0, is_repeated=True, keeps_stdout_free=is_json)

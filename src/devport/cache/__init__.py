@@ -1,0 +1,1 @@
+"""What one run of `lint` keeps for the next."""

@@ -1,0 +1,27 @@
+"""What can be done with one file, and what comes of it."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from devport.evidence import Switch
+from devport.findings import Dormant, Finding, Problem
+
+
+class Action(Enum):
+    LINT = auto()
+    FIX = auto()
+    ADD_IGNORES = auto()
+    CONVERT = auto()
+    SURVEY = auto()
+
+
+class Result(NamedTuple):
+    """If the file changed, its findings must be sought again."""
+
+    left: list[Finding]
+    fixed: list[Finding]
+    change: tuple[bytes, bytes] | None = None
+    problem: Problem | None = None
+    dormant: tuple[tuple[Switch, Dormant], ...] = ()
+    assumptions: tuple[str, ...] = ()
+    is_fluke: bool = False  # another try may end otherwise
