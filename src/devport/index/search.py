@@ -1,16 +1,15 @@
 """Finding the files that hold a word, as bytes."""
 
 import re
-from array import array
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 from devport.syntax.words import offsets_of_word, words_in
 
 # An index of all words costs about as much as this many searches without it.
-SEARCHES_BEFORE_INDEX = 60
+SEARCHES_BEFORE_INDEX = 25
 
 
 class Search(NamedTuple):
@@ -65,16 +64,18 @@ class Searcher:
             return [each for each in numbers if matches(self._text_of(each))]
         self._scans += search.is_word
         if self._scans > SEARCHES_BEFORE_INDEX and search.is_for_one_word:
-            return self._index.get(search.part.encode(), ())
+            return list(map(ord, self._index.get(search.part.encode(), "")))
         return [each for each in self._numbers if search.finds(self._text_of(each))]
 
     def _text_of(self, number: int) -> bytes:
         return self._read(self._paths[number])
 
     @cached_property
-    def _index(self) -> dict[bytes, "array[int]"]:
-        index: dict[bytes, array[int]] = defaultdict(partial(array, "I"))
+    def _index(self) -> dict[bytes, str]:
+        """A file is the character with its number. No list is as small as a string."""
+        index: dict[bytes, str] = defaultdict(str)
         for number in self._numbers:
+            file = chr(number)
             for word in set(words_in(self._text_of(number))):
-                index[word].append(number)
+                index[word] += file
         return index

@@ -3,7 +3,7 @@
 import ast
 
 from devport.semantic.names import argument, call_taking, called_word, qualified
-from devport.syntax.tree import Function, adopt, parameters, parent, scope_of, word_of
+from devport.syntax.tree import Function, adopt, inner_scope, parameters, parent, scope_of, word_of
 
 RECORD_MAKERS = ("dict", "Dict", "Namespace", "HParams", "Munch", "Bunch", "set_defaults", "update")
 LAUNCHERS = {("spawn", 0), ("spawn", "fn"), ("Process", "target"), ("Thread", "target")}
@@ -99,6 +99,7 @@ def deferred_call_taking(value: ast.expr) -> tuple[ast.Call, int | str] | None:
 
 def fields_of(class_: ast.ClassDef) -> list[str]:
     """Those of a data class, in the order of its arguments."""
+    inner_scope(class_)
     return [word_of(each.target) for each in class_.body if isinstance(each, ast.AnnAssign)]
 
 

@@ -1,7 +1,7 @@
 """A parsed file whose nodes know their parent and their scope.
 
-A function's body is parsed and indexed when it is first entered, through `inner_scope`,
-`Module.statements_on` or `walk`. Most bodies never are.
+The body of a function or a class is parsed and indexed when it is first entered, through
+`inner_scope`, `Module.statements_on` or `walk`. Most bodies never are.
 """
 
 import ast
@@ -12,7 +12,7 @@ from functools import cached_property, wraps
 from operator import attrgetter
 from typing import Any, TypeVar
 
-from devport.syntax.outline import Outline
+from devport.syntax.outline import Declaration, Outline
 from devport.syntax.source import Source
 
 N = TypeVar("N", bound=ast.AST)
@@ -200,10 +200,10 @@ def class_of(node: ast.AST) -> ast.ClassDef | None:
 def inner_scope(node: ast.AST) -> Scope:
     """The scope that a function or a class opens."""
     if "inner" not in vars(node):
-        assert isinstance(node, Function)
+        assert isinstance(node, Declaration)
         module_of(node).outline.fill_in(node)
         _index(node, ["body"], _open(node))
-        if b"nonlocal " in module_of(node).source.of(node):
+        if isinstance(node, Function) and b"nonlocal " in module_of(node).source.of(node):
             list(walk(node))  # nested functions bind names here
     return node.inner  # type: ignore[attr-defined, no-any-return]
 
@@ -251,7 +251,7 @@ def walk(*roots: ast.AST) -> Iterator[ast.AST]:
     pending = list(reversed(roots))
     while pending:
         node = pending.pop()
-        if isinstance(node, Function):
+        if isinstance(node, Declaration):
             inner_scope(node)
         yield node
         pending += reversed(_children(node))
@@ -290,7 +290,7 @@ def _open(node: ast.AST) -> Scope:
 
 
 def _index(root: ast.AST, root_fields: Iterable[str], root_scope: Scope) -> None:
-    """Link and bind all below `root` but the bodies of functions. This is the hot loop."""
+    """Link and bind all below `root` but the bodies of declarations. This is the hot loop."""
     pending: list[Any] = []
 
     def link(node: ast.AST, fields: Iterable[str], scope: Scope) -> None:
@@ -340,7 +340,7 @@ def _index(root: ast.AST, root_fields: Iterable[str], root_scope: Scope) -> None
             link(node, fields, _open(node))
         else:
             link(node, [field for field in fields if field != "body"], scope)
-            if not isinstance(node, Function):
+            if not isinstance(node, Declaration):
                 link(node, ["body"], _open(node))
     for name, node, scope in sorted(bound, key=lambda each: start_of(each[1])):
         scope.bind(name, node)
@@ -349,7 +349,7 @@ def _index(root: ast.AST, root_fields: Iterable[str], root_scope: Scope) -> None
 def _statements_on(root: ast.AST, line: int) -> Iterator[ast.stmt]:
     pending = [root]
     for node in pending:
-        if isinstance(node, Function) and line >= node.lineno:
+        if isinstance(node, Declaration) and line >= node.lineno:
             inner_scope(node)
         inside = [each for block in blocks_in(node) for each in _covering(block, line)]
         pending += inside

@@ -1,0 +1,174 @@
+"""Each analysis by itself. `HERE(...)` marks the expression that is asked about."""
+
+import ast
+
+import pytest
+
+from devport.configuration import SettingsFinder
+from devport.context import Context
+from devport.index.modules import imported_names
+from devport.index.project import Project
+from devport.index.solver import MAX_DEPTH, Question, Solver
+from devport.syntax.tree import parent
+from devport_codemods.gpu.analysis import Analysis
+from devport_codemods.gpu.scripting import Scripted
+from devport_codemods.gpu.values import UNKNOWN
+
+CHECK = "torch.cuda.is_available()"
+CHOOSE = "import os\nos.environ['CUDA_VISIBLE_DEVICES'] = '1'\n"
+
+
+def index_of(project, files):
+    paths = [str(project.write(f"{name}.py", text)) for name, text in files.items()]
+    return Project(str(project.path), paths, {})
+
+
+def ask(project, code, **others):
+    index, path = (
+        index_of(project, {"a": f"import torch\n{code}\n", **others}),
+        project.path / "a.py",
+    )
+    context = Context(str(path), index, SettingsFinder({}).for_file(str(path)))
+    (mark,) = context.module.mentions("HERE")
+    return Analysis(context), parent(mark).args[0]
+
+
+def known_failure(*values, reason):
+    return pytest.param(
+        *values, marks=pytest.mark.xfail(raises=AssertionError, strict=True, reason=reason)
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        (b"import a.b as c, d", {"a", "a.b", "d"}),
+        (b"if x: from .a import (b,  # c\n  d as e)", {".a", ".a.b", ".a.d"}),
+        (b"\xef\xbb\xbffrom . import a\r\n", {".", ".a"}),
+        (b"# we import a\nimportant = 1", set()),
+    ],
+)
+def test_imports_are_found_without_parsing(text, names):
+    assert set(imported_names(text)) == names
+
+
+@pytest.mark.parametrize(
+    ("files", "program"),
+    [
+        ({"a": "", "b": "import a, c", "c": "import d", "d": "", "e": "import d"}, "a b c d"),
+        ({"a": "import b", "b": "import a", "c": ""}, "a b"),
+        ({"a": "", "b": "__import__(name)", "c": ""}, "a b c"),
+    ],
+)
+def test_the_files_of_a_program(project, files, program):
+    every = index_of(project, files).program_of(str(project.path / "a.py"))
+    assert [name for name in files if str(project.path / f"{name}.py") in every] == program.split()
+
+
+def test_the_solver_keeps_no_answer_that_rests_on_a_guess():
+    edges = {"a": "b", "b": "ac", "c": ""}
+
+    def reachable(node):
+        return frozenset(node).union(*map(question, edges[node]))
+
+    question = Question(Solver(), reachable, None, first_guess=frozenset(), widen=frozenset.union)
+    assert [question(each) for each in "abc"] == [set("abc"), set("abc"), set("c")]
+
+
+@pytest.mark.parametrize("first", [0, MAX_DEPTH // 8])
+def test_the_solver_gives_up_at_one_depth_whatever_it_knows(first):
+    question = Question(Solver(), lambda n: question(n - 1) if n else "end", "unknown", weight=8)
+    question(max(first - 1, 0))
+    assert [question(MAX_DEPTH // 8 - 1), question(MAX_DEPTH // 8)] == ["end", "unknown"]
+
+
+def test_subclasses_at_any_depth(project):
+    analysis, node = ask(
+        project,
+        "class A: pass\nHERE(A)",
+        b="from a import A\nclass B(A): pass",
+        c="import b\nclass C(b.B): pass\nclass D(C): pass",
+    )
+    (base,) = analysis.symbols.declarations(node)
+    assert [each.name for each in analysis.symbols.subclasses(base)] == ["B", "C", "D"]
+
+
+@pytest.mark.parametrize(
+    ("code", "options"),
+    [
+        (f"HERE('cuda' if {CHECK} else 'cpu')", {"cpu"}),
+        ("HERE(torch.cuda.device_count() + 1)", {1}),
+        ("from b import FAST\nHERE(not FAST)", {True}),
+        ("def f(use_cuda): HERE(use_cuda)\nf(True)\nf(False)", {True, False}),
+        ("n = 0\nwhile go():\n    n = n + 1\nHERE(n)", {0, 1, UNKNOWN}),
+        ("HERE(input())", {UNKNOWN}),
+        known_failure(f"a, b = (lambda: (1, {CHECK}))()\nHERE(b)", {False}, reason="unpacking"),
+    ],
+)
+def test_values_without_a_gpu(project, code, options):
+    analysis, node = ask(project, code, b=f"import torch\nFAST = {CHECK}")
+    assert analysis.ported.value(node).options == options
+
+
+@pytest.mark.parametrize(
+    ("code", "runs"),
+    [
+        ("def f(): HERE(1)", True),
+        (f"def f(): HERE(1)\nif {CHECK}: f()", False),
+        (f"def f(): HERE(1)\nif {CHECK}: f()\nf()", True),
+        (f"def f():\n    if not {CHECK}: return\n    HERE(1)", False),
+        ("if 1 > 2: HERE(1)", True),
+        known_failure(
+            f"def f(): HERE(1)\nsteps = [f]\nif {CHECK}: steps[0]()",
+            False,
+            reason="a list of calls",
+        ),
+    ],
+)
+def test_reach(project, code, runs):
+    analysis, node = ask(project, code)
+    assert analysis.ported.reach.runs(node) is runs
+
+
+def test_reach_tells_one_kind_of_error_from_another(project):
+    analysis, node = ask(project, "def f(): HERE(1)\ntry: f()\nexcept KeyError: g()")
+    answers = [analysis.ported.reach.runs(node, ({e},)) for e in ("KeyError", "TypeError") * 3]
+    assert answers == [False, True] * 3
+
+
+def test_where_a_value_goes(project):
+    analysis, node = ask(
+        project, "from b import f\nx = 'cuda'\nf(x)\nHERE(x)", b="def f(y): return [y]"
+    )
+    (source,) = analysis.today.places.roots(node)
+    holders = analysis.today.flow.holders(source, lambda _: True)
+    assert list(map(ast.unparse, holders)) == ["'cuda'", "x", "y", "x"]
+
+
+@pytest.mark.parametrize(
+    ("code", "other", "is_early"),
+    [
+        ("HERE(1)", "import a\n" + CHOOSE, True),
+        ("HERE(1)", CHOOSE + "import a", False),
+        ("HERE(1)", CHOOSE, False),
+        ("def f(): HERE(1)", "import a\na.f()\n" + CHOOSE, True),
+        ("def f(): HERE(1)", "import a\n" + CHOOSE + "a.f()", False),
+    ],
+)
+def test_timing(project, code, other, is_early):
+    analysis, node = ask(project, code, b=other)
+    assert analysis.timing.is_early(node) is is_early
+
+
+@pytest.mark.parametrize(
+    ("other", "scripted"),
+    [
+        ("import a, torch\ntorch.jit.script(a.f)", Scripted.YES),
+        ("import a, torch\n@torch.jit.script\ndef g(): a.f()", Scripted.YES),
+        ("import a, torch\ndef g(): pass\ntorch.jit.script(g)", Scripted.NO),
+        ("import a, torch\ntorch.jit.script(a.f", Scripted.PERHAPS),
+    ],
+)
+def test_scripting(project, other, scripted):
+    analysis, node = ask(project, "def f(): HERE(1)", b=other)
+    assert analysis.scripting.at(node) is scripted

@@ -1,0 +1,131 @@
+"""Whatever state the cache is in, the result is that of a run without it."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import zlib
+
+import pytest
+
+import devport
+from devport import rounds
+from devport.cache import snapshot, store
+
+CHECK = "import torch\nFAST = torch.cuda.is_available()\n"
+# The versions of each file. None stands for no file.
+VERSIONS = {
+    "flags.py": [CHECK, "FAST = 1 < 2\n", "from deep import FAST\n", "FAST = (\n", None],
+    "deep.py": [CHECK, "FAST = 2 < 3\n", None],
+    "model.py": [
+        "from flags import FAST\ndef move(x):\n    return x.cuda() if FAST else x\n",
+        "def move(x):\n    return x.cuda()\n",
+    ],
+    "main.py": [
+        "import torch, model\nif torch.cuda.is_available():\n    model.move(1)\n",
+        "import model\nmodel.move(1)\n",
+        "import torch\ntorch.ones(1, device=args.device)\n",
+        "",
+    ],
+    "other.py": ["", "import model\nmodel.move(2)\n", "import main\nargs.device = 'cuda'\n"],
+    "conf.yaml": ["device: cuda\n", "device: cpu\n", None],
+    "pyproject.toml": ["", "[tool.devport]\nignore = ['DP101']\n"],
+}
+
+
+@pytest.fixture
+def checked(project, monkeypatch):
+    """The names of the files that were checked anew, in a project whose files have settled."""
+    names, check_file = [], rounds.check_file
+    monkeypatch.setattr(snapshot, "SETTLING_NANOSECONDS", 0)
+    monkeypatch.setattr(
+        rounds, "check_file", lambda p, *a: names.append(os.path.basename(p)) or check_file(p, *a)
+    )
+    project.write("flags.py", CHECK)
+    project.write("a.py", "from flags import FAST\nif FAST:\n    x.cuda()\ny.cuda()\n")
+    project.write("b.py", "import torch\nz.cuda()\n")
+    return names
+
+
+def test_only_what_rests_on_a_change_is_checked_again(project, checked):
+    assert project.places() == ["a.py:4 DP101", "b.py:2 DP101"]
+    checked.clear()
+    assert (project.places(), checked) == (["a.py:4 DP101", "b.py:2 DP101"], [])
+    project.write("flags.py", "FAST = 1 < 2\n")
+    assert project.places() == ["a.py:3 DP101", "a.py:4 DP101", "b.py:2 DP101"]
+    assert sorted(checked) == ["a.py", "flags.py"]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_history_of_edits(project, seed):
+    choose = random.Random(seed)
+    for name in [*VERSIONS, *choose.choices(list(VERSIONS), k=30)]:
+        if (text := choose.choice(VERSIONS[name])) is None:
+            (project.path / name).unlink(missing_ok=True)
+        else:
+            project.write(name, text)
+        options = {"upgrade": choose.random() < 0.2}
+        assert devport.lint(".", cache=True, **options) == devport.lint(".", **options)
+
+
+def test_an_edit_that_keeps_the_size_and_the_time(project):
+    file = project.write("a.py", "import torch\nx.cuda()\n")
+    times = file.stat().st_atime_ns, file.stat().st_mtime_ns
+    assert project.places() == ["a.py:2 DP101"]
+    os.utime(project.write("a.py", "import torch\nx.half()\n"), ns=times)
+    assert project.places() == []
+
+
+def test_another_devport_begins_again(project, checked, monkeypatch):
+    project.places()
+    monkeypatch.setattr(store, "_build", lambda: "another")
+    project.places()
+    assert checked.count("b.py") == 2
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: data[:-9], lambda data: b"", lambda data: data[:40] + b"\0\1" + data[42:]],
+    ids=["cut", "empty", "changed"],
+)
+def test_a_damaged_cache(project, checked, cache_folder, damage):
+    expected = project.places()
+    (document,) = cache_folder.iterdir()
+    document.write_bytes(damage(document.read_bytes()))
+    assert project.places() == expected
+    assert json.loads(zlib.decompress(document.read_bytes()))["results"]
+
+
+def test_a_cache_that_cannot_be_written(project, checked, monkeypatch):
+    monkeypatch.setenv("DEVPORT_CACHE_DIR", str(project.write("file", "") / "cache"))
+    assert project.places() == project.places("--no-cache") != []
+
+
+def test_runs_at_once(project, checked, cache_folder):
+    command = [sys.executable, "-m", "devport", "lint"]
+    runs = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(4)]
+    outputs = {each.communicate()[0] for each in runs}
+    assert outputs == {subprocess.run([*command, "--no-cache"], capture_output=True).stdout}
+    assert len(list(cache_folder.iterdir())) == 1
+    assert project.places() == project.places("--no-cache")
+
+
+def test_no_cache_neither_reads_nor_writes(project, checked, cache_folder):
+    project.places("--no-cache")
+    devport.lint(".")
+    assert not list(cache_folder.iterdir())
+    project.places()
+    project.places("--no-cache")
+    assert checked.count("b.py") == 4
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MAX_DOCUMENTS", 2), ("MAX_BYTES", 30)])
+def test_the_oldest_projects_are_dropped(cache_folder, monkeypatch, limit, value):
+    monkeypatch.setattr(store, limit, value)
+    (cache_folder / "not ours").touch()
+    for number in range(4):
+        store.save(str(number), [number])
+        os.utime(store._path_for(str(number)), (number, number))
+    assert [store.load(str(number)) for number in range(4)] == [None, None, [2], [3]]
+    assert (cache_folder / "not ours").exists()
