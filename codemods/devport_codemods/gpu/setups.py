@@ -12,9 +12,12 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+from devport.index.modules import computes_imports
+from devport.index.packaging import is_library
 from devport.index.project import FileSet, Project
 from devport.index.symbols import Symbols, are_whole
-from devport.semantic.branches import loops_around
+from devport.semantic.branches import is_under_main, loops_around
+from devport.semantic.calls import is_method
 from devport.semantic.names import argument, call_of, called_word, is_constant, method_of, qualified
 from devport.syntax.tree import (
     Function,
@@ -27,18 +30,15 @@ from devport.syntax.tree import (
     walk,
     word_of,
 )
+from devport_codemods.gpu import environment
 
-DRIVER_VARIABLE = r"CUDA_(?!HOME|PATH|ROOT|ARCH|VERSION)[A-Z_]+"
-MAY_BE_WRITTEN = re.compile(
-    rf"""{DRIVER_VARIABLE}(?:["']\s*(?:\]\s*=[^=]|[,:\r\n])|=| \d)""".encode()
-)
-NOTEBOOK_MAGIC = re.compile(rf"%(?:set_)?env\s+{DRIVER_VARIABLE}".encode())
 FORKS = ("Process", "Pool", "ProcessPoolExecutor", "fork", "start_processes")
 FORK_NAME = re.compile(rf"(?:{'|'.join(FORKS)})(?:\(|\)| as )".encode())
 RUN_BY_LOADERS = re.compile(rb"def (?:__getitem__|__iter__|\w*collate\w*|worker_init\w*)\(")
 RUNS_IN_POOL = re.compile(r"i?(star)?map\w*|apply\w*|submit")
 NEVER_FORKS = re.compile(rb"""(get_context|set_start_method)\(\s*(method=)?["'](spawn|forks)""")
 USES_GPU = re.compile(rb"(?i)cuda|device|gpu|torch\.load")
+DISPATCHERS = (("Fire", r"{}\(\)"), ("globals", r"{}\(\)[\[.]"), ("getattr", r"{}\([^()]*\)\("))
 MAX_WORKER_FUNCTIONS = 24
 
 Finder = Callable[[Symbols, Module], Iterator[ast.AST]]
@@ -58,48 +58,92 @@ class Setups(NamedTuple):
     not_followed: frozenset[bytes]  # the functions that lead to one, whose calls are not listed
 
 
-def setups_of(symbols: Symbols, program: FileSet) -> Setups:
-    def collect() -> Setups:
-        project = symbols.project
+class Chain(NamedTuple):
+    """The set-ups of one function, and the calls that lead to them."""
+
+    setups: Setups
+    # The files at whose top level it begins, and whether only as a script. None for anywhere.
+    entries: frozenset[tuple[str, bool]] | None
+
+
+def setups_around(symbols: Symbols, path: str) -> Setups:
+    """Those that can happen in a process that has this file."""
+    project = symbols.project
+    program, loaders = project.program_of(path), project.loaders_of(path)
+
+    def chains() -> list[Chain]:
         finders: dict[Finder, Iterable[str]] = {
-            _writes: _files_that_may_write(project, program),
+            environment.writes: environment.files_that_may_write(program),
             _forks: _files_that_may_fork(project, program),
             _loaders: _files_with_loaders(project, program),
         }
-        parts = [
-            project.fact((find, path), partial(_starting_in, symbols, path, find))
+        return [
+            chain
             for find, paths in finders.items()
-            for path in paths
+            for each in paths
+            for chain in project.fact((find, each), partial(_chains_from, symbols, each, find))
         ]
-        names = frozenset(name for each in parts for name in each.not_followed)
-        return Setups([setup for each in parts for setup in each.found], names)
 
-    return symbols.project.fact((Setups, program), collect)
+    parts = [
+        each.setups
+        for each in project.fact((Chain, program), chains)
+        if each.entries is None
+        or any(entry in (loaders if is_main else program) for entry, is_main in each.entries)
+    ]
+    names = frozenset(name for each in parts for name in each.not_followed)
+    return Setups([setup for each in parts for setup in each.found], names)
 
 
 def calls_in(text: bytes) -> frozenset[bytes]:
     return frozenset(re.findall(rb"(?<!def )\b(\w+)\(", text))
 
 
-def _starting_in(symbols: Symbols, path: str, find: Finder) -> Setups:
-    """The set-ups of a file, and the calls that lead to them."""
+def _chains_from(symbols: Symbols, path: str, find: Finder) -> list[Chain]:
     project = symbols.project
     modules = list(project.modules([path]))
-    pending = [(node, True) for module in modules for node in find(symbols, module)]
+    by_function: dict[ast.AST, list[ast.AST]] = {}
+    for node in (node for module in modules for node in find(symbols, module)):
+        by_function.setdefault(function_of(node) or node, []).append(node)
     if not are_whole(modules, [path]):
         anywhere = Setup(path, 0, sys.maxsize, True, False, calls_in(project.text(path)))
-        return Setups([anywhere], frozenset())
-    followed, opened, not_followed = set[ast.AST](), {path}, set[bytes]()
-    for node, _ in pending:
-        if isinstance(function := function_of(node), Function) and function not in followed:
+        return [Chain(Setups([anywhere], frozenset()), None)]
+    # A function that chooses the GPU is there to be called first, if only by a script not yet here.
+    is_for_anybody = find is environment.writes
+    return [_chain(symbols, each, is_for_anybody) for each in by_function.values()]
+
+
+def _chain(symbols: Symbols, starts: list[ast.AST], is_for_anybody: bool) -> Chain:
+    project, nodes, is_open = symbols.project, list(starts), False
+    followed, opened, not_followed = set[ast.AST](), {module_of(starts[0]).path}, set[bytes]()
+    for node in nodes:
+        function = function_of(node)
+        is_open = is_open or isinstance(function, ast.Lambda)
+        if isinstance(function, Function) and function not in followed:
             followed.add(function)
             is_far = not project.are_few(more := opened.union(symbols.files_naming(function)))
             if is_far or (references := symbols.references(function)) is None:
                 not_followed.add(symbols.invoked_as(function).name.encode())
             else:
-                opened = more
-                pending += [(each, False) for each in references]
-    return Setups([_setup(project, *each) for each in pending], frozenset(not_followed))
+                opened, is_unused = more, is_for_anybody and not references
+                is_open = is_open or is_unused or _may_be_called_unseen(project, function)
+                nodes += references
+    tops = (each for each in nodes if function_of(each) is None)
+    entries = frozenset((module_of(each).path, is_under_main(each)) for each in tops)
+    found = [_setup(project, each, each in starts) for each in nodes]
+    return Chain(
+        Setups(found, frozenset(not_followed)), None if is_open or not_followed else entries
+    )
+
+
+def _may_be_called_unseen(project: Project, function: Function) -> bool:
+    path = module_of(function).path
+    if function.decorator_list or is_method(function) or is_library(project, path):
+        return True
+    loaders = project.loaders_of(path)
+    is_looked_up = loaders.naming(function.name, r"""["']{}["']""")
+    return function.name.startswith("test") or bool(
+        is_looked_up or any(loaders.naming(word, pattern) for word, pattern in DISPATCHERS)
+    )
 
 
 def _setup(project: Project, node: ast.AST, is_direct: bool) -> Setup:
@@ -115,36 +159,7 @@ def imports_project(project: Project, module: Module, before: float = math.inf) 
     """Whether the file imports any of the project's modules, or may do so by a computed name."""
     statements = module.statements_on(n for n in module.source.lines_with(b"import") if n < before)
     aliases = (each for s in statements for each in own_nodes(s) if isinstance(each, ast.alias))
-    is_computed = re.search(rb"import_module|__import__|runpy", module.source.text)
-    return bool(is_computed) or any(map(project.files_imported_by, aliases))
-
-
-def _writes(symbols: Symbols, module: Module) -> Iterator[ast.AST]:
-    yield from module.statements_on(module.lines_matching(NOTEBOOK_MAGIC.pattern))
-    for node in module.nodes_near(MAY_BE_WRITTEN.pattern):
-        is_key = isinstance(node, ast.Constant | ast.keyword)
-        if is_key and re.fullmatch(DRIVER_VARIABLE, word_of(node)):
-            yield from filter(_is_written_key, _uses_of(node))
-
-
-def _uses_of(key: ast.AST) -> list[ast.AST]:
-    holder = parent(key)
-    is_named = isinstance(holder, ast.Assign)
-    return module_of(key).mentions(word_of(holder.targets[0])) if is_named else [key]
-
-
-def _is_written_key(key: ast.AST) -> bool:
-    holder = parent(key)
-    if isinstance(holder, ast.Subscript):
-        return not isinstance(holder.ctx, ast.Load) and "environ" in ast.unparse(holder.value)
-    call = parent(holder) if isinstance(holder, ast.Dict) else holder
-    is_setter = called_word(call) in ("putenv", "unsetenv", "setdefault", "update", "pop", "setenv")
-    return is_setter and "env" in ast.unparse(call.func)
-
-
-def _files_that_may_write(project: Project, program: FileSet) -> Iterator[str]:
-    paths = program.containing("CUDA_", MAY_BE_WRITTEN.pattern.decode())
-    return (path for path in paths if b"env" in project.text(path))
+    return computes_imports(module.source.text) or any(map(project.files_imported_by, aliases))
 
 
 def _files_that_may_fork(project: Project, program: FileSet) -> Iterator[str]:

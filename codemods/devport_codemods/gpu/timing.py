@@ -4,9 +4,9 @@ import ast
 
 from devport.index.packaging import is_library
 from devport.index.symbols import Symbols
-from devport.semantic.branches import conditions_over
+from devport.semantic.branches import is_under_main
 from devport.syntax.tree import Function, Module, function_of, module_of, statement_of
-from devport_codemods.gpu.setups import Setups, calls_in, imports_project, setups_of
+from devport_codemods.gpu.setups import Setups, calls_in, imports_project, setups_around
 
 MAX_CALLERS = 40
 
@@ -29,12 +29,11 @@ class Timing:
         return any(each.function or each.line > line for each in own)
 
     def _setups(self, module: Module) -> Setups:
-        return setups_of(self._symbols, self._project.program_of(module.path))
+        path = module.path
+        return self._project.fact((Setups, path), lambda: setups_around(self._symbols, path))
 
     def _is_imported_by_strangers(self, node: ast.AST) -> bool:
-        tests = (ast.unparse(each.test) for each in conditions_over(node) if each.holds)
-        is_main = "__name__ == '__main__'" in tests
-        return not is_main and is_library(self._project, module_of(node).path)
+        return not is_under_main(node) and is_library(self._project, module_of(node).path)
 
     def _precedes_setup(self, node: ast.AST, line: int, seen: list[Function]) -> bool:
         module, function = module_of(node), function_of(node)
@@ -61,19 +60,19 @@ class Timing:
 
     def _follows_import(self, module: Module) -> bool:
         """Whether a set-up in another file can come after this module is imported."""
-        importers = self._project.importers
+        is_imported = self._project.may_be_imported
         setups = self._setups(module).found
         others = [each for each in setups if each.is_direct and each.path != module.path]
         if not others or self._project.fact(("alone", module.path), lambda: self._is_alone(module)):
             return False
         if any(not each.is_prompt for each in others) and (
-            not _is_script(module) or importers(module.path)
+            not _is_script(module) or is_imported(module.path)
         ):
             return True
-        return any(importers(each.path) for each in others)
+        return any(is_imported(each.path) for each in others)
 
     def _is_alone(self, module: Module) -> bool:
-        is_imported = not _is_script(module) or self._project.importers(module.path)
+        is_imported = not _is_script(module) or self._project.may_be_imported(module.path)
         return not is_imported and not imports_project(self._project, module)
 
 

@@ -6,20 +6,20 @@ from functools import cached_property
 from typing import NamedTuple
 
 from devport.files.discovery import is_within
-from devport.index.modules import COMPUTED_IMPORTS, ModuleFinder, imported_names
+from devport.index.modules import ModuleFinder, computes_imports, imported_names
 
 Edges = Sequence[Sequence[int]]
 
 
 class Imports(NamedTuple):
     files: list[int]
-    are_computed: bool  # it also imports by names that are known only when it runs
+    are_computed: bool
 
 
 def imports_in(path: str, text: bytes, finder: ModuleFinder, numbers: dict[str, int]) -> Imports:
     names = set(imported_names(text))
     files = {numbers[each] for name in names for each in finder.candidates(name, path)}
-    return Imports(sorted(files - {numbers[path]}), any(each in text for each in COMPUTED_IMPORTS))
+    return Imports(sorted(files - {numbers[path]}), computes_imports(text))
 
 
 class ImportGraph:

@@ -18,7 +18,6 @@ BEFORE_IMPORT = re.compile(
 ALIAS = re.compile(rb"#[^\r\n]*|\bas\s+\w+|([\w.\x80-\xff]+)")
 COMPUTED_IMPORTS = (
     b"import_module",
-    b"__import__",
     b"runpy",
     b"_from_file_location",
     b"load_source",
@@ -40,6 +39,12 @@ def imported_names(text: bytes) -> Iterator[str]:
             for alias in map(os.fsdecode, filter(None, ALIAS.findall(match[1]))):
                 dot = "" if package.endswith(".") else "."
                 yield from [package + dot + alias] if package else packages_of(alias)
+
+
+def computes_imports(text: bytes) -> bool:
+    """Whether it imports by names that are known only when it runs."""
+    is_by_name = b"__import__" in text and re.search(rb"""__import__(?!\(["']torch["']\))""", text)
+    return bool(is_by_name) or any(each in text for each in COMPUTED_IMPORTS)
 
 
 def packages_of(name: str) -> Iterator[str]:

@@ -215,6 +215,9 @@ class Project:
         """The file, and those that may import it, directly or not."""
         return self._set(self.graph.loaders[self._linked(path)])
 
+    def may_be_imported(self, path: str) -> bool:
+        return self.graph.loaders[self._linked(path)].bit_count() > 1
+
     @property
     def everything(self) -> "FileSet":
         return self._set((1 << len(self.code_files)) - 1)

@@ -55,6 +55,12 @@ def conditions_over(node: ast.AST) -> Iterator[Condition]:
         yield from conditions_on(each)
 
 
+def is_under_main(node: ast.AST) -> bool:
+    """Whether it runs only if its file is started as a script."""
+    tests = (ast.unparse(each.test) for each in conditions_over(node) if each.holds)
+    return "__name__ == '__main__'" in tests
+
+
 def within_scope(node: ast.AST) -> Iterator[ast.AST]:
     """The node and its ancestors, up to the function, class or module."""
     for each in lineage(node):

@@ -26,7 +26,8 @@ def _qualify(node: ast.AST, depth: int) -> str:
         base = qualified(node.value, depth + 1)
         return base and f"{base}.{node.attr}"
     if not isinstance(node, ast.Name):
-        return ""
+        is_import = isinstance(node, ast.Call) and word_of(node.func) == "__import__"
+        return text_of(argument(node, None, 0)).partition(".")[0] if is_import else ""
     bindings = scope_of(node).lookup(node.id)
     if not bindings:
         return node.id
