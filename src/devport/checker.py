@@ -13,6 +13,7 @@ from devport.errors import FileError
 from devport.evidence import EVERY_SWITCH, Evidence, Switch
 from devport.files.discovery import is_code, suffix_of
 from devport.findings import Dormant, Finding, Problem
+from devport.fixing.edits import Mark
 from devport.ignores import Ignores
 from devport.index.project import Project
 from devport.registry import all_rules, rules_for
@@ -96,7 +97,7 @@ def _check(context: Context, action: Action) -> Result:
         if comments := list(ignores.additions([(f.hazard, f.rule.code) for f in found])):
             return Result([], findings, (source.data, source.edited(comments)))
     elif action is Action.FIX and module:
-        return apply_hazards(module, [each.hazard for each in found], findings, context.settings)
+        return apply_hazards(module, [each.hazard for each in found], findings, context)
     if EVERY_SWITCH in context.evidence.switches_on:
         return Result([], [], dormant=tuple(_dormant(context, found, findings)))
     return Result(findings, [])
@@ -158,17 +159,19 @@ def _unjudged(context: Context) -> list[str]:
 
 
 def apply_hazards(
-    module: Module, hazards: list[Hazard], findings: list[Finding], settings: Settings
+    module: Module, hazards: list[Hazard], findings: list[Finding], context: Context
 ) -> Result:
-    allowed = ("safe", "unsafe") if settings.unsafe_fixes else ("safe",)
+    allowed = ("safe", "unsafe") if context.settings.unsafe_fixes else ("safe",)
     fixes = {i: hazards[i].edits for i, finding in enumerate(findings) if finding.fix in allowed}
     if not fixes:
         return Result(findings, [])
     from devport.fixing.apply import apply_fixes
 
-    data, applied, refused = apply_fixes(module, fixes)
+    data, applied, refused = apply_fixes(module, fixes, context.project)
     if data != module.source.data:
-        return Result([], [findings[index] for index in applied], (module.source.data, data))
+        marks = frozenset(e.what for index in applied for e in fixes[index] if isinstance(e, Mark))
+        fixed = [findings[index] for index in applied]
+        return Result([], fixed, (module.source.data, data), marks=marks)
     for index, reason in refused.items():
         message = f"{findings[index].message} (no fix: {reason})"
         findings[index] = replace(findings[index], fix=None, message=message)
@@ -192,7 +195,7 @@ def finding_of(path: str, source: Source, rule: type[Rule], hazard: Hazard) -> F
     if hasattr(hazard.where, "body") and isinstance(hazard.where, ast.stmt):
         end = source.end_of_line(hazard.where.lineno)
     first, last = source.position(start), source.position(end)
-    shown = source.line(source.line_at(start))[: MAX_SHOWN_CHARACTERS * 4]
+    shown = source.shown_line(start)[: MAX_SHOWN_CHARACTERS * 4]
     return Finding(
         Path(path),
         first.line,

@@ -1,7 +1,7 @@
 """What is known of a project beyond its text: from an earlier pass, or from running it."""
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
 # What a run saw of a value, as the probe described it.
@@ -26,10 +26,26 @@ class Switch(NamedTuple):
     names: frozenset[str]  # all under which its value goes
 
 
+class Plan(NamedTuple):
+    """How the files of one port are to agree, which only a first pass over all of them shows."""
+
+    ways: Mapping[str, Hashable] = {}  # by path: how the file names its device
+    imports: Mapping[tuple[str, Hashable], tuple[str, ...]] = {}  # by path and helper: from where
+    modules: Mapping[str, bytes] = {}  # those that hold the shared helpers
+
+    def joined(self, other: "Plan") -> "Plan":
+        return Plan(
+            {**self.ways, **other.ways},
+            {**self.imports, **other.imports},
+            {**self.modules, **other.modules},
+        )
+
+
 class Evidence(NamedTuple):
     converted: frozenset[str] = frozenset()  # the files that were Python 2
     switches_on: frozenset[str] = frozenset()  # by name, or EVERY_SWITCH
     failures: Mapping[ast.AST, Failure] = {}
+    plan: Plan = Plan()
 
 
 NO_EVIDENCE = Evidence()

@@ -38,7 +38,8 @@ class Change:
     path: Path
     before: bytes
     after: bytes
-    fixed: tuple[Finding, ...]
+    fixed: tuple[Finding, ...]  # none for a module of helpers, which other files import
+    is_new: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """What can be done with one file, and what comes of it."""
 
+from collections.abc import Hashable
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -24,4 +25,5 @@ class Result(NamedTuple):
     problem: Problem | None = None
     dormant: tuple[tuple[Switch, Dormant], ...] = ()
     assumptions: tuple[str, ...] = ()
+    marks: frozenset[Hashable] = frozenset()  # of the fixes that were applied
     is_fluke: bool = False  # another try may end otherwise

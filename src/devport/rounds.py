@@ -32,7 +32,7 @@ class Round:
         evidence: Evidence = NO_EVIDENCE,
     ) -> None:
         roots = dict.fromkeys(target.root for target in active)
-        self._projects = {root: Project(root, targets.files_of(root), contents) for root in roots}
+        self._projects = {r: Project(r, targets.files_of(r, contents), contents) for r in roots}
         self._active = active
         self._action = action
         self._evidence = evidence

@@ -1,20 +1,22 @@
 """One run: check every file, repeat while fixes apply, and only then write."""
 
+import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from devport.errors import FileError
-from devport.evidence import NO_EVIDENCE, Evidence, Switch
+from devport.evidence import NO_EVIDENCE, Evidence, Plan, Switch
 from devport.files import disk
 from devport.findings import Change, Dormant, Finding, Note, Problem, Report
+from devport.index.project import Project
+from devport.interpreter import room_for_trees
 from devport.interrupts import interrupts_held_back
-from devport.registry import all_rules, rules_for
+from devport.passes import Pass, run_pass
+from devport.registry import all_rules, plan_for
 from devport.results import Action, Result
 from devport.rounds import Progress, Round
-from devport.settings import Settings
 from devport.targets import Targets
 
-MAX_ROUNDS = 40
-ENDLESS = f"still changes after {MAX_ROUNDS} passes, so it is left as it is; please report this"
 UNREAD = "not checked for age"
 
 
@@ -24,39 +26,40 @@ def run(
     progress: Progress = lambda done, total: None,
     evidence: Evidence = NO_EVIDENCE,
 ) -> Report:
-    """Every round sees the project as the last one left it, so the order of files is no matter."""
-    report = Report(problems=list(targets.problems), files_checked=len(list(targets)))
-    contents, active = dict(targets.unsaved), list(targets)
-    changes: dict[str, Change] = {}
-    converts = action is Action.FIX and any(_converts(target.settings) for target in targets)
-    for round_number in range(-converts, MAX_ROUNDS + 1):
-        # A file that is still Python 2 would hide from the others what they depend on.
-        work = Action.CONVERT if round_number < 0 else action
-        results = Round(targets, active, contents, work, evidence).results(progress)
-        for path, result in results.items():
-            if result.change and round_number == MAX_ROUNDS:
-                result = Result([], [], problem=Problem(Path(path), ENDLESS))
-            if result.problem:
-                report.problems.append(result.problem)
-                if path in changes:
-                    contents[path] = changes.pop(path).before
-            elif result.change:
-                old, contents[path] = result.change
-                earlier = changes.get(path) or Change(Path(path), old, old, ())
-                fixed = (*earlier.fixed, *result.fixed)
-                changes[path] = Change(earlier.path, earlier.before, contents[path], fixed)
-        active = [t for t in active if t.path in results and not results[t.path].problem]
-        if work is Action.CONVERT:
-            evidence = evidence._replace(converted=evidence.converted | set(changes))
-        elif not any(result.change for result in results.values()):
-            break
-    report.findings = sorted((f for each in results.values() for f in each.left), key=_order)
-    report.changes = [changes[path] for path in sorted(changes)]
-    report.problems.sort(key=lambda problem: problem.path)
-    report.assumptions = sorted(
-        {each for result in results.values() for each in result.assumptions}
+    """A fix is made twice if the first pass shows that the files should agree on something."""
+    done = run_pass(targets, list(targets), action, evidence, progress)
+    results, shared = done.results, []
+    if any(plan := _plan(targets, done)):
+        targets.planned.update(plan.modules)
+        changed = [each for each in targets if each.path in done.changes]
+        done = run_pass(targets, changed, action, evidence._replace(plan=plan), progress)
+        results, shared = results | done.results, list(_shared_modules(plan))
+    problems = [*targets.problems, *filter(None, (each.problem for each in results.values()))]
+    return Report(
+        findings=sorted((f for each in results.values() for f in each.left), key=_order),
+        problems=sorted(problems, key=lambda problem: problem.path),
+        changes=[*shared, *(done.changes[path] for path in sorted(done.changes))],
+        files_checked=len(list(targets)),
+        assumptions=sorted({each for result in results.values() for each in result.assumptions}),
     )
-    return report
+
+
+def _plan(targets: Targets, first: Pass) -> Plan:
+    roots = {each.path: each.root for each in targets if first.marks.get(each.path)}
+    whole = Plan()
+    for root in sorted(set(roots.values())):
+        marks = {path: first.marks[path] for path in roots if roots[path] == root}
+        with room_for_trees():
+            project = Project(root, targets.files_of(root), first.contents)
+            whole = whole.joined(plan_for(project, marks, targets.folders))
+            project.forget_trees(-1)
+    return whole
+
+
+def _shared_modules(plan: Plan) -> Iterator[Change]:
+    for path, data in sorted(plan.modules.items()):
+        is_new = not os.path.exists(path)
+        yield Change(Path(path), b"" if is_new else disk.read(path), data, (), is_new)
 
 
 def fix_and_survey(targets: Targets, progress: Progress = lambda done, total: None) -> Report:
@@ -103,19 +106,19 @@ def _dormant(results: dict[str, Result], findings: list[Finding]) -> list[Dorman
     return [each for each in dormant if (each.path, each.cell, each.line) not in left]
 
 
-def _converts(settings: Settings) -> bool:
-    return any(rule.converts_files for rule in rules_for(settings))
-
-
 def write(report: Report) -> None:
     """Save the changes. One that cannot be saved becomes a problem."""
     with interrupts_held_back():
-        for change in list(report.changes):
+        for index, change in enumerate(pending := list(report.changes)):
             try:
-                disk.replace(str(change.path), change.before, change.after)
+                disk.apply(change)
             except FileError as error:
-                report.changes.remove(change)
-                report.problems.append(Problem(change.path, str(error)))
+                lost = [change] if change.fixed else pending[index:]
+                reason = "" if change.fixed else "; the port needs it, so no code was changed"
+                report.problems.append(Problem(change.path, f"{error}{reason}"))
+                report.changes = [each for each in report.changes if each not in lost]
+                if not change.fixed:
+                    return
 
 
 def _order(finding: Finding) -> tuple[Path, int, int, int, str]:

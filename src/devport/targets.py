@@ -1,7 +1,7 @@
 """From the paths that were given to the files to check, each with its project and its settings."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,6 +27,8 @@ class Targets:
         self._listings: dict[str, Listing] = {}
         self._targets: dict[str, Target] = {}
         self.unsaved: dict[str, bytes] = {}
+        self.folders: list[str] = []
+        self.planned: set[str] = set()  # new files, which may or may not have been written
 
     @classmethod
     def of(cls, paths: Iterable[str | os.PathLike[str]], options: Mapping[str, Any]) -> "Targets":
@@ -47,10 +49,12 @@ class Targets:
     def __iter__(self) -> Iterator[Target]:
         return iter(self._targets.values())
 
-    def files_of(self, root: str) -> list[str]:
+    def files_of(self, root: str, unsaved: Container[str] = ()) -> list[str]:
         """The whole project, with the files that git ignores but that were asked for."""
         asked = (target.path for target in self if target.root == root)
-        return sorted({*self._listing(root).files, *asked})
+        new = (each for each in self.planned if each in unsaved or os.path.exists(each))
+        inside = (each for each in new if is_within(each, root))
+        return sorted({*self._listing(root).files, *asked, *inside})
 
     def _add_path(self, given: str) -> None:
         try:
@@ -62,6 +66,7 @@ class Targets:
             return
         path = os.path.realpath(given)
         if os.path.isdir(path):
+            self.folders.append(path)
             self._add_folder(path)
         elif not os.path.islink(given) or self._stays_in_tree(os.path.abspath(given)):
             self._add_file(path)

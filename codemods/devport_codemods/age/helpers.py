@@ -1,6 +1,6 @@
 """Functions that are written into a project, in place of those that its libraries have lost."""
 
-from devport_codemods.writer import Helper
+from devport_codemods.helper import Helper
 
 TORCH, IMAGES = ("torch",), ("numpy", "PIL.Image")
 

@@ -5,7 +5,7 @@ from itertools import product
 from typing import NamedTuple
 
 from devport_codemods.age import helpers
-from devport_codemods.writer import Helper
+from devport_codemods.helper import Helper
 
 
 class Form(NamedTuple):

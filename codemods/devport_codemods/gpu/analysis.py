@@ -3,16 +3,19 @@
 from functools import cached_property
 
 from devport.context import Context
+from devport.evidence import EVERY_SWITCH
 from devport.index.solver import Solver
 from devport.index.symbols import Symbols
 from devport_codemods.gpu import machine
 from devport_codemods.gpu.copies import Copies
+from devport_codemods.gpu.indices import Indices
 from devport_codemods.gpu.receivers import Receivers
 from devport_codemods.gpu.scripting import Scripting
 from devport_codemods.gpu.switches import Switches
 from devport_codemods.gpu.timing import Timing
 from devport_codemods.gpu.travel import Travel
 from devport_codemods.gpu.world import World
+from devport_codemods.tensors.inference import Inference
 
 
 class Analysis:
@@ -23,13 +26,14 @@ class Analysis:
         self._switches_on = context.evidence.switches_on
         self._solver = Solver()
         self.timing = Timing(self.symbols)
-        self.travel = Travel(
-            self.symbols, self._solver, self.timing, self._with_switches(machine.NO_GPU)
-        )
+        no_gpu, has_run = self._with_switches(machine.NO_GPU), bool(context.evidence.failures)
+        self.travel = Travel(self.symbols, self._solver, self.timing, no_gpu, has_run)
+        self.owners = self.travel.owners
         self.today = self.travel.today
         self.ported = self.travel.ported
         self.scripting = Scripting(self.symbols)
-        self.receivers = Receivers(self.today)
+        self.receivers = Receivers(self.today, self.owners, lambda: context.shared(Inference))
+        self.indices = Indices(self.ported, self.timing)
         self.copies = Copies(self.today, self.receivers)
 
     @cached_property
@@ -48,6 +52,13 @@ class Analysis:
     @cached_property
     def rocm(self) -> World:
         return World(self.symbols, self._solver, machine.ROCM)
+
+    @cached_property
+    def with_gpus(self) -> list[World]:
+        """What holds in all of these holds on any machine with a GPU, whatever the options."""
+        plain = machine.Machine(has_gpu=True, switches_on=frozenset([EVERY_SWITCH]))
+        machines = (plain._replace(gpus=count) for count in (1, 2, 1024))
+        return [World(self.symbols, self._solver, each, lambda _: False) for each in machines]
 
     @cached_property
     def switches(self) -> Switches:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from devport.semantic.bindings import assigned_targets
 from devport.semantic.branches import loops_around, may_follow
 from devport.semantic.calls import is_self, receiving
+from devport.semantic.definitions import Definition, Kind
 from devport.semantic.names import argument, call_of, call_taking, called_word, text_of
 from devport.syntax.tree import (
     class_of,
@@ -32,6 +33,7 @@ SHARING_METHODS = words("""
 SHARING_FUNCTIONS = words("Variable Parameter as_tensor from_numpy")
 IN_PLACE = re.compile(r"(?!requires_grad_|share_memory_|apply_|detach_)[a-z]\w*[a-z\d]_|fill")
 MAX_MENTIONS = 60
+MAX_HOPS = 4
 
 
 class Copies:
@@ -68,13 +70,16 @@ class Copies:
             return True
         if original is None:
             return False
-        is_rebound = dotted(original) in map(dotted, targets)
+        is_rebound = not {dotted(original), ast.unparse(receiver)}.isdisjoint(
+            map(ast.unparse, targets)
+        )
         if any(_is_changed(each) or self._is_changed_by_callee(each) for each in uses):
-            is_used_again = not is_rebound and any(_uses_after(original, move))
+            is_used_again = not is_rebound and any(_reads_after(original, receiver, move))
             return is_used_again or not self._is_private(original)
         is_kept = (targets and not is_rebound) or called_word(parent(_outermost(move))) == "append"
         return bool(is_kept) and (
-            any(map(_is_changed, _uses_after(original, move))) or _is_trained_later(original, move)
+            any(map(_is_changed, _reads_after(original, receiver, move)))
+            or _is_trained_later(original, move)
         )
 
     def _is_changed_by_callee(self, use: ast.expr) -> bool:
@@ -88,16 +93,40 @@ class Copies:
                     break
         return False
 
-    def _is_private(self, variable: ast.expr) -> bool:
-        """Whether it was made in this function, so that nothing else can see it."""
-        definitions = self._world.places.definitions(variable)
-        return bool(definitions) and all(
-            isinstance(each.site, ast.Name)
-            and function_of(each.site) is function_of(variable)
-            and isinstance(each.value, ast.Call | ast.BinOp)
-            and _shared_with(each.value) is None
-            for each in definitions
-        )
+    def _is_private(self, variable: ast.expr, hops: int = MAX_HOPS) -> bool:
+        """Whether its memory is new, and nothing that had it on its way here looks at it again."""
+        definitions = self._world.places.definitions(variable) if hops else []
+        return bool(definitions) and all(self._is_new(e, variable, hops - 1) for e in definitions)
+
+    def _is_new(self, definition: Definition, variable: ast.expr, hops: int) -> bool:
+        site, value = definition.site, definition.value
+        is_local = isinstance(site, ast.Name) and function_of(site) is function_of(variable)
+        if not is_local and definition.kind is not Kind.ARGUMENT:
+            return False
+        if value is None and is_local:
+            statement = statement_of(site)
+            if isinstance(statement, ast.For):
+                return "loader" in ast.unparse(statement.iter).lower()  # which collates new tensors
+            value = getattr(statement, "value", None)
+        if value is None or not (earlier := _shared_with(value)):
+            return isinstance(value, ast.Call | ast.BinOp)
+        is_left = isinstance(earlier, ast.Name) and not any(_uses_after(earlier, value))
+        return is_left and self._is_private(earlier, hops)
+
+
+def _reads_after(variable: ast.expr, receiver: ast.expr, move: ast.AST) -> Iterator[ast.expr]:
+    """After a move of `batch["x"]`, a use of `batch["y"]` is none."""
+    key = _key_of(receiver)
+    for each in _uses_after(variable, move):
+        other = _key_of(parent(each))
+        yield from [each] if key is None or other in (None, key) else ()
+
+
+def _key_of(node: ast.AST) -> object:
+    match node:
+        case ast.Subscript(value=ast.Name() | ast.Attribute(), slice=ast.Constant(value=key)):
+            return key if isinstance(key, str) or (type(key) is int and key >= 0) else None
+    return None
 
 
 def _is_trained_later(original: ast.expr, move: ast.Call) -> bool:

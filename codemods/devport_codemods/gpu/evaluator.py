@@ -177,7 +177,7 @@ class Evaluator:
             types = self(call.args[1])
             is_gpu = types.options and all(map(is_gpu_type, types.options))
             return exactly(False, Cause.CHECK) if is_gpu else None
-        helper = helpers.called_by(call)
+        helper = helpers.called_by(call, self._world.symbols)
         if helper is helpers.USABLE_DEVICE and call.args:
             return self(call.args[0]).map(_usable).because(Cause.CHECK)
         return exactly(HELPER_RESULTS[helper], Cause.CHECK) if helper in HELPER_RESULTS else None
@@ -191,6 +191,9 @@ class Evaluator:
             ):
                 if not (is_self(holder) and self._world.places.definitions(node)):
                     return exactly(node.attr == "is_cpu", Cause.CHECK)
+            case ast.Attribute(value=holder, attr="type") if self._machine.has_gpu:
+                if (devices := self(holder)).options <= {CPU, CUDA}:
+                    return devices.map(str)
             case ast.Attribute(value=holder, attr="type" | "index") if not self._machine.has_gpu:
                 if "dev" in (word_of(holder) or called_word(holder)).lower():
                     return self._part_of_device(holder, node.attr)

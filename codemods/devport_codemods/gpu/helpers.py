@@ -1,10 +1,15 @@
-"""The helpers that a port may write into a file. Each is known again by its docstring."""
+"""The helpers that a port for devices may write."""
 
 import ast
 import re
 
-from devport.syntax.tree import inner_scope, scope_of
-from devport_codemods.writer import Helper
+from devport.index.symbols import Symbols
+from devport.semantic.names import called_word
+from devport.syntax.tree import once_per_node
+from devport_codemods.helper import Helper
+
+TORCH = ("torch",)
+HOME = "device_utils"
 
 GET_DEVICE = Helper(
     ("get_device", "pick_device"),
@@ -14,13 +19,15 @@ def {name}(gpu=None):
     if not {torch}.cuda.is_available():
         return {torch}.device("cpu")
     return {torch}.device("cuda" if gpu is None else gpu)''',
+    TORCH,
+    HOME,
 )
 
 GET_ACCELERATOR = Helper(
     ("get_device", "pick_device"),
     '''\
 def {name}(gpu=None):
-    """The given GPU, or else the current one; without CUDA, MPS, XPU or the CPU."""
+    """The given GPU, or else the current one; or MPS, XPU or the CPU."""
     if {torch}.cuda.is_available():
         return {torch}.device("cuda" if gpu is None else gpu)
     if hasattr({torch}.backends, "mps") and {torch}.backends.mps.is_available():
@@ -28,6 +35,8 @@ def {name}(gpu=None):
     if hasattr({torch}, "xpu") and {torch}.xpu.is_available():
         return {torch}.device("xpu")
     return {torch}.device("cpu")''',
+    TORCH,
+    HOME,
 )
 
 USABLE_DEVICE = Helper(
@@ -39,18 +48,22 @@ def {name}(device):
     if not is_gpu or {torch}.cuda.is_available():
         return device
     return {torch}.device({fallback}) if isinstance(device, {torch}.device) else {fallback}''',
+    TORCH,
+    HOME,
 )
 
 TO_GPU = Helper(
     ("to_gpu", "cuda_if_available"),
     '''\
 def {name}(value, *args, **kwargs):
-    """Call `value.cuda()`, unless that is PyTorch's own method and there is no GPU."""
+    """`value.cuda()`, unless that is PyTorch's own and there is no GPU."""
     method = getattr(type(value), "cuda", None)
     is_torch = method in ({torch}.Tensor.cuda, {torch}.nn.Module.cuda)
     if is_torch and not {torch}.cuda.is_available():
         return value
     return value.cuda(*args, **kwargs)''',
+    TORCH,
+    HOME,
 )
 
 PINNED = Helper(
@@ -59,26 +72,59 @@ PINNED = Helper(
 def {name}(tensor):
     """The tensor in pinned memory, if there is a GPU to copy it to."""
     return tensor.pin_memory() if {torch}.cuda.is_available() else tensor''',
+    TORCH,
+    HOME,
 )
 
-# TorchScript cannot compile `torch.cuda.is_available()`, but it takes a default as it is.
+# TorchScript cannot compile `torch.cuda.is_available()`, but it takes a default as it is. torch 1.1
+# calls back into Python instead, and passes no default. It asks at import, so it has its own home.
 HAS_GPU = Helper(
     ("has_gpu", "gpu_is_available"),
     '''\
-def {name}(answer: bool = {torch}.cuda.is_available()) -> bool:
+def {name}_at_import(answer: bool = {torch}.cuda.is_available()) -> bool:
+    return answer
+
+
+def {name}() -> bool:
     """Whether there is a GPU, in a form that TorchScript can compile."""
-    return answer''',
+    return {name}_at_import()''',
+    TORCH,
+    "jit_utils",
+    earlier=("def {name}(answer: bool = {torch}.cuda.is_available()) -> bool: return answer",),
 )
 
+# torch 1.1 has no `is_scripting`, and TorchScript cannot compile a test for that.
 HAS_GPU_LAZILY = Helper(
     ("has_gpu", "gpu_is_available"),
     '''\
+{name}_is_scripted = getattr({torch}.jit, "is_scripting", bool)
+
+
 def {name}() -> bool:
     """Whether there is a GPU. TorchScript cannot ask, and assumes one."""
-    if {torch}.jit.is_scripting():
+    if {name}_is_scripted():
         return True
     else:
         return {torch}.cuda.is_available()''',
+    TORCH,
+    HOME,
+    earlier=(
+        "def {name}() -> bool:\n if {torch}.jit.is_scripting(): return True\n"
+        " else: return {torch}.cuda.is_available()",
+    ),
+)
+
+CPU_IF_NO_GPU = Helper(
+    ("CpuIfNoGpu", "FallbackLocation"),
+    '''\
+class {name}(dict):
+    """A `map_location` that asks for a GPU only if a tensor was on one."""
+
+    def get(self, location, default=None):
+        is_gpu = str(location).startswith("cuda")
+        return "cpu" if is_gpu and not {torch}.cuda.is_available() else default''',
+    TORCH,
+    HOME,
 )
 
 CPU_EVENT = Helper(
@@ -101,20 +147,23 @@ class {name}:
 
     def wait(self, stream=None):
         pass''',
-    imports=("time",),
+    ("time",),
+    HOME,
 )
 
 CPU_BATCH_NORM = Helper(
     ("CpuBatchNorm", "LocalBatchNorm"),
     '''\
 class {name}({torch}.nn.modules.batchnorm._BatchNorm):
-    """Stands in for `SyncBatchNorm`, which DistributedDataParallel refuses on the CPU."""
+    """Stands in for `SyncBatchNorm`, which DDP refuses on the CPU."""
 
     def __init__(self, *args, process_group=None, **kwargs):
         super().__init__(*args[:5], **kwargs)
 
     def _check_input_dim(self, input):
         pass''',
+    TORCH,
+    HOME,
 )
 
 NVTX_RANGE = Helper(
@@ -127,21 +176,23 @@ def {name}(*args, **kwargs):
         if {torch}.cuda.is_available():
             stack.enter_context({torch}.cuda.nvtx.range(*args, **kwargs))
         yield''',
-    imports=("contextlib",),
+    ("contextlib", "torch"),
+    HOME,
 )
 
-_BY_DOCSTRING = {each.docstring: each for each in list(globals().values()) if type(each) is Helper}
-_NAMES = re.compile("|".join(name for each in _BY_DOCSTRING.values() for name in each.names))
+_ALL = [each for each in list(globals().values()) if type(each) is Helper]
+_NAMES = re.compile("|".join(name for each in _ALL for name in each.names))
 
 
+@once_per_node
 def recognise(node: ast.AST) -> Helper | None:
-    if not isinstance(node, ast.FunctionDef | ast.ClassDef) or not _NAMES.search(node.name):
-        return None
-    inner_scope(node)
-    return _BY_DOCSTRING.get(ast.get_docstring(node) or "")
+    name = getattr(node, "name", "")
+    named = (each for each in _ALL if _NAMES.search(name) and any(n in name for n in each.names))
+    return next((each for each in named if each.is_defined_by(node)), None)
 
 
-def called_by(node: ast.AST) -> Helper | None:
-    if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Name):
+def called_by(node: ast.AST, symbols: Symbols) -> Helper | None:
+    if not isinstance(node, ast.Call) or not _NAMES.search(called_word(node)):
         return None
-    return next(map(recognise, scope_of(node).lookup(node.func.id)), None)
+    found = set(map(recognise, symbols.declarations(node.func)))
+    return found.pop() if len(found) == 1 else None

@@ -32,6 +32,7 @@ class Machine(NamedTuple):
     build: str | None = None  # "cpu" or "rocm"; None for either the CPU or the CUDA build
     takes_defaults: bool = False  # of every option, and not of switches alone
     switches_on: frozenset[str] = frozenset()
+    gpus: int = 1  # if it has any
 
 
 NO_GPU = Machine()
@@ -72,6 +73,7 @@ BY_BUILD = {
 def answer(query: str, machine: Machine) -> Value | None:
     if query in BY_GPU:
         found = BY_GPU[query][machine.has_gpu]
+        found = machine.gpus if machine.has_gpu and query.endswith("count()") else found
         return ANYTHING if machine.has_gpu and found is None else exactly(found, Cause.CHECK)
     if query in BY_BUILD:
         is_known = machine.build is not None

@@ -19,7 +19,7 @@ from devport_codemods.tensors.sources import calls_of, stores_of_field
 MAX_STEPS_BACK = 8
 
 
-def devices_given(failure: Failure) -> Iterator[ast.expr]:
+def devices_given(failure: Failure, symbols: Symbols) -> Iterator[ast.expr]:
     """The arguments that were seen to be a GPU, or that stand where only a device can."""
     call = failure.node
     if isinstance(call, ast.Call) and failure.device_rule:
@@ -32,7 +32,7 @@ def devices_given(failure: Failure) -> Iterator[ast.expr]:
             seen = failure.values.get(each, {})
             is_unseen = seen.get("kind", "number") == "number" and is_index_slot(each)
             is_gpu = seen.get("kind") == "text" and seen.get("device") == "cuda"
-            if (is_gpu or is_unseen) and not helpers.called_by(each):
+            if (is_gpu or is_unseen) and not helpers.called_by(each, symbols):
                 yield each
 
 

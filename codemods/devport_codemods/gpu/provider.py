@@ -2,26 +2,41 @@
 
 import ast
 import re
+from enum import Enum, auto
 from functools import cached_property
+from typing import NamedTuple
 
 from devport.context import Context
 from devport.errors import CannotFix
-from devport.fixing.edits import Edit, Replace, Wrap, quote, stands_alone
+from devport.fixing.edits import Edit, Mark, Replace, Wrap, quote, stands_alone
 from devport.fixing.namespace import Namespace
 from devport.index.packaging import is_library
-from devport.semantic.bindings import assigned_value
-from devport.semantic.names import text_of
-from devport.syntax.tree import lineage, parent, scope_of
-from devport_codemods.facts.torch_api import called
+from devport.syntax.magics import is_shown
+from devport.syntax.tree import function_of, lineage, parent, scope_of
 from devport_codemods.gpu import helpers
 from devport_codemods.gpu.analysis import Analysis
+from devport_codemods.gpu.own_device import OwnDevice
 from devport_codemods.gpu.scripting import Scripted
-from devport_codemods.writer import Helper, Writer
+from devport_codemods.helper import Helper
+from devport_codemods.writer import Writer
 
 TOO_EARLY = (
     "a check here would start the driver before `CUDA_VISIBLE_DEVICES` is set or a worker is forked"
 )
 DEVICE_NAMES = ("device", "DEVICE", "default_device")
+
+
+class Way(Enum):
+    """How a file comes by its device. Fixes are marked with these, and the plan chooses one."""
+
+    OWN = auto()
+    FUNCTION = auto()
+    TO_GPU = auto()
+    LIGHT = auto()  # without importing torch at the top
+
+
+class Variable(NamedTuple):
+    name: str
 
 
 class Provider(Writer):
@@ -35,6 +50,23 @@ class Provider(Writer):
     @property
     def is_scripted(self) -> bool:
         return self._scripted is Scripted.YES
+
+    @property
+    def is_closed(self) -> bool:
+        return self._namespace.is_closed(self._use)
+
+    @property
+    def keeps_moves(self) -> bool:
+        """Whether the file has `to_gpu`, which is then its one way of moving."""
+        return self._way is Way.TO_GPU and self.target == "cpu" and not self._scripted
+
+    def imported(self, name: str) -> str:
+        self._insist_on_torch(name)
+        return super().imported(name)
+
+    def define_as(self, name: str, helper: Helper) -> None:
+        self.needs += [Mark(Way.LIGHT)] if self._context.shared(_stays_light) else []
+        super().define_as(name, helper)
 
     def has_gpu(self, starts_cuda: bool = True) -> str:
         """The check. Unless the code at hand starts CUDA anyway, it must not be early."""
@@ -53,7 +85,8 @@ class Provider(Writer):
 
     def only_with_gpu(self, call: ast.expr, starts_cuda: bool = True) -> Edit:
         statement = parent(call)
-        if isinstance(statement, ast.Expr) and stands_alone(statement):
+        is_statement = isinstance(statement, ast.Expr) and stands_alone(statement)
+        if is_statement and not is_shown(statement, self._module.source):
             return Wrap(statement, f"if {self.has_gpu(starts_cuda)}:\n    ...")
         return self.otherwise(call, "None", starts_cuda)
 
@@ -70,7 +103,7 @@ class Provider(Writer):
         if self.target == "auto":
             return self._call(helpers.GET_ACCELERATOR, gpu)
         if self.target == "cpu":
-            variable = None if gpu else self._existing_device() or self._new_device()
+            variable = None if gpu or self._way is Way.FUNCTION else self._variable()
             return variable or self._call(helpers.GET_DEVICE, gpu)
         if gpu is None:
             return self._own_device()
@@ -81,6 +114,8 @@ class Provider(Writer):
     def usable(self, device: str) -> str:
         if self.is_scripted:
             raise CannotFix("TorchScript cannot compile the fallback")
+        if self.is_closed and not function_of(self._use):
+            return f"{device} if {self.has_gpu()} else {self.fallback()}"
         return f"{self.helper(helpers.USABLE_DEVICE)}({device})"
 
     def _imports_locally(self, name: str) -> bool:
@@ -90,19 +125,20 @@ class Provider(Writer):
         own = self.target.removesuffix("()").rpartition(".")[2]
         return self._namespace.free_name(*(each for each in helper.names if each != own))
 
-    def _code_of(self, helper: Helper, name: str) -> str:
-        code = helper.code
-        words = {each: self._imported_above(each) for each in helper.imports}
-        if "{fallback}" in code:
-            words["fallback"] = self.fallback()
-        if "{torch}" in code:
-            signature, _, _ = code.partition('"""')
-            is_local = "{torch}" not in signature and self._context.shared(_stays_light)
-            words["torch"] = "torch" if is_local else self._imported_above("torch")
-            code = code.replace('."""\n', '."""\n    import torch\n\n', 1) if is_local else code
-        return code.format(name=name, **words)
+    def _can_be_shared(self, helper: Helper) -> bool:
+        return self.target == "cpu" or "{fallback}" not in helper.code
+
+    def _code_of(self, helper: Helper, name: str, **words: str) -> str:
+        self._insist_on_torch("torch")
+        words |= {"fallback": self.fallback()} if "{fallback}" in helper.code else {}
+        return super()._code_of(helper, name, **words)
+
+    def _imported_above(self, name: str) -> str:
+        self._insist_on_torch(name)
+        return super()._imported_above(name)
 
     def _call(self, helper: Helper, gpu: ast.expr | None) -> str:
+        self.needs.append(Mark(Way.FUNCTION))
         return f"{self.helper(helper)}({quote(gpu) if gpu else ''})"
 
     @cached_property
@@ -110,7 +146,7 @@ class Provider(Writer):
         return self._analysis.scripting.at(self._use)
 
     def _import_may_be_early(self) -> bool:
-        anchor = self._namespace.anchor(self._use)
+        anchor = self._namespace.header.anchor(self._use)
         line = anchor.lineno if anchor else 0
         return self._analysis.timing.import_may_be_early(self._module, line)
 
@@ -118,33 +154,34 @@ class Provider(Writer):
         name = self.target.removesuffix("()")
         (package, _, word), path = name.rpartition("."), self._module.path
         if self._context.project.locate(package, path) != path:
-            return self._imported_above(name) + self.target.removeprefix(name)
+            return self.imported(name) + self.target.removeprefix(name)
         is_inside = any(getattr(each, "name", "") == word for each in lineage(self._use))
         if is_inside or scope_of(self._use).owner(word) is not self._module.scope:
             raise CannotFix(f"`{word}` cannot be used here")
         return word + self.target.removeprefix(name)
 
-    def _new_device(self) -> str | None:
-        if self._context.shared(_stays_light) or self._import_may_be_early():
+    def _variable(self) -> str | None:
+        if own := self._context.shared(OwnDevice).at(self._use):
+            self.needs += [*own[1], Mark(Way.OWN)]
+            return own[0]
+        if self._way is Way.TO_GPU or self.is_closed:
+            return f'"cuda" if {self.has_gpu()} else "cpu"'
+        is_light = self._context.shared(_stays_light)
+        if self.existing(helpers.GET_DEVICE) or is_light or self._import_may_be_early():
             return None
         name, torch = self._namespace.free_name(*DEVICE_NAMES), self._imported_above("torch")
         self._define(f'{name} = {torch}.device("cuda" if {torch}.cuda.is_available() else "cpu")')
+        self.needs.append(Mark(Variable(name)))
         return name
 
-    def _existing_device(self) -> str | None:
-        """A variable that is provably the current GPU wherever there is one."""
-        for name in (*DEVICE_NAMES, "dev", "_device", "_DEVICE"):
-            if self._namespace.is_settled(name, self._use):
-                value = assigned_value(scope_of(self._use).lookup(name)[0])
-                if value and self._is_current_gpu(_unwrapped(value)):
-                    return name
-        return None
+    @cached_property
+    def _way(self) -> object:
+        planned = self._context.evidence.plan.ways.get(self._module.path)
+        return planned or (Way.TO_GPU if self.existing(helpers.TO_GPU) else None)
 
-    def _is_current_gpu(self, value: ast.expr) -> bool:
-        if isinstance(value, ast.IfExp):
-            branches = [text_of(_unwrapped(each)) for each in (value.body, value.orelse)]
-            return branches == ["cuda", "cpu"] and _is_the_check(value.test)
-        return text_of(value) == "cuda" and self._analysis.travel.falls_back(value)
+    def _insist_on_torch(self, name: str) -> None:
+        if name == "torch" and not self._analysis.owners.uses_torch(self._module.path):
+            raise CannotFix("nothing shows that this program uses PyTorch")
 
 
 def _stays_light(context: Context) -> bool:
@@ -153,16 +190,3 @@ def _stays_light(context: Context) -> bool:
         return False
     is_deferred = re.search(rb"[ \t](import|from) torch", context.module.source.code)
     return bool(is_deferred) or is_library(context.project, context.path)
-
-
-def _unwrapped(device: ast.expr) -> ast.expr:
-    match device:
-        case ast.Call(args=[only], keywords=[]) if called(device) == "torch.device":
-            return only
-    return device
-
-
-def _is_the_check(test: ast.expr) -> bool:
-    bindings = scope_of(test).lookup(test.id) if isinstance(test, ast.Name) else []
-    value = assigned_value(bindings[0]) if len(bindings) == 1 else test
-    return called(value) == "torch.cuda.is_available"

@@ -50,7 +50,7 @@ class Reads:
         return found.because(Cause.SWITCH) if is_switch else found
 
     def definitions(self, read: ast.AST) -> list[Definition]:
-        if helpers.called_by(read):
+        if helpers.called_by(read, self._world.symbols):
             return []
         runs = self._world.rough_reach.runs_in_its_function
         found = [each for each in self._world.places.definitions(read) if runs(each.site)]

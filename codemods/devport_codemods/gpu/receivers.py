@@ -1,19 +1,18 @@
 """Whose `.cuda()` a call is: PyTorch's, a storage's, or that of a class in the project."""
 
 import ast
+import builtins
 import re
+from collections.abc import Callable
 from enum import Enum, auto
 from functools import partial
-from typing import NamedTuple
 
 from devport.index.project import FileSet
 from devport.index.symbols import are_whole
 from devport.semantic.calls import function_having, is_method, is_self
 from devport.semantic.names import called_word, method_of, qualified
 from devport.syntax.tree import (
-    Function,
     class_of,
-    inner_scope,
     module_of,
     parameters,
     parent,
@@ -21,10 +20,13 @@ from devport.syntax.tree import (
     word_of,
 )
 from devport_codemods.facts.torch_api import called, is_torch, words
+from devport_codemods.gpu.owners import Owner, Owners
+from devport_codemods.gpu.rivals import LAYER, Rival, is_module, rivals_in
 from devport_codemods.gpu.world import World
+from devport_codemods.tensors import uses
+from devport_codemods.tensors.inference import Inference
 
 MODEL = re.compile(r"(?i)model|net($|\d|work|_?[gd]$)|module|[cd]oder|generator|discriminator|pipe")
-LAYER = re.compile(r"torch\.nn\.(\w+\.)*(?!Parameter)[A-Z]\w+")
 STORAGE_PARAMETERS = re.compile(r"stor\w* |\w+ (loc|tag)")
 TENSOR_METHODS = words("""
     bool byte clone contiguous detach expand fill_ flatten int long normal_ permute repeat reshape
@@ -38,56 +40,56 @@ class Receiver(Enum):
     TORCH = auto()
     STORAGE = auto()
     OTHER = auto()  # its `cuda` is not PyTorch's
-    DOUBTFUL = auto()  # its `cuda` or its `to` may be the project's, so they may differ
-
-
-class OwnMethod(NamedTuple):
-    """A `cuda` that the project defines. The defaults are for one that could not be read."""
-
-    keywords: frozenset[str] | None = None
-    positions: int | None = None
-    returns_a_value: bool = True
-    is_of_a_module: bool = False
-
-    @classmethod
-    def of(cls, method: Function, is_of_a_module: bool) -> "OwnMethod":
-        names = frozenset(each.arg for each in parameters(method))
-        return cls(
-            None if method.args.kwarg else names,
-            None if method.args.vararg else len(names) - 1,
-            any(each.value for each in inner_scope(method).returns),
-            is_of_a_module,
-        )
-
-    def accepts(self, call: ast.Call) -> bool:
-        """Whether the call could be of this method, going by its arguments and its result."""
-        given = {each.arg for each in call.keywords if each.arg}
-        if self.keywords is not None and not given <= self.keywords:
-            return False
-        if self.positions is not None and len(call.args) > self.positions:
-            return False
-        return self.returns_a_value or isinstance(parent(call), ast.Expr)
+    DOUBTFUL = auto()  # its `cuda` or its `to` may be another's, so they may differ
 
 
 class Receivers:
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: World, owners: Owners, inference: Callable[[], Inference]) -> None:
         self._places = world.places
         self._symbols = world.symbols
         self._project = world.project
+        self._owners = owners
+        self._inference = inference
 
     def classify(self, call: ast.Call, receiver: ast.expr) -> Receiver:
         if _is_storage(receiver):
             return Receiver.STORAGE
         if word_of(receiver) in ("args", "opt", "config", "cfg") or self._is_namespace(receiver):
             return Receiver.OTHER
-        if called_word(receiver) == "super" and (owner := class_of(call)):
-            return self._of_classes(self._symbols.ancestry(owner)[1:])
-        program = self._project.program_of(module_of(call).path)
-        rivals = [each for each in self._own_cuda_methods(program) if each.accepts(call)]
-        if not rivals and not self._overrides_to(program):
-            return Receiver.TORCH
-        kinds = {self._of_root(root, receiver, rivals) for root in self._roots(receiver)}
-        return kinds.pop() if len(kinds) == 1 else Receiver.DOUBTFUL
+        owner, rivals = self._owners.of(call), self._rivals(call)
+        if owner is Owner.OTHER or (rivals and not self._owners.uses_torch(module_of(call).path)):
+            return Receiver.OTHER
+        if any(each.replaces_torchs for each in rivals):
+            return Receiver.DOUBTFUL
+        if called_word(receiver) == "super" and (class_ := class_of(call)):
+            kinds = {self._of_classes(self._symbols.ancestry(class_)[1:])}
+        elif rivals or self._overrides_to(self._program_of(call)):
+            kinds = {self._of_root(root, receiver, rivals) for root in self._roots(receiver)}
+        else:
+            kinds = {self._of_plain_root(root) for root in self._roots(receiver)}
+        kind = kinds.pop() if len(kinds) == 1 else Receiver.DOUBTFUL
+        if kind is Receiver.OTHER or (kind, owner) == (Receiver.TORCH, Owner.TORCH):
+            return kind
+        return Receiver.TORCH if self._is_tensor(receiver, rivals) else Receiver.DOUBTFUL
+
+    def can_be_left_out(self, call: ast.Call) -> bool:
+        """Whether, without a GPU, no `cuda` that this may be has anything to do."""
+        return all(each.only_moves or each.replaces_torchs for each in self._rivals(call))
+
+    def _program_of(self, node: ast.AST) -> FileSet:
+        return self._project.program_of(module_of(node).path)
+
+    def _rivals(self, call: ast.Call) -> list[Rival]:
+        found = rivals_in(self._program_of(call), self._symbols)
+        return [each for each in found if each.accepts(call)]
+
+    def _is_tensor(self, receiver: ast.expr, rivals: list[Rival]) -> bool:
+        """By how it was made or how it is used, unless a class of the project could pass too."""
+        if any(each.mimics_a_tensor for each in rivals):
+            return False
+        if all(each.is_tensor for each in self._inference().from_text(receiver)):
+            return True
+        return any(map(uses.is_used_as_tensor, uses.final_uses(parent(parent(receiver)))))
 
     def looks_like_model(self, node: ast.expr) -> bool:
         is_named = is_self(node) or MODEL.search(word_of(node))
@@ -100,22 +102,12 @@ class Receivers:
         is_named = LAYER.fullmatch(called(node)) or (word[:1].isupper() and MODEL.search(word))
         return bool(is_named) or any(isinstance(each, ast.ClassDef) for each in declared)
 
-    def _own_cuda_methods(self, program: FileSet) -> list[OwnMethod]:
-        def look(path: str) -> list[OwnMethod]:
-            modules = list(self._project.modules([path]))
-            nodes = (node for module in modules for node in module.mentions("cuda"))
-            methods = (each for each in nodes if isinstance(each, Function) and is_method(each))
-            found = [OwnMethod.of(each, self._is_of_a_module(each)) for each in methods]
-            return found if are_whole(modules, [path]) else [OwnMethod()]
-
-        paths = program.naming("cuda", r"def cuda\s*\(")
-        return [m for p in paths for m in self._project.fact((OwnMethod, p), partial(look, p))]
-
     def _overrides_to(self, program: FileSet) -> bool:
         def look(path: str) -> bool:
             modules = list(self._project.modules([path]))
             found = (node for module in modules for node in module.nodes_near(rb"def to\(self"))
-            is_overridden = any(is_method(each) and self._is_of_a_module(each) for each in found)
+            owners = (parent(each) for each in found if is_method(each))
+            is_overridden = any(is_module(each, self._symbols) for each in owners)
             return is_overridden or not are_whole(modules, [path])
 
         paths = program.containing("def to(self")
@@ -138,17 +130,31 @@ class Receivers:
             return Receiver.OTHER
         return Receiver.DOUBTFUL if self._symbols.member(ancestry, "to") else Receiver.TORCH
 
-    def _of_root(self, root: ast.AST, receiver: ast.expr, rivals: list[OwnMethod]) -> Receiver:
+    def _of_plain_root(self, root: ast.AST) -> Receiver:
+        """A class with no base from torch has its `cuda` from `__getattr__`, or from outside."""
+        classes = [] if is_self(root) else self._places.classes_of(root)
+        is_foreign = any(self._has_no_base_from_outside(each) for each in classes)
+        return Receiver.DOUBTFUL if is_foreign else Receiver.TORCH
+
+    def _has_no_base_from_outside(self, class_: ast.ClassDef) -> bool:
+        bases = (base for each in self._symbols.ancestry(class_) for base in each.bases)
+        return all(self._symbols.declarations(e) or hasattr(builtins, qualified(e)) for e in bases)
+
+    def _of_root(self, root: ast.AST, receiver: ast.expr, rivals: list[Rival]) -> Receiver:
         if classes := self._places.classes_of(root):
             subclasses = self._symbols.subclasses(classes[0]) if is_self(root) else []
             if subclasses is None:
                 return Receiver.DOUBTFUL
             classes += subclasses
             kinds = {self._of_classes(self._symbols.ancestry(each)) for each in classes}
+            is_given = any(each.is_given for each in rivals)
+            if kinds == {Receiver.TORCH}:
+                return Receiver.DOUBTFUL if is_given else self._of_plain_root(root)
             return kinds.pop() if len(kinds) == 1 else Receiver.DOUBTFUL
         is_computed = isinstance(root, ast.BinOp | ast.Compare | ast.UnaryOp | ast.Constant)
         is_made = isinstance(root, ast.Call) and is_torch(root.func) and called_word(root) != "load"
-        if is_computed or is_made or called_word(root) in TENSOR_METHODS:
+        is_mimicked = any(each.mimics_a_tensor for each in rivals)
+        if is_made or ((is_computed or called_word(root) in TENSOR_METHODS) and not is_mimicked):
             return Receiver.TORCH
         if MODEL.search(f"{called_word(root) or word_of(root)} {word_of(receiver)}"):
             return Receiver.DOUBTFUL
@@ -157,11 +163,6 @@ class Receivers:
         is_batch = is_looped or isinstance(root, ast.Subscript)
         rivals = [each for each in rivals if not (is_batch and each.is_of_a_module)]
         return Receiver.DOUBTFUL if rivals else Receiver.TORCH
-
-    def _is_of_a_module(self, method: ast.AST) -> bool:
-        ancestry = self._symbols.ancestry(parent(method))
-        bases = (base for each in ancestry for base in each.bases)
-        return any("Module" in word_of(base) or LAYER.fullmatch(qualified(base)) for base in bases)
 
     def _is_namespace(self, receiver: ast.expr) -> bool:
         """`numba.cuda()`, `utils.cuda(x)` or `Batch.cuda(x)`: a module or a class."""

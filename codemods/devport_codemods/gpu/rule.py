@@ -12,6 +12,7 @@ from devport.semantic.exits import Errors
 from devport.syntax.tree import module_of, own_nodes, parent, statement_of
 from devport_codemods.gpu.analysis import Analysis
 from devport_codemods.gpu.machine import GPU_ERRORS
+from devport_codemods.gpu.owners import Owner
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.world import World
 from devport_codemods.writer import hazard_with_fix
@@ -47,6 +48,9 @@ class DeviceRule(Rule):
 
     def switch_over(self, node: ast.AST) -> Switch | None:
         return self.analysis.switches.over(node)
+
+    def is_anothers(self, call: ast.Call) -> bool:
+        return self.analysis.owners.of(call) is Owner.OTHER
 
     def is_here(self, node: ast.AST) -> bool:
         return module_of(node) is self.context.module

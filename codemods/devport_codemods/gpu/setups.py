@@ -38,6 +38,7 @@ RUN_BY_LOADERS = re.compile(rb"def (?:__getitem__|__iter__|\w*collate\w*|worker_
 RUNS_IN_POOL = re.compile(r"i?(star)?map\w*|apply\w*|submit")
 NEVER_FORKS = re.compile(rb"""(get_context|set_start_method)\(\s*(method=)?["'](spawn|forks)""")
 USES_GPU = re.compile(rb"(?i)cuda|device|gpu|torch\.load")
+HOOKS = re.compile(r"__(?!init__)\w+__|forward|run|setup|prepare_data")
 DISPATCHERS = (("Fire", r"{}\(\)"), ("globals", r"{}\(\)[\[.]"), ("getattr", r"{}\([^()]*\)\("))
 MAX_WORKER_FUNCTIONS = 24
 
@@ -125,7 +126,9 @@ def _chain(symbols: Symbols, starts: list[ast.AST], is_for_anybody: bool) -> Cha
                 not_followed.add(symbols.invoked_as(function).name.encode())
             else:
                 opened, is_unused = more, is_for_anybody and not references
-                is_open = is_open or is_unused or _may_be_called_unseen(project, function)
+                is_open = (
+                    is_open or is_unused or _may_be_called_unseen(project, function, references)
+                )
                 nodes += references
     tops = (each for each in nodes if function_of(each) is None)
     entries = frozenset((module_of(each).path, is_under_main(each)) for each in tops)
@@ -135,9 +138,10 @@ def _chain(symbols: Symbols, starts: list[ast.AST], is_for_anybody: bool) -> Cha
     )
 
 
-def _may_be_called_unseen(project: Project, function: Function) -> bool:
+def _may_be_called_unseen(project: Project, function: Function, seen: list[ast.expr]) -> bool:
     path = module_of(function).path
-    if function.decorator_list or is_method(function) or is_library(project, path):
+    is_hook = is_method(function) and (not seen or HOOKS.fullmatch(function.name))
+    if function.decorator_list or is_hook or is_library(project, path):
         return True
     loaders = project.loaders_of(path)
     is_looked_up = loaders.naming(function.name, r"""["']{}["']""")

@@ -11,13 +11,20 @@ from typing import NamedTuple
 from devport.fixing.edits import stands_alone
 from devport.index.solver import Question, Solver
 from devport.index.symbols import Symbols
-from devport.semantic.calls import field_read, function_having, parameter_defaulting_to
-from devport.semantic.names import call_taking
-from devport.syntax.tree import Function, inner_scope, parent, statement_of
+from devport.semantic.calls import (
+    field_read,
+    function_having,
+    makes_record,
+    parameter_defaulting_to,
+    receiving,
+)
+from devport.semantic.names import call_taking, method_of
+from devport.syntax.tree import Function, inner_scope, module_of, parent, statement_of
 from devport_codemods.facts.torch_api import called
 from devport_codemods.gpu import sinks
 from devport_codemods.gpu.literals import written_down
 from devport_codemods.gpu.machine import Machine
+from devport_codemods.gpu.owners import Owner, Owners
 from devport_codemods.gpu.timing import Timing
 from devport_codemods.gpu.values import is_gpu_backend, is_gpu_device, is_gpu_type
 from devport_codemods.gpu.world import World
@@ -44,19 +51,23 @@ class Route(NamedTuple):
     cargo: Cargo
     sink: ast.expr
     when: When
+    is_sure: bool = True  # that the use is PyTorch's
 
 
 class Travel:
-    def __init__(self, symbols: Symbols, solver: Solver, timing: Timing, machine: Machine) -> None:
+    def __init__(
+        self, symbols: Symbols, solver: Solver, timing: Timing, machine: Machine, has_run: bool
+    ) -> None:
         self._symbols = symbols
         self._timing = timing
         self._routes = Question(solver, self._find_route, None)
         self.today = World(symbols, solver, machine)
         self.ported = World(symbols, solver, machine, self.falls_back)
+        self.owners = Owners(self.today.places, has_run)
 
     def falls_back(self, node: ast.AST) -> bool:
         route = self.route(node)
-        return route is not None and route.when in (When.HERE, When.ON_ENTRY)
+        return route is not None and route.is_sure and route.when in (When.HERE, When.ON_ENTRY)
 
     def route(self, node: ast.AST) -> Route | None:
         """For a literal, or for a read of a value that was not mended on its way here."""
@@ -67,15 +78,45 @@ class Travel:
         value = self.ported.value.before_its_own_fix(node)
         for cargo in (DEVICE, BACKEND, TENSOR_TYPE):
             if value.may_be(cargo.includes):
-                cuts, holders = self.today.flow.cuts, self.holders(node, cargo)
-                if sink := next((each for each in holders if self._is_used(cargo, each)), None):
-                    return Route(cargo, sink, self._when(node, cargo, sink))
-                if self.today.flow.cuts > cuts and written_down(node):
+                cuts, unsure = self.today.flow.cuts, None
+                for each in self.holders(node, cargo):
+                    if (owner := self._owner_of_use(cargo, each)) is Owner.TORCH:
+                        return Route(cargo, each, self._when(node, cargo, each))
+                    unsure = unsure or (each if owner is Owner.UNSURE else None)
+                if unsure:
+                    return Route(cargo, unsure, self._when(node, cargo, unsure), is_sure=False)
+                is_lost = self.today.flow.cuts > cuts and written_down(node)
+                if is_lost and self.owners.uses_torch(module_of(node).path):
                     return Route(cargo, node, When.UNKNOWN)
         return None
 
-    def _is_used(self, cargo: Cargo, node: ast.expr) -> bool:
-        return cargo.is_sink(self._symbols, node) and self.today.reach.runs(node)
+    def _owner_of_use(self, cargo: Cargo, node: ast.expr) -> Owner:
+        """`OTHER` too if this is no use at all."""
+        if not cargo.is_sink(self._symbols, node) or not self.today.reach.runs(node):
+            return Owner.OTHER
+        taken = call_taking(node)
+        if not taken or cargo is TENSOR_TYPE or makes_record(taken[0]):
+            return Owner.TORCH if self.owners.uses_torch(module_of(node).path) else Owner.OTHER
+        return Owner.OTHER if self.is_own_method(*taken) else self.owners.of(taken[0])
+
+    def is_own_method(self, call: ast.Call, slot: int | str) -> bool:
+        """Whether it is a `to` of the project's, whose body shows what becomes of the device."""
+        method = method_of(call)
+        if not method or method[1] != "to" or not self.has_own_to(call):
+            return False
+        symbols, places = self._symbols, self.today.places
+        classes = [places.classes_of(each) for each in places.roots(method[0])]
+        found = [symbols.member(symbols.ancestry(c), "to") for each in classes for c in each]
+        return (
+            bool(classes)
+            and all(classes)
+            and all(each and each[-1] in symbols.callees(call) for each in found)
+            and all(receiving(each, call, slot) for each in symbols.callees(call))
+        )
+
+    def has_own_to(self, beside: ast.AST) -> bool:
+        program = self._symbols.project.program_of(module_of(beside).path)
+        return bool(program.containing("def to("))
 
     def holders(self, node: ast.expr, cargo: Cargo) -> Iterator[ast.expr]:
         flow, runs = self.today.flow, self.today.reach.runs_in_its_function

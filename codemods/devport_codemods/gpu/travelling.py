@@ -81,11 +81,13 @@ class Travelling(DeviceRule):
         if not self.runs(node):
             return
         message = self.describe(node, route)
+        is_safe = route.is_sure or bool(self.context.evidence.failures)
+        message += "" if is_safe else ", if that library takes its devices from torch"
         if route.when is When.ON_ENTRY and (entry := entry_for(node)):
             name, first = entry
-            yield self.hazard(node, message, partial(_mend_on_entry, name, first), use=first)
+            yield self.hazard(node, message, partial(_mend_on_entry, name, first), first, is_safe)
         else:
-            yield self.hazard(node, message, lambda provider: self.mend(provider, node, route))
+            yield self.hazard(node, message, lambda p: self.mend(p, node, route), is_safe=is_safe)
 
     def _is_watched(self, read: ast.expr) -> bool:
         """Whether this rule will look at a read in another file, when that file's turn comes."""

@@ -117,7 +117,9 @@ class Query:
                 return one(LITERALS.get(type(value), UNKNOWN))
             case ast.Name():
                 return self._variable(node)
-            case ast.Attribute(attr="shape") | ast.Call(func=ast.Attribute(attr="size"), args=[]):
+            case ast.Attribute(attr="shape"):
+                return one(operations.SHAPE)
+            case ast.Call(func=ast.Attribute(attr="size"), args=[]) if not self._has_own_size(node):
                 return one(operations.SHAPE)
             case ast.Attribute():
                 return self._attribute(node)
@@ -144,6 +146,11 @@ class Query:
             case ast.BoolOp(values=values):
                 return self._any_of(values)
         return one(self._container(node))
+
+    def _has_own_size(self, beside: ast.AST) -> bool:
+        return bool(
+            self._symbols.project.program_of(module_of(beside).path).containing("def size(")
+        )
 
     def _container(self, node: ast.expr) -> Type:
         match node:
@@ -246,7 +253,9 @@ class Query:
         if parameter.arg == "self" and (owner := class_of(function)):
             return one(self._instance(owner))
         signature = function.args
-        if not isinstance(function, Function) or parameter in (signature.vararg, signature.kwarg):
+        if parameter is signature.vararg:
+            return one(Type(TUPLE))
+        if not isinstance(function, Function) or parameter is signature.kwarg:
             return ANYTHING
         if call := self._entered.pop(function, None):
             found = self._passed(parameter, call)

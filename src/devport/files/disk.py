@@ -6,6 +6,7 @@ import stat
 from contextlib import suppress
 
 from devport.errors import FileError
+from devport.findings import Change
 
 MEGABYTE = 1 << 20
 MAX_BYTES = 4 * MEGABYTE
@@ -30,7 +31,27 @@ def digest_of(data: bytes) -> str:
     return hashlib.blake2b(data, digest_size=12).hexdigest()
 
 
-def replace(path: str, old: bytes, new: bytes) -> None:
+def apply(change: Change) -> None:
+    if not change.is_new:
+        return _replace(str(change.path), change.before, change.after)
+    try:
+        with change.path.open("xb") as file:
+            file.write(change.after)
+    except OSError as error:
+        if not isinstance(error, FileExistsError):
+            with suppress(OSError):
+                change.path.unlink()
+        raise FileError(f"cannot be written: {error.strerror}") from error
+
+
+def undo(change: Change) -> None:
+    if not change.is_new:
+        _replace(str(change.path), change.after, change.before)
+    elif read(str(change.path)) == change.after:
+        change.path.unlink()
+
+
+def _replace(path: str, old: bytes, new: bytes) -> None:
     import tempfile
 
     temporary = None

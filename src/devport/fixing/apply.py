@@ -1,6 +1,8 @@
 """Applying the fixes of one file: each whole or not at all, and never losing a comment."""
 
+import ast
 import io
+import os
 import tokenize
 from bisect import bisect_left, insort
 from collections import Counter
@@ -10,10 +12,19 @@ from typing import NamedTuple
 
 from devport.errors import CannotFix, FileError
 from devport.fixing import edits
-from devport.fixing.edits import Define, Edit, Prepend, Wrap
+from devport.fixing.edits import Define, Edit, Import, Mark, Prepend, Wrap
 from devport.fixing.expressions import ExpressionRewriter
+from devport.fixing.formatters import (
+    DEFAULT_LENGTH,
+    as_formatted_before,
+    as_sorted_before,
+    conventions_for,
+)
 from devport.fixing.statements import StatementRewriter
 from devport.fixing.style import Style
+from devport.fixing.wrapping import wrapped
+from devport.index.modules import module_name
+from devport.index.project import Project
 from devport.syntax.parsing import compiles, load, parse
 from devport.syntax.source import Source, Splice
 from devport.syntax.tree import Module, start_of
@@ -25,7 +36,7 @@ class Outcome(NamedTuple):
     refused: dict[int, str]
 
 
-def apply_fixes(module: Module, fixes: Mapping[int, Sequence[Edit]]) -> Outcome:
+def apply_fixes(module: Module, fixes: Mapping[int, Sequence[Edit]], project: Project) -> Outcome:
     """A fix that overlaps an earlier one is neither applied nor refused: it waits its turn."""
     rewriter = _Rewriter(module)
     applied, refused = [], {}
@@ -38,8 +49,32 @@ def apply_fixes(module: Module, fixes: Mapping[int, Sequence[Edit]]) -> Outcome:
     if not applied:
         return Outcome(module.source.data, applied, refused)
     data = module.source.edited(rewriter.splices())
-    _check(module.source, load(module.path, data))
-    return Outcome(data, applied, refused)
+    _check(module.source, new := load(module.path, data))
+    return Outcome(_laid_out(module, new, project, rewriter.adds_imports), applied, refused)
+
+
+def _laid_out(module: Module, new: Source, project: Project, adds_imports: bool) -> bytes:
+    """A layout that changes the meaning or loses a comment is not taken."""
+    path, old = module.path, module.source
+    conventions, is_notebook = conventions_for(project, path), bool(old.cell_around(0))
+    data = None if is_notebook else as_formatted_before(path, old.data, new.data, conventions)
+    limit = conventions.length or DEFAULT_LENGTH
+    laid_out = load(path, data or new.edited(wrapped(old, new, limit, Style(module).indent)))
+    if laid_out.data != new.data and _gist(laid_out) != _gist(new):
+        return new.data
+    if is_notebook or not adds_imports:
+        return laid_out.data
+    tops = (project.root, os.path.join(project.root, "src"))
+    unwritten = (each for each in project.unsaved if not os.path.exists(each))
+    own = [module_name(each) for each in unwritten if os.path.dirname(each) in tops]
+    return as_sorted_before(path, old.data, laid_out.data, own)
+
+
+def _gist(source: Source) -> object:
+    try:
+        return ast.dump(parse(source)), _comments(source.code)
+    except FileError:
+        return None
 
 
 class _Rewriter:
@@ -51,9 +86,12 @@ class _Rewriter:
         self._taken: list[Splice] = []
         self._prepended: dict[Prepend, None] = {}
         self._defined: dict[str, Define] = {}
+        self._imported: dict[tuple[str, ...], list[Import]] = {}
 
     def take(self, fix: Sequence[Edit]) -> bool:
-        changes = [edit for edit in fix if not isinstance(edit, Define | Prepend | Wrap)]
+        changes = [
+            edit for edit in fix if not isinstance(edit, Define | Import | Mark | Prepend | Wrap)
+        ]
         splices = [self._render(edit) for edit in changes]
         for wrap in (edit for edit in fix if isinstance(edit, Wrap)):
             start, end = (
@@ -75,7 +113,13 @@ class _Rewriter:
                 self._prepended[edit] = None
             elif isinstance(edit, Define):
                 self._defined[edit.code] = min(edit, self._defined.get(edit.code, edit), key=_place)
+            elif isinstance(edit, Import):
+                self._imported.setdefault(edit.modules, []).append(edit)
         return True
+
+    @property
+    def adds_imports(self) -> bool:
+        return bool(self._imported) or any(e.startswith(("import", "from")) for e in self._defined)
 
     def _render(self, edit: Edit) -> Splice:
         match edit:
@@ -104,13 +148,21 @@ class _Rewriter:
 
     def splices(self) -> list[Splice]:
         by_place: dict[tuple[int, int], list[Define]] = {}
-        for edit in sorted(self._defined.values(), key=lambda each: (_place(each), each.code)):
+        defined = sorted(self._defined.values(), key=lambda each: (_place(each), each.code))
+        for edit in [*defined, *map(_as_one, self._imported.values())]:
             by_place.setdefault(_place(edit), []).append(edit)
         definitions = map(self._statements.define, by_place.values())
         return [*definitions, *map(self._statements.prepend, self._prepended), *self._taken]
 
 
-def _place(edit: Define) -> tuple[int, int]:
+def _as_one(imports: list[Import]) -> Define:
+    names = ", ".join(sorted({each.name for each in imports}))
+    lines = [f"from {module} import {names}" for module in imports[0].modules]
+    code = "if __package__:\n    {}\nelse:\n    {}".format(*lines) if lines[1:] else lines[0]
+    return Define(min(imports, key=_place).node, code)
+
+
+def _place(edit: Define | Import) -> tuple[int, int]:
     return start_of(edit.node) if edit.node else (0, 0)
 
 

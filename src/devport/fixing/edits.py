@@ -6,7 +6,7 @@ strings in double quotes and indent by four: the file's own style is applied, as
 
 import ast
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -105,6 +105,20 @@ class Define(NamedTuple):
     code: str
 
 
+class Import(NamedTuple):
+    """As `Define`, for `from module import name`. Those from one module share a statement."""
+
+    node: ast.stmt | None
+    modules: tuple[str, ...]  # or two: for when the file is part of a package, and when it is not
+    name: str
+
+
+class Mark(NamedTuple):
+    """No change: it tells whoever plans the port of the whole project what this fix uses."""
+
+    what: Hashable
+
+
 Edit = (
     Replace
     | EditCall
@@ -117,6 +131,8 @@ Edit = (
     | MoveToEnd
     | Prepend
     | Define
+    | Import
+    | Mark
 )
 
 

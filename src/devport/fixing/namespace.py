@@ -8,98 +8,125 @@ from functools import cached_property
 from devport.context import Context
 from devport.errors import CannotFix
 from devport.fixing.edits import Define, Edit, Prepend, stands_alone
-from devport.index.modules import module_name
+from devport.fixing.header import Header
+from devport.index.exposure import (
+    ANY_NAME,
+    Listed,
+    handling_of,
+    lists_locals,
+    star_importers,
+)
 from devport.index.symbols import Symbols
 from devport.semantic.names import imported_name
+from devport.syntax.magics import enclosure_of, is_seen_from
 from devport.syntax.tree import (
     Function,
+    Module,
     Scope,
     block_of,
-    first_line,
     function_of,
     lineage,
+    module_of,
     parent,
     scope_of,
     start_of,
     statement_of,
-    top_statement_of,
+    word_of,
 )
 
-SET_UP = re.compile(rb"sys\.path|os\.environ|os\.putenv|os\.chdir|\w+\.use\(|__\w+__ *=")
 BINDS_AT_RUN_TIME = re.compile(rb"globals\(\)|exec\((?<![\w.]exec\()")
+NO_ROOM = "it needs a new name, which would show up where the file's variables are listed"
 
 
 class Namespace:
     def __init__(self, context: Context) -> None:
         self._module = context.module
         self._project = context.project
-        self._symbols = Symbols(context.project, external=frozenset())
+        self.header = Header(self._module)
+        self.symbols = Symbols(context.project, external=frozenset())
         self._is_taken: dict[str, bool] = {}
         self._is_rebound: dict[str, bool] = {}
         self._imports: dict[Scope, dict[str, list[tuple[str, ast.alias]]]] = {}
 
+    def is_closed(self, use: ast.AST) -> bool:
+        """Whether nothing that `use` needs may be added to the top level."""
+        return not self.header.has_room_for(use) or self._listed is Listed.ALL
+
     def free_name(self, *wanted: str) -> str:
         """The first of these that means nothing in the file, nor to those who import it all."""
         private = [f"_{name}" for name in wanted] + [f"_{wanted[0]}_{n}" for n in range(2, 99)]
-        is_exposed = self._is_star_imported or self._has_unseen_globals
+        is_exposed = self._listed is Listed.PUBLIC or self._has_unseen_globals
         return next(n for n in (private if is_exposed else [*wanted, *private]) if self._is_free(n))
 
     def is_settled(self, name: str, use: ast.AST) -> bool:
         """Whether the name has one binding, which has surely run by the time of the use."""
         scope = scope_of(use)
-        if len(bindings := scope.lookup(name)) != 1:
+        bindings = scope.lookup(name)
+        statements = set(map(_whole_statement, bindings))
+        if len(statements) != 1 or not is_seen_from(bindings[0], use, self._module.source):
             return False
-        if scope.owner(name) is self._module.scope and not name.startswith("_"):
+        if scope.owner(name) is self._module.scope:
             stars = self._module.star_imports
-            if self._has_unseen_globals or any(start_of(s) > start_of(bindings[0]) for s in stars):
+            may_be_replaced = self._has_unseen_globals or any(
+                start_of(each) > start_of(bindings[0]) for each in stars
+            )
+            if name in self._assigned or (may_be_replaced and not name.startswith("_")):
                 return False
-        block, index = block_of(statement_of(bindings[0]))
-        places = (block_of(each) for each in lineage(use) if isinstance(each, ast.stmt))
-        return any(other is block and position > index for other, position in places)
+        return has_run_before(statements.pop(), use)
 
-    def anchor(self, use: ast.AST) -> ast.stmt | None:
-        """The statement after which a definition goes that `use` needs."""
-        line, body = first_line(top_statement_of(use)), self._module.tree.body
-        earlier = [each for each in self._header if (each.end_lineno or 0) < line]
-        if any(map(_must_come_first, self._header[len(earlier) :])):
-            raise CannotFix("it shares a line with a statement that must come first")
-        anchor = earlier[-1] if earlier else None
-        while anchor and (following := body[block_of(anchor)[1] + 1]).lineno == anchor.end_lineno:
-            anchor = following
-        return anchor
+    def is_builtin(self, name: str, use: ast.AST | None) -> bool:
+        """Whether a builtin's name still means that at `use`, or else at the top level."""
+        scope, module = scope_of(use) if use else self._module.scope, self._module
+        return not scope.lookup(name) and not any(self.symbols.exporters(name, module))
+
+    def define(self, code: str, use: ast.AST) -> Edit:
+        """A function or a class, at the top of the file or else of the function that uses it."""
+        if not self.is_closed(use):
+            return Define(self.header.anchor(use), code)
+        if first := _opening_of(function_of(use)):
+            return Prepend(first, code)
+        raise CannotFix(NO_ROOM)
 
     def import_at(self, name: str, use: ast.AST, is_local: bool) -> tuple[str, list[Edit]]:
         """A word for the module or object `name` at `use`, and the import that this takes."""
+        if word := self.imported_as(name, use):
+            return word, []
+        word, statement = self._new_import(name)
+        owner = scope_of(use).owner(word)
+        is_shadowed = owner is not None and owner is not self._module.scope
+        if is_shadowed or is_local or self.is_closed(use):
+            if first := _opening_of(owner.node if owner and is_shadowed else function_of(use)):
+                return word, [Prepend(first, statement)]
+            if is_shadowed or self.is_closed(use):
+                return _imported_inline(name), []
+        return self.import_above(name, use)
+
+    def imported_as(self, name: str, use: ast.AST) -> str | None:
         scope = scope_of(use)
         for each in filter(None, (scope, scope.outer, self._module.scope)):
             for word, alias in self._imported_in(each).get(name, []):
-                if scope.owner(word) is each and _is_in_force(alias, use):
-                    return word, []
-        if is_local and isinstance(function := function_of(use), Function):
-            first = function.body[ast.get_docstring(function) is not None]
-            if stands_alone(first):
-                word, statement = self._new_import(name)
-                return word, [Prepend(first, statement)]
-        return self.import_above(name, use)
+                if scope.owner(word) is each and _is_in_force(alias, word, use):
+                    return word
+        return None
 
     def import_above(self, name: str, use: ast.AST) -> tuple[str, list[Edit]]:
-        """The same for a new definition at the top of the file."""
-        anchor, top = self.anchor(use), self._module.scope
-        for word, alias in self._imported_in(top).get(name, []):
-            is_above = anchor is not None and alias.lineno <= (anchor.end_lineno or 0)
-            if is_above and _always_runs(alias) and scope_of(use).owner(word) is top:
+        """The same for a new definition, which `define` puts above `use`."""
+        if self.is_closed(use):
+            return self.import_at(name, use, is_local=True)
+        anchor = self.header.anchor(use)
+        for word, alias in self._imported_in(self._module.scope).get(name, []):
+            if anchor and alias.lineno <= (anchor.end_lineno or 0) and always_runs(alias):
                 return word, []
         word, statement = self._new_import(name)
         if name in sys.stdlib_module_names and anchor:
-            standard = (s for s in self._header if s.lineno <= anchor.lineno and _is_standard(s))
-            anchor = max(filter(stands_alone, standard), key=start_of, default=anchor)
+            anchor = self.header.among_standard_imports(anchor)
         return word, [Define(anchor, statement)]
 
     def always_imports(self, package: str) -> bool:
         """Whether importing the file imports the package, or one whose name starts alike."""
         found = self._imported_in(self._module.scope).items()
         matching = (aliases for name, aliases in found if name.startswith(package))
-        return any(_always_runs(alias) for aliases in matching for _, alias in aliases)
+        return any(always_runs(alias) for aliases in matching for _, alias in aliases)
 
     def _imported_in(self, scope: Scope) -> dict[str, list[tuple[str, ast.alias]]]:
         """By full name, the words that stand for nothing else, but in an `except` clause."""
@@ -126,7 +153,12 @@ class Namespace:
             # `from time import *` would bind `time` to a function, and many a star brings that.
             may_be_starred = word == "time" and bool(self._module.star_imports)
             others = (_binds_otherwise(each, name) for each in self._module.mentions(word))
-            self._is_rebound[name] = may_be_starred or any(others)
+            is_exposed = self._listed is Listed.PUBLIC or any(
+                _binds_otherwise(binding, name)
+                for importer in self._star_importers_naming(word)
+                for binding in importer.scope.bindings.get(word, [])
+            )
+            self._is_rebound[name] = may_be_starred or any(others) or is_exposed
         if not self._is_rebound[name]:
             return word, statement
         alias = next(each for each in (f"_{word}", f"_{word}_") if self._is_free(each))
@@ -135,58 +167,104 @@ class Namespace:
     def _is_free(self, name: str) -> bool:
         if name not in self._is_taken:
             module = self._module
-            is_variable = any(map(_is_variable, module.mentions(name)))
-            is_aliased = re.search(rf"as {name}\b|[$]{name}\b".encode(), module.source.text)
-            is_starred = any(self._symbols.exporters(name, module))
-            self._is_taken[name] = is_variable or bool(is_aliased) or is_starred
+            self._is_taken[name] = (
+                any(map(_is_variable, module.mentions(name)))
+                or bool(re.search(rf"as {name}\b|[$]{name}\b".encode(), module.source.text))
+                or any(self.symbols.exporters(name, module))
+                or name in self._assigned
+                or any(self._would_lose(name, e) for e in self._star_importers_naming(name))
+            )
         return not self._is_taken[name]
+
+    def _star_importers_naming(self, word: str) -> list[Module]:
+        paths = [] if word.startswith("_") else star_importers(self._project, self._module.path)
+        may_bind = rf"\b{word}\b|import \*(?s:.*)import \*".encode()
+        found = (path for path in paths if re.search(may_bind, self._project.text(path)))
+        return list(self._project.modules(found))
+
+    def _would_lose(self, name: str, importer: Module) -> bool:
+        """Whether a file that imports all of this one has the name from elsewhere by then."""
+        last = max(map(start_of, importer.star_imports), default=(0, 0))
+        if bindings := importer.scope.bindings.get(name):
+            return start_of(bindings[0]) < last
+        reads = (each for each in importer.mentions(name) if isinstance(each, ast.Name))
+        is_read = any(not scope_of(each).lookup(name) for each in reads)
+        return is_read or any(self.symbols.exporters(name, importer))
+
+    @cached_property
+    def _listed(self) -> Listed:
+        others = star_importers(self._project, self._module.path)
+        is_passed_on = any(handling_of(self._project, each).listed for each in others)
+        own = handling_of(self._project, self._module.path).listed
+        return max(own, Listed.PUBLIC if is_passed_on else Listed.NONE)
+
+    @property
+    def _assigned(self) -> frozenset[str]:
+        return handling_of(self._project, self._module.path).assigned
 
     @cached_property
     def _has_unseen_globals(self) -> bool:
-        """Code run by `exec`, or a late star import, may bind any common name."""
-        header_end = self._header[-1].lineno if self._header else 0
+        """Code run by `exec`, a late star import or a `setattr` may bind any common name."""
+        header_end = max((each.lineno for each in self.header.statements), default=0)
         is_late = any(star.lineno > header_end for star in self._module.star_imports)
-        return is_late or bool(BINDS_AT_RUN_TIME.search(self._module.source.code))
-
-    @cached_property
-    def _is_star_imported(self) -> bool:
-        star = rf"\b{re.escape(module_name(self._module.path))}\s+import\s+\*".encode()
-        importers = self._project.importers(self._module.path)
-        return any(re.search(star, self._project.text(path)) for path in importers)
-
-    @cached_property
-    def _header(self) -> list[ast.stmt]:
-        """The docstring, the imports and the set-up beside them, up to the first definition."""
-        found: list[ast.stmt] = []
-        for index, statement in enumerate(self._module.tree.body):
-            if isinstance(statement, Function | ast.ClassDef) and any(map(_imports, found)):
-                break
-            is_docstring = index == 0 and ast.get_docstring(self._module.tree) is not None
-            is_adjacent = not found or block_of(found[-1])[1] == index - 1
-            is_set_up = is_adjacent and SET_UP.match(self._module.source.of(statement))
-            if is_docstring or is_set_up or _imports(statement):
-                found.append(statement)
-        return found
+        is_bound_here = BINDS_AT_RUN_TIME.search(self._module.source.code)
+        return is_late or bool(is_bound_here) or ANY_NAME in self._assigned
 
 
-def _always_runs(alias: ast.alias) -> bool:
+def has_run_before(statement: ast.stmt, use: ast.AST) -> bool:
+    block, index = block_of(statement)
+    places = (block_of(each) for each in lineage(use) if isinstance(each, ast.stmt))
+    return any(other is block and position > index for other, position in places)
+
+
+def always_runs(alias: ast.alias) -> bool:
     """At the top level, or in a `try` there that gives up if the import fails."""
-    holder = parent(parent(alias))
+    holder, module = parent(parent(alias)), module_of(alias)
     if isinstance(holder, ast.Try) and all(
         isinstance(h.body[-1], ast.Raise) for h in holder.handlers
     ):
         holder = parent(holder)
-    return isinstance(holder, ast.Module)
+    return holder is module.tree and not enclosure_of(alias, module.source)
 
 
-def _is_in_force(alias: ast.alias, use: ast.AST) -> bool:
-    holder = parent(parent(alias))
+def _whole_statement(binding: ast.AST) -> ast.stmt:
+    """The two imports under `if __package__:` count as one."""
+    statement = statement_of(binding)
+    is_either_way = word_of(getattr(parent(statement), "test", None)) == "__package__"
+    return parent(statement) if is_either_way and parent(statement).orelse else statement
+
+
+def _opening_of(function: ast.AST | None) -> ast.stmt | None:
+    """The statement before which a function can be given a new local name."""
+    if not isinstance(function, Function) or lists_locals(function):
+        return None
+    first = function.body[ast.get_docstring(function) is not None]
+    return first if stands_alone(first) else None
+
+
+def _imported_inline(name: str) -> str:
+    package, _, word = name.rpartition(".")
+    return (
+        f'__import__("{package}", fromlist=["{word}"]).{word}'
+        if package
+        else f'__import__("{name}")'
+    )
+
+
+def _is_in_force(alias: ast.alias, word: str, use: ast.AST) -> bool:
+    statement, module, function = parent(alias), module_of(use), function_of(use)
+    holder = parent(statement)
+    if not is_seen_from(alias, use, module.source):
+        return False
+    is_tried = isinstance(holder, ast.Try) and has_run_before(holder, use)
+    if is_tried or has_run_before(statement, use):
+        return True
     if isinstance(holder, ast.If) and "TYPE_CHECKING" in ast.unparse(holder.test):
         return False
-    if function_of(use) is not function_of(alias):
-        return True
-    is_sure = holder is scope_of(alias).node or isinstance(holder, ast.Try)
-    return start_of(alias) < start_of(use) and (is_sure or holder in lineage(use))
+    # If the function needs the name anyway, its callers have seen to that.
+    is_outer = function is not None and function is not function_of(alias)
+    reads = module.mentions(word, function) if is_outer else []
+    return any(isinstance(each, ast.Name) and function_of(each) is function for each in reads)
 
 
 def _is_variable(node: ast.AST) -> bool:
@@ -197,20 +275,3 @@ def _binds_otherwise(node: ast.AST, name: str) -> bool:
     if isinstance(node, ast.alias):
         return not node.asname and imported_name(node) != name
     return _is_variable(node) and not isinstance(getattr(node, "ctx", None), ast.Load)
-
-
-def _imports(statement: ast.stmt) -> bool:
-    """An import, or a `try` or an `if` that starts with one."""
-    if isinstance(statement, ast.Try | ast.If):
-        is_main = isinstance(statement, ast.If) and "__name__" in ast.unparse(statement.test)
-        return not is_main and _imports(statement.body[0])
-    return isinstance(statement, ast.Import | ast.ImportFrom)
-
-
-def _is_standard(statement: ast.stmt) -> bool:
-    return isinstance(statement, ast.Import) and statement.names[0].name in sys.stdlib_module_names
-
-
-def _must_come_first(statement: ast.stmt) -> bool:
-    is_docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
-    return is_docstring or getattr(statement, "module", "") == "__future__"

@@ -1,7 +1,9 @@
 """Rewriting, adding and removing statements with LibCST, which sees only those statements."""
 
 import ast
+import re
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import cast
 
 import libcst as cst
@@ -42,7 +44,8 @@ class StatementRewriter:
     def prepend(self, edit: Prepend) -> Splice:
         start = self._above_comments(edit.node)
         code = self._print(self._build(edit.code), edit.node)
-        return Splice(start, start, code + self._style.newline.encode())
+        gap = 2 if _blank_lines_around(edit.code) == 2 else 1
+        return Splice(start, start, code + self._style.newline.encode() * gap)
 
     def move_to_end(self, node: ast.stmt) -> Splice:
         source, last = self._source, block_of(node)[0][-1]
@@ -73,7 +76,7 @@ class StatementRewriter:
         elif not is_elif and _is_all_there_is(node):
             lines.append(self._print(self._build("pass"), node))
         if not lines:
-            end = self._source.line_starts[node.end_lineno or 0]
+            end = self._past_needless_blank_lines(node)
         return Splice(start, end, self._style.newline.encode().join(lines))
 
     def define(self, edits: Sequence[Define]) -> Splice:
@@ -94,6 +97,21 @@ class StatementRewriter:
         present = rest[: len(rest) - len(rest.lstrip())].count(newline.encode()) - 1
         is_last = self._source.position(at).cell != self._source.position(at + 1).cell
         return Splice(at, at, (code + newline * (0 if is_last else gap - present)).encode())
+
+    def _past_needless_blank_lines(self, removed: ast.stmt) -> int:
+        """Of the gaps above and below a statement that goes, only the wider stays."""
+        source, last = self._source, removed.end_lineno or 0
+        cell = source.cell_around(source.span(removed)[0])
+        floor, ceiling = map(
+            source.line_at, (cell[0], cell[1] - 1) if cell else (0, len(source.text))
+        )
+        above, below = (
+            len(list(takewhile(lambda number: not source.line(number).strip(), lines)))
+            for lines in (range(removed.lineno - 1, floor - 1, -1), range(last + 1, ceiling + 1))
+        )
+        siblings, index = block_of(removed)
+        is_first = index == 0 and len(siblings) > 1
+        return source.line_starts[last + (below if is_first else min(above, below))]
 
     def _above_comments(self, statement: ast.stmt) -> int:
         """The start of the statement, or of the comment that introduces it."""
@@ -197,6 +215,6 @@ def _is_all_there_is(statement: ast.stmt) -> bool:
 
 
 def _blank_lines_around(code: str) -> int:
-    if code.startswith(("def ", "class ", "@")):
+    if re.search(r"(?m)^(def|class) ", code):
         return 2
     return 0 if code.startswith(("import ", "from ")) else 1

@@ -46,6 +46,11 @@ def requirement(project: Project, package: str) -> tuple[str, str] | None:
     return None
 
 
+def is_required(project: Project, pattern: str) -> bool:
+    texts = (_text(project, path, "#") for path in _files(project, project.root, LISTS))
+    return any(re.search(rf"(?<![\w./-]){pattern}(?![\w./-])", text) for text in texts)
+
+
 def _in_folder(project: Project, folder: str, names: tuple[str, ...]) -> Statement | None:
     name = rf"(?i)(?<![\w./-])(?:{'|'.join(names)})"
     for read, files in ((_pins, LISTS), (_mentions, PROSE)):

@@ -72,9 +72,7 @@ def _changes(found: Sequence[Found], diagnosis: Diagnosis) -> Iterator[Change]:
         ordered = [by_node[node] for node in sorted(by_node, key=start_of)]
         hazards, findings = [each.hazard for each in ordered], list(map(_finding, ordered))
         try:
-            result = apply_hazards(
-                module, hazards, findings, diagnosis.context(module.path).settings
-            )
+            result = apply_hazards(module, hazards, findings, diagnosis.context(module.path))
         except FileError:
             continue
         if result.change:

@@ -65,7 +65,7 @@ class Loop:
     def _try(self, attempt: Attempt, stop: _Stop) -> _Stop:
         mend = Mend(attempt, errors_behind(stop.run)[0])
         with interrupts_held_back():
-            _write(attempt.changes)
+            _write(attempt.changes, disk.apply, disk.undo)
             self.mends.append(mend)
             self._unproven.append(stop)
         self.on_attempt(mend)
@@ -80,7 +80,7 @@ class Loop:
     def _take_back(self) -> _Stop:
         with interrupts_held_back():
             mend, stop = self.mends[-1], self._unproven.pop()
-            _write([Change(c.path, c.after, c.before, ()) for c in mend.attempt.changes])
+            _write(mend.attempt.changes[::-1], disk.undo, disk.apply)
             self.taken_back.append(self.mends.pop())
             self.last, self.findings = stop.run, stop.findings
         self.on_taking_back(mend)
@@ -98,13 +98,15 @@ class Loop:
         return _Stop(run, iter(attempts), self.findings)
 
 
-def _write(changes: Sequence[Change]) -> None:
+def _write(
+    changes: Sequence[Change], do: Callable[[Change], None], undo: Callable[[Change], None]
+) -> None:
     """All of them, or none."""
     with ExitStack() as undoing:
         for each in changes:
             try:
-                disk.replace(str(each.path), each.before, each.after)
+                do(each)
             except FileError as error:
                 raise CannotWrite(Problem(each.path, str(error))) from error
-            undoing.callback(disk.replace, str(each.path), each.after, each.before)
+            undoing.callback(undo, each)
         undoing.pop_all()

@@ -11,7 +11,7 @@ from devport.reports.text import relative
 
 def patch(change: Change) -> Iterator[bytes]:
     name = os.fsencode(relative(change.path))
-    old, new = _quoted(b"a/" + name), _quoted(b"b/" + name)
+    old, new = b"/dev/null" if change.is_new else _quoted(b"a/" + name), _quoted(b"b/" + name)
     for line in diff_bytes(unified_diff, _lines(change.before), _lines(change.after), old, new):
         yield line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
 

@@ -82,14 +82,16 @@ def changes(report: Report) -> Iterator[str]:
     for change in report.changes:
         codes = Counter(each.code for each in change.fixed)
         listed = ", ".join(f"{code} x{number}" for code, number in sorted(codes.items()))
-        yield f"{click.style('ported', fg='green')} {printable(relative(change.path))} ({listed})"
+        verb, listed = ("ported", listed) if codes else ("wrote", "helpers that the port imports")
+        yield f"{click.style(verb, fg='green')} {printable(relative(change.path))} ({listed})"
     if report.changes:
         yield ""
 
 
 def verdict(report: Report) -> Iterator[str]:
     fixed = sum(len(change.fixed) for change in report.changes)
-    done = f"Fixed {count(fixed, 'hazard')} in {count(len(report.changes), 'file')}."
+    files = sum(bool(change.fixed) for change in report.changes)
+    done = f"Fixed {count(fixed, 'hazard')} in {count(files, 'file')}."
     yield click.style(done if fixed else "Nothing was changed.", bold=True)
     yield from map(printable, report.assumptions)
     if report.problems:

@@ -54,10 +54,15 @@ def falls_back(statement: ast.Try, errors: Errors, is_direct: bool) -> bool:
 def suppresses(node: ast.AST, errors: Errors) -> bool:
     managers = (each.context_expr for each in node.items) if isinstance(node, ast.With) else ()
     calls = (each for each in managers if isinstance(each, ast.Call))
-    names = {
-        word_of(kind) for call in calls if called_word(call) == "suppress" for kind in call.args
-    }
-    return bool(names) and all(names & {*kinds, "Exception", "BaseException"} for kinds in errors)
+    for call in calls:
+        kinds = (each for given in call.args for each in getattr(given, "elts", [given]))
+        names = {*map(word_of, kinds)}
+        caught = [names & {*each, "Exception", "BaseException"} for each in errors]
+        # A test that expects the failure is about the failure.
+        is_expected = re.fullmatch(r"raises|assertRaises\w*", called_word(call)) and any(caught)
+        if is_expected or (called_word(call) == "suppress" and all(caught)):
+            return True
+    return False
 
 
 def caught_by(handler: ast.ExceptHandler) -> set[str]:

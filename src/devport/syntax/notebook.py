@@ -12,6 +12,7 @@ from devport.syntax.source import Position, Source, Splice, splice
 
 SEPARATORS = re.compile(r"[\s,:\ufeff]*")
 ESCAPED_LINE = re.compile(r"(?:[^\\]|\\[^n])*\\n|.+")
+FIRST_MARGIN = re.compile(rb"\A(?:[ \t]*\r?\n)*([ \t]+)(?=[^\s#])")
 DECODER = json.JSONDecoder()
 
 
@@ -19,25 +20,36 @@ class Cell(NamedTuple):
     number: int
     start: int
     text: bytes
+    margin: bytes  # that of its first line, which IPython takes off every line
 
 
 def code_cells(data: bytes) -> list[Cell]:
     """The Python cells, each with its offset in their joined text."""
     try:
         notebook = json.loads(data.decode("utf-8-sig"))
-        metadata = notebook.get("metadata", {})
-        if str(metadata.get("language_info", {}).get("name", "python")).lower() != "python":
+        if not _is_python(notebook.get("metadata", {})):
             return []
         cells, start = [], 0
         for number, cell in enumerate(notebook["cells"], 1):
             if cell["cell_type"] == "code":
-                cells.append(Cell(number, start, "".join(cell["source"]).encode()))
+                text = "".join(cell["source"]).encode()
+                margin = b"".join(FIRST_MARGIN.findall(text))
+                lines = (line.removeprefix(margin) for line in text.splitlines(keepends=True))
+                cells.append(Cell(number, start, b"".join(lines), margin))
                 start += len(cells[-1].text) + 1
         return cells
     except (ValueError, RecursionError) as error:
         raise FileError(f"is not valid JSON in UTF-8 ({error})") from error
     except (KeyError, TypeError, AttributeError) as error:
         raise FileError("is not a notebook of format 4; open and save it in Jupyter") from error
+
+
+def _is_python(metadata: dict[str, Any]) -> bool:
+    kernel = metadata.get("kernelspec", {})
+    language = kernel.get("language") or metadata.get("language_info", {}).get("name")
+    if language:
+        return "python" in str(language).lower()
+    return not re.fullmatch(r"(?i)ir?|r|julia.*|bash|xcpp.*", str(kernel.get("name")))
 
 
 def joined(cells: list[Cell]) -> bytes:
@@ -54,7 +66,14 @@ class Notebook(Source):
 
     def position(self, offset: int) -> Position:
         cell, (line, column, _) = self.cell_at(offset), super().position(offset)
-        return Position(line - self.line_at(cell.start) + 1, column, cell.number)
+        return Position(line - self.line_at(cell.start) + 1, column + len(cell.margin), cell.number)
+
+    def cell_around(self, offset: int) -> tuple[int, int]:
+        cell = self.cell_at(offset)
+        return cell.start, cell.start + len(cell.text) + 1
+
+    def shown_line(self, offset: int) -> bytes:
+        return self.cell_at(offset).margin + super().shown_line(offset)
 
     def edited(self, splices: Iterable[Splice]) -> bytes:
         by_cell: dict[Cell, list[Splice]] = {}
@@ -66,9 +85,16 @@ class Notebook(Source):
         for cell in sorted(by_cell, reverse=True):
             start, end = _field(document, cell_starts[cell.number - 1], "source")
             new = splice(cell.text, by_cell[cell]).splitlines(keepends=True)
+            new = _indented(new, cell.margin, "".join(json.loads(document[start:end])).encode())
             source = _rewrite(document[start:end], [line.decode() for line in new])
             document = document[:start] + source + document[end:]
         return document.encode()
+
+
+def _indented(lines: list[bytes], margin: bytes, old: bytes) -> list[bytes]:
+    """With the cell's margin again, but for the lines that had none."""
+    known = {line.removeprefix(margin): line for line in old.splitlines(keepends=True)}
+    return [known.get(line) or (margin + line if line.strip() else line) for line in lines]
 
 
 def _members(document: str, start: int) -> Iterator[tuple[Any, int, int]]:

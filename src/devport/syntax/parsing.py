@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from devport.errors import FileError
+from devport.syntax.magics import FOREIGN_CELL, hide_magic
 from devport.syntax.source import Source
 
 T = TypeVar("T")
@@ -21,11 +22,6 @@ PYTHON_2 = re.compile(
     rb"""^\s*(.*:\s*)?(print|exec)\s+[\w"'>]|except\s+[\w.]+\s*,\s*\w+\s*:|raise\s+\w+\s*,"""
     rb"""|\bur["']|\b\d+L\b|<>"""
 )
-TIMED = re.compile(rb"(\s*)(%time(?:it)?) (?!-)")
-MAGIC = re.compile(
-    rb"\s*(?:[\w, ]+=\s*(?=[!%])|(?=[!%?]|(?:pip|conda|cd|ls|cat|pwd|mkdir|rm|env)\b|[\w.]+\?))"
-)
-FOREIGN_CELL = re.compile(rb"\s*%%(?!time|capture|prun|debug)")
 TOO_DEEP = "is nested too deeply to analyse; split the longest expression or `elif` chain"
 
 
@@ -76,25 +72,11 @@ def _parse_with_stand_ins(code: bytes, cell: int | None = None) -> tuple[bytes, 
             lines = code.splitlines(keepends=True)
             number = min(error.lineno or 1, len(lines))
             line = lines[number - 1]
-            if cell and (magic := TIMED.match(line) or MAGIC.match(line)):
-                _hide_magic(lines, number - 1, magic)
-            else:
+            if not (cell and hide_magic(lines, number - 1)):
                 lines[number - 1] = ASYNC_KEYWORD.sub(ASYNC.encode(), line)
             if lines[number - 1] == line:
                 raise FileError(_why(code, line, error), number, cell) from error
             code = b"".join(lines)
-
-
-def _hide_magic(lines: list[bytes], index: int, magic: re.Match[bytes]) -> None:
-    if magic.re is TIMED:
-        lines[index] = magic[1] + b"0;".ljust(len(magic[2])) + lines[index][magic.end(2) :]
-        return
-    first, continues = index, True
-    while continues and index < len(lines):
-        continues = lines[index].rstrip().endswith(b"\\")
-        blank = re.sub(rb"[^\r\n]", b" ", lines[index])
-        lines[index] = magic[0] + b"0" + blank[magic.end() + 1 :] if index == first else blank
-        index += 1
 
 
 def parse_piece(code: bytes, parser: Callable[[str], T]) -> T:

@@ -115,6 +115,13 @@ class Source:
         before = self.text[self.line_starts[line - 1] : offset]
         return Position(line, len(before.decode(errors="replace")) + 1)
 
+    def cell_around(self, offset: int) -> tuple[int, int] | None:
+        """Its span, if this is a notebook."""
+        return None
+
+    def shown_line(self, offset: int) -> bytes:
+        return self.line(self.line_at(offset))
+
     @cached_property
     def newline(self) -> str:
         first = re.search(rb"\r\n|\r|\n", self.text)

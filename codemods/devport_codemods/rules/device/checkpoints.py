@@ -7,6 +7,8 @@ from devport.fixing.edits import Edit, EditCall, quote
 from devport.rule import Hazard, Trigger
 from devport.semantic.names import argument, called_word, has_unpacking, is_constant
 from devport_codemods.facts.torch_api import called
+from devport_codemods.gpu import helpers
+from devport_codemods.gpu.fresh_files import was_just_saved
 from devport_codemods.gpu.literals import written_down
 from devport_codemods.gpu.provider import TOO_EARLY, Provider
 from devport_codemods.gpu.rule import DeviceRule
@@ -20,10 +22,6 @@ LOADERS = {
     "torch.utils.model_zoo.load_url": 2,
     "torchvision.models.utils.load_state_dict_from_url": 2,
 }
-# Returning None leaves a storage to torch, and the GPU is asked for only if one was saved on it.
-WHEN_NEEDED = (
-    'lambda storage, location: storage if location.startswith("cuda") and not {check} else None'
-)
 
 
 class GpuCheckpoint(DeviceRule):
@@ -38,6 +36,7 @@ class GpuCheckpoint(DeviceRule):
 
     It covers `torch.jit.load`, `load_state_dict_from_url` and `model_zoo.load_url` too. devport
     cannot see into the file, so this also fires where only tensors from the CPU are ever loaded.
+    It leaves a file that the same function has just saved.
     """
 
     code = "DP501"
@@ -64,7 +63,8 @@ class GpuCheckpoint(DeviceRule):
             is_hazard = is_mapped or all(
                 is_constant(r, None) for r in self.analysis.today.places.roots(location)
             )
-        if is_hazard and self.runs(node, ({"RuntimeError"},)):
+        is_fresh = was_just_saved(node) and not self.context.evidence.failures
+        if is_hazard and (location or not is_fresh) and self.runs(node, ({"RuntimeError"},)):
             message = f"`{called_word(node)}` raises on weights saved on a GPU; pass `map_location`"
             yield self.hazard(node, message, lambda provider: self._map(provider, node, location))
 
@@ -83,12 +83,12 @@ class GpuCheckpoint(DeviceRule):
         is_variable = location is not None and not isinstance(location, ast.Constant | ast.Dict)
         given = quote(location) if location else "None"
         on_cpu = f'{given} or "cpu"' if is_variable else '"cpu"'
-        has_gpu = provider.has_gpu()
-        code = f"{given} if {has_gpu} else {on_cpu}"
         if self.analysis.timing.is_early(call) and not isinstance(location, ast.Dict):
             if called(call) == "torch.jit.load" or is_variable:
                 raise CannotFix(TOO_EARLY)
-            code = WHEN_NEEDED.format(check=has_gpu)
+            code = f"{provider.helper(helpers.CPU_IF_NO_GPU)}()"
+        else:
+            code = f"{given} if {provider.has_gpu()} else {on_cpu}"
         if location:
             return EditCall(call, values={location: code})
         return EditCall(call, append=(("map_location", code),))

@@ -66,7 +66,9 @@ class DeviceInConfig(DeviceRule):
         if not world.reach.runs_in_its_function(read):
             return isinstance(parent(read), ast.IfExp)
         uses = self.holders(read, world) if isinstance(read, ast.expr) else []
-        return any(helpers.called_by(parent(each)) is helpers.USABLE_DEVICE for each in uses)
+        return any(
+            helpers.called_by(parent(each), world.symbols) is helpers.USABLE_DEVICE for each in uses
+        )
 
 
 def _flags_in(script: bytes) -> Iterator[Setting]:

@@ -8,6 +8,7 @@ from devport.semantic.bindings import assigned_targets
 from devport.semantic.branches import within_scope
 from devport.semantic.names import argument, called_word, method_of
 from devport.syntax.tree import parent, word_of
+from devport_codemods.gpu.owners import Owner
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.rule import DeviceRule
 from devport_codemods.gpu.values import is_gpu_device
@@ -47,10 +48,13 @@ class MoveWasACopy(DeviceRule):
             copy = "copy", f"not {provider.has_gpu(starts_cuda=not is_return)}"
             return EditCall(node, "to", prepend='"cpu"' if is_return else None, append=(copy,))
 
-        if ((is_return and self._is_snapshot(node)) or self._copies(node, tensor)) and self.runs(
-            node
-        ):
+        is_needed = (is_return and self._is_snapshot(node)) or self._copies(node, tensor)
+        if is_needed and self.runs(node) and self._is_torchs(node):
             yield self.hazard(node, MESSAGE, fix)
+
+    def _is_torchs(self, move: ast.Call) -> bool:
+        is_own = self.analysis.travel.is_own_method(move, 0)
+        return not is_own and self.analysis.owners.of(move) is Owner.TORCH
 
     def _copies(self, move: ast.Call, tensor: ast.expr) -> bool:
         copies, device = self.analysis.copies, argument(move, "device", 0)

@@ -9,6 +9,7 @@ from devport.fixing.edits import Edit, Replace, quote
 from devport.index.project import Project
 from devport.rule import Hazard, Trigger
 from devport.semantic.calls import field_read
+from devport.semantic.names import call_taking, called_word
 from devport.syntax.tree import word_of
 from devport_codemods.gpu.configs import names_a_gpu
 from devport_codemods.gpu.literals import written_down
@@ -53,7 +54,7 @@ class HardCodedDevice(Travelling):
         """A device that comes from a file or the environment is mended where the code gets it."""
         yield from super().remedies(failure)
         message = "This device was a GPU in a run, and raises without one; fall back on the CPU"
-        for use in devices_given(failure) if self.code == "DP102" else ():
+        for use in devices_given(failure, self.analysis.symbols) if self.code == "DP102" else ():
             source = source_of(use, self.analysis.symbols)
             for places in (same_reads(source, self.context.project), [source], [use]):
                 yield [self.hazard(e, message, partial(_usable, e)) for e in places]
@@ -82,13 +83,20 @@ class HardCodedDevice(Travelling):
             if not starts and self.analysis.timing.is_early(node):
                 raise CannotFix(TOO_EARLY)
             return Replace(node, provider.usable(quote(node)))
-        if literal == "cuda" and starts and is_torch_device_slot(node):
+        if literal == "cuda" and starts and self._takes_any_device(node, route):
             return Replace(node, provider.device())
         if literal is CUDA:
             return provider.otherwise(
                 node, f"{provider.torch}.device({provider.fallback()})", starts
             )
         return provider.otherwise(node, provider.fallback(), starts)
+
+    def _takes_any_device(self, node: ast.expr, route: Route) -> bool:
+        """A `to` that is not torch's may want the very string."""
+        taken = call_taking(node)
+        is_move = taken is not None and called_word(taken[0]) == "to"
+        is_sure = route.is_sure and not (is_move and self.analysis.travel.has_own_to(node))
+        return is_sure and is_torch_device_slot(node)
 
 
 def _usable(device: ast.expr, provider: Provider) -> Edit:

@@ -6,7 +6,7 @@ from devport.fixing.edits import Edit, EditCall, quote
 from devport.rule import Hazard, Trigger
 from devport.semantic.calls import field_read
 from devport.semantic.names import argument, called_word, has_unpacking
-from devport.syntax.tree import word_of
+from devport.syntax.tree import dotted, word_of
 from devport_codemods.facts.torch_api import called
 from devport_codemods.gpu import helpers
 from devport_codemods.gpu.literals import written_down
@@ -14,6 +14,8 @@ from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.rule import DeviceRule
 from devport_codemods.gpu.travel import BACKEND, Route
 from devport_codemods.gpu.travelling import Travelling, reads_of_setting
+from devport_codemods.tensors.inference import Inference
+from devport_codemods.tensors.types import DICT, LIST, TENSOR, TUPLE
 
 GPU_ARGUMENTS = {
     "DistributedDataParallel": (("device_ids", 1), ("output_device", 2)),
@@ -151,10 +153,18 @@ class DataParallel(DeviceRule):
         module, inputs = argument(call, "module", 0), argument(call, "inputs", 1)
         if not module or not inputs or has_unpacking(call):
             raise CannotFix("its arguments cannot be told")
-        is_tuple = any(
-            isinstance(each, ast.Tuple) for each in self.analysis.today.places.roots(inputs)
-        )
-        arguments = ["*" * is_tuple + quote(inputs)]
+        arguments = [self._as_arguments(inputs, provider)]
         if keywords := argument(call, "module_kwargs", 5):
             arguments.append(f"**({quote(keywords)} or {{}})")
         return provider.otherwise(call, f"{quote(module)}({', '.join(arguments)})")
+
+    def _as_arguments(self, inputs: ast.expr, provider: Provider) -> str:
+        """`data_parallel` spreads a tuple, and passes anything else as it is."""
+        kinds = {each.kind for each in self.context.shared(Inference).from_text(inputs)}
+        if kinds == {TUPLE} or kinds <= {TENSOR, LIST, DICT}:
+            return "*" * (TUPLE in kinds) + quote(inputs)
+        is_tuple = f"{provider.named('isinstance')}({{0}}, {provider.named('tuple')})"
+        spread = f"{{0}} if {is_tuple} else [{{0}}]"
+        if dotted(inputs):
+            return f"*({spread.format(quote(inputs))})"
+        return f"*(lambda x: {spread.format('x')})({quote(inputs)})"

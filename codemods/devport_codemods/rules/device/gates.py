@@ -3,9 +3,12 @@ import re
 from collections.abc import Iterator
 
 from devport.errors import CannotFix
-from devport.fixing.edits import Edit, Replace, Unwrap, quote, stands_alone
+from devport.fixing.edits import Edit, Prepend, Replace, Unwrap, quote, stands_alone
 from devport.rule import Hazard, Trigger
-from devport.syntax.tree import block_of, parent
+from devport.semantic.names import called_word
+from devport.syntax.tree import block_of, parent, walk
+from devport_codemods.facts.torch_api import called
+from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.rule import DeviceRule
 from devport_codemods.gpu.values import Cause
 
@@ -18,6 +21,7 @@ GUARDS_A_STOP = (
     rf"\b[^:]{{0,300}}?{GPU_WORDS}(?=[^\n]*?(?::[ \t]*{STOP}|$"
     rf"(?:\n(?:\1[ \t)][^\n]*|\1el[^\n]*|\r?)){{0,200}}?\n\1(?:[ \t]{{0,4}}|else: *){STOP}))"
 )
+QUESTIONS = re.compile(r"torch\.\w+\.(is_available|device_count)|torch\.device|bool|int|len|str")
 OTHER_ACCELERATOR = re.compile(r"(?i)mps|[xnh]pu|mlu|tpu|xla")
 
 
@@ -33,6 +37,13 @@ class Gate(DeviceRule):
     -else:
     -    raise RuntimeError("needs a GPU")
     +model.to(device)
+    ```
+
+    What a gate asks of a GPU beyond its being there, it still asks where there is one.
+
+    ```diff
+    -assert torch.cuda.device_count() >= 2
+    +assert torch.cuda.device_count() >= 2 or not torch.cuda.is_available()
     ```
     """
 
@@ -59,7 +70,11 @@ class Gate(DeviceRule):
         is_passable = self.analysis.rocm.reach.verdict(node.test) is not outcome
         if is_passable and self.runs(stop, STOP_ERRORS):
             yield self.hazard(
-                stop, MESSAGE, lambda _: self._lift(node, stop, outcome), is_safe=False
+                stop,
+                MESSAGE,
+                lambda p: self._lift(p, node, stop, outcome),
+                node.test,
+                is_safe=False,
             )
 
     def _stop_when(self, gate: ast.Assert | ast.If, outcome: bool) -> ast.stmt | None:
@@ -74,11 +89,22 @@ class Gate(DeviceRule):
             block = siblings[index + 1 : index + 2]
         return next(filter(self.analysis.ported.reach.gives_up, block), None)
 
-    def _lift(self, gate: ast.Assert | ast.If, stop: ast.stmt, outcome: bool) -> list[Edit]:
+    def _lift(
+        self, provider: Provider, gate: ast.Assert | ast.If, stop: ast.stmt, outcome: bool
+    ) -> list[Edit]:
         if not stands_alone(gate):
             raise CannotFix("it shares its line with another statement")
-        if others := self._other_conditions(gate.test, outcome):
-            return [Replace(gate.test, (" or " if outcome else " and ").join(map(quote, others)))]
+        named = getattr(gate.test, "operand", gate.test)
+        is_elif = self.context.module.source.of(gate).startswith(b"elif")
+        is_plain = not is_elif and self._only_asks(gate.test, outcome, kept=named)
+        if isinstance(named, ast.NamedExpr) and is_plain:
+            assignment = f"{ast.unparse(named.target)} = {ast.unparse(named.value)}"
+            return [Prepend(gate, assignment), *self._remove(gate, stop, outcome)]
+        if rest := self._rest_of_test(provider, gate.test, outcome):
+            return [Replace(gate.test, rest)]
+        return self._remove(gate, stop, outcome)
+
+    def _remove(self, gate: ast.Assert | ast.If, stop: ast.stmt, outcome: bool) -> list[Edit]:
         if stop is gate:
             return [Unwrap(gate)]
         if parent(stop) is gate:
@@ -87,12 +113,44 @@ class Gate(DeviceRule):
             return [Unwrap(gate, "body"), Unwrap(stop)]
         raise CannotFix("it chooses among several accelerators; add a branch for the CPU")
 
-    def _other_conditions(self, test: ast.expr, outcome: bool) -> list[ast.expr]:
-        """In `assert available and n > 0`, the second still has to hold."""
-        if not isinstance(test, ast.BoolOp) or isinstance(test.op, ast.Or) is not outcome:
-            return []
-        others = (e for e in test.values if self.analysis.ported.reach.verdict(e) is not outcome)
-        return [each for each in others if not re.search("cuda|gpu", ast.unparse(each))]
+    def _rest_of_test(self, provider: Provider, test: ast.expr, stops_at: bool) -> str:
+        """The test, less what only asks for a GPU. What else it asks of one is still asked."""
+        is_list = isinstance(test, ast.BoolOp) and isinstance(test.op, ast.Or) is stops_at
+        parts, is_behind_check = [], False
+        for each in test.values if isinstance(test, ast.BoolOp) and is_list else [test]:
+            is_blocking = self.analysis.ported.reach.verdict(each) is stops_at
+            is_about_gpu = is_behind_check and re.search(GPU_WORDS, ast.unparse(each))
+            if not is_blocking and not is_about_gpu:
+                parts.append(quote(each))
+            elif not self._only_asks(each, stops_at):
+                check = provider.has_gpu() if stops_at else f"not {provider.has_gpu()}"
+                has_walrus = any(isinstance(node, ast.NamedExpr) for node in ast.walk(each))
+                # What the CPU has evaluated so far it still does, and the driver starts no sooner.
+                goes_first = has_walrus or not is_behind_check
+                pair = [quote(each), check] if goes_first else [check, quote(each)]
+                either = (" and " if stops_at else " or ").join(pair)
+                parts.append(either if stops_at else f"({either})")
+            is_behind_check = is_behind_check or is_blocking
+        if len(parts) == 1:
+            return parts[0].removeprefix("(").removesuffix(")") if not stops_at else parts[0]
+        return (" or " if stops_at else " and ").join(parts)
+
+    def _only_asks(self, test: ast.expr, stops_at: bool, kept: ast.AST | None = None) -> bool:
+        """Whether it lets any machine with a GPU pass, and does nothing."""
+        values = (world.value(test) for world in self.analysis.with_gpus)
+        passes = all(each.truth() is (not stops_at) for each in values)
+        return passes and not any(self._may_act(e) for e in walk(test) if e is not kept)
+
+    def _may_act(self, node: ast.AST, depth: int = 0) -> bool:
+        if not isinstance(node, ast.Call) or QUESTIONS.fullmatch(called(node) or called_word(node)):
+            return isinstance(node, ast.NamedExpr | ast.Await)
+        callees = self.analysis.symbols.callees(node, guess=False) if depth < 2 else []
+        inside = (each for callee in callees for each in walk(callee) if each is not callee)
+        return not callees or any(
+            (isinstance(each, ast.stmt) and not isinstance(each, ast.Return | ast.Expr | ast.If))
+            or self._may_act(each, depth + 1)
+            for each in inside
+        )
 
 
 def _other_accelerator(block: list[ast.stmt]) -> ast.If | None:

@@ -5,9 +5,10 @@ from devport.fixing.edits import Replace, quote
 from devport.rule import Hazard, Trigger
 from devport.semantic.bindings import assigned_targets
 from devport.semantic.names import call_taking, called_word, is_divisor
-from devport.syntax.tree import parent, walk, word_of
+from devport.syntax.tree import module_of, parent, scope_of, walk, word_of
 from devport_codemods.facts.torch_api import called, words
 from devport_codemods.gpu.operators import OPERATORS
+from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.rule import DeviceRule
 
 COUNTS = words("nprocs world_size nproc_per_node num_processes processes max_workers num_replicas")
@@ -46,11 +47,17 @@ class GpuCount(DeviceRule):
             failing,
             not is_listed and not any(map(_tells_none_from_one, holders)),
             "`device_count()` is 0 without a GPU, and this use needs at least 1; use `max(..., 1)`",
-            lambda place, _: Replace(place, f"max({quote(place)}, 1)"),
+            _at_least_one,
         )
 
     def _may_be_zero(self, use: ast.expr) -> bool:
         return 0 in self.analysis.ported.value(use).options and self.runs(use, ZERO_ERRORS)
+
+
+def _at_least_one(count: ast.expr, _: Provider) -> Replace:
+    """NumPy and torch each have a `max` that a star import brings."""
+    is_builtin = not scope_of(count).lookup("max") and not module_of(count).star_imports
+    return Replace(count, f"max({quote(count)}, 1)" if is_builtin else f"{quote(count)} or 1")
 
 
 def _counted_again(node: ast.expr) -> Iterator[ast.expr]:

@@ -1,31 +1,31 @@
 import ast
-import re
 from collections.abc import Iterator
 from functools import partial
+from itertools import filterfalse
 
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit, Replace, quote
 from devport.rule import Hazard, Trigger
 from devport.semantic.bindings import assigned_targets
 from devport.semantic.calls import parameter_defaulting_to
-from devport.semantic.definitions import Definition, Kind
-from devport.semantic.names import argument, call_taking, called_word, method_of
+from devport.semantic.names import call_taking, called_word, method_of
 from devport.syntax.tree import parent, word_of
 from devport_codemods.facts.torch_api import called
+from devport_codemods.gpu.indices import INDEX_NAME
+from devport_codemods.gpu.owners import Owner
 from devport_codemods.gpu.provider import TOO_EARLY, Provider
 from devport_codemods.gpu.rule import DeviceRule
 from devport_codemods.gpu.sinks import is_index_slot, starts_cuda
 
 INTEGER_MESSAGE = "An integer device is a GPU, and raises without one; fall back on the CPU"
-MAX_STEPS_BACK = 4
-INDEX_NAME = r"(?:\w*_)?(?:rank|gpu|gpu_?(?:ids?|idx|num)|device_?(?:ids?|idx|index)|GPU\w*)"
 AN_INDEX = rf"\s*(?:\d|int\(|[\w.\[\]\"']*?\b{INDEX_NAME}\b)"
 
 
 class IntegerDevice(DeviceRule):
     """An integer is used as a device, which always means a GPU.
 
-    The integer is often also a rank, so it is mended where it is used and not where it is made.
+    One that serves only as a device is mended where it is made. One that is also a rank, or is
+    counted with, is mended where it is used.
 
     ```diff
     -model.to(0)
@@ -46,36 +46,25 @@ class IntegerDevice(DeviceRule):
     node_types = (ast.Constant, ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.BinOp)
 
     def check(self, node: ast.expr) -> Iterator[Hazard]:
-        is_slot = is_index_slot(node)
-        if not (is_slot or _is_given_as_device(node)) or not self._is_index(node):
+        is_slot, indices = is_index_slot(node), self.analysis.indices
+        if not (is_slot or _is_given_as_device(node)) or not indices.is_index(node):
             return
         uses = [node] if is_slot else filter(is_index_slot, self.holders(node))
-        for use in filter(self.runs, uses):
+        failing = [each for each in uses if self.runs(each) and self._is_for_torch(each)]
+        if failing and indices.is_mended_at_source(node):
+            yield self.hazard(node, INTEGER_MESSAGE, lambda p: p.otherwise(node, p.fallback()))
+            return
+        for use in filterfalse(indices.come_mended, failing):
             place = use if self.is_here(use) else node
             if place is use or call_taking(place):
                 yield self.hazard(place, INTEGER_MESSAGE, partial(self._mend, place))
             else:
                 yield Hazard(node, f"{INTEGER_MESSAGE} (no fix: it is used in another file)")
 
-    def _is_index(self, node: ast.AST, depth: int = 0) -> bool:
-        world = self.analysis.ported
-        match node:
-            case ast.Constant(value=value):
-                return type(value) is int
-            case ast.IfExp(body=body, orelse=orelse):
-                taken = filter(world.reach.runs_in_its_function, (body, orelse))
-                return any(self._is_index(each, depth) for each in taken)
-            case ast.BinOp(left=left):
-                return not isinstance(left, ast.Constant) and self._is_index(left, depth)
-            case ast.Call() if called(node) in ("int", "torch.distributed.get_rank"):
-                return True
-        definitions = world.reads.definitions(node) if depth < MAX_STEPS_BACK else []
-        if any(map(_is_integer_option, definitions)):
-            return True
-        if values := [each.value for each in definitions if each.value]:
-            return any(self._is_index(each, depth + 1) for each in values)
-        name = word_of(node) or word_of(getattr(node, "value", None))
-        return bool(re.fullmatch(INDEX_NAME, name))
+    def _is_for_torch(self, use: ast.expr) -> bool:
+        taken = call_taking(use)
+        is_torch = taken and self.analysis.owners.of(taken[0]) is Owner.TORCH
+        return bool(taken and is_torch and not self.analysis.travel.is_own_method(*taken))
 
     def _mend(self, node: ast.expr, provider: Provider) -> Edit:
         options = self.analysis.ported.value(node).options
@@ -85,13 +74,6 @@ class IntegerDevice(DeviceRule):
         if not starts_cuda(node) and self.analysis.timing.is_early(node):
             raise CannotFix(TOO_EARLY)
         return Replace(node, provider.usable(quote(node)))
-
-
-def _is_integer_option(definition: Definition) -> bool:
-    is_integer = (
-        definition.kind is Kind.OPTION and word_of(argument(definition.site, "type")) == "int"
-    )
-    return is_integer and not isinstance(definition.value, ast.UnaryOp)
 
 
 def _is_given_as_device(node: ast.expr) -> bool:
@@ -118,7 +100,7 @@ class GetDevice(DeviceRule):
         method = method_of(node)
         if called_word(node) != "get_device" or not method or node.args:
             return
-        if self.analysis.ported.value(node).options != {-1}:
+        if self.analysis.ported.value(node).options != {-1} or self.is_anothers(node):
             return
         holders = self.holders(node)
         failing = [each for each in holders if is_index_slot(each) and self.runs(each)]

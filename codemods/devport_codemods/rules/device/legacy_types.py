@@ -1,20 +1,21 @@
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from devport.errors import CannotFix
 from devport.evidence import Failure
 from devport.fixing.edits import Edit, Replace, quote, quoted_arguments
 from devport.rule import Hazard, Trigger
-from devport.semantic.names import argument, call_of, called_word, has_unpacking, text_of
+from devport.semantic.names import argument, call_of, called_word, has_unpacking, method_of, text_of
 from devport.syntax.tree import word_of
-from devport_codemods.facts.torch_api import DTYPES, LEGACY_TYPE, full_name
+from devport_codemods.facts.torch_api import DTYPES, LEGACY_TYPE, called, full_name
 from devport_codemods.gpu.literals import written_down
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.sinks import starts_cuda
 from devport_codemods.gpu.travel import TENSOR_TYPE, Route
 from devport_codemods.gpu.travelling import Travelling
 from devport_codemods.gpu.values import is_gpu_type, on_the_cpu
+from devport_codemods.tensors.inference import Inference
 
 KINDS = f"(?:{'|'.join(DTYPES)}|Complex[A-Za-z]+)"
 
@@ -90,7 +91,7 @@ class LegacyType(Travelling):
             call_of(node),
             DTYPES.get(name.removeprefix("torch.cuda.").removesuffix("Tensor")),
         )
-        if call and dtype and written_down(node) and (factory := _factory(call)):
+        if call and dtype and written_down(node) and (factory := _factory(call, self._is_tensor)):
             return _as_factory(provider, call, factory, dtype)
         on_cpu = on_the_cpu(name)
         stand_in = f'"{on_cpu}"' if text_of(node) else provider.torch + on_cpu.removeprefix("torch")
@@ -101,19 +102,24 @@ class LegacyType(Travelling):
         data = ", ".join(quoted_arguments(call))
         return provider.otherwise(call, f"{stand_in}({data}).to({provider.fallback()})")
 
+    def _is_tensor(self, node: ast.expr) -> bool:
+        return all(each.is_tensor for each in self.context.shared(Inference).from_text(node))
+
 
 def _or_torch(module: ast.expr, provider: Provider) -> Edit:
     return provider.otherwise(module, provider.torch)
 
 
-def _factory(call: ast.Call) -> str | None:
+def _factory(call: ast.Call, is_tensor: Callable[[ast.expr], bool]) -> str | None:
     is_on_one_line = call.lineno == call.end_lineno
     if call.keywords or not call.args or has_unpacking(call) or not is_on_one_line:
         return None
     only = call.args[0]
     is_number = isinstance(only, ast.Constant) and type(only.value) is int
     # Not `x.shape`: that of a NumPy array is a tuple, which counts as data.
-    if len(call.args) > 1 or is_number or called_word(only) in ("len", "size", "Size"):
+    method = method_of(only)
+    is_shape = bool(method and method[1] == "size" and is_tensor(method[0]))
+    if len(call.args) > 1 or is_number or is_shape or called(only) in ("len", "torch.Size"):
         return "empty"
     return "tensor" if _is_numbers(only) else None
 

@@ -2,7 +2,15 @@ import ast
 from collections.abc import Iterator
 
 from devport.errors import CannotFix
-from devport.fixing.edits import Edit, EditCall, RenameKeyword, Replace, quote, quoted_arguments
+from devport.fixing.edits import (
+    Edit,
+    EditCall,
+    Mark,
+    RenameKeyword,
+    Replace,
+    quote,
+    quoted_arguments,
+)
 from devport.rule import Hazard, Rule, Trigger
 from devport.semantic.calls import is_self
 from devport.semantic.names import (
@@ -15,11 +23,13 @@ from devport.semantic.names import (
 )
 from devport.syntax.parsing import ASYNC
 from devport.syntax.tree import parent
-from devport_codemods.facts.torch_api import called_in_cuda, full_name, is_torch
+from devport_codemods.facts.torch_api import called, called_in_cuda, full_name, is_torch
 from devport_codemods.gpu import helpers
-from devport_codemods.gpu.provider import Provider
+from devport_codemods.gpu.literals import written_down
+from devport_codemods.gpu.provider import Provider, Way
 from devport_codemods.gpu.receivers import Receiver
 from devport_codemods.gpu.rule import DeviceRule
+from devport_codemods.gpu.values import CPU, is_gpu_device
 
 MESSAGE = "`.cuda()` raises without a GPU; use `.to(device)`"
 UNBOUND = ("torch.Tensor.cuda", "torch.nn.Module.cuda")
@@ -67,18 +77,33 @@ class CudaMove(DeviceRule):
         elif kind is Receiver.TORCH and not has_unpacking(call):
             yield self.hazard(call, MESSAGE, lambda provider: self._to(provider, call, receiver))
         elif kind is not Receiver.OTHER:
-            yield self.hazard(call, MESSAGE, lambda provider: _keep_call(provider, call, receiver))
+            is_idle = self.analysis.receivers.can_be_left_out(call)
+            yield self.hazard(call, MESSAGE, lambda p: _keep_call(p, call, receiver, is_idle))
 
-    def _to(self, provider: Provider, call: ast.Call, receiver: ast.expr) -> Edit:
+    def _to(self, provider: Provider, call: ast.Call, receiver: ast.expr) -> Edit | list[Edit]:
         copies = self.analysis.copies
         keeps_copy = copies.are_relied_on(call, receiver) and not copies.is_on_gpu(receiver)
-        copy = (("copy", f"not {provider.has_gpu()}"),) if keeps_copy else ()
         gpu = argument(call, "device", 0) or argument(call, "device_id")
+        if not keeps_copy and (provider.keeps_moves or (gpu and provider.is_closed)):
+            return _keep_call(provider, call, receiver, is_idle=True)
+        copy = (("copy", f"not {provider.has_gpu()}"),) if keeps_copy else ()
         if gpu is None:
             return EditCall(call, "to", prepend=provider.device(), append=copy)
         keywords = dict(zip(call.args[1:], ("non_blocking", "memory_format"), strict=False))
-        values = {gpu: _destination(provider, gpu)}
+        values = {} if self._falls_back(gpu) else {gpu: _destination(provider, gpu)}
         return EditCall(call, "to", append=copy, values=values, keywords={**keywords, gpu: ""})
+
+    def _falls_back(self, device: ast.expr) -> bool:
+        """Whether the argument, once ported, is itself the CPU where there is no GPU."""
+        analysis = self.analysis
+        if not isinstance(device, ast.Name | ast.Attribute):
+            return False
+        roots = analysis.today.places.roots(device)
+        is_written = all(
+            is_gpu_device(written_down(r)) or called(r) == "torch.device" for r in roots
+        )
+        is_cpu = is_written and analysis.ported.value(device).options <= {"cpu", CPU}
+        return bool(roots) and (is_cpu or analysis.indices.come_mended(device))
 
 
 def _destination(provider: Provider, gpu: ast.expr) -> str:
@@ -91,14 +116,21 @@ def _destination(provider: Provider, gpu: ast.expr) -> str:
     return provider.device(gpu)
 
 
-def _keep_call(provider: Provider, call: ast.Call, receiver: ast.expr) -> Edit:
+def _keep_call(
+    provider: Provider, call: ast.Call, receiver: ast.expr, is_idle: bool
+) -> Edit | list[Edit]:
     """Where `.to(device)` might not do the same, `.cuda()` itself is still called on a GPU."""
     if provider.is_scripted or provider.target != "cpu":
         raise CannotFix("the receiver may have a `cuda()` or a `to()` of its own")
     if called_word(receiver) == "super":
         return provider.otherwise(call, "self")
+    is_short = not any(isinstance(each, ast.Call) for each in ast.walk(receiver))
+    if is_idle and (provider.is_closed or (is_short and not provider.keeps_moves)):
+        if is_short and isinstance(parent(call), ast.Expr):
+            return provider.only_with_gpu(call)
+        return provider.otherwise(call, quote(receiver))
     arguments = ", ".join([quote(receiver), *quoted_arguments(call)])
-    return Replace(call, f"{provider.helper(helpers.TO_GPU)}({arguments})")
+    return [Replace(call, f"{provider.helper(helpers.TO_GPU)}({arguments})"), Mark(Way.TO_GPU)]
 
 
 def _unbound(provider: Provider, method: ast.Attribute) -> Edit:

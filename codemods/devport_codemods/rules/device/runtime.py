@@ -1,4 +1,5 @@
 import ast
+import re
 from collections.abc import Iterator
 from functools import partial
 
@@ -7,7 +8,8 @@ from devport.fixing.edits import Edit, EditCall, Replace, quote
 from devport.rule import Hazard, Trigger
 from devport.semantic.bindings import assigned_targets
 from devport.semantic.names import argument, call_taking, called_word, is_divisor, text_of
-from devport.syntax.tree import parent, word_of
+from devport.syntax.magics import is_shown
+from devport.syntax.tree import module_of, parent, word_of
 from devport_codemods.facts.torch_api import (
     COMMANDS,
     CONTEXTS,
@@ -22,6 +24,8 @@ from devport_codemods.gpu import helpers
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.rule import DeviceRule
 from devport_codemods.gpu.sinks import is_index_slot, takes_device
+
+MEMORY_FIGURE = re.compile(r"(max_)?memory_(allocated|cached|reserved)")
 
 
 class RunTimeCall(DeviceRule):
@@ -69,7 +73,11 @@ class RunTimeCall(DeviceRule):
             return EditCall(call, values={index: f"{quote(index)} if {provider.has_gpu()} else -1"})
         if name in CONTEXTS:
             return provider.otherwise(call, f"{provider.imported('contextlib')}.suppress()")
-        if name in COMMANDS or isinstance(parent(call), ast.Expr):
+        holder = parent(call)
+        if name == "current_device" and MEMORY_FIGURE.fullmatch(called_in_cuda(holder)):
+            return provider.otherwise(holder, "0")  # old versions raise for any index
+        is_unused = isinstance(holder, ast.Expr) and not is_shown(holder, module_of(call).source)
+        if name in COMMANDS or is_unused:
             return provider.only_with_gpu(call, starts_cuda=not name.startswith("nvtx"))
         if name == "get_device_properties":
             return self._properties(provider, call)

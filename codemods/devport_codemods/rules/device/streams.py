@@ -59,7 +59,9 @@ class CudaStream(DeviceRule):
         method = method_of(call)
         if not method or method[1] not in {*STREAM_METHODS, "record_stream", "wait"}:
             return False
-        return method[1] == "record_stream" or self._is_stream(method[0])
+        if isinstance(call, ast.Call) and method[1] == "record_stream":
+            return not self.is_anothers(call)
+        return self._is_stream(method[0])
 
     def _is_stream(self, node: ast.expr) -> bool:
         """Or an event that one has recorded. A stream that is already optional counts too."""

@@ -1,0 +1,118 @@
+"""Whether it is PyTorch that a call gives its device to."""
+
+import ast
+import re
+import sys
+from collections.abc import Iterator
+from enum import IntEnum
+
+from devport.index.modules import packages_of
+from devport.index.places import Places
+from devport.index.requirements import is_required
+from devport.semantic.calls import is_self
+from devport.semantic.names import imported_name, method_of
+from devport.syntax.tree import module_of, scope_of
+from devport_codemods.facts import packages
+
+MOVES = ("cuda", "cpu", "to", "to_empty", "pin_memory", "record_stream", "get_device")
+MAX_HOPS = 3
+
+
+class Owner(IntEnum):
+    TORCH = 0
+    UNSURE = 1
+    OTHER = 2
+
+
+def _imports_any(names: str) -> str:
+    return rf"(?:import|from) +(?:[\w.]+(?: as \w+)?, *)*(?:{names})\b"
+
+
+IMPORTS_TORCH = _imports_any(r"\w*torch\w*")
+IMPORTS_ITS_LIBRARY = _imports_any("|".join(sorted(packages.BUILT_ON_TORCH)))
+IMPORTS_A_LOOK_ALIKE = _imports_any("|".join(sorted(packages.LOOK_ALIKES)))
+
+
+class Owners:
+    def __init__(self, places: Places, has_run_torch: bool) -> None:
+        self._places = places
+        self._symbols = places.symbols
+        self._project = places.project
+        self._has_run_torch = has_run_torch
+
+    def uses_torch(self, path: str) -> bool:
+        """Whether the file's program, its requirements or a run of it show torch."""
+
+        def look() -> bool:
+            if self._imports(path, IMPORTS_TORCH):
+                return True
+            program = self._project.program_of(path)
+            return bool(
+                program.containing("torch", IMPORTS_TORCH)
+                or program.containing("import", IMPORTS_ITS_LIBRARY)
+                or is_required(self._project, "(?:py)?torch")
+            )
+
+        return self._has_run_torch or self._project.fact(("uses torch", path), look)
+
+    def of(self, call: ast.Call) -> Owner:
+        path, method = module_of(call).path, method_of(call)
+        is_move = method is not None and method[1] in MOVES
+        found = set(self._packages(method[0] if method else call.func))
+        if any(map(_is_torch, found)):
+            is_shared = found & packages.WITH_OWN_MOVES
+            return Owner.UNSURE if is_shared else Owner.TORCH
+        if not self.uses_torch(path):
+            is_open = is_move and not found and not self._has_look_alike(path)
+            return Owner.TORCH if is_open else Owner.OTHER
+        found -= packages.WITHOUT_MOVES if is_move else set()
+        if found & (packages.WITH_OWN_MOVES if is_move else packages.WITH_OWN_DEVICES):
+            return Owner.OTHER if len(found) == 1 else Owner.UNSURE
+        if not found and is_move and self._has_look_alike(path):
+            is_theirs = self._imports(path, IMPORTS_A_LOOK_ALIKE) > self._imports(
+                path, IMPORTS_TORCH
+            )
+            return Owner.OTHER if is_theirs else Owner.UNSURE
+        return Owner.UNSURE if found else Owner.TORCH
+
+    def _imports(self, path: str, pattern: str) -> bool:
+        return bool(re.search(pattern.encode(), self._project.text(path)))
+
+    def _has_look_alike(self, path: str) -> bool:
+        program = self._project.program_of(path)
+        return any(program.naming(each, _imports_any(each)) for each in packages.LOOK_ALIKES)
+
+    def _packages(self, node: ast.expr, hops: int = MAX_HOPS) -> Iterator[str]:
+        """The installed packages that may have made this value, or a base of its class."""
+        for root in [node] if is_self(node) else self._places.roots(node) or [node]:
+            for class_ in self._places.classes_of(root):
+                bases = (base for each in self._symbols.ancestry(class_) for base in each.bases)
+                yield from filter(None, (self._package_named_by(_start_of(e)) for e in bases))
+            start = _start_of(root)
+            if package := self._package_named_by(start):
+                yield package
+            elif hops and start is not root and isinstance(start, ast.Name) and not is_self(start):
+                yield from self._packages(start, hops - 1)
+
+    def _package_named_by(self, node: ast.AST) -> str:
+        bindings = scope_of(node).lookup(node.id) if isinstance(node, ast.Name) else []
+        if not bindings or not isinstance(bindings[0], ast.alias):
+            return ""
+        name, path = imported_name(bindings[0]), module_of(node).path
+        package = name.partition(".")[0]
+        if not package or package in sys.stdlib_module_names or _is_torch(package):
+            return package if _is_torch(package) else ""
+        finder, whole = self._project.finder, bindings[0].name
+        is_own = any(finder.candidates(e, path) for e in (*packages_of(name), *packages_of(whole)))
+        return "" if is_own else package
+
+
+def _is_torch(package: str) -> bool:
+    return "torch" in package or package in packages.BUILT_ON_TORCH
+
+
+def _start_of(node: ast.AST) -> ast.AST:
+    """`a` in `a.b(c)[d]`."""
+    while isinstance(node, ast.Call | ast.Attribute | ast.Subscript):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return node

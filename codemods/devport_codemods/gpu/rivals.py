@@ -1,0 +1,166 @@
+"""The `cuda` methods that a project has of its own, in whatever way a class came by them."""
+
+import ast
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+from devport.index.project import FileSet
+from devport.index.symbols import Symbols, are_whole
+from devport.semantic.bindings import assigned_value
+from devport.semantic.calls import is_self
+from devport.semantic.names import called_word, method_of, qualified, text_of
+from devport.syntax.tree import (
+    Function,
+    Module,
+    inner_scope,
+    parameters,
+    parent,
+    scope_of,
+    word_of,
+)
+from devport_codemods.facts.operations import TENSORS_ONLY
+from devport_codemods.facts.torch_api import is_torch
+
+LAYER = re.compile(r"torch\.nn\.(\w+\.)*(?!Parameter)[A-Z]\w+")
+MAKES_A_METHOD = ("partial", "partialmethod", "MethodType", "staticmethod", "classmethod")
+# Not a flag, such as `args.cuda = not args.no_cuda and ...`.
+IS_ASSIGNED = (
+    r"cuda(?: *= *\w+)? *= *(?:lambda|(?!True|False|None|not |args\.|opt\.)[\w.]+ *(?:[(#\r\n]|$))"
+)
+IS_GIVEN = rf"""def cuda\s*\(|{IS_ASSIGNED}|["']cuda["'](?s:.*)(?:setattr\(|__getattr)"""
+MAY_GIVE = rf"""{IS_GIVEN}|(?:setattr\(|__getattr)(?s:.*)["']cuda["']"""
+
+
+class Rival(NamedTuple):
+    """The defaults are for one that could not be read."""
+
+    keywords: frozenset[str] | None = None
+    positions: int | None = None
+    returns_a_value: bool = True
+    is_of_a_module: bool = False
+    only_moves: bool = False  # so that without a GPU the call can be left out
+    mimics_a_tensor: bool = False
+    is_given: bool = False  # from outside the body of a class, so that any class may have it
+    replaces_torchs: bool = False
+
+    def accepts(self, call: ast.Call) -> bool:
+        """Whether the call could be of this method, going by its arguments and its result."""
+        given = {each.arg for each in call.keywords if each.arg}
+        if self.keywords is not None and not given <= self.keywords:
+            return False
+        if self.positions is not None and len(call.args) > self.positions:
+            return False
+        return self.returns_a_value or isinstance(parent(call), ast.Expr)
+
+
+def rivals_in(program: FileSet, symbols: Symbols) -> list[Rival]:
+    project = symbols.project
+
+    def look(path: str) -> list[Rival]:
+        modules = list(project.modules([path]))
+        found = [each for module in modules for each in _rivals_of(module, symbols)]
+        return found if are_whole(modules, [path]) else [Rival()]
+
+    paths = program.naming("cuda", MAY_GIVE)
+    return [each for path in paths for each in project.fact((Rival, path), partial(look, path))]
+
+
+def is_module(class_: ast.ClassDef, symbols: Symbols) -> bool:
+    bases = (base for each in symbols.ancestry(class_) for base in each.bases)
+    return any("Module" in word_of(base) or LAYER.fullmatch(qualified(base)) for base in bases)
+
+
+def _rivals_of(module: Module, symbols: Symbols) -> Iterator[Rival]:
+    for node in module.nodes_near(rf"def cuda\b|{IS_ASSIGNED}|setattr\(|def __getattr".encode()):
+        word, owner = word_of(node), scope_of(node).node
+        is_stored = word == "cuda" and isinstance(getattr(node, "ctx", None), ast.Store)
+        if isinstance(node, Function) and isinstance(owner, ast.ClassDef):
+            is_forwarder = word.startswith("__getattr") and not is_module(owner, symbols)
+            if word == "cuda":
+                yield _of_method(node, owner, symbols)
+            elif is_forwarder and re.search(rb"""["']cuda["']""", module.source.of(owner)):
+                yield Rival(mimics_a_tensor=True)
+        elif is_stored and isinstance(node, ast.Name) and isinstance(owner, ast.ClassDef):
+            yield from _given(owner, assigned_value(node), symbols)
+        elif is_stored and isinstance(node, ast.Attribute):
+            yield from _given(node.value, assigned_value(node), symbols)
+        elif isinstance(node, ast.Call) and called_word(node) == "setattr" and node.args[2:]:
+            holder, name, value = node.args[:3]
+            if text_of(name) == "cuda" or (not text_of(name) and _is_class(holder, symbols)):
+                yield from _given(holder, value, symbols)
+
+
+def _given(holder: ast.AST, value: ast.expr | None, symbols: Symbols) -> Iterator[Rival]:
+    """`cuda` is as often a flag, so the value must be a function, or the holder a class."""
+    if value is None or isinstance(value, ast.Constant):
+        return
+    is_function = (
+        isinstance(value, ast.Lambda)
+        or called_word(value) in MAKES_A_METHOD
+        or word_of(value) in ("to", "cpu")
+        or any(isinstance(each, Function) for each in symbols.declarations(value))
+    )
+    is_made = isinstance(value, ast.Call) and _makes_a_function(value, symbols)
+    if is_torch(holder) and word_of(holder)[:1].isupper():
+        yield Rival(replaces_torchs=True)
+    elif is_function or is_made:
+        if isinstance(holder, ast.ClassDef):
+            yield Rival(mimics_a_tensor=_mimics(holder, symbols))
+        else:
+            yield Rival(is_given=True)
+
+
+def _makes_a_function(call: ast.Call, symbols: Symbols) -> bool:
+    returns = (each for callee in symbols.callees(call) for each in inner_scope(callee).returns)
+    values = filter(None, (each.value for each in returns))
+    return any(isinstance(each, ast.Lambda) or symbols.declarations(each) for each in values)
+
+
+def _is_class(node: ast.expr, symbols: Symbols) -> bool:
+    is_declared = any(isinstance(each, ast.ClassDef) for each in symbols.declarations(node))
+    return is_declared or word_of(node) == "cls"
+
+
+def _of_method(method: Function, owner: ast.ClassDef, symbols: Symbols) -> Rival:
+    names = frozenset(each.arg for each in parameters(method))
+    returns = [each.value for each in inner_scope(method).returns if each.value]
+    return Rival(
+        None if method.args.kwarg else names,
+        None if method.args.vararg else len(names) - 1,
+        bool(returns),
+        is_module(owner, symbols),
+        not method.decorator_list and all(map(_only_moves, method.body)),
+        _mimics(owner, symbols),
+    )
+
+
+def _mimics(class_: ast.ClassDef, symbols: Symbols) -> bool:
+    line = symbols.ancestry(class_)
+    members = {name for each in line for name in inner_scope(each).bindings}
+    is_derived = any("Tensor" in word_of(base) for each in line for base in each.bases)
+    return is_derived or bool(members & {*TENSORS_ONLY, "size", "clone", "pin_memory", "__add__"})
+
+
+def _only_moves(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Expr(value=ast.Constant()) | ast.Pass():
+            return True
+        case ast.Return(value=ast.expr() as value) if is_self(value):
+            return True
+        case ast.Return(value=ast.expr() as value):
+            return called_word(_moved(value)) == "super"
+        case ast.Expr(value=value):
+            return _moved(value) is not None
+        case ast.Assign(targets=[target], value=value):
+            moved = _moved(value)
+            return moved is not None and ast.unparse(moved) == ast.unparse(target)
+        case ast.If(body=body, orelse=orelse) | ast.For(body=body, orelse=orelse):
+            return all(map(_only_moves, [*body, *orelse]))
+    return False
+
+
+def _moved(value: ast.expr) -> ast.expr | None:
+    method = method_of(value)
+    return method[0] if method and method[1] == "cuda" else None

@@ -1,0 +1,82 @@
+"""A function or a class that a port writes into a project, and knows again by its code."""
+
+import ast
+import re
+import textwrap
+from collections.abc import Collection, Mapping
+from functools import cache
+from typing import NamedTuple
+
+from devport.syntax.tree import block_of, module_of, start_of
+
+FIELD = re.compile(r"(?<!{){(\w+)}")
+DOCSTRING = re.compile(r'(?m)^ *""".*"""\n')
+
+
+class Helper(NamedTuple):
+    """In `code`, `{name}` is the name it is given, and `{torch}` the file's name for torch.
+
+    The last definition is the helper itself.
+    """
+
+    names: tuple[str, ...]
+    code: str
+    imports: tuple[str, ...] = ()
+    home: str = "compat"  # the module that it goes into if several files need it
+    earlier: tuple[str, ...] = ()  # its code in earlier releases
+
+    def is_defined_by(self, node: ast.AST) -> bool:
+        """Layout and docstring may differ. With any other edit it is the user's own code."""
+        if not isinstance(node, ast.FunctionDef | ast.ClassDef):
+            return False
+        (block, index), source = block_of(node), module_of(node).source
+        for count, pattern in map(_pattern_of, (self.code, *self.earlier)):
+            first = block[max(0, index + 1 - count)]
+            line = start_of((getattr(first, "decorator_list", None) or [first])[0])[0]
+            text = source.text[source.line_starts[line - 1] : source.span(node)[1]].decode()
+            if pattern.fullmatch(_normalised(textwrap.dedent(text.replace("\r\n", "\n")))):
+                return True
+        return False
+
+    def can_import_inside(self, module: str) -> bool:
+        """Whether it is one function, which needs the module only when it is called."""
+        signature, _, _ = self.code.partition('"""')
+        return signature.count("def ") == 1 and f"{{{_word(module)}}}" not in signature
+
+    def written(self, name: str, words: Mapping[str, str], inside: Collection[str] = ()) -> str:
+        """`words` are the file's names for modules, and those `inside` it imports itself."""
+        lines = "".join(f"    {import_statement(each)}\n" for each in sorted(inside))
+        code = self.code.replace('."""\n', f'."""\n{lines}\n', 1) if lines else self.code
+        fields = {_word(each): _word(each) for each in self.imports}
+        return code.format(name=name, **fields | {_word(k): v for k, v in words.items()})
+
+
+def import_statement(name: str) -> str:
+    package, _, word = name.rpartition(".")
+    return f"from {package} import {word}" if package else f"import {word}"
+
+
+def _word(module: str) -> str:
+    return module.rpartition(".")[2]
+
+
+@cache
+def _pattern_of(template: str) -> tuple[int, re.Pattern[str]]:
+    """The number of its statements, and what they look like once normalised."""
+    code = template.format_map(
+        {
+            field: "ANY_CODE" if field == "fallback" else "ANY_NAME"
+            for field in FIELD.findall(template)
+        }
+    )
+    pattern = re.escape(_normalised(code)).replace("ANY_CODE", ".+").replace("ANY_NAME", r"[\w.]+")
+    return len(ast.parse(code).body), re.compile(pattern)
+
+
+def _normalised(code: str) -> str:
+    try:
+        code = ast.unparse(ast.parse(code))
+    except SyntaxError:
+        return ""
+    code = re.sub(r"(?m)^ +(from [\w.]+ )?import \w+\n|\b_?builtins\.", "", DOCSTRING.sub("", code))
+    return re.sub(r"\n+", "\n", code)

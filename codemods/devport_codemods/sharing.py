@@ -1,0 +1,154 @@
+"""Writing a helper that several files need once, in a module that each of them can import."""
+
+import os
+import re
+import sys
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
+
+from devport.files.discovery import is_within
+from devport.fixing.formatters import as_new_file, conventions_for
+from devport.index.project import Project
+from devport_codemods.age import helpers as age_helpers
+from devport_codemods.gpu import helpers
+from devport_codemods.helper import Helper, import_statement
+from devport_codemods.homes import Homes
+
+Needs = dict[str, set[Helper]]
+TITLES = {
+    "device_utils": '"""Use the GPU where there is one, and the CPU where there is none."""',
+    "jit_utils": '"""Tell TorchScript whether there is a GPU."""',
+    "compat": '"""What newer versions of Python and of the libraries no longer have."""',
+}
+ALL_HELPERS = [
+    each
+    for module in (helpers, age_helpers)
+    for each in vars(module).values()
+    if type(each) is Helper
+]
+
+
+class Sharing:
+    def __init__(self, project: Project, folders: Sequence[str], light: Set[str]) -> None:
+        self.imports: dict[tuple[str, Hashable], tuple[str, ...]] = {}
+        self.modules: dict[str, bytes] = {}
+        self._project = project
+        self._folders = folders
+        self._light = light
+        self._homes = Homes(project)
+        self._users: dict[str, list[str]] = {}
+
+    def share(self, home: str, needs: Needs) -> None:
+        """Fill the folder that serves the most files, then the next, while one serves several."""
+        counts = Counter(each for wanted in needs.values() for each in wanted)
+        present = {p: found for p in self._named(home) if (found := self._helpers_in(p, home))}
+        common = {each for each in counts if counts[each] > 1}.union(*present.values())
+        routes = {path: self._routes(path) for path in sorted(needs) if needs[path] & common}
+        while routes:
+            folder = max(
+                sorted({each for ways in routes.values() for each in ways}),
+                key=lambda each: _merit(each, routes, present),
+                default="",
+            )
+            users = [path for path in routes if folder in routes[path]]
+            path = next((each for each in present if os.path.dirname(each) == folder), None)
+            if path is None and len(users) < 2:
+                return
+            path = path or self._new_path(folder, home, users)
+            wanted = {user: needs[user] & common for user in users}
+            held = self._fill(path, home, wanted, present.get(path, []))
+            for user in users:
+                prefixes = routes.pop(user)[folder]
+                names = tuple(each + _stem(path) for each in prefixes)
+                self.imports.update({(user, each): names for each in wanted[user] & held})
+
+    def _routes(self, path: str) -> dict[str, tuple[str, ...]]:
+        found = self._homes.of(path).items()
+        return {f: way for f, way in found if any(is_within(f, given) for given in self._folders)}
+
+    def _named(self, home: str) -> Iterator[str]:
+        return (path for path in self._project.code_files if _stem(path).endswith(home))
+
+    def _helpers_in(self, path: str, home: str) -> list[Helper]:
+        """Those of a module that an earlier port wrote."""
+        if not self._project.text(path).startswith(TITLES[home].encode()):
+            return []
+        nodes = [each for module in self._project.modules([path]) for each in module.tree.body]
+        return [
+            helper
+            for helper in ALL_HELPERS
+            for node in nodes
+            if getattr(node, "name", "") == helper.names[0] and helper.is_defined_by(node)
+        ]
+
+    def _new_path(self, folder: str, home: str, users: list[str]) -> str:
+        """Two modules of one name must not meet in a process."""
+        project = self._project
+        programs = [project.program_of(each) for each in users]
+        prefix = re.sub(r"\W|^(?=\d)", "_", os.path.basename(folder)).lower()
+
+        def is_free(name: str) -> bool:
+            others = [each for each in project.code_files if _stem(each) == name]
+            others += [u for p, them in self._users.items() if _stem(p) == name for u in them]
+            is_near = any(other in program for other in others for program in programs)
+            is_imported = any(each.naming(name, r"(import|from) {}\b") for each in programs)
+            return not (is_near or is_imported or project.names_in(folder, rf"(?i){name}(\..*)?"))
+
+        names = (home, *(f"{prefix}{'_' * n}{home}" for n in range(1, 9)))
+        path = os.path.join(folder, f"{next(filter(is_free, names))}.py")
+        self._users[path] = users
+        return path
+
+    def _fill(self, path: str, home: str, wanted: Needs, present: list[Helper]) -> set[Helper]:
+        """Write or extend the module. It imports at its top only what all its users can bear."""
+        text = self._project.text(path).decode() if present else TITLES[home] + "\n"
+        held, code, top = set(present), "", set[str]()
+        for helper in (e for e in ALL_HELPERS if any(e in each for each in wanted.values())):
+            inside = [each for each in helper.imports if not self._suits_all(each, wanted, text)]
+            is_taken = re.search(rf"\b{helper.names[0]}\b", text + code)
+            if not is_taken and all(map(helper.can_import_inside, inside)):
+                held.add(helper)
+                top.update(set(helper.imports) - set(inside))
+                code += f"\n\n{helper.written(helper.names[0], {}, inside)}\n"
+        if code:
+            model = self._project.text(path if present else next(iter(wanted)))
+            whole = (_with_imports(text.replace("\r\n", "\n"), top) + code).encode()
+            if not present:
+                whole = as_new_file(path, whole, conventions_for(self._project, path))
+            self.modules[path] = whole.replace(b"\n", b"\r\n") if b"\r\n" in model else whole
+        return held
+
+    def _suits_all(self, module: str, wanted: Needs, text: str) -> bool:
+        if module in sys.stdlib_module_names or f"\n{import_statement(module)}" in text:
+            return True
+        is_new = text.count("\n") == 1
+        are_all = all(any(module in e.imports for e in each) for each in wanted.values())
+        return is_new and are_all and self._light.isdisjoint(wanted)
+
+
+def _merit(
+    folder: str, routes: Mapping[str, Mapping[str, tuple[str, ...]]], present: Mapping[str, object]
+) -> tuple[int, ...]:
+    ways = [each[folder] for each in routes.values() if folder in each]
+    has_one = any(os.path.dirname(each) == folder for each in present)
+    is_for_helpers = os.path.basename(folder) in ("util", "utils", "common")
+    return len(ways) + has_one, has_one, -sum(map(len, ways)), is_for_helpers, -len(folder)
+
+
+def _with_imports(text: str, modules: Set[str]) -> str:
+    title, _, rest = text.partition("\n")
+    missing = [each for each in sorted(modules) if f"\n{import_statement(each)}\n" not in text]
+    groups = (
+        [import_statement(e) for e in missing if (e in sys.stdlib_module_names) is is_standard]
+        for is_standard in (True, False)
+    )
+    blocks = [
+        "\n" + "\n".join(sorted(each, key=lambda line: line.startswith("from"))) + "\n"
+        for each in groups
+        if each
+    ]
+    return title + "\n" + "".join(blocks) + rest
+
+
+def _stem(path: str) -> str:
+    return os.path.splitext(os.path.basename(path))[0]

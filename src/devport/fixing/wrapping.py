@@ -1,0 +1,135 @@
+"""Breaking the lines that an edit has made too long, and no others."""
+
+import ast
+import io
+import re
+import tokenize
+from collections.abc import Iterator
+from itertools import pairwise
+from tokenize import TokenInfo
+from typing import NamedTuple
+
+from devport.syntax.source import Source, Splice
+
+PRAGMA = re.compile(r"#\s*(devport|noqa|type|pylint|pyright|mypy|fmt|ruff|nosec|pragma|yapf)\b")
+HEADER = re.compile(r"(async +)?(if|elif|while|for|with|def|class)\b")
+NO_CODE = (tokenize.NL, tokenize.INDENT, tokenize.DEDENT, tokenize.ENDMARKER)
+TAB_WIDTH = 4
+MIN_ROOM = 30
+
+
+class Break(NamedTuple):
+    rank: tuple[int, bool]  # the lower the better: outer brackets first, and in them commas
+    column: int
+    margin: str  # for the rest of the line
+
+
+def wrapped(old: Source, new: Source, limit: int, indent: str) -> Iterator[Splice]:
+    known = set(old.text.splitlines())
+    rows = range(1, len(new.line_starts))
+    long = {n for n in rows if new.line(n) not in known and _width(new.line(n).decode()) > limit}
+    for tokens in _logical_lines(new) if long else ():
+        first, last = tokens[0].start[0], tokens[-1].end[0]
+        start, end = new.line_starts[first - 1], new.end_of_line(last)
+        is_python = new.code[start:end] == new.text[start:end]
+        if is_python and (own := {n - first for n in long if first <= n <= last}):
+            lines = [new.line(n).decode() for n in range(first, last + 1)]
+            if (shorter := _wrap(lines, own, limit, indent)) != lines:
+                yield Splice(start, end, new.newline.join(shorter).encode())
+
+
+def _logical_lines(source: Source) -> Iterator[list[TokenInfo]]:
+    tokens: list[TokenInfo] = []
+    for token in _tokens(source.code.decode()):
+        if token.type == tokenize.NEWLINE:
+            yield from [tokens] if tokens else ()
+            tokens = []
+        elif token.type not in NO_CODE and (tokens or token.type != tokenize.COMMENT):
+            tokens.append(token)
+
+
+def _tokens(code: str) -> Iterator[TokenInfo]:
+    return tokenize.generate_tokens(io.StringIO(code, newline=None).readline)
+
+
+def _wrap(lines: list[str], long: set[int], limit: int, indent: str) -> list[str]:
+    margin = _margin_of(lines[0])
+    comments = [t for t in _tokens("\n".join(lines)) if t.type == tokenize.COMMENT]
+    if any(re.match(r"#\s*devport", each.string) for each in comments):
+        return lines  # it must stay on the line that it silences
+    above = []
+    if len(lines) == 1 and comments and not PRAGMA.match(comments[0].string):
+        above, lines = [margin + comments[0].string], [lines[0][: comments[0].start[1]].rstrip()]
+    broken = _broken(lines, long, limit, indent)
+    shorter = broken or _by_black(lines, limit, indent) or lines
+    whole = [*above, *shorter]
+    return whole if all(each.string in "\n".join(whole) for each in comments) else [*above, *lines]
+
+
+def _broken(lines: list[str], long: set[int], limit: int, indent: str) -> list[str] | None:
+    """Within the brackets that are there already, which keeps the author's layout."""
+    lines = list(lines)
+    for row in sorted(long, reverse=True):
+        while _width(line := lines[row]) > limit:
+            fitting = [
+                each
+                for each in _breaks(lines, row, indent)
+                if _width(line[: each.column].rstrip()) <= limit
+                and _width(each.margin) < min(each.column, limit - MIN_ROOM)
+            ]
+            if not fitting:
+                return None
+            _, column, margin = min(fitting, key=lambda each: (each.rank, -each.column))
+            lines[row : row + 1] = [line[:column].rstrip(), margin + line[column:]]
+            row += 1
+    return lines
+
+
+def _breaks(lines: list[str], row: int, indent: str) -> Iterator[Break]:
+    tokens = [each for each in _tokens("\n".join(lines)) if each.type not in NO_CODE]
+    margins: list[str] = []
+    strings = 0
+    for previous, token in pairwise(tokens):
+        kind = tokenize.tok_name[previous.type]
+        strings += kind.endswith("STRING_START") - kind.endswith("STRING_END")
+        if previous.type == tokenize.OP and previous.string in "([{":
+            line = lines[token.start[0] - 1]
+            margin = _margin_of(line)
+            is_remark = token.type == tokenize.COMMENT
+            margins.append(margin + (indent if is_remark else " " * (token.start[1] - len(margin))))
+        elif previous.type == tokenize.OP and previous.string in ")]}":
+            margins.pop()
+        is_here = previous.end[0] == token.start[0] == row + 1
+        is_word = token.type == tokenize.NAME and token.string in ("if", "else", "for", "and", "or")
+        follows_comma = previous.string == "," and token.string[:1] not in ")]}#"
+        if margins and is_here and not strings and (is_word or follows_comma):
+            yield Break((len(margins), is_word), token.start[1], margins[-1])
+
+
+def _by_black(lines: list[str], limit: int, indent: str) -> list[str] | None:
+    import black
+
+    margin, code = _margin_of(lines[0]), "\n".join(lines).lstrip()
+    if re.search(r"\"\"\"|\'\'\'", code):
+        return None
+    header = HEADER.match(code)
+    is_elif = bool(header) and code.startswith("elif")
+    whole = code[2 * is_elif :] + ("\n    pass" if header else "")
+    length = limit - _width(margin) - 2 * is_elif
+    mode = black.Mode({black.mode.TargetVersion.PY38}, length, string_normalization=False)
+    try:
+        formatted = black.format_str(whole + "\n", mode=mode)
+        if ast.dump(ast.parse(formatted)) != ast.dump(ast.parse(whole)):
+            return None
+    except (ValueError, SyntaxError):
+        return None
+    rows = ("el" * is_elif + formatted).splitlines()[: -1 if header else None]
+    return [margin + re.sub(r"^(    )+", lambda m: indent * (len(m[0]) // 4), row) for row in rows]
+
+
+def _margin_of(line: str) -> str:
+    return line[: len(line) - len(line.lstrip())]
+
+
+def _width(line: str) -> int:
+    return len(line.expandtabs(TAB_WIDTH))
