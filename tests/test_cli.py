@@ -101,6 +101,7 @@ def test_standard_input_takes_the_place_of_a_file(project):
 
 @pytest.fixture
 def nasty(project):
+    project.write("requirements.txt", "torch")
     project.write(NASTY_NAME, NASTY_LINE.encode())
     return lambda form: project.devport("lint", "--output-format", form).stdout
 

@@ -79,7 +79,7 @@ def test_a_project_names_its_own_device(project):
 
 
 def test_a_library_that_does_not_import_torch_stays_light(project):
-    project.write("setup.py", "")
+    project.write("setup.py", "requires = ['torch']")
     project.write("pkg/__init__.py", "def put(x):\n    return x.cuda()\n")
     project.devport("fix")
     project.write(

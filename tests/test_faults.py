@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import devport
-from devport import rounds, runner, workers
+from devport import rounds, passes, runner, workers
 from devport.files import disk
 from devport.fixing import apply
 from devport.fixing.edits import Replace, quote
@@ -186,14 +186,14 @@ def test_fixes_that_never_end_are_dropped(project, monkeypatch):
     code = "import torch\nname = torch.cuda.get_device_name()\n"
     project.write("a.py", code)
     monkeypatch.setattr(Provider, "otherwise", lambda _, n, *rest: Replace(n, f"str({quote(n)})"))
-    assert messages(devport.fix(".")) == {"a.py": runner.ENDLESS}
+    assert messages(devport.fix(".")) == {"a.py": passes.ENDLESS}
     assert project.read("a.py") == code
 
 
 def test_a_fault_in_devport_costs_one_file(project, monkeypatch):
     apply_fixes = apply.apply_fixes
     monkeypatch.setattr(
-        apply, "apply_fixes", lambda m, f: apply_fixes(m, f) if "b.py" in m.path else 1 / 0
+        apply, "apply_fixes", lambda m, *f: apply_fixes(m, *f) if "b.py" in m.path else 1 / 0
     )
     project.write("a.py", OLD)
     project.write("b.py", OLD)
@@ -234,14 +234,14 @@ def test_input_past_a_limit_is_refused(project, code, cause):
     ids=["sum", "chain", "elif", "calls"],
 )
 def test_deep_real_code_is_within_the_limits(project, code):
-    project.write("a.py", code.encode())
+    project.write("a.py", f"import torch\n{code}".encode())
     assert in_a_process("", "fix", preexec_fn=under_caps).returncode == 0
     assert ".cuda()" not in project.read("a.py")
 
 
 @pytest.mark.parametrize("code", ["def f[T](x: T): return x.cuda()\n", 'f"{x.cuda(), d["a"]}"\n'])
 def test_newer_syntax_is_handled_or_its_cure_is_named(project, code):
-    project.write("a.py", code)
+    project.write("a.py", f"import torch\n{code}")
     result = project.devport("fix")
     if sys.version_info >= (3, 12):
         assert result.exit_code == 0 and "x.to(device)" in project.read("a.py")

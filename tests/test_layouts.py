@@ -21,8 +21,6 @@ def run(x):  # réglé
 PORTED = '''\
 import torch
 
-device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
 
 def get_device(gpu=None):
     """The given GPU, or else the current one; the CPU if there is none."""
@@ -37,7 +35,7 @@ def run(x):  # réglé
             torch.cuda.synchronize(
                 0)
         try:
-            return "é", x.to(device),  x . to ( get_device(1) )
+            return "é", x.to(get_device()),  x . to ( get_device(1) )
         except ValueError :
             pass
 '''
@@ -85,6 +83,7 @@ def test_mixed_line_endings_stay(project):
 
 
 def test_a_licence_stays_above_a_new_import(project):
+    project.write("requirements.txt", "torch\n")
     project.write("main.py", "# Copyright\n# MIT\ndef put(x):\n    return x.cuda()\n")
     project.devport("fix")
     assert project.read("main.py").startswith("# Copyright\n# MIT\nimport torch\n")

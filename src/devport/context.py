@@ -6,9 +6,11 @@ from typing import Any, TypeVar
 from devport.evidence import NO_EVIDENCE, Evidence
 from devport.index.project import FileSet, Project
 from devport.settings import Settings
+from devport.syntax.source import Source
 from devport.syntax.tree import Module
 
 T = TypeVar("T")
+OUTLIVE_IT = (Project, Module, Source)
 
 
 class Context:
@@ -46,7 +48,7 @@ class Context:
         """The collector is off, and analyses refer to each other in circles."""
         pending = list(self._shared.values())
         for each in pending:
-            if type(each).__module__.startswith("devport") and type(each) not in (Project, Module):
+            if type(each).__module__.startswith("devport") and not isinstance(each, OUTLIVE_IT):
                 members = getattr(each, "__dict__", {})
                 pending += members.values()
                 members.clear()
