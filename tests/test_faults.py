@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import devport
-from devport import rounds, passes, runner, workers
+from devport import passes, rounds, runner, workers
 from devport.files import disk
 from devport.fixing import apply
 from devport.fixing.edits import Replace, quote

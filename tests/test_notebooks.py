@@ -98,3 +98,48 @@ def test_a_broken_cell_that_holds_no_hazard_does_not_stop_the_rest(project):
     cells = ["import torch", "this is prose, not code", "x.cuda()"]
     project.write("a.ipynb", nbformat.writes(new_notebook(cells=list(map(new_code_cell, cells)))))
     assert project.places() == ["a.ipynb:cell 3:1 DP101"]
+
+
+def sources_after_fix(project, *cells, **metadata):
+    document = new_notebook(cells=list(map(new_code_cell, cells)), metadata=metadata)
+    project.write("a.ipynb", nbformat.writes(document).encode())
+    assert project.devport("fix").exit_code == 0
+    return [cell.source for cell in nbformat.read("a.ipynb", as_version=4).cells]
+
+
+def test_awkward_cells_are_ported_and_run(project):
+    sources = sources_after_fix(
+        project,
+        "%%timeit -n1 -r1\nimport torch\ntorch.ones(1).cuda()",
+        "import torch\nd = {}",
+        "%timeit -n1 -r 1 torch.ones(1).cuda()",
+        "  x = torch.ones(1).cuda()\n  torch.cuda.synchronize()\n  y = 1",
+        'd["a"] = !echo a\nx = x.cuda()',
+        "%%writefile part.py\nimport torch\nprint(torch.ones(1).cuda().item())",
+        "import part",
+        "torch.cuda.get_device_name(0)  # shown",
+    )
+    assert not any(".cuda()" in each for each in sources)
+    assert "device =" not in sources[0] + sources[5]
+    ported = nbformat.read("a.ipynb", as_version=4)
+    NotebookClient(ported, timeout=120, kernel_name="python3").execute()
+    assert "".join(each.text for each in ported.cells[-2].outputs) == "1.0\n"
+    assert ported.cells[-1].outputs[0].data["text/plain"] == "'cpu'"
+
+
+@pytest.mark.parametrize("install", ["!pip install torch", "%%bash\npip install -q torch"])
+def test_torch_is_not_imported_before_it_is_installed(project, install):
+    sources = sources_after_fix(project, "import os", install, "x = 1", "x.cuda()", "import torch")
+    assert sources[0] == "import os" and sources[1].startswith(install)
+    assert ".cuda()" not in sources[3]
+
+
+def test_dotenv_comes_before_any_check(project):
+    sources = sources_after_fix(project, "import torch", "%dotenv", "x.cuda()")
+    assert sources[2] == "x.to(get_device())"
+
+
+def test_a_notebook_in_another_language_is_left(project):
+    cells = ["# import torch", "x = y.cuda()"]
+    kernel = {"name": "ir", "display_name": "R", "language": "R"}
+    assert sources_after_fix(project, *cells, kernelspec=kernel) == cells

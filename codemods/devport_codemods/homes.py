@@ -31,7 +31,8 @@ class Homes:
 
     def of(self, path: str) -> dict[str, tuple[str, ...]]:
         """By folder, how to import from it; the file's own habits come first."""
-        if suffix_of(path) != ".py" or self._may_stand_alone(module := self._project.parse(path)):
+        module = next(self._project.modules([path] if suffix_of(path) == ".py" else []), None)
+        if module is None or self._may_stand_alone(module):
             return {}
         found: dict[str, tuple[str, ...]] = {}
         for folder, prefix in [*self._shown_by_imports(module), *self._given_by_starters(path)]:

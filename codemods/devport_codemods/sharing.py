@@ -20,6 +20,7 @@ TITLES = {
     "jit_utils": '"""Tell TorchScript whether there is a GPU."""',
     "compat": '"""What newer versions of Python and of the libraries no longer have."""',
 }
+ON_THE_CPU = {"fallback": '"cpu"'}
 ALL_HELPERS = [
     each
     for module in (helpers, age_helpers)
@@ -109,7 +110,7 @@ class Sharing:
             if not is_taken and all(map(helper.can_import_inside, inside)):
                 held.add(helper)
                 top.update(set(helper.imports) - set(inside))
-                code += f"\n\n{helper.written(helper.names[0], {}, inside)}\n"
+                code += f"\n\n{helper.written(helper.names[0], ON_THE_CPU, inside)}\n"
         if code:
             model = self._project.text(path if present else next(iter(wanted)))
             whole = (_with_imports(text.replace("\r\n", "\n"), top) + code).encode()

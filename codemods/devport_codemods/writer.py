@@ -66,7 +66,7 @@ class Writer:
     def helper(self, helper: Helper) -> str:
         if name := self.existing(helper):
             return name
-        self.define_as(name := self._name_for(helper), helper)
+        self.define_as(name := self._name_by_star(helper) or self._name_for(helper), helper)
         return name
 
     def existing(self, helper: Helper) -> str | None:
@@ -107,6 +107,14 @@ class Writer:
 
     def _can_be_shared(self, helper: Helper) -> bool:
         return True
+
+    def _name_by_star(self, helper: Helper) -> str | None:
+        """A name that a star import brings is free, if what it brings is this very helper."""
+        name = helper.names[0]
+        homes = list(self._namespace.symbols.exporters(name, self._module))
+        found = [each for home in homes for each in home.scope.bindings[name]]
+        is_free = self._module not in homes and not self._module.mentions(name)
+        return name if is_free and found and all(map(helper.is_defined_by, found)) else None
 
     def _name_for(self, helper: Helper) -> str:
         return self._namespace.free_name(*helper.names)

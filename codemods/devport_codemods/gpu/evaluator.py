@@ -10,7 +10,7 @@ from typing import Any
 from devport.index.solver import Question
 from devport.semantic.calls import is_self
 from devport.semantic.names import argument, called_word, method_of, text_of
-from devport.syntax.tree import module_of, parent, word_of
+from devport.syntax.tree import function_of, module_of, parent, word_of
 from devport_codemods.facts.torch_api import STREAMS, called, called_in_cuda, full_name
 from devport_codemods.gpu import helpers, operators
 from devport_codemods.gpu.literals import written_down
@@ -115,7 +115,10 @@ class Evaluator:
         if is_match and _is_gpu_member(right) and UNKNOWN in self(left).options:
             return exactly(isinstance(op, ast.NotEq | ast.NotIn), Cause.SWITCH)
         function = operators.OPERATORS[type(op)]
-        return operators.compare(function, self(left), self(right), not self._machine.has_gpu)
+        # There, what is compared with "cuda" is the name of an attribute.
+        is_look_up = word_of(function_of(left)).startswith("__getattr")
+        guess = not (self._machine.has_gpu or is_look_up)
+        return operators.compare(function, self(left), self(right), guess)
 
     def _choice(self, node: ast.IfExp) -> Value:
         test = self._world.rough_reach.value_of_test(node.test)

@@ -10,7 +10,7 @@ from devport.index.modules import packages_of
 from devport.index.places import Places
 from devport.index.requirements import is_required
 from devport.semantic.calls import is_self
-from devport.semantic.names import imported_name, method_of
+from devport.semantic.names import called_word, imported_name, method_of
 from devport.syntax.tree import module_of, scope_of
 from devport_codemods.facts import packages
 
@@ -63,7 +63,8 @@ class Owners:
             is_shared = found & packages.WITH_OWN_MOVES
             return Owner.UNSURE if is_shared else Owner.TORCH
         if not self.uses_torch(path):
-            is_open = is_move and not found and not self._has_look_alike(path)
+            is_own = self._project.program_of(path).containing(f"def {called_word(call)}(")
+            is_open = is_move and not (found or is_own or self._has_look_alike(path))
             return Owner.TORCH if is_open else Owner.OTHER
         found -= packages.WITHOUT_MOVES if is_move else set()
         if found & (packages.WITH_OWN_MOVES if is_move else packages.WITH_OWN_DEVICES):

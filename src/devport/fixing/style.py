@@ -18,7 +18,7 @@ class Style:
     @cached_property
     def indent(self) -> str:
         for statement in self._module.tree.body:
-            if isinstance(statement, Function):
+            if isinstance(statement, Function | ast.ClassDef):
                 inner_scope(statement)
             for inner in getattr(statement, "body", [])[:1]:
                 if inner.lineno > statement.lineno and self.margin(inner).isspace():

@@ -5,6 +5,7 @@ import io
 import re
 import tokenize
 from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
 from tokenize import TokenInfo
 from typing import NamedTuple
@@ -19,7 +20,8 @@ MIN_ROOM = 30
 
 
 class Break(NamedTuple):
-    rank: tuple[int, bool]  # the lower the better: outer brackets first, and in them commas
+    depth: int
+    is_at_word: bool
     column: int
     margin: str  # for the rest of the line
 
@@ -60,14 +62,19 @@ def _wrap(lines: list[str], long: set[int], limit: int, indent: str) -> list[str
     above = []
     if len(lines) == 1 and comments and not PRAGMA.match(comments[0].string):
         above, lines = [margin + comments[0].string], [lines[0][: comments[0].start[1]].rstrip()]
-    broken = _broken(lines, long, limit, indent)
-    shorter = broken or _by_black(lines, limit, indent) or lines
+    at_words = partial(_broken, lines, long, limit, indent, at_words=True)
+    anew = partial(_by_black, lines, limit, indent)
+    # A statement that the author has laid out keeps that layout if at all possible.
+    second, third = (at_words, anew) if lines[1:] else (anew, at_words)
+    shorter = _broken(lines, long, limit, indent, at_words=False) or second() or third() or lines
     whole = [*above, *shorter]
     return whole if all(each.string in "\n".join(whole) for each in comments) else [*above, *lines]
 
 
-def _broken(lines: list[str], long: set[int], limit: int, indent: str) -> list[str] | None:
-    """Within the brackets that are there already, which keeps the author's layout."""
+def _broken(
+    lines: list[str], long: set[int], limit: int, indent: str, at_words: bool
+) -> list[str] | None:
+    """Within the brackets that are there: after commas, or also before `if` and the like."""
     lines = list(lines)
     for row in sorted(long, reverse=True):
         while _width(line := lines[row]) > limit:
@@ -75,11 +82,12 @@ def _broken(lines: list[str], long: set[int], limit: int, indent: str) -> list[s
                 each
                 for each in _breaks(lines, row, indent)
                 if _width(line[: each.column].rstrip()) <= limit
+                and (at_words or not each.is_at_word)
                 and _width(each.margin) < min(each.column, limit - MIN_ROOM)
             ]
             if not fitting:
                 return None
-            _, column, margin = min(fitting, key=lambda each: (each.rank, -each.column))
+            *_, column, margin = min(fitting, key=lambda e: (e.depth, e.is_at_word, -e.column))
             lines[row : row + 1] = [line[:column].rstrip(), margin + line[column:]]
             row += 1
     return lines
@@ -88,10 +96,13 @@ def _broken(lines: list[str], long: set[int], limit: int, indent: str) -> list[s
 def _breaks(lines: list[str], row: int, indent: str) -> Iterator[Break]:
     tokens = [each for each in _tokens("\n".join(lines)) if each.type not in NO_CODE]
     margins: list[str] = []
-    strings = 0
+    strings, is_in_signature = 0, False
     for previous, token in pairwise(tokens):
         kind = tokenize.tok_name[previous.type]
         strings += kind.endswith("STRING_START") - kind.endswith("STRING_END")
+        is_in_signature = previous.string == "lambda" or (
+            is_in_signature and previous.string != ":"
+        )
         if previous.type == tokenize.OP and previous.string in "([{":
             line = lines[token.start[0] - 1]
             margin = _margin_of(line)
@@ -102,8 +113,8 @@ def _breaks(lines: list[str], row: int, indent: str) -> Iterator[Break]:
         is_here = previous.end[0] == token.start[0] == row + 1
         is_word = token.type == tokenize.NAME and token.string in ("if", "else", "for", "and", "or")
         follows_comma = previous.string == "," and token.string[:1] not in ")]}#"
-        if margins and is_here and not strings and (is_word or follows_comma):
-            yield Break((len(margins), is_word), token.start[1], margins[-1])
+        if margins and is_here and not (strings or is_in_signature) and (is_word or follows_comma):
+            yield Break(len(margins), is_word, token.start[1], margins[-1])
 
 
 def _by_black(lines: list[str], limit: int, indent: str) -> list[str] | None:
@@ -118,13 +129,22 @@ def _by_black(lines: list[str], limit: int, indent: str) -> list[str] | None:
     length = limit - _width(margin) - 2 * is_elif
     mode = black.Mode({black.mode.TargetVersion.PY38}, length, string_normalization=False)
     try:
-        formatted = black.format_str(whole + "\n", mode=mode)
+        formatted = black.format_str(_with_tuple_enclosed(whole) + "\n", mode=mode)
         if ast.dump(ast.parse(formatted)) != ast.dump(ast.parse(whole)):
             return None
     except (ValueError, SyntaxError):
         return None
     rows = ("el" * is_elif + formatted).splitlines()[: -1 if header else None]
     return [margin + re.sub(r"^(    )+", lambda m: indent * (len(m[0]) // 4), row) for row in rows]
+
+
+def _with_tuple_enclosed(code: str) -> str:
+    """Black would break `a, b = x(), y()` inside one of the calls."""
+    value = getattr(ast.parse(code).body[0], "value", None)
+    if not isinstance(value, ast.Tuple) or "\n" in code:
+        return code
+    data, start, end = code.encode(), value.col_offset, value.end_col_offset
+    return (data[:start] + b"(" + data[start:end] + b")" + data[end:]).decode()
 
 
 def _margin_of(line: str) -> str:

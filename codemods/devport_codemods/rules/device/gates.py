@@ -9,6 +9,7 @@ from devport.semantic.names import called_word
 from devport.syntax.tree import block_of, parent, walk
 from devport_codemods.facts.torch_api import called
 from devport_codemods.gpu.provider import Provider
+from devport_codemods.gpu.relevance import may_concern_gpu
 from devport_codemods.gpu.rule import DeviceRule
 from devport_codemods.gpu.values import Cause
 
@@ -17,10 +18,13 @@ STOP_ERRORS = ({"AssertionError", "RuntimeError", "SystemExit", "ValueError"},)
 GPU_WORDS = r"""(?:cuda|CUDA|gpu|GPU|Cuda|Gpu|device_count|["']cpu)"""
 STOP = r"(?:raise\b|assert (?:False|0)|[\w.]*(?:exit|quit|error|die|abort|fail|fatal)\()"
 # The test, the rest of the `if` statement as far as a stop, which may also come just after it.
-GUARDS_A_STOP = (
-    rf"\b[^:]{{0,300}}?{GPU_WORDS}(?=[^\n]*?(?::[ \t]*{STOP}|$"
+THEN_A_STOP = (
+    rf"(?=[^\n]*?(?::[ \t]*{STOP}|$"
     rf"(?:\n(?:\1[ \t)][^\n]*|\1el[^\n]*|\r?)){{0,200}}?\n\1(?:[ \t]{{0,4}}|else: *){STOP}))"
 )
+BEFORE_IF = r"(?m)^([ \t]*)(?:el)?"
+# The answer may go by any name in a file that asks.
+ANY_NAME, ASKS = r" +(?:not +)?\w+(?:\([^()\n]*\))? *", ("cuda.is_available", "cuda.device_count")
 QUESTIONS = re.compile(r"torch\.\w+\.(is_available|device_count)|torch\.device|bool|int|len|str")
 OTHER_ACCELERATOR = re.compile(r"(?i)mps|[xnh]pu|mlu|tpu|xla")
 
@@ -53,12 +57,19 @@ class Gate(DeviceRule):
     fix = "unsafe"
     triggers = (
         Trigger("assert", rf"\b(?:[^\n]*|\s*\([^,]{{0,200}}?){GPU_WORDS}"),
-        Trigger("if", GUARDS_A_STOP, ("cuda", "gpu", "GPU", "CUDA"), r"(?m)^([ \t]*)(?:el)?"),
+        Trigger("assert", rf"{ANY_NAME}[,#\r\n]", ASKS),
+        Trigger(
+            "if",
+            rf"\b(?:[^:]|:=){{0,300}}?{GPU_WORDS}{THEN_A_STOP}",
+            ("cuda", "gpu", "GPU", "CUDA"),
+            BEFORE_IF,
+        ),
+        Trigger("if", rf"{ANY_NAME}(?=:){THEN_A_STOP}", ASKS, BEFORE_IF),
     )
     node_types = (ast.Assert, ast.If)
 
     def check(self, node: ast.Assert | ast.If) -> Iterator[Hazard]:
-        if not re.search(GPU_WORDS, ast.unparse(node.test)):
+        if not may_concern_gpu(node.test):
             return
         stops = {outcome: self._stop_when(node, outcome) for outcome in (True, False)}
         if not any(stops.values()):
@@ -67,7 +78,8 @@ class Gate(DeviceRule):
         outcome = value.verdict()
         if value.cause is not Cause.CHECK or outcome is None or not (stop := stops[outcome]):
             return
-        is_passable = self.analysis.rocm.reach.verdict(node.test) is not outcome
+        worlds = (self.analysis.rocm, self.analysis.with_gpus[-1])
+        is_passable = any(each.reach.verdict(node.test) is not outcome for each in worlds)
         if is_passable and self.runs(stop, STOP_ERRORS):
             yield self.hazard(
                 stop,
