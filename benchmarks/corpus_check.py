@@ -7,6 +7,7 @@ import argparse
 import io
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -21,6 +22,7 @@ from typing import Any
 import packages
 
 CHECKOUT = Path(__file__).resolve().parent.parent
+MAX_COLUMNS = 120
 Files = dict[str, bytes]
 
 
@@ -75,6 +77,26 @@ def damage(before: Files, after: Files) -> Iterator[str]:
                 yield f"{name} lost the comment {next(iter(lost))!r}"
 
 
+def untidiness(before: Files, after: Files) -> Iterator[str]:
+    """A helper twice in a folder, or a line that the port took past the longest usual limit."""
+    helpers: Counter[tuple[str, bytes]] = Counter()
+    for name, new in after.items():
+        old = before.get(name, b"")
+        if name.endswith(".py") and new != old:
+            added = set(new.splitlines()) - set(old.splitlines())
+            defined = (re.match(rb"(?:def|class) _?(\w+)", line) for line in added)
+            helpers.update((os.path.dirname(name), each[1]) for each in defined if each)
+            removed = set(old.splitlines()) - set(new.splitlines())
+            if sum(map(is_long, added)) > sum(map(is_long, removed)):
+                yield f"{name} has a new line of over {MAX_COLUMNS} columns"
+    for (folder, helper), number in helpers.items():
+        yield from [f"{helper.decode()} stands {number} times in {folder or '.'}"] * (number > 1)
+
+
+def is_long(line: bytes) -> bool:
+    return len(line.decode(errors="replace").expandtabs(4)) > MAX_COLUMNS
+
+
 def faults(copy: Path) -> Iterator[str]:
     before, undefined = read(copy), undefined_names(copy)
     report = devport(copy, "fix", "--unsafe-fixes")
@@ -82,14 +104,15 @@ def faults(copy: Path) -> Iterator[str]:
     crashes = (each for each in report["problems"] if "please report" in each["message"])
     yield from (f"{each['path']}: {each['message']}" for each in crashes)
     yield from damage(before, after := read(copy))
+    yield from untidiness(before, after)
     for path, message in undefined_names(copy) - undefined:
         name = os.path.relpath(path, copy)
         # A file that did not parse before had no undefined names that could be seen.
-        if not name.endswith(".py") or compiles(before[name]):
+        if not name.endswith(".py") or compiles(before.get(name, b"")):
             yield f"{name}: {message}"
     devport(copy, "fix", "--unsafe-fixes")
     yield from (
-        f"{n} changed in a second run" for n, text in read(copy).items() if text != after[n]
+        f"{n} changed in a second run" for n, text in read(copy).items() if text != after.get(n)
     )
 
 

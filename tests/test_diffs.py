@@ -83,7 +83,7 @@ LAYOUTS = {
             "plug/one.py": NUMBERED,
             "plug/two.py": NUMBERED,
         },
-        ["a.py", "plug/one.py", "plug/two.py"],
+        ["a.py", "plug/two.py"],
         ["a.py"],
     ),
     "name-is-taken": (
@@ -180,6 +180,13 @@ def test_a_tensor_is_moved_plainly_although_a_class_has_its_own_cuda(project):
     project.write("batch.py", "class Batch:\n    def cuda(self):\n        return Batch()\n")
     code = "import batch, torch\ndef f(x, y):\n    return x.cuda().unsqueeze(0), y.t().cuda()\n"
     assert ported(project, code).count(".to(device)") == 2
+
+
+def test_a_tensor_that_may_have_its_own_to_is_not_moved_with_it(project):
+    own = "class Loud(torch.Tensor):\n    def to(self, device):\n        raise ValueError\n"
+    use = "x = torch.ones(1).as_subclass(Loud)\nprint((x + 1).cuda().item())\n"
+    assert ".to(" not in ported(project, f"import torch\n{own}{use}")
+    assert on_cpu(project.path)[:2] == ("2.0\n", "")
 
 
 @pytest.mark.parametrize("name", ["rank-as-a-device", "pool-that-training-never-starts"])

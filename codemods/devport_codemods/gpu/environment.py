@@ -44,6 +44,7 @@ def writes(symbols: Symbols, module: Module) -> Iterator[ast.AST]:
 
 
 def _under_any_name(node: ast.AST) -> list[ast.AST]:
+    node = parent(node) if called_word(parent(node)) == "getattr" and text_of(node) else node
     names = [getattr(node, "asname", None), *map(word_of, assigned_targets(node))]
     return [node, *(each for name in names if name for each in module_of(node).mentions(name))]
 

@@ -65,6 +65,7 @@ class Evaluator:
     def __init__(self, world: Parts) -> None:
         self._world = world
         self._machine = world.machine
+        self._guesses = not world.machine.has_gpu
         # A value that depends on itself, round a loop, starts as nothing and grows.
         self.before_its_own_fix = Question(
             world.solver, self._evaluate, ANYTHING, first_guess=NOTHING, widen=_widened
@@ -88,14 +89,15 @@ class Evaluator:
                 return self(node.operand).map(operator.neg)
             case ast.BoolOp():
                 operands = [partial(self, each) for each in node.values]
-                return operators.short_circuit(isinstance(node.op, ast.Or), operands)
+                return operators.short_circuit(isinstance(node.op, ast.Or), operands, self._guesses)
             case ast.BinOp() if type(node.op) in operators.OPERATORS:
                 return operators.arithmetic(node, self(node.left), self(node.right))
             case ast.Compare():
                 links = zip(
                     [node.left, *node.comparators], node.ops, node.comparators, strict=False
                 )
-                return operators.short_circuit(False, [partial(self._compare, *a) for a in links])
+                operands = [partial(self._compare, *each) for each in links]
+                return operators.short_circuit(False, operands, self._guesses)
             case ast.IfExp():
                 return self._choice(node)
             case ast.NamedExpr():
@@ -109,16 +111,17 @@ class Evaluator:
         return ANYTHING
 
     def _compare(self, left: ast.expr, op: ast.cmpop, right: ast.expr) -> Value:
-        if full_name(right) == "sys.argv" and SWITCH.search(text_of(left)):
+        if self._guesses and full_name(right) == "sys.argv" and SWITCH.search(text_of(left)):
             return exactly(isinstance(op, ast.NotIn), Cause.SWITCH)
         is_match = isinstance(op, ast.Eq | ast.NotEq | ast.In | ast.NotIn)
-        if is_match and _is_gpu_member(right) and UNKNOWN in self(left).options:
+        if self._guesses and is_match and _is_gpu_member(right) and UNKNOWN in self(left).options:
             return exactly(isinstance(op, ast.NotEq | ast.NotIn), Cause.SWITCH)
         function = operators.OPERATORS[type(op)]
         # There, what is compared with "cuda" is the name of an attribute.
         is_look_up = word_of(function_of(left)).startswith("__getattr")
-        guess = not (self._machine.has_gpu or is_look_up)
-        return operators.compare(function, self(left), self(right), guess)
+        return operators.compare(
+            function, self(left), self(right), self._guesses and not is_look_up
+        )
 
     def _choice(self, node: ast.IfExp) -> Value:
         test = self._world.rough_reach.value_of_test(node.test)
@@ -153,10 +156,8 @@ class Evaluator:
         if (method := method_of(call)) and word in PURE_METHODS:
             return operators.apply(PURE_METHODS[word], *map(self, [method[0], *call.args]))
         if method and word == "startswith" and call.args:
-            guess = not self._machine.has_gpu
-            return operators.compare(
-                str.startswith, self(method[0]).map(str), self(call.args[0]), guess
-            )
+            text, start = self(method[0]).map(str), self(call.args[0])
+            return operators.compare(str.startswith, text, start, self._guesses)
         if not self._machine.has_gpu and (lacking := self._lack_of_gpu(call)):
             return lacking
         return ANYTHING if name.startswith("torch.") else self._world.reads.value(call)

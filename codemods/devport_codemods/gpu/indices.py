@@ -6,7 +6,7 @@ import re
 from devport.semantic.bindings import assigned_targets
 from devport.semantic.definitions import Definition, Kind
 from devport.semantic.exits import LOGGING
-from devport.semantic.names import argument, call_taking, called_word
+from devport.semantic.names import argument, call_taking, called_word, text_of
 from devport.syntax.tree import parent, word_of
 from devport_codemods.facts.torch_api import called, called_in_cuda
 from devport_codemods.gpu.sinks import is_index_slot, takes_device
@@ -31,6 +31,10 @@ class Indices:
             case ast.IfExp(body=body, orelse=orelse):
                 taken = filter(world.reach.runs_in_its_function, (body, orelse))
                 return any(self.is_index(each, depth) for each in taken)
+            case ast.BinOp(op=ast.Mod(), right=count) | ast.BinOp(op=ast.Sub(), left=count) if (
+                "cuda.device_count()" in ast.unparse(count)
+            ):
+                return not text_of(node.left)
             case ast.BinOp(left=left):
                 return not isinstance(left, ast.Constant) and self.is_index(left, depth)
             case ast.Call() if called(node) in ("int", "torch.distributed.get_rank"):

@@ -62,8 +62,8 @@ def negate(value: Value) -> Value:
     return Value(frozenset(truths), value.cause)
 
 
-def short_circuit(stops_at: bool, operands: Sequence[Callable[[], Value]]) -> Value:
-    """`or` stops at True, `and` at False."""
+def short_circuit(stops_at: bool, operands: Sequence[Callable[[], Value]], guess: bool) -> Value:
+    """`or` stops at True, `and` at False. Only where there is no GPU is there any `guess`."""
     values = []
     for operand in operands:
         values.append(value := operand())
@@ -73,7 +73,7 @@ def short_circuit(stops_at: bool, operands: Sequence[Callable[[], Value]]) -> Va
     *earlier, last = values
     if all(each.verdict() is not None for each in values):
         return last.because(union(earlier).cause)
-    if not stops_at and _is_fallback(values):
+    if guess and not stops_at and _is_fallback(values):
         return exactly(True, Cause.CHECK)
     found = union([*(_only(stops_at, each, keep_unknown=True) for each in earlier), last])
     # An operand with no cause, such as a constant `DEBUG`, must not settle the whole.

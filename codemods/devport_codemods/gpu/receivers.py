@@ -8,7 +8,7 @@ from enum import Enum, auto
 from functools import partial
 
 from devport.index.project import FileSet
-from devport.index.symbols import are_whole
+from devport.index.symbols import Symbols, are_whole
 from devport.semantic.calls import function_having, is_method, is_self
 from devport.semantic.names import called_word, method_of, qualified
 from devport.syntax.tree import (
@@ -19,9 +19,10 @@ from devport.syntax.tree import (
     scope_of,
     word_of,
 )
+from devport_codemods.facts.operations import FLOAT_FACTORIES
 from devport_codemods.facts.torch_api import called, is_torch, words
 from devport_codemods.gpu.owners import Owner, Owners
-from devport_codemods.gpu.rivals import LAYER, Rival, is_module, rivals_in
+from devport_codemods.gpu.rivals import LAYER, Rival, is_module, is_tensor, rivals_in
 from devport_codemods.gpu.world import World
 from devport_codemods.tensors import uses
 from devport_codemods.tensors.inference import Inference
@@ -34,6 +35,8 @@ TENSOR_METHODS = words("""
 """)
 KEEPS_ITS_KIND = words("cuda to float half double eval train cpu requires_grad_ apply")
 MAX_CHAIN = 12
+
+Kind = Callable[[ast.ClassDef, Symbols], bool]
 
 
 class Receiver(Enum):
@@ -68,6 +71,8 @@ class Receivers:
         else:
             kinds = {self._of_plain_root(root) for root in self._roots(receiver)}
         kind = kinds.pop() if len(kinds) == 1 else Receiver.DOUBTFUL
+        if kind is not Receiver.OTHER and self._overrides_to(self._program_of(call), is_tensor):
+            return Receiver.TORCH if self._is_plain(receiver) else Receiver.DOUBTFUL
         if kind is Receiver.OTHER or (kind, owner) == (Receiver.TORCH, Owner.TORCH):
             return kind
         return Receiver.TORCH if self._is_tensor(receiver, rivals) else Receiver.DOUBTFUL
@@ -75,6 +80,14 @@ class Receivers:
     def can_be_left_out(self, call: ast.Call) -> bool:
         """Whether, without a GPU, no `cuda` that this may be has anything to do."""
         return all(each.only_moves or each.replaces_torchs for each in self._rivals(call))
+
+    def _is_plain(self, receiver: ast.expr) -> bool:
+        """A layer or a new tensor. An operation on a derived tensor gives one of its class."""
+        names = map(called, self._roots(receiver))
+        return all(
+            LAYER.fullmatch(each) or each.removeprefix("torch.") in FLOAT_FACTORIES
+            for each in names
+        )
 
     def _program_of(self, node: ast.AST) -> FileSet:
         return self._project.program_of(module_of(node).path)
@@ -102,16 +115,16 @@ class Receivers:
         is_named = LAYER.fullmatch(called(node)) or (word[:1].isupper() and MODEL.search(word))
         return bool(is_named) or any(isinstance(each, ast.ClassDef) for each in declared)
 
-    def _overrides_to(self, program: FileSet) -> bool:
+    def _overrides_to(self, program: FileSet, is_kind: Kind = is_module) -> bool:
         def look(path: str) -> bool:
             modules = list(self._project.modules([path]))
             found = (node for module in modules for node in module.nodes_near(rb"def to\(self"))
             owners = (parent(each) for each in found if is_method(each))
-            is_overridden = any(is_module(each, self._symbols) for each in owners)
+            is_overridden = any(is_kind(each, self._symbols) for each in owners)
             return is_overridden or not are_whole(modules, [path])
 
         paths = program.containing("def to(self")
-        return any(self._project.fact(("overrides to", p), partial(look, p)) for p in paths)
+        return any(self._project.fact((is_kind, p), partial(look, p)) for p in paths)
 
     def _roots(self, receiver: ast.expr) -> list[ast.AST]:
         pending: list[ast.AST] = [receiver]

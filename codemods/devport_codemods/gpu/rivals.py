@@ -25,12 +25,14 @@ from devport_codemods.facts.torch_api import is_torch
 
 LAYER = re.compile(r"torch\.nn\.(\w+\.)*(?!Parameter)[A-Z]\w+")
 MAKES_A_METHOD = ("partial", "partialmethod", "MethodType", "staticmethod", "classmethod")
-# Not a flag, such as `args.cuda = not args.no_cuda and ...`.
-IS_ASSIGNED = (
-    r"cuda(?: *= *\w+)? *= *(?:lambda|(?!True|False|None|not |args\.|opt\.)[\w.]+ *(?:[(#\r\n]|$))"
+NO_FLAG = r"(?!True|False|None|not |args\.|opt\.)"
+IS_ASSIGNED = rf"cuda(?: *= *\w+)? *= *(?:lambda|{NO_FLAG}[\w.]+ *(?:[(),#\r\n]|$))"
+HANDLES_CUDA = r"""(?:["']cuda["']|def \w+cuda\()"""
+BY_NAME = r"(?:setattr\(|__getattr)"
+MAY_GIVE = (
+    rf"def cuda\s*\(|\b{IS_ASSIGNED}"
+    rf"|\A(?=(?s:.*?){HANDLES_CUDA})(?s:.*?){BY_NAME}"
 )
-IS_GIVEN = rf"""def cuda\s*\(|{IS_ASSIGNED}|["']cuda["'](?s:.*)(?:setattr\(|__getattr)"""
-MAY_GIVE = rf"""{IS_GIVEN}|(?:setattr\(|__getattr)(?s:.*)["']cuda["']"""
 
 
 class Rival(NamedTuple):
@@ -63,7 +65,7 @@ def rivals_in(program: FileSet, symbols: Symbols) -> list[Rival]:
         found = [each for module in modules for each in _rivals_of(module, symbols)]
         return found if are_whole(modules, [path]) else [Rival()]
 
-    paths = program.naming("cuda", MAY_GIVE)
+    paths = program.containing("cuda", MAY_GIVE)
     return [each for path in paths for each in project.fact((Rival, path), partial(look, path))]
 
 
@@ -72,20 +74,27 @@ def is_module(class_: ast.ClassDef, symbols: Symbols) -> bool:
     return any("Module" in word_of(base) or LAYER.fullmatch(qualified(base)) for base in bases)
 
 
+def is_tensor(class_: ast.ClassDef, symbols: Symbols) -> bool:
+    bases = (base for each in symbols.ancestry(class_) for base in each.bases)
+    return any(word_of(base) in ("Tensor", "Parameter") for base in bases)
+
+
 def _rivals_of(module: Module, symbols: Symbols) -> Iterator[Rival]:
-    for node in module.nodes_near(rf"def cuda\b|{IS_ASSIGNED}|setattr\(|def __getattr".encode()):
+    for node in module.nodes_near(rf"def cuda\b|\b{IS_ASSIGNED}|setattr\(|def __getattr".encode()):
         word, owner = word_of(node), scope_of(node).node
         is_stored = word == "cuda" and isinstance(getattr(node, "ctx", None), ast.Store)
         if isinstance(node, Function) and isinstance(owner, ast.ClassDef):
             is_forwarder = word.startswith("__getattr") and not is_module(owner, symbols)
             if word == "cuda":
                 yield _of_method(node, owner, symbols)
-            elif is_forwarder and re.search(rb"""["']cuda["']""", module.source.of(owner)):
+            elif is_forwarder and re.search(HANDLES_CUDA.encode(), module.source.of(owner)):
                 yield Rival(mimics_a_tensor=True)
         elif is_stored and isinstance(node, ast.Name) and isinstance(owner, ast.ClassDef):
             yield from _given(owner, assigned_value(node), symbols)
         elif is_stored and isinstance(node, ast.Attribute):
             yield from _given(node.value, assigned_value(node), symbols)
+        elif isinstance(node, ast.keyword) and word == "cuda":
+            yield from _given(parent(node), node.value, symbols)
         elif isinstance(node, ast.Call) and called_word(node) == "setattr" and node.args[2:]:
             holder, name, value = node.args[:3]
             if text_of(name) == "cuda" or (not text_of(name) and _is_class(holder, symbols)):
@@ -139,8 +148,9 @@ def _of_method(method: Function, owner: ast.ClassDef, symbols: Symbols) -> Rival
 def _mimics(class_: ast.ClassDef, symbols: Symbols) -> bool:
     line = symbols.ancestry(class_)
     members = {name for each in line for name in inner_scope(each).bindings}
-    is_derived = any("Tensor" in word_of(base) for each in line for base in each.bases)
-    return is_derived or bool(members & {*TENSORS_ONLY, "size", "clone", "pin_memory", "__add__"})
+    return is_tensor(class_, symbols) or bool(
+        members & {*TENSORS_ONLY, "size", "clone", "pin_memory", "__add__"}
+    )
 
 
 def _only_moves(statement: ast.stmt) -> bool:

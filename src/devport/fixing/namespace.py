@@ -158,7 +158,8 @@ class Namespace:
                 for importer in self._star_importers_naming(word)
                 for binding in importer.scope.bindings.get(word, [])
             )
-            self._is_rebound[name] = may_be_starred or any(others) or is_exposed
+            is_alias = re.search(rf"(?<!\b{word}) as {word}\b".encode(), self._module.source.code)
+            self._is_rebound[name] = may_be_starred or any(others) or is_exposed or bool(is_alias)
         if not self._is_rebound[name]:
             return word, statement
         alias = next(each for each in (f"_{word}", f"_{word}_") if self._is_free(each))

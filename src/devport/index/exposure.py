@@ -34,6 +34,7 @@ HIDES_PRIVATE_NAMES = re.compile(
     r"startswith\('_'\)|\[(0|:1)\] [!=]= '_'|\.isupper\(\)"
     r"|(?<!not )isinstance\([^,]*, \(?(int|float|str|bool)\b"
 )
+LISTS = r"\b(vars\((?!args|opt|self)|dir\(|getmembers|__dict__|run_path|run_module|exec\()"
 FOR_SETTINGS = re.compile(r"(?i)conf|cfg|settings|params|options")
 
 
@@ -101,11 +102,16 @@ def _handling(project: Project, path: str) -> Handling:
 
 def _is_loaded_as_settings(project: Project, module: Module) -> bool:
     """No import names it and it is no script, so a loader reads it, most often by listing it."""
-    if project.importers(module.path) or runs_code(module) or module.path.endswith(".ipynb"):
+    path = module.path
+    if project.importers(path) or module.has_main or path.endswith(".ipynb"):
         return False
+    is_named = rf"""["'/.]{{}}(\.py)?["'](?s:.*){LISTS}|{LISTS}(?s:.*)["'/.]{{}}(\.py)?["']"""
+    if set(project.loaders_of(path).naming(module_name(path), is_named)) - {path}:
+        return True
     has_code = any(isinstance(each, Function | ast.ClassDef) for each in module.tree.body)
-    is_named_so = FOR_SETTINGS.search(os.path.relpath(module.path, project.root))
-    return bool(is_named_so) or (not has_code and project.may_be_imported(module.path))
+    is_for_settings = FOR_SETTINGS.search(os.path.relpath(path, project.root))
+    is_likely = is_for_settings or (not has_code and project.may_be_imported(path))
+    return bool(is_likely) and not runs_code(module)
 
 
 def _own_namespaces(module: Module) -> Iterator[ast.expr]:

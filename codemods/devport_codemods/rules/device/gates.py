@@ -151,7 +151,12 @@ class Gate(DeviceRule):
         """Whether it lets any machine with a GPU pass, and does nothing."""
         values = (world.value(test) for world in self.analysis.with_gpus)
         passes = all(each.truth() is (not stops_at) for each in values)
-        return passes and not any(self._may_act(e) for e in walk(test) if e is not kept)
+        # What it is compared with may be another number for another caller.
+        bounds = ([e.left, *e.comparators] for e in walk(test) if isinstance(e, ast.Compare))
+        is_fixed = all(any(isinstance(each, ast.Constant) for each in sides) for sides in bounds)
+        return (
+            passes and is_fixed and not any(self._may_act(e) for e in walk(test) if e is not kept)
+        )
 
     def _may_act(self, node: ast.AST, depth: int = 0) -> bool:
         if not isinstance(node, ast.Call) or QUESTIONS.fullmatch(called(node) or called_word(node)):

@@ -39,6 +39,7 @@ class IntegerDevice(DeviceRule):
     triggers = (
         Trigger(".to", rf"\({AN_INDEX}"),
         Trigger("device", rf"(?:\s*(?::\s*int\s*)?=|\(){AN_INDEX}"),
+        Trigger("device", r" *=[^\n]*device_count\("),
         Trigger("map_location", f"={AN_INDEX}"),
         Trigger("args.device", "", ("type=int",)),
         Trigger(".to", r"\((?!\w*(?i:dev|type))\w+\s*[,)]"),

@@ -22,7 +22,7 @@ from devport.semantic.names import (
     text_of,
 )
 from devport.syntax.parsing import ASYNC
-from devport.syntax.tree import parent
+from devport.syntax.tree import module_of, parent
 from devport_codemods.facts.torch_api import called, called_in_cuda, full_name, is_torch
 from devport_codemods.gpu import helpers
 from devport_codemods.gpu.literals import written_down
@@ -48,7 +48,7 @@ class CudaMove(DeviceRule):
 
     `.cuda(n)` becomes `.to(get_device(n))`, so that it stays GPU `n`. If the result is changed in
     place, the fix keeps the copy that the move made. A class's own `cuda()` is still called, and
-    its body is ported instead.
+    its body is ported instead. Another framework's is left alone.
     """
 
     code = "DP101"
@@ -84,7 +84,8 @@ class CudaMove(DeviceRule):
         copies = self.analysis.copies
         keeps_copy = copies.are_relied_on(call, receiver) and not copies.is_on_gpu(receiver)
         gpu = argument(call, "device", 0) or argument(call, "device_id")
-        if not keeps_copy and (provider.keeps_moves or (gpu and provider.is_closed)):
+        is_plain = not keeps_copy and b"#" not in module_of(call).source.of(call)
+        if is_plain and (provider.keeps_moves or (gpu and provider.is_closed)):
             return _keep_call(provider, call, receiver, is_idle=True)
         copy = (("copy", f"not {provider.has_gpu()}"),) if keeps_copy else ()
         if gpu is None:
