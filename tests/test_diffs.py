@@ -182,6 +182,15 @@ def test_a_tensor_is_moved_plainly_although_a_class_has_its_own_cuda(project):
     assert ported(project, code).count(".to(device)") == 2
 
 
+def test_a_class_whose_instances_go_nowhere_puts_no_move_in_doubt(project):
+    own = "class Search:\n    def cuda(self):\n        self.ready = True\n        return self\n"
+    uses = (
+        "def run():\n    search = Search()\n    search.cuda()\ndef put(x):\n    return x.cuda()\n"
+    )
+    code = ported(project, f"import torch\n{own}{uses}")
+    assert "search.cuda()" in code and "x.to(device)" in code
+
+
 def test_a_tensor_that_may_have_its_own_to_is_not_moved_with_it(project):
     own = "class Loud(torch.Tensor):\n    def to(self, device):\n        raise ValueError\n"
     use = "x = torch.ones(1).as_subclass(Loud)\nprint((x + 1).cuda().item())\n"

@@ -55,7 +55,8 @@ class Sharing:
             path = next((each for each in present if os.path.dirname(each) == folder), None)
             if path is None and len(users) < 2:
                 return
-            path = path or self._new_path(folder, home, users)
+            bare = [user for user in users if "" in routes[user][folder]]
+            path = path or self._new_path(folder, home, bare)
             wanted = {user: needs[user] & common for user in users}
             held = self._fill(path, home, wanted, present.get(path, []))
             for user in users:
@@ -83,13 +84,14 @@ class Sharing:
         ]
 
     def _new_path(self, folder: str, home: str, users: list[str]) -> str:
-        """Two modules of one name must not meet in a process."""
+        """Two modules of one name must not meet in a process. `users` import it by that alone."""
         project = self._project
         programs = [project.program_of(each) for each in users]
         prefix = re.sub(r"\W|^(?=\d)", "_", os.path.basename(folder)).lower()
 
         def is_free(name: str) -> bool:
-            others = [each for each in project.code_files if _stem(each) == name]
+            namesakes = (each for each in project.code_files if _stem(each) == name)
+            others = [e for e in namesakes if not project.finder.is_package(os.path.dirname(e))]
             others += [u for p, them in self._users.items() if _stem(p) == name for u in them]
             is_near = any(other in program for other in others for program in programs)
             is_imported = any(each.naming(name, r"(import|from) {}\b") for each in programs)

@@ -220,3 +220,13 @@ def test_a_revision_is_mended_for_its_age_before_it_is_compared(folder):
     outcome = folder.verify("--gpu", "--against", "HEAD", "--", "python", "main.py")
     assert outcome.status == 0, outcome.stderr
     assert "with 2 mends for age, and none for devices" in outcome.stderr
+
+
+def test_a_revision_gets_its_old_results_back_if_the_port_did(folder):
+    folder.write("requirements.txt", "torch==1.1.0\n")
+    folder.write("main.py", SCALAR + "print(torch.LongTensor([7]).cuda() / 2)\n")
+    folder.commit()
+    assert folder.port("--unsafe-fixes", "--", "python", "main.py").status == 0
+    assert ") / 2" not in folder.read("main.py")
+    outcome = folder.verify("--gpu", "--against", "HEAD", "--", "python", "main.py")
+    assert outcome.status == 0, outcome.stderr

@@ -164,6 +164,9 @@ class Receivers:
             if kinds == {Receiver.TORCH}:
                 return Receiver.DOUBTFUL if is_given else self._of_plain_root(root)
             return kinds.pop() if len(kinds) == 1 else Receiver.DOUBTFUL
+        rivals = [each for each in rivals if not each.is_confined]
+        if not rivals and not self._overrides_to(self._program_of(receiver)):
+            return Receiver.TORCH
         is_computed = isinstance(root, ast.BinOp | ast.Compare | ast.UnaryOp | ast.Constant)
         is_made = isinstance(root, ast.Call) and is_torch(root.func) and called_word(root) != "load"
         is_mimicked = any(each.mimics_a_tensor for each in rivals)

@@ -6,15 +6,18 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
+from devport.index.packaging import is_library
 from devport.index.project import FileSet
 from devport.index.symbols import Symbols, are_whole
-from devport.semantic.bindings import assigned_value
+from devport.semantic.bindings import assigned_targets, assigned_value
 from devport.semantic.calls import is_self
-from devport.semantic.names import called_word, method_of, qualified, text_of
+from devport.semantic.names import call_of, called_word, method_of, qualified, text_of
 from devport.syntax.tree import (
     Function,
     Module,
+    function_of,
     inner_scope,
+    module_of,
     parameters,
     parent,
     scope_of,
@@ -22,6 +25,7 @@ from devport.syntax.tree import (
 )
 from devport_codemods.facts.operations import TENSORS_ONLY
 from devport_codemods.facts.torch_api import is_torch
+from devport_codemods.tensors.uses import reads_of
 
 LAYER = re.compile(r"torch\.nn\.(\w+\.)*(?!Parameter)[A-Z]\w+")
 MAKES_A_METHOD = ("partial", "partialmethod", "MethodType", "staticmethod", "classmethod")
@@ -46,6 +50,7 @@ class Rival(NamedTuple):
     mimics_a_tensor: bool = False
     is_given: bool = False  # from outside the body of a class, so that any class may have it
     replaces_torchs: bool = False
+    is_confined: bool = False  # no instance leaves the variable that it is made for
 
     def accepts(self, call: ast.Call) -> bool:
         """Whether the call could be of this method, going by its arguments and its result."""
@@ -142,7 +147,37 @@ def _of_method(method: Function, owner: ast.ClassDef, symbols: Symbols) -> Rival
         is_module(owner, symbols),
         not method.decorator_list and all(map(_only_moves, method.body)),
         _mimics(owner, symbols),
+        is_confined=_is_confined(owner, symbols),
     )
+
+
+def _is_confined(class_: ast.ClassDef, symbols: Symbols) -> bool:
+    module, references = module_of(class_), symbols.references(class_)
+    is_plain = not class_.decorator_list and all(word_of(e) == "object" for e in class_.bases)
+    if references is None or not is_plain or is_library(symbols.project, module.path):
+        return False
+    instances: list[ast.AST] = [
+        each
+        for word in ("self", "cls")
+        for each in module.mentions(word, class_)
+        if isinstance(each, ast.Name)
+        and not (isinstance(parent(each), ast.Return) and word_of(function_of(each)) == "cuda")
+    ]
+    for each in references:
+        match assigned_targets(call_of(each) or each):
+            case [ast.Name() as variable] if call_of(each) and function_of(variable):
+                instances += reads_of(variable)
+            case _:
+                return False
+    holders = [parent(each) for each in instances]
+    is_passed_on = any(word_of(e) == "cuda" and not _is_a_statement(parent(e)) for e in holders)
+    return (
+        bool(references) and not is_passed_on and all(isinstance(e, ast.Attribute) for e in holders)
+    )
+
+
+def _is_a_statement(call: ast.AST) -> bool:
+    return isinstance(parent(call), ast.Expr)
 
 
 def _mimics(class_: ast.ClassDef, symbols: Symbols) -> bool:

@@ -5,7 +5,6 @@ import io
 import re
 import tokenize
 from collections.abc import Iterator
-from functools import partial
 from itertools import pairwise
 from tokenize import TokenInfo
 from typing import NamedTuple
@@ -62,17 +61,24 @@ def _wrap(lines: list[str], long: set[int], limit: int, indent: str) -> list[str
     above = []
     if len(lines) == 1 and comments and not PRAGMA.match(comments[0].string):
         above, lines = [margin + comments[0].string], [lines[0][: comments[0].start[1]].rstrip()]
-    at_words = partial(_broken, lines, long, limit, indent, at_words=True)
-    anew = partial(_by_black, lines, limit, indent)
-    # A statement that the author has laid out keeps that layout if at all possible.
-    second, third = (at_words, anew) if lines[1:] else (anew, at_words)
-    shorter = _broken(lines, long, limit, indent, at_words=False) or second() or third() or lines
+
+    def broken(room: int, at_words: bool) -> list[str] | None:
+        return _broken(lines, long, limit, limit - room, at_words, indent)
+
+    shorter = (
+        broken(MIN_ROOM, at_words=False)
+        # A statement that the author has laid out keeps that layout, unless it gets cramped.
+        or (lines[1:] and broken(limit // 2, at_words=True))
+        or _by_black(lines, limit, indent)
+        or broken(MIN_ROOM, at_words=True)
+        or lines
+    )
     whole = [*above, *shorter]
     return whole if all(each.string in "\n".join(whole) for each in comments) else [*above, *lines]
 
 
 def _broken(
-    lines: list[str], long: set[int], limit: int, indent: str, at_words: bool
+    lines: list[str], long: set[int], limit: int, deepest: int, at_words: bool, indent: str
 ) -> list[str] | None:
     """Within the brackets that are there: after commas, or also before `if` and the like."""
     lines = list(lines)
@@ -83,7 +89,7 @@ def _broken(
                 for each in _breaks(lines, row, indent)
                 if _width(line[: each.column].rstrip()) <= limit
                 and (at_words or not each.is_at_word)
-                and _width(each.margin) < min(each.column, limit - MIN_ROOM)
+                and _width(each.margin) < min(each.column, deepest)
             ]
             if not fitting:
                 return None
@@ -95,8 +101,8 @@ def _broken(
 
 def _breaks(lines: list[str], row: int, indent: str) -> Iterator[Break]:
     tokens = [each for each in _tokens("\n".join(lines)) if each.type not in NO_CODE]
-    margins: list[str] = []
-    strings, is_in_signature = 0, False
+    margins: list[str | None] = []  # None within an index, which reads badly when broken
+    strings, is_in_signature, earlier = 0, False, tokens[0]
     for previous, token in pairwise(tokens):
         kind = tokenize.tok_name[previous.type]
         strings += kind.endswith("STRING_START") - kind.endswith("STRING_END")
@@ -107,14 +113,22 @@ def _breaks(lines: list[str], row: int, indent: str) -> Iterator[Break]:
             line = lines[token.start[0] - 1]
             margin = _margin_of(line)
             is_remark = token.type == tokenize.COMMENT
-            margins.append(margin + (indent if is_remark else " " * (token.start[1] - len(margin))))
+            margin += indent if is_remark else " " * (token.start[1] - len(margin))
+            is_index = (
+                previous.string == "["
+                and earlier.end == previous.start
+                and earlier.string not in "([{,="
+            )
+            margins.append(None if is_index else margin)
         elif previous.type == tokenize.OP and previous.string in ")]}":
             margins.pop()
         is_here = previous.end[0] == token.start[0] == row + 1
         is_word = token.type == tokenize.NAME and token.string in ("if", "else", "for", "and", "or")
         follows_comma = previous.string == "," and token.string[:1] not in ")]}#"
-        if margins and is_here and not (strings or is_in_signature) and (is_word or follows_comma):
-            yield Break(len(margins), is_word, token.start[1], margins[-1])
+        is_free = is_here and not (strings or is_in_signature) and (is_word or follows_comma)
+        if is_free and margins and (inner := margins[-1]):
+            yield Break(len(margins), is_word, token.start[1], inner)
+        earlier = previous
 
 
 def _by_black(lines: list[str], limit: int, indent: str) -> list[str] | None:

@@ -15,9 +15,14 @@ from .loop import Loop
 SELECTION = ["AGE", "DP106"]
 
 
-def mend_age(root: Path, launch: Callable[[], Run], trusts_checkpoints: bool) -> list[Change]:
-    """Edit the copy at `root`, and give the changes in their order."""
-    targets = Targets.of([root], {"select": SELECTION, "trust-checkpoints": trusts_checkpoints})
+def mend_age(
+    root: Path, launch: Callable[[], Run], trusts_checkpoints: bool, ported: Path
+) -> list[Change]:
+    """Edit the copy at `root` as the one at `ported` was, and give the changes in their order."""
+    options = {"select": SELECTION, "trust-checkpoints": trusts_checkpoints}
+    left = runner.run(Targets.of([ported], options), Action.LINT).findings
+    restores_results = not any(each.fix == "unsafe" for each in left)
+    targets = Targets.of([root], options | {"unsafe-fixes": restores_results})
     report = runner.run(targets, Action.FIX)
     runner.write(report)
     loop = Loop(targets, launch)

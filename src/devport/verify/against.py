@@ -16,7 +16,7 @@ from .run import Run
 from .traces import RanInCheckout, Trace, compare
 from .verdict import Exit, conclude, failure, judge
 
-MendAge = Callable[[Path, Callable[[], Run], bool], list[Change]]
+MendAge = Callable[[Path, Callable[[], Run], bool, Path], list[Change]]
 
 
 def verify_against(job: Job, revision: str, scratch: Path, mend_age: MendAge) -> Exit:
@@ -32,7 +32,8 @@ def verify_against(job: Job, revision: str, scratch: Path, mend_age: MendAge) ->
         # The runs that find the mends leave files behind, so they have a copy of their own.
         trial = checkout.copy_revision(commit, scratch / "trial")
         again = partial(launch, replace(job, is_repeated=True), scratch, trial)
-        if changes := mend_age(trial.root, again, checkout.adds(commit, "weights_only=False")):
+        trusts_checkpoints = checkout.adds(commit, "weights_only=False")
+        if changes := mend_age(trial.root, again, trusts_checkpoints, new.root):
             old = checkout.copy_revision(commit, scratch / "mended")
             for each in changes:
                 (old.root / each.path.relative_to(trial.root)).write_bytes(each.after)
