@@ -120,6 +120,7 @@ IN_THE_FUNCTION = [
     "...\nimport torch.nn",
     "...\nimport time, contextlib",
     "device = 'thermometer'\n...",
+    "...\nfor torch in range(1):\n    pass",
     "...\nprint(sorted(locals()))",
     "...\nprint([name for name in globals() if name.isupper()])",
     "...\nprint([name for name in globals() if not name.startswith('__')])",

@@ -36,7 +36,7 @@ def writes(symbols: Symbols, module: Module) -> Iterator[ast.AST]:
         word = word_of(node).rpartition(".")[2]
         if word in ("environ", "environb"):
             yield from (each for each in _under_any_name(node) if _is_written(each, symbols))
-        elif word == "setGPU":
+        elif word == "setGPU" or (called_word(node) == "exec" and "environ" in ast.unparse(node)):
             yield node
         elif word in SETTERS or word in LOADERS:
             calls = filter(None, map(call_of, _under_any_name(node)))

@@ -57,13 +57,24 @@ TO_GPU = Helper(
     '''\
 def {name}(value, *args, **kwargs):
     """`value.cuda()`, unless that is PyTorch's own and there is no GPU."""
+    move = value.cuda
+    owner = getattr(move, "__self__", None)
+    method = getattr(move, "__func__", getattr(type(owner), "cuda", None))
+    is_torch = method in ({torch}.Tensor.cuda, {torch}.nn.Module.cuda)
+    if is_torch and not {torch}.cuda.is_available():
+        return owner
+    return move(*args, **kwargs)''',
+    TORCH,
+    HOME,
+    earlier=(
+        """\
+def {name}(value, *args, **kwargs):
     method = getattr(type(value), "cuda", None)
     is_torch = method in ({torch}.Tensor.cuda, {torch}.nn.Module.cuda)
     if is_torch and not {torch}.cuda.is_available():
         return value
-    return value.cuda(*args, **kwargs)''',
-    TORCH,
-    HOME,
+    return value.cuda(*args, **kwargs)""",
+    ),
 )
 
 PINNED = Helper(

@@ -11,7 +11,7 @@ from devport.index.places import Places
 from devport.index.requirements import is_required
 from devport.semantic.calls import is_self
 from devport.semantic.names import called_word, imported_name, method_of
-from devport.syntax.tree import module_of, scope_of
+from devport.syntax.tree import lineage, module_of, scope_of, statement_of
 from devport_codemods.facts import packages
 
 MOVES = ("cuda", "cpu", "to", "to_empty", "pin_memory", "record_stream", "get_device")
@@ -89,7 +89,11 @@ class Owners:
             for class_ in self._places.classes_of(root):
                 bases = (base for each in self._symbols.ancestry(class_) for base in each.bases)
                 yield from filter(None, (self._package_named_by(_start_of(e)) for e in bases))
-            start = _start_of(root)
+            loop = statement_of(root)
+            is_item = isinstance(loop, ast.For) and loop.target in lineage(root)
+            # Where there is torch, what a package yields to a loop is most often a loader's batch.
+            is_looked_into = is_item and not self.uses_torch(module_of(root).path)
+            start = _start_of(loop.iter if isinstance(loop, ast.For) and is_looked_into else root)
             if package := self._package_named_by(start):
                 yield package
             elif hops and start is not root and isinstance(start, ast.Name) and not is_self(start):

@@ -169,6 +169,8 @@ class Receivers:
             return Receiver.TORCH
         is_computed = isinstance(root, ast.BinOp | ast.Compare | ast.UnaryOp | ast.Constant)
         is_made = isinstance(root, ast.Call) and is_torch(root.func) and called_word(root) != "load"
+        if LAYER.fullmatch(called(root)) and any(each.is_given for each in rivals):
+            return Receiver.DOUBTFUL
         is_mimicked = any(each.mimics_a_tensor for each in rivals)
         if is_made or ((is_computed or called_word(root) in TENSOR_METHODS) and not is_mimicked):
             return Receiver.TORCH

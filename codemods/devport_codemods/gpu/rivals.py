@@ -93,7 +93,10 @@ def _rivals_of(module: Module, symbols: Symbols) -> Iterator[Rival]:
             if word == "cuda":
                 yield _of_method(node, owner, symbols)
             elif is_forwarder and re.search(HANDLES_CUDA.encode(), module.source.of(owner)):
-                yield Rival(mimics_a_tensor=True)
+                only_forwards = b"cuda(" not in module.source.of(
+                    owner
+                ) and b"getattr(" in module.source.of(node)
+                yield Rival(only_moves=only_forwards, mimics_a_tensor=True)
         elif is_stored and isinstance(node, ast.Name) and isinstance(owner, ast.ClassDef):
             yield from _given(owner, assigned_value(node), symbols)
         elif is_stored and isinstance(node, ast.Attribute):

@@ -4,6 +4,7 @@ It is mended at the first point on its way at which a check of the GPU is not to
 """
 
 import ast
+import re
 from collections.abc import Callable, Iterator
 from enum import Enum, auto
 from typing import NamedTuple
@@ -111,7 +112,9 @@ class Travel:
             bool(classes)
             and all(classes)
             and all(each and each[-1] in symbols.callees(call) for each in found)
-            and all(receiving(each, call, slot) for each in symbols.callees(call))
+            and all(
+                receiving(each, call, slot) or not _may_move(each) for each in symbols.callees(call)
+            )
         )
 
     def has_own_to(self, beside: ast.AST) -> bool:
@@ -135,6 +138,11 @@ class Travel:
             return When.HERE
         entry = entry_for(node) if cargo is DEVICE else None
         return When.ON_ENTRY if entry and not self._timing.is_early(entry[1]) else When.LATER
+
+
+def _may_move(method: Function) -> bool:
+    body = module_of(method).source.of(method).partition(b":")[2]
+    return bool(re.search(rb"\.to\b|_to\(|device|cuda|torch", body))
 
 
 def _as_another_device(node: ast.expr) -> Iterator[ast.expr]:

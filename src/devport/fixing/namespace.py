@@ -99,7 +99,7 @@ class Namespace:
                 return word, [Prepend(first, statement)]
             if is_shadowed or self.is_closed(use):
                 return _imported_inline(name), []
-        return self.import_above(name, use)
+        return self._added_to_header(name, use)
 
     def imported_as(self, name: str, use: ast.AST) -> str | None:
         scope = scope_of(use)
@@ -117,7 +117,10 @@ class Namespace:
         for word, alias in self._imported_in(self._module.scope).get(name, []):
             if anchor and alias.lineno <= (anchor.end_lineno or 0) and always_runs(alias):
                 return word, []
-        word, statement = self._new_import(name)
+        return self._added_to_header(name, use)
+
+    def _added_to_header(self, name: str, use: ast.AST) -> tuple[str, list[Edit]]:
+        anchor, (word, statement) = self.header.anchor(use), self._new_import(name)
         if name in sys.stdlib_module_names and anchor:
             anchor = self.header.among_standard_imports(anchor)
         return word, [Define(anchor, statement)]

@@ -14,6 +14,7 @@ from devport.semantic.names import call_of, call_taking, called_word, qualified,
 from devport.syntax.tree import (
     Function,
     Module,
+    class_of,
     function_of,
     module_of,
     own_nodes,
@@ -92,7 +93,11 @@ def _handling(project: Project, path: str) -> Handling:
             listed = Listed.ALL
         for each in _own_namespaces(module):
             is_module = isinstance(each, ast.Subscript)
-            if is_module or called_word(each) == "globals" or scope_of(each) is module.scope:
+            if (
+                is_module
+                or called_word(each) == "globals"
+                or not (function_of(each) or class_of(each))
+            ):
                 listed = max(listed, _listed(each, is_module))
     for handle in _handles(project, path):
         listed = max(listed, Listed.ALL if handle is None else _listed(handle, True))
@@ -126,6 +131,10 @@ def _own_namespaces(module: Module) -> Iterator[ast.expr]:
 def _handles(project: Project, path: str) -> Iterator[ast.expr | None]:
     """Where other files have the module itself as a value; None for one that does not parse."""
     name = re.escape(module_name(path))
+    looked_up = rf"""modules\[["'][\w.]*\b{name}["']\]"""
+    for module in project.modules(project.program_of(path).containing("modules[", looked_up)):
+        entries = (e for e in module.nodes_near(looked_up.encode()) if isinstance(e, ast.Subscript))
+        yield from (each for each in entries if project.locate(word_of(each), module.path) == path)
     by_path = rf"(?:vars|dir|getmembers)\([\w.]*\.{name}\b|\.{name}\.__dict__"
     far = project.loaders_of(path).containing(f".{module_name(path)}", by_path)
     for other in dict.fromkeys([*project.importers(path), *far]):
@@ -189,3 +198,5 @@ def _assigned(module: ast.expr) -> Iterator[str]:
         yield from () if isinstance(holder.ctx, ast.Load) else [holder.attr]
     elif called_word(holder) in ("setattr", "object") and holder.args[1:]:
         yield text_of(holder.args[1]) or ANY_NAME
+    elif _listed(module, True) and called_word(holder) not in ("dir", "getmembers"):
+        yield ANY_NAME  # whoever is handed the module may do anything with it

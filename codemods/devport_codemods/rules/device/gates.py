@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit, Prepend, Replace, Unwrap, quote, stands_alone
 from devport.rule import Hazard, Trigger
-from devport.semantic.names import called_word
+from devport.semantic.names import call_of, called_word
 from devport.syntax.tree import block_of, parent, walk
-from devport_codemods.facts.torch_api import called
+from devport_codemods.facts.torch_api import called, is_torch
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.relevance import may_concern_gpu
 from devport_codemods.gpu.rule import DeviceRule
@@ -159,6 +159,8 @@ class Gate(DeviceRule):
         )
 
     def _may_act(self, node: ast.AST, depth: int = 0) -> bool:
+        if isinstance(node, ast.Attribute) and not call_of(node) and not is_torch(node):
+            return bool(self.context.program.containing(f"def {node.attr}("))  # a property
         if not isinstance(node, ast.Call) or QUESTIONS.fullmatch(called(node) or called_word(node)):
             return isinstance(node, ast.NamedExpr | ast.Await)
         callees = self.analysis.symbols.callees(node, guess=False) if depth < 2 else []
