@@ -112,15 +112,16 @@ def test_awkward_cells_are_ported_and_run(project):
         project,
         "%%timeit -n1 -r1\nimport torch\ntorch.ones(1).cuda()",
         "import torch\nd = {}",
+        "%%timeit -n1 -r1 z = torch.ones(1).cuda()\nz + 1",
         "%timeit -n1 -r 1 torch.ones(1).cuda()",
         "  x = torch.ones(1).cuda()\n  torch.cuda.synchronize()\n  y = 1",
-        'd["a"] = !echo a\nx = x.cuda()',
+        'd["a=b"] = !echo a\nx = x.cuda()',
         "%%writefile part.py\nimport torch\nprint(torch.ones(1).cuda().item())",
         "import part",
         "torch.cuda.get_device_name(0)  # shown",
     )
     assert not any(".cuda()" in each for each in sources)
-    assert "device =" not in sources[0] + sources[5]
+    assert "device =" not in sources[0] + sources[6]
     ported = nbformat.read("a.ipynb", as_version=4)
     NotebookClient(ported, timeout=120, kernel_name="python3").execute()
     assert "".join(each.text for each in ported.cells[-2].outputs) == "1.0\n"
@@ -129,7 +130,7 @@ def test_awkward_cells_are_ported_and_run(project):
 
 @pytest.mark.parametrize("install", ["!pip install torch", "%%bash\npip install -q torch"])
 def test_torch_is_not_imported_before_it_is_installed(project, install):
-    sources = sources_after_fix(project, "import os", install, "x = 1", "x.cuda()", "import torch")
+    sources = sources_after_fix(project, "import os", install, "x = 1", "x.cuda()")
     assert sources[0] == "import os" and sources[1].startswith(install)
     assert ".cuda()" not in sources[3]
 

@@ -29,6 +29,7 @@ def _imports_any(names: str) -> str:
 
 
 IMPORTS_TORCH = _imports_any(r"\w*torch\w*")
+INSTALLS_TORCH = r"(?:pip3?|conda|mamba) install [^\n]*torch"
 IMPORTS_ITS_LIBRARY = _imports_any("|".join(sorted(packages.BUILT_ON_TORCH)))
 IMPORTS_A_LOOK_ALIKE = _imports_any("|".join(sorted(packages.LOOK_ALIKES)))
 
@@ -44,7 +45,7 @@ class Owners:
         """Whether the file's program, its requirements or a run of it show torch."""
 
         def look() -> bool:
-            if self._imports(path, IMPORTS_TORCH):
+            if self._imports(path, IMPORTS_TORCH) or self._imports(path, INSTALLS_TORCH):
                 return True
             program = self._project.program_of(path)
             return bool(

@@ -7,13 +7,14 @@ from functools import cached_property
 
 from devport.errors import CannotFix
 from devport.fixing.edits import stands_alone
-from devport.syntax.magics import INSTALLS, enclosure_of
+from devport.syntax.magics import INSTALLS, enclosure_of, is_shown
 from devport.syntax.tree import Function, Module, block_of, first_line, top_statement_of
 
 SET_UP = re.compile(
     rb"sys\.path|os\.environ|os\.putenv|os\.chdir|\w+\.use\(|__\w+__ *="
     rb"|(?:warnings\.)?(?:filterwarnings|simplefilter)\("
 )
+GIVES_NOTHING = re.compile(rb"(append|insert|extend|update|putenv|chdir|use|warnings|filter)\(")
 
 
 class Header:
@@ -78,7 +79,9 @@ class Header:
         return not re.search(INSTALLS, self._source.text[start : self._source.span(use)[0]])
 
     def _is_set_up(self, statement: ast.stmt) -> bool:
-        return bool(SET_UP.match(self._source.of(statement)))
+        code = self._source.of(statement)
+        is_output = is_shown(statement, self._source) and not GIVES_NOTHING.search(code)
+        return bool(SET_UP.match(code)) and not is_output
 
     @cached_property
     def _installs(self) -> list[ast.stmt]:

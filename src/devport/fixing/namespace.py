@@ -35,7 +35,7 @@ from devport.syntax.tree import (
 )
 
 BINDS_AT_RUN_TIME = re.compile(rb"globals\(\)|exec\((?<![\w.]exec\()")
-NO_ROOM = "it needs a new name, which would show up where the file's variables are listed"
+NO_ROOM = "it needs a helper, and any new name here would be listed, timed or written to a file"
 
 
 class Namespace:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from devport.syntax.source import Source
 
-ASSIGNMENT = rb"[^=!%#\r\n]*=\s*"
+ASSIGNMENT = rb"(?:[^=!%#\r\n[]|\[[^]\r\n]*\])*=\s*"
 TIMED = re.compile(
-    rb"(\s*)((?:%b)?%%(?:time|timeit|prun|memit)(?: +-[nrpsl] *\w+| +-[tcqo]+)*) +(?!-)"
+    rb"(\s*)((?:%b)?%%%%?(?:time|timeit|prun|memit)(?: +-[nrpsl] *\w+| +-[tcqo]+)*) +(?!-)"
     % ASSIGNMENT
 )
 MAGIC = re.compile(
