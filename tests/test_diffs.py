@@ -6,7 +6,7 @@ import sys
 
 import black
 import pytest
-from ruff import find_ruff_bin
+from ruff.__main__ import find_ruff_bin
 
 import archives
 from archives import lay_out

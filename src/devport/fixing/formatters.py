@@ -73,7 +73,7 @@ def _length_for_ruff(conventions: Conventions) -> list[str]:
 
 
 def _ruff(path: str, command: list[str], data: bytes) -> bytes | None:
-    from ruff import find_ruff_bin  # type: ignore[import-untyped]
+    from ruff.__main__ import find_ruff_bin  # type: ignore[import-untyped]
 
     options = ["--no-cache", "--no-force-exclude", "--stdin-filename", path, "-"]
     done = subprocess.run([find_ruff_bin(), *command, *options], input=data, capture_output=True)
