@@ -65,6 +65,14 @@ LAYOUTS = {
         ["a.py", "tools/device_utils.py"],
         ["a.py", "tools/b.py", "-m tools.b", "tools/c.py"],
     ),
+    "twin-folders": (
+        {
+            **{f"{each}/data.py": "" for each in ("one", "two")},
+            **{f"{each}/{n}.py": "import data\n" + SCRIPT for each in ("one", "two") for n in "ab"},
+        },
+        ["one/device_utils.py", "two/device_utils.py"],
+        ["one/a.py", "two/b.py"],
+    ),
     "library": (
         {
             "setup.py": "",
@@ -174,6 +182,12 @@ def test_the_projects_own_device_is_used(project, imports, used):
     code = ported(project, f"import torch\n{imports}\nprint(torch.ones(1).cuda().item())\n")
     assert f".to({used})" in code and "is_available" not in code
     assert on_cpu(project.path)[:2] == ("1.0\n", "")
+
+
+def test_a_variable_that_the_port_writes_is_not_taken_for_the_projects_own(project):
+    project.write("utils.py", "import torch\ntorch.ones(1).cuda()\n")
+    code = "import torch, utils\nassert torch.cuda.is_available()\ntorch.ones(1).cuda()\n"
+    assert ".to(device)" in ported(project, code, "--unsafe-fixes")
 
 
 def test_a_tensor_is_moved_plainly_although_a_class_has_its_own_cuda(project):

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from itertools import takewhile
 
-from devport.files.discovery import ancestors, suffix_of
+from devport.files.discovery import ancestors, is_within, suffix_of
 from devport.fixing.header import Header
 from devport.index.exposure import runs_code
 from devport.index.modules import module_name, packages_of
@@ -81,7 +81,7 @@ class Homes:
         is_beside = os.path.dirname(found[0]) == os.path.dirname(here)
         if is_beside and "." not in (getattr(parent(alias), "module", None) or ""):
             others = project.finder.candidates(module_name(found[0]), os.path.dirname(here))
-            return not set(others) - set(found)
+            return not any(is_within(here, os.path.dirname(e)) for e in set(others) - set(found))
         if isinstance(parent(alias), ast.Import):
             return False
         return module_name(found[0]) == alias.name or alias.name.encode() in project.text(found[0])

@@ -6,7 +6,7 @@ from devport.evidence import Plan
 from devport.files.discovery import is_within
 from devport.index.project import Project
 from devport_codemods.gpu import helpers
-from devport_codemods.gpu.provider import Variable, Way
+from devport_codemods.gpu.ways import Variable, Way
 from devport_codemods.helper import Helper
 from devport_codemods.sharing import TITLES, Sharing
 

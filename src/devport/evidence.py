@@ -45,6 +45,7 @@ class Evidence(NamedTuple):
     converted: frozenset[str] = frozenset()  # the files that were Python 2
     switches_on: frozenset[str] = frozenset()  # by name, or EVERY_SWITCH
     failures: Mapping[ast.AST, Failure] = {}
+    marks: Mapping[str, frozenset[Hashable]] = {}  # by path, of the fixes of earlier rounds
     plan: Plan = Plan()
 
 

@@ -51,6 +51,7 @@ def run_pass(
             endless = Result([], [], problem=Problem(Path(path), ENDLESS))
             done.take(path, endless if is_endless else result)
         active = [t for t in active if t.path in results and not done.results[t.path].problem]
+        evidence = evidence._replace(marks=dict(done.marks))
         if work is Action.CONVERT:
             evidence = evidence._replace(converted=evidence.converted | set(done.changes))
         elif not any(result.change for result in results.values()):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from devport.context import Context
-from devport.fixing.edits import Edit, Import
+from devport.fixing.edits import Edit, Import, Mark
 from devport.fixing.namespace import Namespace, always_runs, has_run_before
 from devport.index.exposure import ANY_NAME, handling_of
 from devport.semantic.bindings import assigned_value
@@ -13,6 +13,7 @@ from devport.semantic.names import imported_name, text_of
 from devport.syntax.tree import Module, inner_scope, parameters, parent, scope_of, statement_of
 from devport_codemods.facts.torch_api import called
 from devport_codemods.gpu.analysis import Analysis
+from devport_codemods.gpu.ways import Variable, Way
 
 NAMES = ("device", "DEVICE", "default_device", "dev", "_device", "_DEVICE", "get_device")
 DEFINES_ONE = rf"(?m)^(?:def )?(?:{'|'.join(NAMES)}) *[=(:]".encode()
@@ -22,11 +23,12 @@ class OwnDevice:
     def __init__(self, context: Context) -> None:
         self._module = context.module
         self._project = context.project
+        self._marks = context.evidence.marks
         self._namespace = context.shared(Namespace)
         self._travel = context.shared(Analysis).travel
 
     def at(self, use: ast.AST) -> tuple[str, list[Edit]] | None:
-        """The code for it, and the import that this takes."""
+        """The code for it, with the import that this takes and its mark."""
         return next(self._in_scope(use), None) or next(self._in_imported_files(use), None)
 
     def _in_scope(self, use: ast.AST) -> Iterator[tuple[str, list[Edit]]]:
@@ -37,7 +39,7 @@ class OwnDevice:
                     code = self._spelled(name, binding)
                 elif home := self._namespace.symbols.global_named_by(binding):
                     code = self._exported(*home, name)
-                yield from [(code, [])] if code else ()
+                yield from [(code, [Mark(Way.OWN)])] if code else ()
 
     def _in_imported_files(self, use: ast.AST) -> Iterator[tuple[str, list[Edit]]]:
         for alias, home in self._imported_files(use):
@@ -45,14 +47,20 @@ class OwnDevice:
             for name in NAMES:
                 if not (code := self._exported(home, name, name)):
                     continue
+                is_new = Variable(name) in self._marks.get(home.path, ())
+                mark = Mark(Variable(name) if is_new else Way.OWN)
                 if is_starred:
-                    yield from [(code, [])] if self._comes_by_star(name, alias, home, use) else ()
+                    yield from (
+                        [(code, [mark])] if self._comes_by_star(name, alias, home, use) else ()
+                    )
+                elif is_new:
+                    continue  # this very port wrote it, and other files have their own
                 elif self._project.locate(imported_name(alias), self._module.path) == home.path:
                     word = self._namespace.imported_as(imported_name(alias), use)
-                    yield from [(f"{word}.{code}", [])] if word else ()
+                    yield from [(f"{word}.{code}", [mark])] if word else ()
                 elif isinstance(statement, ast.ImportFrom) and self._can_import(name, use):
                     module = "." * statement.level + (statement.module or "")
-                    yield code, [Import(self._namespace.header.anchor(use), (module,), name)]
+                    yield code, [Import(self._namespace.header.anchor(use), (module,), name), mark]
 
     def _imported_files(self, use: ast.AST) -> Iterator[tuple[ast.alias, Module]]:
         """Those that have run to their end by then, so none that imports this one in turn."""

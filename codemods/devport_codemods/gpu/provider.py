@@ -2,9 +2,7 @@
 
 import ast
 import re
-from enum import Enum, auto
 from functools import cached_property
-from typing import NamedTuple
 
 from devport.context import Context
 from devport.errors import CannotFix
@@ -17,6 +15,7 @@ from devport_codemods.gpu import helpers
 from devport_codemods.gpu.analysis import Analysis
 from devport_codemods.gpu.own_device import OwnDevice
 from devport_codemods.gpu.scripting import Scripted
+from devport_codemods.gpu.ways import Variable, Way
 from devport_codemods.helper import Helper
 from devport_codemods.writer import Writer
 
@@ -24,19 +23,6 @@ TOO_EARLY = (
     "a check here would start the driver before `CUDA_VISIBLE_DEVICES` is set or a worker is forked"
 )
 DEVICE_NAMES = ("device", "DEVICE", "default_device")
-
-
-class Way(Enum):
-    """How a file comes by its device. Fixes are marked with these, and the plan chooses one."""
-
-    OWN = auto()
-    FUNCTION = auto()
-    TO_GPU = auto()
-    LIGHT = auto()  # without importing torch at the top
-
-
-class Variable(NamedTuple):
-    name: str
 
 
 class Provider(Writer):
@@ -162,7 +148,7 @@ class Provider(Writer):
 
     def _variable(self) -> str | None:
         if own := self._context.shared(OwnDevice).at(self._use):
-            self.needs += [*own[1], Mark(Way.OWN)]
+            self.needs += own[1]
             return own[0]
         if self._way is Way.TO_GPU or self.is_closed:
             return f'"cuda" if {self.has_gpu()} else "cpu"'

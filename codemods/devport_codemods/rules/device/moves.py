@@ -26,10 +26,11 @@ from devport.syntax.tree import module_of, parent
 from devport_codemods.facts.torch_api import called, called_in_cuda, full_name, is_torch
 from devport_codemods.gpu import helpers
 from devport_codemods.gpu.literals import written_down
-from devport_codemods.gpu.provider import Provider, Way
+from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.receivers import Receiver
 from devport_codemods.gpu.rule import DeviceRule
 from devport_codemods.gpu.values import CPU, is_gpu_device
+from devport_codemods.gpu.ways import Way
 
 MESSAGE = "`.cuda()` raises without a GPU; use `.to(device)`"
 UNBOUND = ("torch.Tensor.cuda", "torch.nn.Module.cuda")
