@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from devport.context import Context
 from devport.fixing.edits import Edit, Import, Mark
@@ -15,6 +15,7 @@ from devport_codemods.facts.torch_api import called
 from devport_codemods.gpu.analysis import Analysis
 from devport_codemods.gpu.ways import Variable, Way
 
+Found = tuple[str, Sequence[Edit]]
 NAMES = ("device", "DEVICE", "default_device", "dev", "_device", "_DEVICE", "get_device")
 DEFINES_ONE = rf"(?m)^(?:def )?(?:{'|'.join(NAMES)}) *[=(:]".encode()
 
@@ -27,11 +28,11 @@ class OwnDevice:
         self._namespace = context.shared(Namespace)
         self._travel = context.shared(Analysis).travel
 
-    def at(self, use: ast.AST) -> tuple[str, list[Edit]] | None:
+    def at(self, use: ast.AST) -> Found | None:
         """The code for it, with the import that this takes and its mark."""
         return next(self._in_scope(use), None) or next(self._in_imported_files(use), None)
 
-    def _in_scope(self, use: ast.AST) -> Iterator[tuple[str, list[Edit]]]:
+    def _in_scope(self, use: ast.AST) -> Iterator[Found]:
         for name in NAMES:
             if self._namespace.is_settled(name, use):
                 binding, code = scope_of(use).lookup(name)[0], None
@@ -41,7 +42,7 @@ class OwnDevice:
                     code = self._exported(*home, name)
                 yield from [(code, [Mark(Way.OWN)])] if code else ()
 
-    def _in_imported_files(self, use: ast.AST) -> Iterator[tuple[str, list[Edit]]]:
+    def _in_imported_files(self, use: ast.AST) -> Iterator[Found]:
         for alias, home in self._imported_files(use):
             statement, is_starred = parent(alias), alias.name == "*"
             for name in NAMES:
