@@ -35,6 +35,11 @@ HIDES_PRIVATE_NAMES = re.compile(
     r"startswith\('_'\)|\[(0|:1)\] [!=]= '_'|\.isupper\(\)"
     r"|(?<!not )isinstance\([^,]*, \(?(int|float|str|bool)\b"
 )
+BEFORE_A_VALUE = re.compile(rb"(?!\s*(import|from|#|>>>))(.*([(,=:[]|return|\bin))?\s*(\w+\.)*")
+LISTS_A_SUBMODULE = (
+    *((f"{word}(", r"{}\w+\.[\w.]+[,)]") for word in ("vars", "dir", "getmembers")),
+    (".__dict__", r"\.(?!__)\w+{}"),
+)
 LISTS = r"\b(vars\((?!args|opt|self)|dir\(|getmembers|__dict__|run_path|run_module|exec\()"
 FOR_SETTINGS = re.compile(r"(?i)conf|cfg|settings|params|options")
 
@@ -132,27 +137,49 @@ def _handles(project: Project, path: str) -> Iterator[ast.expr | None]:
     """Where other files have the module itself as a value; None for one that does not parse."""
     name = re.escape(module_name(path))
     looked_up = rf"""modules\[["'][\w.]*\b{name}["']\]"""
-    for module in project.modules(project.program_of(path).containing("modules[", looked_up)):
+    paths = project.program_of(path).containing("modules[", r"""modules\[["']""")
+    for module in project.modules(_matching(project, paths, looked_up)):
         entries = (e for e in module.nodes_near(looked_up.encode()) if isinstance(e, ast.Subscript))
         yield from (each for each in entries if project.locate(word_of(each), module.path) == path)
     by_path = rf"(?:vars|dir|getmembers)\([\w.]*\.{name}\b|\.{name}\.__dict__"
-    far = project.loaders_of(path).containing(f".{module_name(path)}", by_path)
+    paths = [
+        e
+        for part, pattern in LISTS_A_SUBMODULE
+        for e in project.loaders_of(path).containing(part, pattern)
+    ]
+    far = _matching(project, paths, by_path)
     for other in dict.fromkeys([*project.importers(path), *far]):
         text = project.text(other)
-        imported = re.findall(rf"(?m)(?:import [^\n]*|^ +)\b{name}\b(?: as (\w+))?".encode(), text)
-        words = "|".join([name, *(each.decode() for each in imported if each)])
-        # Not in an import, and not merely to read an attribute.
-        reads = r"\.(?!__dict__)\w+\b(?![\w\s,.]*[-+|:]?=[^=])"
-        pattern = (
-            rf"""(?m)^(?![ \t]*(?:import|from|#)).*\b(?:{words})\b(?![(/"']|{reads})""".encode()
-        )
-        if (imported or other in far) and re.search(pattern, text):
-            modules = list(project.modules([other]))
-            for node in (each for module in modules for each in module.nodes_near(pattern)):
+        is_bound = other in far or re.search(rf"(?:import [^\n]*|\n +)\b{name}\b".encode(), text)
+        offsets = _possible_handles(module_name(path), text) if is_bound else []
+        modules = list(project.modules([other] if offsets else []))
+        for module in modules:
+            statements = module.statements_on(map(module.source.line_at, offsets))
+            for node in (each for statement in statements for each in own_nodes(statement)):
                 is_named = isinstance(node, ast.Name | ast.Attribute) and _is_imported(node)
                 if is_named and project.locate(qualified(node), other) == path:
                     yield node  # type: ignore[misc]
-            yield from () if are_whole(modules, [other]) else [None]
+        yield from [None] if offsets and not are_whole(modules, [other]) else ()
+
+
+def _matching(project: Project, paths: list[str], pattern: str) -> list[str]:
+    """A search of the whole project for each module would be slow, so one serves them all."""
+    return [each for each in paths if re.search(pattern.encode(), project.text(each))]
+
+
+def _possible_handles(name: str, text: bytes) -> list[int]:
+    """Offsets of the uses that are neither in an import nor merely to read an attribute."""
+    aliases = re.findall(rb"%b as (\w+)" % re.escape(name.encode()), text)
+    found = []
+    for word in map(re.escape, {name.encode(), *aliases}):
+        for use in re.finditer(
+            word + rb"(?=[),\]\r\n]| +#|\.__dict__|(\.\w+[\w, .]*[-+|:]?=[^=]))", text
+        ):
+            before = text[text.rfind(b"\n", 0, use.start()) + 1 : use.start()]
+            is_target = use[1] and re.fullmatch(rb"[\s\w,.]*(?<!\w)", before)
+            if is_target or (not use[1] and BEFORE_A_VALUE.fullmatch(before)):
+                found.append(use.start())
+    return found
 
 
 def _is_imported(node: ast.AST) -> bool:
