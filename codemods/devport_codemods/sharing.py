@@ -104,7 +104,7 @@ class Sharing:
 
     def _fill(self, path: str, home: str, wanted: Needs, present: list[Helper]) -> set[Helper]:
         """Write or extend the module. It imports at its top only what all its users can bear."""
-        text = self._project.text(path).decode() if present else TITLES[home] + "\n"
+        text = self._project.text(path).decode("latin-1") if present else TITLES[home] + "\n"
         held, code, top = set(present), "", set[str]()
         for helper in (e for e in ALL_HELPERS if any(e in each for each in wanted.values())):
             inside = [each for each in helper.imports if not self._suits_all(each, wanted, text)]
@@ -115,7 +115,7 @@ class Sharing:
                 code += f"\n\n{helper.written(helper.names[0], ON_THE_CPU, inside)}\n"
         if code:
             model = self._project.text(path if present else next(iter(wanted)))
-            whole = (_with_imports(text.replace("\r\n", "\n"), top) + code).encode()
+            whole = (_with_imports(text.replace("\r\n", "\n"), top) + code).encode("latin-1")
             if not present:
                 whole = as_new_file(path, whole, conventions_for(self._project, path))
             self.modules[path] = whole.replace(b"\n", b"\r\n") if b"\r\n" in model else whole
