@@ -262,6 +262,8 @@ def load(the_path_of_the_checkpoint_that_we_resume_from, models):
         pass
     elif torch.cuda.get_device_capability()[0] > 7 and torch.cuda.get_device_name() != 'something':
         models['the first of them'], models['the second of them'] = x.pin_memory(), x.pin_memory()
+    if len(models) > 1: torch.cuda.nvtx.range_push('a range with a long name {}'.format(models))
+    print(f'this is where the model will run from now on: {torch.cuda.current_device()}, {models}')
     return torch.load(the_path_of_the_checkpoint_that_we_resume_from, lambda a, b: a.cuda(1))
 """
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from devport.syntax.source import Source, Splice
 
 PRAGMA = re.compile(r"#\s*(devport|noqa|type|pylint|pyright|mypy|fmt|ruff|nosec|pragma|yapf)\b")
-HEADER = re.compile(r"(async +)?(if|elif|while|for|with|def|class)\b")
+LONE_F_STRING = re.compile(r"""(\s+[fF](["']))((?:(?!\2).)*)\2,?""")
 NO_CODE = (tokenize.NL, tokenize.INDENT, tokenize.DEDENT, tokenize.ENDMARKER)
 TAB_WIDTH = 4
 MIN_ROOM = 30
@@ -73,7 +73,7 @@ def _wrap(lines: list[str], long: set[int], limit: int, indent: str) -> list[str
         or broken(MIN_ROOM, at_words=True)
         or lines
     )
-    whole = [*above, *shorter]
+    whole = [*above, shorter[0], *(e for line in shorter[1:] for e in _split_string(line, limit))]
     return whole if all(each.string in "\n".join(whole) for each in comments) else [*above, *lines]
 
 
@@ -137,8 +137,10 @@ def _by_black(lines: list[str], limit: int, indent: str) -> list[str] | None:
     margin, code = _margin_of(lines[0]), "\n".join(lines).lstrip()
     if re.search(r"\"\"\"|\'\'\'", code):
         return None
-    header = HEADER.match(code)
-    is_elif = bool(header) and code.startswith("elif")
+    last = [
+        each for each in _tokens(code) if each.string.strip() and each.type != tokenize.COMMENT
+    ][-1]
+    header, is_elif = last.string == ":", bool(re.match(r"elif\b", code))
     whole = code[2 * is_elif :] + ("\n    pass" if header else "")
     length = limit - _width(margin) - 2 * is_elif
     mode = black.Mode({black.mode.TargetVersion.PY38}, length, string_normalization=False)
@@ -150,6 +152,22 @@ def _by_black(lines: list[str], limit: int, indent: str) -> list[str] | None:
         return None
     rows = ("el" * is_elif + formatted).splitlines()[: -1 if header else None]
     return [margin + re.sub(r"^(    )+", lambda m: indent * (len(m[0]) // 4), row) for row in rows]
+
+
+def _split_string(line: str, limit: int) -> list[str]:
+    """An f-string on a line of its own, which an edit in a field has made longer."""
+    string = LONE_F_STRING.fullmatch(line)
+    if not string or _width(line) <= limit:
+        return [line]
+    heads = (
+        line[: each.end()] for each in re.finditer(" ", line) if each.start() > string.start(3)
+    )
+    cuts = [
+        len(each) for each in heads if _width(each) < limit and each.count("{") == each.count("}")
+    ]
+    if not cuts:
+        return [line]
+    return [line[: cuts[-1]] + string[2], *_split_string(string[1] + line[cuts[-1] :], limit)]
 
 
 def _with_tuple_enclosed(code: str) -> str:
