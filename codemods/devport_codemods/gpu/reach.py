@@ -78,7 +78,7 @@ class Reach:
     def never_returns(self, function: Function) -> bool:
         returns, body = inner_scope(function).returns, function.body
         is_abstract = is_method(function) and len(body) <= 2 and exits.fails(body[-1])
-        stops = not is_abstract and self._never_finishes(body)
+        stops = not (is_abstract or helpers.recognise(function)) and self._never_finishes(body)
         return stops and not any(map(self.runs_in_its_function, returns))
 
     def _is_case_for_gpu(self, case: ast.match_case) -> bool:

@@ -84,9 +84,9 @@ class GpuCheckpoint(DeviceRule):
         given = quote(location) if location else "None"
         on_cpu = f'{given} or "cpu"' if is_variable else '"cpu"'
         if self.analysis.timing.is_early(call) and not isinstance(location, ast.Dict):
-            if called(call) == "torch.jit.load" or is_variable:
+            if called(call) == "torch.jit.load":
                 raise CannotFix(TOO_EARLY)
-            code = f"{provider.helper(helpers.CPU_IF_NO_GPU)}()"
+            code = f"{given} or " * is_variable + f"{provider.helper(helpers.CPU_IF_NO_GPU)}()"
         else:
             code = f"{given} if {provider.has_gpu()} else {on_cpu}"
         if location:
