@@ -11,7 +11,7 @@ def run(monkeypatch, *arguments):
 
 
 def test_a_sound_port_passes_and_the_folder_is_untouched(project, monkeypatch, capsys):
-    project.write("repo/a.py", "def put(x):\n    return x.cuda()  # why\n")
+    project.write("repo/a.py", "import torch\ndef put(x):\n    return x.cuda()  # why\n")
     before = project.files()
     assert not run(monkeypatch, ".")
     assert capsys.readouterr().out == "repo: 1 fixed, 0 left\n0 faults\n"
@@ -24,6 +24,7 @@ def test_a_sound_port_passes_and_the_folder_is_untouched(project, monkeypatch, c
         (lambda code: code + "(", "no longer compiles"),
         (lambda code: code.replace("# why", ""), "lost the comment"),
         (lambda code: code.replace("x = 1", "x = device"), "Undefined name `device`"),
+        (lambda code: code + "y = " + "1" * 120 + "\n", "a new line of over 120 columns"),
         (lambda code: code + "x = 2\n", "changed in a second run"),
     ],
 )
@@ -58,3 +59,8 @@ def test_findings_are_compared_with_another_revision(project, monkeypatch, capsy
     run(monkeypatch, ".", "--against", "HEAD")
     lines = capsys.readouterr().out.splitlines()
     assert [line for line in lines if line[0] in "+-"] == ["+ repo/a.py:2:26: DP101"]
+
+
+def test_a_helper_twice_in_a_folder_is_caught():
+    after = dict.fromkeys(["a.py", "b.py", "sub/c.py"], b"def get_device(): pass\n")
+    assert list(corpus_check.untidiness({}, after)) == ["get_device stands 2 times in ."]

@@ -28,8 +28,8 @@ sys.meta_path.insert(0, Interrupt())
 WHILE_WRITING = """
 import signal
 from devport.files import disk
-replace = disk.replace
-disk.replace = lambda *arguments: (replace(*arguments), signal.raise_signal(signal.SIGINT))
+apply = disk.apply
+disk.apply = lambda change: (apply(change), signal.raise_signal(signal.SIGINT))
 """
 SLOW_WORKERS = """
 import os, time

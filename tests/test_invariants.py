@@ -1,6 +1,7 @@
 """The answer does not depend on the size of the project, on any order, or on the other rules."""
 
 import random
+import re
 
 import pytest
 
@@ -59,7 +60,9 @@ def outcome(paths=".", **options):
 
 
 # Nothing is unrelated to a program that imports by a computed name.
-@pytest.mark.parametrize("files", [p for p in PROGRAMS if "import_module" not in str(p.values)])
+@pytest.mark.parametrize(
+    "files", [p for p in PROGRAMS if not re.search("import_module|runpy|exec", str(p.values))]
+)
 def test_unrelated_code_beside_a_program(project, files):
     lay_out(project, files)
     project.write("pyproject.toml", files.get("pyproject.toml", ""))

@@ -160,7 +160,7 @@ class Receivers:
                 return Receiver.DOUBTFUL
             classes += subclasses
             kinds = {self._of_classes(self._symbols.ancestry(each)) for each in classes}
-            is_given = any(each.is_given for each in rivals)
+            is_given = any(each.given_in for each in rivals)
             if kinds == {Receiver.TORCH}:
                 return Receiver.DOUBTFUL if is_given else self._of_plain_root(root)
             return kinds.pop() if len(kinds) == 1 else Receiver.DOUBTFUL
@@ -169,7 +169,8 @@ class Receivers:
             return Receiver.TORCH
         is_computed = isinstance(root, ast.BinOp | ast.Compare | ast.UnaryOp | ast.Constant)
         is_made = isinstance(root, ast.Call) and is_torch(root.func) and called_word(root) != "load"
-        if LAYER.fullmatch(called(root)) and any(each.is_given for each in rivals):
+        files = (module_of(root).path, module_of(receiver).path)
+        if LAYER.fullmatch(called(root)) and any(each.given_in in files for each in rivals):
             return Receiver.DOUBTFUL
         is_mimicked = any(each.mimics_a_tensor for each in rivals)
         if is_made or ((is_computed or called_word(root) in TENSOR_METHODS) and not is_mimicked):

@@ -48,7 +48,7 @@ class Rival(NamedTuple):
     is_of_a_module: bool = False
     only_moves: bool = False  # so that without a GPU the call can be left out
     mimics_a_tensor: bool = False
-    is_given: bool = False  # from outside the body of a class, so that any class may have it
+    given_in: str = ""  # the file, if it is from outside a class, so that any object may have it
     replaces_torchs: bool = False
     is_confined: bool = False  # no instance leaves the variable that it is made for
 
@@ -126,7 +126,7 @@ def _given(holder: ast.AST, value: ast.expr | None, symbols: Symbols) -> Iterato
         if isinstance(holder, ast.ClassDef):
             yield Rival(mimics_a_tensor=_mimics(holder, symbols))
         else:
-            yield Rival(is_given=True)
+            yield Rival(given_in=module_of(value).path)
 
 
 def _makes_a_function(call: ast.Call, symbols: Symbols) -> bool:

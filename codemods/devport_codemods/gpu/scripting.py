@@ -61,7 +61,13 @@ class Scripting:
         return found
 
     def _may_be_compiled(self, function: Function) -> bool:
-        if function.name == "__init__" or NOT_COMPILED & set(map(word_of, function.decorator_list)):
+        # A script's `main` has so many namesakes that its callers could never all be followed.
+        is_entry = function.name == "main" and b"jit" not in module_of(function).source.text
+        if (
+            is_entry
+            or function.name == "__init__"
+            or NOT_COMPILED & set(map(word_of, function.decorator_list))
+        ):
             return False
         loaders = self._project.loaders_of(module_of(function).path)
         return bool(_scripting_files(loaders)) or self._scripts_a_model(function)

@@ -40,7 +40,10 @@ LISTS_A_SUBMODULE = (
     *((f"{word}(", r"{}\w+\.[\w.]+[,)]") for word in ("vars", "dir", "getmembers")),
     (".__dict__", r"\.(?!__)\w+{}"),
 )
-LISTS = r"\b(vars\((?!args|opt|self)|dir\(|getmembers|__dict__|run_path|run_module|exec\()"
+LOADS_AND_LISTS = (
+    r"""\A(?=(?s:.*?)(?:["'/]{}\.py["']|(?:_module|__import__)\(["'][\w.]*\b{}["']))"""
+    r"(?s:.*?)\b(?:vars\((?!args|opt|self)|dir\(|getmembers|__dict__|run_path|run_module|exec\()"
+)
 FOR_SETTINGS = re.compile(r"(?i)conf|cfg|settings|params|options")
 
 
@@ -113,15 +116,13 @@ def _handling(project: Project, path: str) -> Handling:
 def _is_loaded_as_settings(project: Project, module: Module) -> bool:
     """No import names it and it is no script, so a loader reads it, most often by listing it."""
     path = module.path
-    if project.importers(path) or module.has_main or path.endswith(".ipynb"):
+    if project.importers(path) or runs_code(module) or path.endswith(".ipynb"):
         return False
-    is_named = rf"""["'/.]{{}}(\.py)?["'](?s:.*){LISTS}|{LISTS}(?s:.*)["'/.]{{}}(\.py)?["']"""
-    if set(project.loaders_of(path).naming(module_name(path), is_named)) - {path}:
+    if set(project.loaders_of(path).naming(module_name(path), LOADS_AND_LISTS)) - {path}:
         return True
     has_code = any(isinstance(each, Function | ast.ClassDef) for each in module.tree.body)
     is_for_settings = FOR_SETTINGS.search(os.path.relpath(path, project.root))
-    is_likely = is_for_settings or (not has_code and project.may_be_imported(path))
-    return bool(is_likely) and not runs_code(module)
+    return bool(is_for_settings) or (not has_code and project.may_be_imported(path))
 
 
 def _own_namespaces(module: Module) -> Iterator[ast.expr]:
