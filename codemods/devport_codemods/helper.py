@@ -7,7 +7,8 @@ from collections.abc import Collection, Mapping
 from functools import cache
 from typing import NamedTuple
 
-from devport.syntax.tree import block_of, module_of, start_of
+from devport.fixing.edits import import_statement
+from devport.syntax.tree import block_of, first_line, module_of
 
 FIELD = re.compile(r"(?<!{){(\w+)}")
 DOCSTRING = re.compile(r'(?m)^ *""".*"""\n')
@@ -31,8 +32,7 @@ class Helper(NamedTuple):
             return False
         (block, index), source = block_of(node), module_of(node).source
         for count, pattern in map(_pattern_of, (self.code, *self.earlier)):
-            first = block[max(0, index + 1 - count)]
-            line = start_of((getattr(first, "decorator_list", None) or [first])[0])[0]
+            line = first_line(block[max(0, index + 1 - count)])
             text = source.text[source.line_starts[line - 1] : source.span(node)[1]].decode()
             if pattern.fullmatch(_normalised(textwrap.dedent(text.replace("\r\n", "\n")))):
                 return True
@@ -49,11 +49,6 @@ class Helper(NamedTuple):
         code = self.code.replace('."""\n', f'."""\n{lines}\n', 1) if lines else self.code
         fields = {_word(each): _word(each) for each in self.imports}
         return code.format(name=name, **fields | {_word(k): v for k, v in words.items()})
-
-
-def import_statement(name: str) -> str:
-    package, _, word = name.rpartition(".")
-    return f"from {package} import {word}" if package else f"import {word}"
 
 
 def _word(module: str) -> str:

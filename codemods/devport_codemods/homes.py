@@ -8,12 +8,12 @@ from itertools import takewhile
 
 from devport.files.discovery import ancestors, is_within, suffix_of
 from devport.fixing.header import Header
-from devport.index.exposure import runs_code
+from devport.index.exposure import has_definitions, runs_code
 from devport.index.modules import module_name, packages_of
 from devport.index.packaging import is_library
 from devport.index.project import Project
 from devport.semantic.names import imported_name
-from devport.syntax.tree import Function, Module, module_of, parent
+from devport.syntax.tree import Module, module_of, parent
 
 # A folder, and what stands before the name of a module there: nothing, "pkg." or "..".
 Route = tuple[str, str]
@@ -32,10 +32,11 @@ class Homes:
     def of(self, path: str) -> dict[str, tuple[str, ...]]:
         """By folder, how to import from it; the file's own habits come first."""
         module = next(self._project.modules([path] if suffix_of(path) == ".py" else []), None)
-        if module is None or self._may_stand_alone(module):
+        shown = list(self._shown_by_imports(module)) if module else []
+        if module is None or self._may_stand_alone(module, shown):
             return {}
         found: dict[str, tuple[str, ...]] = {}
-        for folder, prefix in [*self._shown_by_imports(module), *self._given_by_starters(path)]:
+        for folder, prefix in [*shown, *self._given_by_starters(path)]:
             found.setdefault(folder, (prefix,))
         found.setdefault(os.path.dirname(path), EITHER_WAY)
         return {folder: way for folder, way in found.items() if self._can_hold(folder, path)}
@@ -47,19 +48,20 @@ class Homes:
             return not is_library(project, user)
         return not LISTS_ITS_FOLDER.search(project.text(os.path.join(folder, "__init__.py")))
 
-    def _may_stand_alone(self, module: Module) -> bool:
+    def _may_stand_alone(self, module: Module, shown: list[Route]) -> bool:
         """Whether it may be run by its path or copied elsewhere, and so have no neighbours."""
         project, name = self._project, os.path.basename(module.path)
         if name in ("setup.py", "conftest.py") or b"# /// script" in module.source.text:
             return True
-        if any(self._shown_by_imports(module)):
+        if shown:
             return False
         if project.everything.containing(name, LOADS_BY_PATH):
             return True
         if project.importers(module.path) or runs_code(module):
             return False
-        has_code = any(isinstance(each, Function | ast.ClassDef) for each in module.tree.body)
-        return not has_code or bool(project.loaders_of(module.path).containing("", LOADS_BY_PATH))
+        if not has_definitions(module):
+            return True
+        return bool(project.loaders_of(module.path).containing("", LOADS_BY_PATH))
 
     def _shown_by_imports(self, module: Module) -> Iterator[Route]:
         """Where its first imports work, another one beside them will."""

@@ -7,11 +7,12 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
 
 from devport.files.discovery import is_within
+from devport.fixing.edits import import_statement
 from devport.fixing.formatters import as_new_file, conventions_for
 from devport.index.project import Project
 from devport_codemods.age import helpers as age_helpers
 from devport_codemods.gpu import helpers
-from devport_codemods.helper import Helper, import_statement
+from devport_codemods.helper import Helper
 from devport_codemods.homes import Homes
 
 Needs = dict[str, set[Helper]]
@@ -21,12 +22,7 @@ TITLES = {
     "compat": '"""What newer versions of Python and of the libraries no longer have."""',
 }
 ON_THE_CPU = {"fallback": '"cpu"'}
-ALL_HELPERS = [
-    each
-    for module in (helpers, age_helpers)
-    for each in vars(module).values()
-    if type(each) is Helper
-]
+ALL_HELPERS = [*helpers.ALL, *(e for e in vars(age_helpers).values() if type(e) is Helper)]
 
 
 class Sharing:

@@ -47,9 +47,9 @@ def run_pass(
         work = Action.CONVERT if round_number < 0 else action
         results = Round(targets, active, done.contents, work, evidence).results(progress)
         for path, result in results.items():
-            is_endless = result.change and round_number == MAX_ROUNDS
-            endless = Result([], [], problem=Problem(Path(path), ENDLESS))
-            done.take(path, endless if is_endless else result)
+            if result.change and round_number == MAX_ROUNDS:
+                result = Result([], [], problem=Problem(Path(path), ENDLESS))
+            done.take(path, result)
         active = [t for t in active if t.path in results and not done.results[t.path].problem]
         evidence = evidence._replace(marks=dict(done.marks))
         if work is Action.CONVERT:

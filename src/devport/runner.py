@@ -109,16 +109,17 @@ def _dormant(results: dict[str, Result], findings: list[Finding]) -> list[Dorman
 def write(report: Report) -> None:
     """Save the changes. One that cannot be saved becomes a problem."""
     with interrupts_held_back():
-        for index, change in enumerate(pending := list(report.changes)):
+        for change in list(report.changes):
             try:
                 disk.apply(change)
             except FileError as error:
-                lost = [change] if change.fixed else pending[index:]
-                reason = "" if change.fixed else "; the port needs it, so no code was changed"
-                report.problems.append(Problem(change.path, f"{error}{reason}"))
-                report.changes = [each for each in report.changes if each not in lost]
                 if not change.fixed:
+                    del report.changes[report.changes.index(change) :]
+                    message = f"{error}; the port needs it, so no code was changed"
+                    report.problems.append(Problem(change.path, message))
                     return
+                report.changes.remove(change)
+                report.problems.append(Problem(change.path, str(error)))
 
 
 def _order(finding: Finding) -> tuple[Path, int, int, int, str]:

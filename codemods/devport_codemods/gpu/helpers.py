@@ -191,14 +191,16 @@ def {name}(*args, **kwargs):
     HOME,
 )
 
-_ALL = [each for each in list(globals().values()) if type(each) is Helper]
-_NAMES = re.compile("|".join(name for each in _ALL for name in each.names))
+ALL = [each for each in list(globals().values()) if type(each) is Helper]
+_NAMES = re.compile("|".join(name for each in ALL for name in each.names))
 
 
 @once_per_node
 def recognise(node: ast.AST) -> Helper | None:
     name = getattr(node, "name", "")
-    named = (each for each in _ALL if _NAMES.search(name) and any(n in name for n in each.names))
+    if not _NAMES.search(name):
+        return None
+    named = (each for each in ALL if any(n in name for n in each.names))
     return next((each for each in named if each.is_defined_by(node)), None)
 
 

@@ -4,7 +4,7 @@ import ast
 import re
 import sys
 from collections.abc import Iterator
-from enum import IntEnum
+from enum import Enum, auto
 
 from devport.index.modules import packages_of
 from devport.index.places import Places
@@ -18,10 +18,10 @@ MOVES = ("cuda", "cpu", "to", "to_empty", "pin_memory", "record_stream", "get_de
 MAX_HOPS = 3
 
 
-class Owner(IntEnum):
-    TORCH = 0
-    UNSURE = 1
-    OTHER = 2
+class Owner(Enum):
+    TORCH = auto()
+    UNSURE = auto()
+    OTHER = auto()
 
 
 def _imports_any(names: str) -> str:
@@ -64,7 +64,7 @@ class Owners:
             is_shared = found & packages.WITH_OWN_MOVES
             return Owner.UNSURE if is_shared else Owner.TORCH
         if not self.uses_torch(path):
-            is_own = self._project.program_of(path).containing(f"def {called_word(call)}(")
+            is_own = self._project.program_of(path).defines(called_word(call))
             is_open = is_move and not (found or is_own or self._has_look_alike(path))
             return Owner.TORCH if is_open else Owner.OTHER
         found -= packages.WITHOUT_MOVES if is_move else set()
@@ -88,7 +88,7 @@ class Owners:
         """The installed packages that may have made this value, or a base of its class."""
         for root in [node] if is_self(node) else self._places.roots(node) or [node]:
             for class_ in self._places.classes_of(root):
-                bases = (base for each in self._symbols.ancestry(class_) for base in each.bases)
+                bases = self._symbols.bases(class_)
                 yield from filter(None, (self._package_named_by(_start_of(e)) for e in bases))
             loop = statement_of(root)
             is_item = isinstance(loop, ast.For) and loop.target in lineage(root)

@@ -100,7 +100,7 @@ class Receivers:
         """By how it was made or how it is used, unless a class of the project could pass too."""
         if any(each.mimics_a_tensor for each in rivals):
             return False
-        if all(each.is_tensor for each in self._inference().from_text(receiver)):
+        if self._inference().is_tensor(receiver):
             return True
         return any(map(uses.is_used_as_tensor, uses.final_uses(parent(parent(receiver)))))
 
@@ -150,7 +150,7 @@ class Receivers:
         return Receiver.DOUBTFUL if is_foreign else Receiver.TORCH
 
     def _has_no_base_from_outside(self, class_: ast.ClassDef) -> bool:
-        bases = (base for each in self._symbols.ancestry(class_) for base in each.bases)
+        bases = self._symbols.bases(class_)
         return all(self._symbols.declarations(e) or hasattr(builtins, qualified(e)) for e in bases)
 
     def _of_root(self, root: ast.AST, receiver: ast.expr, rivals: list[Rival]) -> Receiver:

@@ -75,12 +75,12 @@ def rivals_in(program: FileSet, symbols: Symbols) -> list[Rival]:
 
 
 def is_module(class_: ast.ClassDef, symbols: Symbols) -> bool:
-    bases = (base for each in symbols.ancestry(class_) for base in each.bases)
+    bases = symbols.bases(class_)
     return any("Module" in word_of(base) or LAYER.fullmatch(qualified(base)) for base in bases)
 
 
 def is_tensor(class_: ast.ClassDef, symbols: Symbols) -> bool:
-    bases = (base for each in symbols.ancestry(class_) for base in each.bases)
+    bases = symbols.bases(class_)
     return any(word_of(base) in ("Tensor", "Parameter") for base in bases)
 
 
@@ -155,9 +155,11 @@ def _of_method(method: Function, owner: ast.ClassDef, symbols: Symbols) -> Rival
 
 
 def _is_confined(class_: ast.ClassDef, symbols: Symbols) -> bool:
-    module, references = module_of(class_), symbols.references(class_)
+    module = module_of(class_)
     is_plain = not class_.decorator_list and all(word_of(e) == "object" for e in class_.bases)
-    if references is None or not is_plain or is_library(symbols.project, module.path):
+    if not is_plain or is_library(symbols.project, module.path):
+        return False
+    if not (references := symbols.references(class_)):
         return False
     instances: list[ast.AST] = [
         each
@@ -174,9 +176,7 @@ def _is_confined(class_: ast.ClassDef, symbols: Symbols) -> bool:
                 return False
     holders = [parent(each) for each in instances]
     is_passed_on = any(word_of(e) == "cuda" and not _is_a_statement(parent(e)) for e in holders)
-    return (
-        bool(references) and not is_passed_on and all(isinstance(e, ast.Attribute) for e in holders)
-    )
+    return not is_passed_on and all(isinstance(e, ast.Attribute) for e in holders)
 
 
 def _is_a_statement(call: ast.AST) -> bool:

@@ -98,9 +98,13 @@ class Travel:
         taken = call_taking(node)
         if not taken or cargo is TENSOR_TYPE or makes_record(taken[0]):
             return Owner.TORCH if self.owners.uses_torch(module_of(node).path) else Owner.OTHER
-        return Owner.OTHER if self.is_own_method(*taken) else self.owners.of(taken[0])
+        return self.owner_of(*taken)
 
-    def is_own_method(self, call: ast.Call, slot: int | str) -> bool:
+    def owner_of(self, call: ast.Call, slot: int | str) -> Owner:
+        """Whose call it is that gets a device as this argument."""
+        return Owner.OTHER if self._is_own_method(call, slot) else self.owners.of(call)
+
+    def _is_own_method(self, call: ast.Call, slot: int | str) -> bool:
         """Whether it is a `to` of the project's, whose body shows what becomes of the device."""
         method = method_of(call)
         if not method or method[1] != "to" or not self.has_own_to(call):
@@ -118,8 +122,7 @@ class Travel:
         )
 
     def has_own_to(self, beside: ast.AST) -> bool:
-        program = self._symbols.project.program_of(module_of(beside).path)
-        return bool(program.containing("def to("))
+        return self._symbols.project.program_of(module_of(beside).path).defines("to")
 
     def holders(self, node: ast.expr, cargo: Cargo) -> Iterator[ast.expr]:
         flow, runs = self.today.flow, self.today.reach.runs_in_its_function

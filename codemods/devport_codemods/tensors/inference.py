@@ -83,6 +83,9 @@ class Inference:
         """Whatever a run saw, all that can reach this place."""
         return Query(self.symbols, {}).of(node) or ANYTHING
 
+    def is_tensor(self, node: ast.expr) -> bool:
+        return all(each.is_tensor for each in self.from_text(node))
+
 
 class Query:
     """One question, with its own memory: so no answer depends on what was asked before."""
@@ -148,9 +151,7 @@ class Query:
         return one(self._container(node))
 
     def _has_own_size(self, beside: ast.AST) -> bool:
-        return bool(
-            self._symbols.project.program_of(module_of(beside).path).containing("def size(")
-        )
+        return self._symbols.project.program_of(module_of(beside).path).defines("size")
 
     def _container(self, node: ast.expr) -> Type:
         match node:
@@ -270,7 +271,7 @@ class Query:
 
     def _instance(self, class_: ast.ClassDef) -> Type:
         """It is named after its first base that is not the project's."""
-        bases = (base for each in self._symbols.ancestry(class_) for base in each.bases)
+        bases = self._symbols.bases(class_)
         foreign = (qualified(each) for each in bases if not self._symbols.declarations(each))
         return Type(OBJECT, name=next(foreign, ""), origin=class_)
 

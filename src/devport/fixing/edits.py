@@ -136,6 +136,11 @@ Edit = (
 )
 
 
+def import_statement(name: str) -> str:
+    package, _, word = name.rpartition(".")
+    return f"from {package} import {word}" if package else f"import {word}"
+
+
 def stands_alone(statement: ast.stmt) -> bool:
     """Whether no other statement, and no `if ...:`, shares its lines."""
     source = module_of(statement).source

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from devport.context import Context
 from devport.errors import CannotFix
-from devport.fixing.edits import Define, Edit, Prepend, stands_alone
+from devport.fixing.edits import Define, Edit, Prepend, import_statement, stands_alone
 from devport.fixing.header import Header
 from devport.index.exposure import (
     ANY_NAME,
@@ -150,8 +150,7 @@ class Namespace:
         return self._imports[scope]
 
     def _new_import(self, name: str) -> tuple[str, str]:
-        package, _, word = name.rpartition(".")
-        statement = f"from {package} import {word}" if package else f"import {word}"
+        word, statement = name.rpartition(".")[2], import_statement(name)
         if name not in self._is_rebound:
             # `from time import *` would bind `time` to a function, and many a star brings that.
             may_be_starred = word == "time" and bool(self._module.star_imports)

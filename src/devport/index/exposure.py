@@ -15,6 +15,7 @@ from devport.syntax.tree import (
     Function,
     Module,
     class_of,
+    dotted,
     function_of,
     module_of,
     own_nodes,
@@ -94,6 +95,10 @@ def runs_code(module: Module) -> bool:
     )
 
 
+def has_definitions(module: Module) -> bool:
+    return any(isinstance(each, Function | ast.ClassDef) for each in module.tree.body)
+
+
 def _handling(project: Project, path: str) -> Handling:
     listed, assigned = Listed.NONE, set[str]()
     for module in project.modules([path]):
@@ -120,9 +125,8 @@ def _is_loaded_as_settings(project: Project, module: Module) -> bool:
         return False
     if set(project.loaders_of(path).naming(module_name(path), LOADS_AND_LISTS)) - {path}:
         return True
-    has_code = any(isinstance(each, Function | ast.ClassDef) for each in module.tree.body)
     is_for_settings = FOR_SETTINGS.search(os.path.relpath(path, project.root))
-    return bool(is_for_settings) or (not has_code and project.may_be_imported(path))
+    return bool(is_for_settings) or (not has_definitions(module) and project.may_be_imported(path))
 
 
 def _own_namespaces(module: Module) -> Iterator[ast.expr]:
@@ -184,9 +188,7 @@ def _possible_handles(name: str, text: bytes) -> list[int]:
 
 
 def _is_imported(node: ast.AST) -> bool:
-    while isinstance(node, ast.Attribute):
-        node = node.value
-    return isinstance(node, ast.Name) and bool(scope_of(node).lookup(node.id))
+    return bool(dotted(node) and scope_of(node).lookup(dotted(node).partition(".")[0]))
 
 
 def _listed(namespace: ast.expr, is_module: bool) -> Listed:

@@ -250,6 +250,9 @@ class FileSet:
         """Those with the whole word, which also match `pattern`, where `{}` stands for the word."""
         return self._find(Search(word, True, pattern))
 
+    def defines(self, function: str) -> bool:
+        return bool(self.containing(f"def {function}("))
+
     def _find(self, search: Search) -> list[str]:
         project = self._project
         project.inputs.add(search)

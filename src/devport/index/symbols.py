@@ -98,6 +98,10 @@ class Symbols:
             line += [base for base in bases if isinstance(base, ast.ClassDef) and base not in line]
         return line
 
+    def bases(self, class_: ast.ClassDef) -> Iterator[ast.expr]:
+        """As they are written, those of its ancestors too."""
+        return (base for each in self.ancestry(class_) for base in each.bases)
+
     def subclasses(self, class_: ast.ClassDef) -> list[ast.ClassDef] | None:
         """At any depth. None if they are spread over too many files to tell."""
         line, opened = [class_], set[str]()

@@ -58,13 +58,15 @@ class GpuCheckpoint(DeviceRule):
         location = argument(node, "map_location", position)
         if location is None:
             is_hazard = not has_unpacking(node) and not self._is_known_to_be_on_cpu(node)
+            is_hazard = is_hazard and bool(
+                self.context.evidence.failures or not was_just_saved(node)
+            )
         else:
             is_mapped = isinstance(location, ast.Dict) and any(map(written_down, location.values))
             is_hazard = is_mapped or all(
                 is_constant(r, None) for r in self.analysis.today.places.roots(location)
             )
-        is_fresh = was_just_saved(node) and not self.context.evidence.failures
-        if is_hazard and (location or not is_fresh) and self.runs(node, ({"RuntimeError"},)):
+        if is_hazard and self.runs(node, ({"RuntimeError"},)):
             message = f"`{called_word(node)}` raises on weights saved on a GPU; pass `map_location`"
             yield self.hazard(node, message, lambda provider: self._map(provider, node, location))
 

@@ -49,12 +49,8 @@ class MoveWasACopy(DeviceRule):
             return EditCall(node, "to", prepend='"cpu"' if is_return else None, append=(copy,))
 
         is_needed = (is_return and self._is_snapshot(node)) or self._copies(node, tensor)
-        if is_needed and self.runs(node) and self._is_torchs(node):
+        if is_needed and self.runs(node) and self.analysis.travel.owner_of(node, 0) is Owner.TORCH:
             yield self.hazard(node, MESSAGE, fix)
-
-    def _is_torchs(self, move: ast.Call) -> bool:
-        is_own = self.analysis.travel.is_own_method(move, 0)
-        return not is_own and self.analysis.owners.of(move) is Owner.TORCH
 
     def _copies(self, move: ast.Call, tensor: ast.expr) -> bool:
         copies, device = self.analysis.copies, argument(move, "device", 0)

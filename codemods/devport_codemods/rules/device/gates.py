@@ -108,8 +108,11 @@ class Gate(DeviceRule):
             raise CannotFix("it shares its line with another statement")
         named = getattr(gate.test, "operand", gate.test)
         is_elif = self.context.module.source.of(gate).startswith(b"elif")
-        is_plain = not is_elif and self._only_asks(gate.test, outcome, kept=named)
-        if isinstance(named, ast.NamedExpr) and is_plain:
+        if (
+            isinstance(named, ast.NamedExpr)
+            and not is_elif
+            and self._only_asks(gate.test, outcome, kept=named)
+        ):
             assignment = f"{ast.unparse(named.target)} = {ast.unparse(named.value)}"
             return [Prepend(gate, assignment), *self._remove(gate, stop, outcome)]
         if rest := self._rest_of_test(provider, gate.test, outcome):
@@ -160,7 +163,7 @@ class Gate(DeviceRule):
 
     def _may_act(self, node: ast.AST, depth: int = 0) -> bool:
         if isinstance(node, ast.Attribute) and not call_of(node) and not is_torch(node):
-            return bool(self.context.program.containing(f"def {node.attr}("))  # a property
+            return self.context.program.defines(node.attr)  # a property
         if not isinstance(node, ast.Call) or QUESTIONS.fullmatch(called(node) or called_word(node)):
             return isinstance(node, ast.NamedExpr | ast.Await)
         callees = self.analysis.symbols.callees(node, guess=False) if depth < 2 else []

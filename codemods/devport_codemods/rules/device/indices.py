@@ -64,8 +64,7 @@ class IntegerDevice(DeviceRule):
 
     def _is_for_torch(self, use: ast.expr) -> bool:
         taken = call_taking(use)
-        is_torch = taken and self.analysis.owners.of(taken[0]) is Owner.TORCH
-        return bool(taken and is_torch and not self.analysis.travel.is_own_method(*taken))
+        return taken is not None and self.analysis.travel.owner_of(*taken) is Owner.TORCH
 
     def _mend(self, node: ast.expr, provider: Provider) -> Edit:
         options = self.analysis.ported.value(node).options

@@ -1,5 +1,5 @@
 import ast
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from devport.errors import CannotFix
@@ -91,7 +91,8 @@ class LegacyType(Travelling):
             call_of(node),
             DTYPES.get(name.removeprefix("torch.cuda.").removesuffix("Tensor")),
         )
-        if call and dtype and written_down(node) and (factory := _factory(call, self._is_tensor)):
+        inference = self.context.shared(Inference)
+        if call and dtype and written_down(node) and (factory := _factory(call, inference)):
             return _as_factory(provider, call, factory, dtype)
         on_cpu = on_the_cpu(name)
         stand_in = f'"{on_cpu}"' if text_of(node) else provider.torch + on_cpu.removeprefix("torch")
@@ -102,15 +103,12 @@ class LegacyType(Travelling):
         data = ", ".join(quoted_arguments(call))
         return provider.otherwise(call, f"{stand_in}({data}).to({provider.fallback()})")
 
-    def _is_tensor(self, node: ast.expr) -> bool:
-        return all(each.is_tensor for each in self.context.shared(Inference).from_text(node))
-
 
 def _or_torch(module: ast.expr, provider: Provider) -> Edit:
     return provider.otherwise(module, provider.torch)
 
 
-def _factory(call: ast.Call, is_tensor: Callable[[ast.expr], bool]) -> str | None:
+def _factory(call: ast.Call, inference: Inference) -> str | None:
     is_on_one_line = call.lineno == call.end_lineno
     if call.keywords or not call.args or has_unpacking(call) or not is_on_one_line:
         return None
@@ -118,7 +116,7 @@ def _factory(call: ast.Call, is_tensor: Callable[[ast.expr], bool]) -> str | Non
     is_number = isinstance(only, ast.Constant) and type(only.value) is int
     # Not `x.shape`: that of a NumPy array is a tuple, which counts as data.
     method = method_of(only)
-    is_shape = bool(method and method[1] == "size" and is_tensor(method[0]))
+    is_shape = bool(method and method[1] == "size" and inference.is_tensor(method[0]))
     if len(call.args) > 1 or is_number or is_shape or called(only) in ("len", "torch.Size"):
         return "empty"
     return "tensor" if _is_numbers(only) else None

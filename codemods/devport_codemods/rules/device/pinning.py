@@ -32,11 +32,13 @@ class PinnedMemory(DeviceRule):
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         method, flag = method_of(node), argument(node, "pin_memory")
         if method and method[1] == "pin_memory" and not called(node).startswith("torch."):
-            if self.runs(node) and not self.is_anothers(node):
+            if self._fails(node):
                 yield self.hazard(node, MESSAGE, lambda provider: _pin(provider, node, method[0]))
-        elif flag and is_constant(flag, True) and _is_factory(node) and self.runs(node):
-            fix = self.hazard(flag, MESSAGE, lambda provider: Replace(flag, provider.has_gpu()))
-            yield from () if self.is_anothers(node) else [fix]
+        elif flag and is_constant(flag, True) and _is_factory(node) and self._fails(node):
+            yield self.hazard(flag, MESSAGE, lambda provider: Replace(flag, provider.has_gpu()))
+
+    def _fails(self, call: ast.Call) -> bool:
+        return self.runs(call) and not self.is_anothers(call)
 
 
 def _is_factory(call: ast.Call) -> bool:
