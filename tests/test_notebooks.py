@@ -144,3 +144,9 @@ def test_a_notebook_in_another_language_is_left(project):
     cells = ["# import torch", "x = y.cuda()"]
     kernel = {"name": "ir", "display_name": "R", "language": "R"}
     assert sources_after_fix(project, *cells, kernelspec=kernel) == cells
+
+
+def test_each_line_of_an_indented_cell_keeps_its_own_margin(project):
+    text = '  s = """\n  a\na\n"""'
+    sources = sources_after_fix(project, "import torch", f"  x.cuda()\n{text}")
+    assert sources[1] == f"  x.to(device)\n{text}"

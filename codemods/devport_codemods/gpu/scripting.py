@@ -61,15 +61,14 @@ class Scripting:
         return found
 
     def _may_be_compiled(self, function: Function) -> bool:
-        # A script's `main` has so many namesakes that its callers could never all be followed.
-        is_entry = function.name == "main" and b"jit" not in module_of(function).source.text
-        if (
-            is_entry
-            or function.name == "__init__"
-            or NOT_COMPILED & set(map(word_of, function.decorator_list))
-        ):
+        if function.name == "__init__" or NOT_COMPILED & set(map(word_of, function.decorator_list)):
             return False
-        loaders = self._project.loaders_of(module_of(function).path)
+        # A script's `main` has so many namesakes that its callers could never all be followed.
+        module = module_of(function)
+        is_main = function.name == "main" and b"jit" not in module.source.text
+        if is_main and not self._project.importers(module.path):
+            return False
+        loaders = self._project.loaders_of(module.path)
         return bool(_scripting_files(loaders)) or self._scripts_a_model(function)
 
     def _scripts_a_model(self, beside: Function) -> bool:

@@ -93,8 +93,12 @@ class Notebook(Source):
 
 def _indented(lines: list[bytes], margin: bytes, old: bytes) -> list[bytes]:
     """With the cell's margin again, but for the lines that had none."""
-    known = {line.removeprefix(margin): line for line in old.splitlines(keepends=True)}
-    return [known.get(line) or (margin + line if line.strip() else line) for line in lines]
+    result = [margin + line if line.strip() else line for line in lines]
+    before = old.splitlines(keepends=True)
+    matcher = SequenceMatcher(None, [e.removeprefix(margin) for e in before], lines, autojunk=False)
+    for was, new, length in matcher.get_matching_blocks():
+        result[new : new + length] = before[was : was + length]
+    return result
 
 
 def _members(document: str, start: int) -> Iterator[tuple[Any, int, int]]:
