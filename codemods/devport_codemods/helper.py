@@ -25,6 +25,11 @@ class Helper(NamedTuple):
     imports: tuple[str, ...] = ()
     home: str = "compat"  # the module that it goes into if several files need it
     earlier: tuple[str, ...] = ()  # its code in earlier releases
+    uses: tuple["Helper", ...] = ()  # those that it calls, each a field by its first name
+    is_always_shared: bool = False  # it is too long to stand in the user's own file
+
+    def with_all_it_uses(self) -> set["Helper"]:
+        return {self}.union(*(each.with_all_it_uses() for each in self.uses))
 
     def is_defined_by(self, node: ast.AST) -> bool:
         """Layout and docstring may differ. With any other edit it is the user's own code."""
@@ -48,6 +53,7 @@ class Helper(NamedTuple):
         lines = "".join(f"    {import_statement(each)}\n" for each in sorted(inside))
         code = self.code.replace('."""\n', f'."""\n{lines}\n', 1) if lines else self.code
         fields = {_word(each): _word(each) for each in self.imports}
+        fields |= {each.names[0]: each.names[0] for each in self.uses}
         return code.format(name=name, **fields | {_word(k): v for k, v in words.items()})
 
 

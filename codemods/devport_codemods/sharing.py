@@ -39,7 +39,7 @@ class Sharing:
         """Fill the folder that serves the most files, then the next, while one serves several."""
         counts = Counter(each for wanted in needs.values() for each in wanted)
         present = {p: found for p in self._named(home) if (found := self._helpers_in(p, home))}
-        common = {each for each in counts if counts[each] > 1}.union(*present.values())
+        common = {e for e in counts if counts[e] > 1 or e.is_always_shared}.union(*present.values())
         routes = {path: self._routes(path) for path in sorted(needs) if needs[path] & common}
         while routes:
             folder = max(
@@ -49,8 +49,12 @@ class Sharing:
             )
             users = [path for path in routes if folder in routes[path]]
             path = next((each for each in present if os.path.dirname(each) == folder), None)
-            if path is None and len(users) < 2:
-                return
+            is_long = any(e.is_always_shared for user in users for e in needs[user])
+            if path is None and len(users) < 2 and not is_long:
+                if not users or not any(e.is_always_shared for p in routes for e in needs[p]):
+                    return
+                del routes[users[0]]
+                continue
             bare = [user for user in users if "" in routes[user][folder]]
             path = path or self._new_path(folder, home, bare)
             wanted = {user: needs[user] & common for user in users}
@@ -102,10 +106,15 @@ class Sharing:
         """Write or extend the module. It imports at its top only what all its users can bear."""
         text = self._project.text(path).decode("latin-1") if present else TITLES[home] + "\n"
         held, code, top = set(present), "", set[str]()
-        for helper in (e for e in ALL_HELPERS if any(e in each for each in wanted.values())):
+        needed = {used for each in wanted.values() for e in each for used in e.with_all_it_uses()}
+        for helper in (each for each in ALL_HELPERS if each in needed):
             inside = [each for each in helper.imports if not self._suits_all(each, wanted, text)]
             is_taken = re.search(rf"\b{helper.names[0]}\b", text + code)
-            if not is_taken and all(map(helper.can_import_inside, inside)):
+            if (
+                not is_taken
+                and all(map(helper.can_import_inside, inside))
+                and held >= {*helper.uses}
+            ):
                 held.add(helper)
                 top.update(set(helper.imports) - set(inside))
                 code += f"\n\n{helper.written(helper.names[0], ON_THE_CPU, inside)}\n"

@@ -124,6 +124,7 @@ class Writer:
             e for e in helper.imports if self._imports_locally(e) and helper.can_import_inside(e)
         ]
         words |= {each: self._imported_above(each) for each in helper.imports if each not in inside}
+        words |= {each.names[0]: self.helper(each) for each in helper.uses}
         around = self._use if self._namespace.is_closed(self._use) else None
 
         def unshadowed(word: re.Match[str]) -> str:

@@ -38,12 +38,16 @@ class Analysis:
 
     @cached_property
     def with_defaults(self) -> World:
-        return World(
-            self.symbols,
-            self._solver,
-            self._with_switches(machine.WITH_DEFAULTS),
-            self.travel.falls_back,
-        )
+        return self._once_ported(machine.WITH_DEFAULTS)
+
+    @cached_property
+    def without_packages(self) -> World:
+        return self._once_ported(machine.Machine(has_packages=False))
+
+    @cached_property
+    def with_packages(self) -> World:
+        """They are installed although there is no GPU, and each option has its default."""
+        return self._once_ported(machine.Machine(has_packages=True, takes_defaults=True))
 
     @cached_property
     def cpu_build(self) -> World:
@@ -63,6 +67,10 @@ class Analysis:
     @cached_property
     def switches(self) -> Switches:
         return Switches(World(self.symbols, self._solver, machine.WITH_DEFAULTS))
+
+    def _once_ported(self, plain: machine.Machine) -> World:
+        switched = self._with_switches(plain)
+        return World(self.symbols, self._solver, switched, self.travel.falls_back)
 
     def _with_switches(self, plain: machine.Machine) -> machine.Machine:
         return plain._replace(switches_on=self._switches_on)

@@ -11,6 +11,7 @@ from devport.index.solver import Question
 from devport.semantic.calls import is_self
 from devport.semantic.names import argument, called_word, method_of, text_of
 from devport.syntax.tree import function_of, module_of, parent, word_of
+from devport_codemods.facts.gpu_packages import FOR_ATTENTION
 from devport_codemods.facts.torch_api import STREAMS, called, called_in_cuda, full_name
 from devport_codemods.gpu import helpers, operators
 from devport_codemods.gpu.literals import written_down
@@ -22,6 +23,7 @@ from devport_codemods.gpu.values import (
     CPU,
     CUDA,
     NOTHING,
+    OBJECT,
     UNKNOWN,
     Cause,
     Device,
@@ -176,6 +178,8 @@ class Evaluator:
             return exactly(None, Cause.CHECK)
         if name in ("shutil.which", "importlib.util.find_spec") and first:
             is_nvidia = first.startswith("nv") or SWITCH.search(first)
+            if self._machine.has_packages and first in FOR_ATTENTION:
+                return exactly(OBJECT, Cause.CHECK)
             return exactly(None, Cause.SWITCH) if is_nvidia else None
         if name == "isinstance" and len(call.args) == 2:
             types = self(call.args[1])

@@ -6,6 +6,7 @@ import re
 from devport.index.symbols import Symbols
 from devport.semantic.names import called_word
 from devport.syntax.tree import once_per_node
+from devport_codemods.gpu.plain import apex, flash_attn, xformers
 from devport_codemods.helper import Helper
 
 TORCH = ("torch",)
@@ -191,7 +192,23 @@ def {name}(*args, **kwargs):
     HOME,
 )
 
-ALL = [each for each in list(globals().values()) if type(each) is Helper]
+CPU_UNPICKLER = Helper(
+    ("PortableUnpickler", "CpuUnpickler"),
+    '''\
+class {name}({pickle}.Unpickler):
+    """Puts pickled tensors on the CPU if there is no GPU."""
+
+    def find_class(self, module, name):
+        is_storage = (module, name) == ("torch.storage", "_load_from_bytes")
+        if is_storage and not {torch}.cuda.is_available():
+            return lambda data: {torch}.load({io}.BytesIO(data), "cpu", weights_only=False)
+        return super().find_class(module, name)''',
+    ("io", "pickle", "torch"),
+    HOME,
+)
+
+_HOMES = (globals(), vars(flash_attn), vars(xformers), vars(apex))
+ALL = [each for home in _HOMES for each in list(home.values()) if type(each) is Helper]
 _NAMES = re.compile("|".join(name for each in ALL for name in each.names))
 
 

@@ -33,6 +33,7 @@ class Machine(NamedTuple):
     takes_defaults: bool = False  # of every option, and not of switches alone
     switches_on: frozenset[str] = frozenset()
     gpus: int = 1  # if it has any
+    has_packages: bool | None = None  # flash-attn, xformers and their like; None for either
 
 
 NO_GPU = Machine()

@@ -23,6 +23,7 @@ from devport.syntax.tree import (
 )
 from devport_codemods.gpu import helpers
 from devport_codemods.gpu.entries import Declaration, Entries
+from devport_codemods.gpu.installed import is_ruled_out
 from devport_codemods.gpu.machine import GPU_ERRORS
 from devport_codemods.gpu.parts import Parts
 from devport_codemods.gpu.relevance import may_concern_gpu
@@ -66,8 +67,11 @@ class Reach:
     def runs_in_its_function(self, node: ast.AST) -> bool:
         if helpers.recognise(scope_of(node).node):
             return False  # a port's own helper, in which no value needs following
+        has_packages = self._world.machine.has_packages
         for each in reversed(list(within_scope(node))):
             if isinstance(each, ast.stmt) and self._is_cut_off(*block_of(each)):
+                return False
+            if has_packages is not None and is_ruled_out(each, has_packages):
                 return False
             if isinstance(each, ast.match_case) and self._is_case_for_gpu(each):
                 return False

@@ -11,6 +11,7 @@ from devport.syntax.tree import Function, module_of, parent, start_of, statement
 from devport_codemods.facts.torch_api import is_torch
 from devport_codemods.gpu import helpers
 from devport_codemods.gpu.configs import configured_values
+from devport_codemods.gpu.installed import is_tried
 from devport_codemods.gpu.machine import BOOLEAN_SWITCH, SWITCH, TOPIC
 from devport_codemods.gpu.parts import Parts
 from devport_codemods.gpu.values import (
@@ -33,7 +34,11 @@ class Reads:
         self._machine = world.machine
 
     def value(self, read: ast.AST) -> Value:
-        word = _name_of(read)
+        word, has_packages = _name_of(read), self._machine.has_packages
+        if has_packages is not None and is_tried(read):
+            return exactly(OBJECT if has_packages else None, Cause.CHECK)
+        if has_packages and word == "is_xformers_available":
+            return exactly(True, Cause.CHECK)
         values = [self._defined(each, word) for each in self.definitions(read)]
         if not (values := values + self.configured(read)):
             return self._from_outside(read, word)
@@ -122,10 +127,10 @@ class Reads:
         values = map(self._world.rough_reach.value_of_test, tests)
         cause = union(each for each in values if each.verdict() is not None).cause
         is_pruned = len(self.definitions(read)) < len(found)
-        is_tried = is_pruned and any(
+        is_attempted = is_pruned and any(
             isinstance(parent(statement_of(d.site)), ast.Try) for d in found
         )
-        return Cause.CHECK if is_tried else cause
+        return Cause.CHECK if is_attempted else cause
 
 
 def _name_of(read: ast.AST) -> str:

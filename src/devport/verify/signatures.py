@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from devport_codemods.rules.device.imports import PORTABLE
+from devport_codemods.facts.gpu_packages import PORTABLE
 
 from .run import Raised
 from .source import Surroundings, surroundings

@@ -3,8 +3,8 @@ import re
 from collections.abc import Iterator
 
 from devport.rule import Hazard, Trigger
-from devport.semantic.names import argument, call_taking, called_word, text_of
-from devport.syntax.tree import parent, walk
+from devport.semantic.names import call_taking, called_word, text_of
+from devport.syntax.tree import parent
 from devport_codemods.facts.torch_api import UNPORTABLE, called, cuda_triggers, in_cuda, words
 from devport_codemods.gpu.rule import DeviceRule
 
@@ -12,37 +12,6 @@ TOOL = re.compile(r"(^|[\s/|;&(])(nvidia-smi|nvcc)(\.exe)?(\s|$)")
 # `os.system` and `os.popen` do not raise, but what reads the output of the second then does.
 LAUNCHERS = words("run call check_call check_output Popen popen getoutput")
 GPU_ONLY_PARALLEL = words("replicate scatter gather parallel_apply")
-
-
-class CudaExtension(DeviceRule):
-    """A C++ extension is built from CUDA sources, which needs `nvcc`, and then a GPU to run.
-
-    No rewrite can port a kernel. Many projects keep a slower version in plain torch beside it.
-    """
-
-    code = "DP703"
-    name = "cuda-extension"
-    cure = "Build it only if there is a GPU, and give the operation a version in plain torch."
-    fix = "none"
-    triggers = (Trigger("CUDAExtension"), Trigger("cpp_extension"))
-
-    def check(self, node: ast.Call) -> Iterator[Hazard]:
-        name = called(node).removeprefix("torch.utils.cpp_extension.")
-        is_loaded = name in ("load", "load_inline") and self._has_cuda_sources(node)
-        if (is_loaded or name == "CUDAExtension") and self.runs(
-            node, ({"OSError", "RuntimeError"},)
-        ):
-            yield Hazard(
-                node, "This extension needs `nvcc` and a GPU; give it a version in plain torch"
-            )
-
-    def _has_cuda_sources(self, call: ast.Call) -> bool:
-        sources = argument(call, "sources", 1)
-        roots = self.analysis.today.places.roots(sources) if sources else []
-        has_kernel = any(text_of(each).endswith(".cu") for each in walk(*roots))
-        return has_kernel or bool(
-            argument(call, "cuda_sources") or argument(call, "extra_cuda_cflags")
-        )
 
 
 class CudaOnlyApi(DeviceRule):

@@ -3,9 +3,9 @@ from collections.abc import Iterator
 
 from devport.fixing.edits import Replace, quote
 from devport.rule import Hazard, Trigger
-from devport.semantic.bindings import assigned_targets
-from devport.semantic.names import call_taking, called_word, is_divisor
-from devport.syntax.tree import module_of, parent, scope_of, walk, word_of
+from devport.semantic.bindings import assigned_targets, assigned_value
+from devport.semantic.names import call_taking, called_word, is_divisor, method_of
+from devport.syntax.tree import dotted, module_of, parent, scope_of, walk, word_of
 from devport_codemods.facts.torch_api import called, words
 from devport_codemods.gpu.operators import OPERATORS
 from devport_codemods.gpu.provider import Provider
@@ -17,9 +17,10 @@ ZERO_ERRORS = ({"ZeroDivisionError"},)
 
 
 class GpuCount(DeviceRule):
-    """`device_count()` is a number of processes, a divisor or a modulus, and is 0 without a GPU.
+    """`device_count()` is a number of processes, a divisor or a length, and is 0 without a GPU.
 
-    `spawn(..., nprocs=0)` starts nothing and reports no error.
+    `spawn(..., nprocs=0)` starts nothing and reports no error. A list with one item for each GPU
+    has no first item.
 
     ```diff
     -gpus = torch.cuda.device_count()
@@ -41,7 +42,8 @@ class GpuCount(DeviceRule):
         found = world.flow.holders(node, world.reach.runs_in_its_function, _counted_again)
         holders = [each for each in found if not _is_replaced_if_zero(each)]
         is_listed = any(called(each) == "list" for each in holders)
-        failing = [each for each in holders if _needs_one(each) and self._may_be_zero(each)]
+        needy = (each for each in holders if _needs_one(each) or self._is_indexed_length(each))
+        failing = list(filter(self._may_be_zero, needy))
         yield from self.at_source_or_uses(
             node,
             failing,
@@ -49,6 +51,16 @@ class GpuCount(DeviceRule):
             "`device_count()` is 0 without a GPU, and this use needs at least 1; use `max(..., 1)`",
             _at_least_one,
         )
+
+    def _is_indexed_length(self, count: ast.expr) -> bool:
+        """Whether it is that of a list in which an item is looked up, come what may."""
+        found = [use for each in _lists_as_long_as(count) for use in self.holders(each)]
+        lengths = (parent(each) for each in found if called(parent(each)) == "len")
+        if any(map(_tells_none_from_one, [*found, *lengths])):
+            return False
+        look_ups = (parent(each) for each in found if isinstance(parent(each), ast.Subscript))
+        items = (each for each in look_ups if not isinstance(each.slice, ast.Slice))
+        return any(self.runs(each, ({"IndexError", "KeyError"},)) for each in items)
 
     def _may_be_zero(self, use: ast.expr) -> bool:
         return 0 in self.analysis.ported.value(use).options and self.runs(use, ZERO_ERRORS)
@@ -65,6 +77,23 @@ def _counted_again(node: ast.expr) -> Iterator[ast.expr]:
     holder = parent(node)
     if called(holder) in ("len", "list") or (called(holder) == "range" and len(holder.args) == 1):
         yield holder
+
+
+def _lists_as_long_as(count: ast.expr) -> Iterator[ast.expr]:
+    holder = parent(count)
+    if isinstance(holder, ast.BinOp) and isinstance(holder.op, ast.Mult):
+        yield from [holder] if isinstance(holder.left, ast.List) else []
+    elif called(holder) == "range" and len(holder.args) == 1:
+        match user := parent(holder):
+            case ast.comprehension():
+                yield parent(user)
+            case ast.Call() if called(user) in ("list", "tuple"):
+                yield user
+            case ast.For(body=body):
+                methods = filter(None, map(method_of, walk(*body)))
+                names = (dotted(receiver) for receiver, word in methods if word == "append")
+                lists = (each for name in names for each in scope_of(user).bindings.get(name, []))
+                yield from filter(None, map(assigned_value, lists))
 
 
 def _is_replaced_if_zero(node: ast.expr) -> bool:

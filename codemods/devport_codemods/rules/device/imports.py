@@ -1,94 +1,158 @@
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import takewhile
 
 from devport.errors import CannotFix
+from devport.evidence import Failure
 from devport.fixing.edits import Edit, Wrap, stands_alone
 from devport.rule import Hazard, Trigger
-from devport.semantic.branches import conditions_over
-from devport.semantic.exits import IMPORT_ERRORS
+from devport.semantic.branches import conditions_over, handlers_over
+from devport.semantic.exits import IMPORT_ERRORS, fails
 from devport.semantic.names import imported_name
-from devport.syntax.tree import function_of, module_of, parent
+from devport.syntax.tree import block_of, function_of, module_of, parent
+from devport_codemods.facts.gpu_packages import PORTABLE, WITH_FALLBACKS, way_out
+from devport_codemods.gpu.package_uses import PackageUses, bound_name, spelled
+from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.rule import DeviceRule
 
-PORTABLE = {
-    "apex": "`torch.amp`, `torch.optim` and `torch.nn.LayerNorm`",
-    "amp_C": "`torch.optim`",
-    "cupy": "`numpy`",
-    "cupyx": "`scipy`",
-    "cudf": "`pandas`",
-    "cuml": "`scikit-learn`",
-    "flash_attn": "`torch.nn.functional.scaled_dot_product_attention`",
-    "xformers": "`torch.nn.functional.scaled_dot_product_attention`",
-    "triton": "plain torch operations",
-    "pycuda": "plain torch operations",
-    "pynvrtc": "plain torch operations",
-    "tinycudann": "`torch.nn`",
-    "transformer_engine": "`torch.nn`",
-    "tensorrt": "ONNX Runtime",
-    "torch_tensorrt": "the model as it is",
-    "nvidia.dali": "`torch.utils.data.DataLoader`",
-    "nvdiffrast": "PyTorch3D's rasteriser",
-    "causal_conv1d": "`torch.nn.functional.conv1d`",
-    "mamba_ssm": None,
-    "diff_gaussian_rasterization": None,
-}
+Import = ast.Import | ast.ImportFrom
+
+
+def import_triggers(packages: Iterable[str]) -> tuple[Trigger, ...]:
+    return tuple(
+        Trigger(f" {name}", rf"\b(?:(?<=import {name})|(?<=from {name})|(?<=, {name}))")
+        for name in packages
+    )
 
 
 class GpuOnlyImport(DeviceRule):
     """A package that needs CUDA, such as apex, cupy, flash_attn or triton, is imported unguarded.
 
-    If all its uses are behind options that are off by default, the import is made optional.
-    Otherwise it is reported, with the portable equivalent.
+    Much of flash-attn, xformers and apex has a fallback in plain torch, which the fix writes.
 
     ```diff
-    -import apex
-    +try:
-    +    import apex
-    +except ImportError:
-    +    apex = None
+    -from flash_attn import flash_attn_func
+    +if torch.cuda.is_available():
+    +    from flash_attn import flash_attn_func
+    +else:
+    +    flash_attn_func = plain_flash_attn_func
     ```
+
+    Where a check at import would come too early, as in a library, the import is tried, and DP707
+    chooses at each call. An import whose uses are all behind options that are off by default is
+    made optional. Any other is reported, with the portable equivalent.
     """
 
     code = "DP702"
     name = "gpu-only-import"
     cure = "Use the portable equivalent, or import the package only where it is needed."
-    triggers = tuple(
-        Trigger(f" {name}", rf"\b(?:(?<=import {name})|(?<=from {name})|(?<=, {name}))")
-        for name in PORTABLE
-    )
+    triggers = import_triggers(PORTABLE)
     node_types = (ast.Import, ast.ImportFrom)
 
-    def check(self, node: ast.Import | ast.ImportFrom) -> Iterator[Hazard]:
-        packages = [self._package(alias) for alias in node.names]
-        package = next(filter(None, packages), None)
-        if not package or _is_conditional(node) or not self.runs_by_default(node, IMPORT_ERRORS):
-            return
-        names = [alias.asname or alias.name.partition(".")[0] for alias in node.names]
-        if all(packages) and function_of(node) is None and self._is_unused_by_default(names):
+    @property
+    def _uses(self) -> PackageUses:
+        return self.context.shared(PackageUses)
+
+    def check(self, node: Import) -> Iterator[Hazard]:
+        package = next(filter(None, map(self._uses.package_of, node.names)), None)
+        if package and not _is_conditional(node) and self._fails(node):
+            yield self._hazard_of(node, package)
+
+    def remedies(self, failure: Failure) -> Iterator[Sequence[Hazard]]:
+        """A run shows that the import is reached. What it is for may well not be."""
+        node = failure.node
+        if isinstance(node, Import) and (package := self._uses.package_of(node.names[0])):
+            yield [self._hazard_of(node, package, is_worth_a_try=True)]
+
+    def _fails(self, node: Import) -> bool:
+        is_insisted_on = any(_insists(each) for each in handlers_over(node))
+        return self.runs_by_default(node, IMPORT_ERRORS) and not is_insisted_on
+
+    def _hazard_of(self, node: Import, package: str, is_worth_a_try: bool = False) -> Hazard:
+        group = self._group_of(node)
+        aliases = [alias for each in group for alias in each.names]
+        uses = [use for alias in aliases for use in self._uses.of(alias)]
+        needed = [each for each in uses if self.runs_by_default(each.root, ())]
+        lacking = [each for each in needed if not self._uses.stand_in(each.name, [each])]
+        is_passed_on = any(map(self._uses.is_exported, aliases))
+        if group and uses and not (needed or is_passed_on or is_worth_a_try or function_of(node)):
             message = (
                 f"`{package}` needs CUDA, and is not used by default; make its import optional"
             )
-            yield self.hazard(node, message, lambda _: _optional(node, names))
-        else:
-            way_out = (
-                f"use {PORTABLE[package]}"
-                if PORTABLE[package]
-                else "import it only if there is one"
-            )
-            yield Hazard(node, f"`{package}` cannot be used without a GPU; {way_out}")
+            return self.hazard(node, message, partial(self._optional, group))
+        has_fallback = len(lacking) < len(needed) or any(map(self._is_passed_on_whole, aliases))
+        is_unused = package in WITH_FALLBACKS and not needed and not is_passed_on
+        can_wait = all(function_of(each.root) is not function_of(node) for each in lacking)
+        if group and can_wait and (has_fallback or is_unused or is_worth_a_try):
+            message = f"`{package}` needs a GPU; import it only if there is one"
+            return self.hazard(node, message, partial(self._only_with_gpu, group), group[0])
+        return Hazard(node, f"`{package}` cannot be used without a GPU; {way_out(package)}")
 
-    def _package(self, alias: ast.alias) -> str | None:
-        name = alias.name if isinstance(parent(alias), ast.Import) else imported_name(alias)
-        package = next((each for each in PORTABLE if f"{name}.".startswith(f"{each}.")), None)
-        home = self.context.project.locate(package, self.context.path) if package else None
-        return package if home in (None, self.context.path) else None
+    def _is_passed_on_whole(self, alias: ast.alias) -> bool:
+        has_fallback = self._uses.stand_in(imported_name(alias), self._uses.of(alias))
+        return bool(has_fallback) and self._uses.is_exported(alias)
 
-    def _is_unused_by_default(self, names: list[str]) -> bool:
-        module = self.context.module
-        uses = [
-            each for name in names for each in module.mentions(name) if isinstance(each, ast.Name)
-        ]
-        return bool(uses) and not any(self.runs_by_default(each, ()) for each in uses)
+    def _group_of(self, node: Import) -> list[Import]:
+        """It and its neighbours of the same kind, unless it also imports something else."""
+        package = self._uses.package_of(node.names[0])
+
+        def belongs(statement: ast.stmt) -> bool:
+            packages = set(map(self._uses.package_of, getattr(statement, "names", [])))
+            is_kin = packages == {package} or packages <= set(WITH_FALLBACKS) > {package}
+            return isinstance(statement, Import) and is_kin and self._are_names_known(statement)
+
+        block, index = block_of(node)
+        before = len(list(takewhile(belongs, reversed(block[:index]))))
+        found = takewhile(belongs, block[index - before :]) if belongs(node) else ()
+        return [each for each in found if isinstance(each, Import)]
+
+    def _are_names_known(self, statement: Import) -> bool:
+        stars = self.context.module.star_imports
+        return statement.names[0].name != "*" or all(map(self._uses.package_of, stars))
+
+    def _optional(self, group: list[Import], provider: Provider) -> Edit:
+        if _handler_that_gives_up(group):
+            return self._only_with_gpu(group, provider)
+        names = [bound_name(a) for each in group for a in each.names if a.name != "*"]
+        ending = " = ".join([*dict.fromkeys(names), "None"]) if names else "pass"
+        return _wrapped(group, f"try:\n    ...\nexcept ImportError:\n    {ending}")
+
+    def _only_with_gpu(self, group: list[Import], provider: Provider) -> Edit:
+        handler = _handler_that_gives_up(group)
+        is_tried = handler is not None or self.analysis.timing.is_early(group[0])
+        check = provider.has_gpu()
+        lines = self._bindings(group, provider, is_tried)
+        if handler:
+            return _wrapped(handler.body, "\n".join([f"if {check}:\n    ...", *lines]))
+        block = "".join(f"\n    {each}" for each in lines)
+        if is_tried:
+            code = f"try:\n    ...\nexcept ImportError:\n    if {check}:\n        raise{block}"
+            return _wrapped(group, code)
+        return _wrapped(group, f"if {check}:\n    ..." + (block and f"\nelse:{block}"))
+
+    def _bindings(self, group: list[Import], provider: Provider, is_tried: bool) -> list[str]:
+        """An import that is tried may work with no GPU, so then a kernel is chosen at its call."""
+        found: dict[str, str] = {}
+        for alias in (each for statement in group for each in statement.names):
+            uses, is_exported = self._uses.of(alias), self._uses.is_exported(alias)
+            for word in {use.root.id for use in uses} | (
+                {bound_name(alias)} if is_exported else set()
+            ):
+                own = [each for each in uses if each.root.id == word]
+                stand_in = self._uses.stand_in(imported_name(alias).replace("*", word), own)
+                is_needed = is_exported or any(self.runs(each.root, ()) for each in own)
+                if (
+                    stand_in
+                    and is_needed
+                    and (is_exported or not (is_tried and stand_in.is_kernel))
+                ):
+                    found[word] = spelled(stand_in, provider)
+                elif is_tried or is_exported:
+                    found.setdefault(word, "None")
+        absent = sorted(word for word in found if found[word] == "None")
+        lines = [f"{word} = {found[word]}" for word in sorted(found) if word not in absent]
+        return lines + [" = ".join([*absent, "None"])] * bool(absent)
 
 
 def _is_conditional(statement: ast.stmt) -> bool:
@@ -103,10 +167,21 @@ def _is_conditional(statement: ast.stmt) -> bool:
     )
 
 
-def _optional(statement: ast.stmt, names: list[str]) -> Edit:
-    if not stands_alone(statement):
+def _insists(attempt: ast.Try) -> bool:
+    """Whether it gives up only where there is a GPU."""
+    first = attempt.handlers[0].body[0] if attempt.handlers else None
+    return isinstance(first, ast.If) and "is_available" in ast.unparse(first.test)
+
+
+def _handler_that_gives_up(group: list[Import]) -> ast.ExceptHandler | None:
+    """That of a `try` around just these imports, which asks the user to install them."""
+    attempt = parent(group[0])
+    if not isinstance(attempt, ast.Try) or attempt.body != group or attempt.orelse:
+        return None
+    return next((each for each in attempt.handlers[:1] if fails(each.body[-1])), None)
+
+
+def _wrapped(statements: Sequence[ast.stmt], code: str) -> Edit:
+    if not all(map(stands_alone, statements)):
         raise CannotFix("it shares its line with another statement")
-    return Wrap(
-        statement,
-        f"try:\n    ...\nexcept ImportError:\n    {' = '.join(dict.fromkeys(names))} = None",
-    )
+    return Wrap(statements[0], code, statements[-1])

@@ -1,21 +1,18 @@
 import ast
 import re
 from collections.abc import Iterator
-from functools import partial
 
+from devport.errors import CannotFix
 from devport.evidence import Failure
-from devport.fixing.edits import Edit, quote
+from devport.fixing.edits import Edit, EditCall, Replace, quote
 from devport.rule import Hazard, Trigger
 from devport.semantic.branches import conditions_over
-from devport.semantic.names import argument, called_word, method_of
-from devport.syntax.tree import Function, Module, lineage, parent, walk
-from devport_codemods.facts.torch_api import called, full_name
+from devport.semantic.names import argument, call_of, has_unpacking
+from devport.syntax.tree import Function, parent
+from devport_codemods.facts.torch_api import full_name
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.rule import DeviceRule
 
-HALF = ("torch.float16", "torch.half", "torch.bfloat16")
-IN_FLOAT32 = dict.fromkeys(HALF, "float32") | {"torch.HalfTensor": "FloatTensor"}
-NO_HALF_ON_CPU = re.compile(r"torch\.(fft\.\w*fft\w*|linalg\.inv|inverse|cdist)")
 ASKS_FOR_IT = re.compile(r"(?i)half|16|dtype|precision|amp|compile")
 
 
@@ -29,95 +26,58 @@ class OptIn(DeviceRule):
         return None not in map(reach.verdict, requests) and self.runs_by_default(node)
 
 
-class HalfPrecision(OptIn):
-    """A model runs in half precision, which works on most processors but many times slower.
-
-    `fft`, `linalg.inv` and `cdist` raise on it. `fix` leaves it, since changing the precision
-    changes the results. If a run fails because only one side of an operation is in half precision,
-    `devport port` keeps half precision for the GPU, and uses float32 without one.
-    """
-
-    code = "DP801"
-    name = "half-precision"
-    cure = "Use float32 when there is no GPU."
-    fix = "none"
-    effect = "computes in float32 where there is no GPU"
-    symptom = (
-        r"(?i)(same|expected|input|but got|but found|mixed).*(dtype|type).*(half|float16)"
-        r"|not implemented for '(Half|BFloat16)'|(?:Half|BFloat16).* should be the same|mixed dtype"
-    )
-    triggers = (
-        Trigger(".half()"),
-        Trigger(".bfloat16()"),
-        Trigger("torch.", r"(?:b?float16|half)\b", ("from_pretrained", "model.to(", "model = ")),
-    )
-
-    def check(self, node: ast.Call) -> Iterator[Hazard]:
-        if NO_HALF_ON_CPU.fullmatch(called(node)):
-            if any(map(_casts_to_half, walk(*node.args))) and self.runs(node):
-                yield Hazard(node, f"`{called_word(node)}` raises on half precision; use float32")
-        elif self._makes_half_model(node) and self.is_unasked(node):
-            yield Hazard(node, "Half precision is very slow on most CPUs; use float32 there")
-
-    def remedies(self, failure: Failure) -> Iterator[list[Hazard]]:
-        """The casts of the failing file, and then those of the whole project."""
-        project = self.context.project
-        if re.search(self.symptom, failure.error):
-            words = ("half", "float16", "Half")
-            everywhere = {path for word in words for path in project.everything.containing(word)}
-            for paths in ([self.context.path], sorted(everywhere)):
-                yield [h for each in project.modules(paths) for h in self._only_on_gpu(each)]
-
-    def _only_on_gpu(self, module: Module) -> Iterator[Hazard]:
-        message = "Only one side of an operation is in half precision; use float32 without a GPU"
-        for node in module.nodes_near(rb"[hH]alf|float16"):
-            is_cast = called_word(node) in ("half", "bfloat16") and method_of(node)
-            is_dtype = full_name(node) in IN_FLOAT32 and not isinstance(parent(node), ast.Compare)
-            is_autocast = any(called_word(each) == "autocast" for each in lineage(node))
-            is_half = (is_cast or is_dtype) and not is_autocast
-            if isinstance(node, ast.expr) and is_half and self.analysis.ported.reach.runs(node):
-                yield self.hazard(node, message, partial(_in_float32, node))
-
-    def _makes_half_model(self, call: ast.Call) -> bool:
-        if called_word(call) == "from_pretrained":
-            return any(full_name(each.value) in HALF for each in call.keywords)
-        method = method_of(call) if _casts_to_half(call) else None
-        return method is not None and self.analysis.receivers.looks_like_model(method[0])
-
-
-def _in_float32(node: ast.expr, provider: Provider) -> Edit:
-    if (method := method_of(node)) is None:
-        return provider.otherwise(node, f"{provider.torch}.{IN_FLOAT32[full_name(node)]}", False)
-    if isinstance(parent(node), ast.Expr):
-        return provider.only_with_gpu(node, starts_cuda=False)
-    return provider.otherwise(node, f"{quote(method[0])}.float()", starts_cuda=False)
-
-
-def _casts_to_half(node: ast.AST) -> bool:
-    if isinstance(node, ast.Call) and called_word(node) == "to":
-        given = filter(None, [*node.args, argument(node, "dtype")])
-        return any(full_name(each) in HALF for each in given)
-    return called_word(node) in ("half", "bfloat16")
-
-
 class TorchCompile(OptIn):
-    """`torch.compile` runs on the CPU too, but needs a C++ compiler there and takes minutes."""
+    """`torch.compile` runs on the CPU too, but needs a C++ compiler there and takes minutes.
+
+    `--unsafe-fixes` compiles only where there is a GPU.
+
+    ```diff
+    -model = torch.compile(model)
+    +model = torch.compile(model, disable=not torch.cuda.is_available())
+    ```
+    """
 
     code = "DP802"
     name = "torch-compile"
-    cure = "Compile only if there is a GPU, or set `TORCH_COMPILE_DISABLE=1`."
-    fix = "none"
+    cure = "Compile only if there is a GPU, as `devport fix --unsafe-fixes` does."
+    fix = "unsafe"
+    symptom = r"InductorError|BackendCompilerFailed|InvalidCxxCompiler|CppCompileError"
     triggers = (Trigger("torch.compile", r"\b"),)
     node_types = (ast.Attribute,)
 
     def check(self, node: ast.Attribute) -> Iterator[Hazard]:
-        holder = parent(node)
-        is_used = isinstance(holder, Function) or getattr(holder, "func", None) is node
-        is_tuned = argument(holder, "backend") or argument(holder, "disable")
-        if (
-            full_name(node) == "torch.compile"
-            and is_used
-            and not is_tuned
-            and self.is_unasked(node)
-        ):
-            yield Hazard(node, "`torch.compile` takes minutes on the CPU; skip it without a GPU")
+        if _compiles(node) and self.is_unasked(node):
+            yield self._only_with_gpu(node, is_safe=False)
+
+    def remedies(self, failure: Failure) -> Iterator[list[Hazard]]:
+        """It fails at the first call of what was compiled, which may be anywhere."""
+        project = self.context.project
+        if re.search(self.symptom, failure.error):
+            modules = project.modules(project.everything.containing("torch.compile"))
+            nodes = (node for each in modules for node in each.nodes_near(rb"torch\.compile"))
+            found = (each for each in nodes if isinstance(each, ast.Attribute) and _compiles(each))
+            yield [self._only_with_gpu(each, is_safe=True) for each in found]
+
+    def _only_with_gpu(self, node: ast.Attribute, is_safe: bool) -> Hazard:
+        def fix(provider: Provider) -> Edit:
+            call, check = call_of(node), provider.has_gpu(starts_cuda=False)
+            # With `disable` the result is the model itself, which has no `_orig_mod`.
+            if self.context.program.containing("._orig_mod"):
+                option = "backend", f'"inductor" if {check} else "eager"'
+            else:
+                option = "disable", f"not {check}"
+            if call is None:
+                return Replace(node, f"{quote(node)}({'='.join(option)})")
+            if has_unpacking(call):
+                raise CannotFix("its arguments cannot be told")
+            return EditCall(call, append=(option,))
+
+        message = "`torch.compile` takes minutes on the CPU; skip it without a GPU"
+        return self.hazard(node, message, fix, is_safe=is_safe)
+
+
+def _compiles(node: ast.Attribute) -> bool:
+    holder = parent(node)
+    is_used = isinstance(holder, Function) or call_of(node)
+    is_tuned = argument(holder, "backend") or argument(holder, "disable")
+    return full_name(node) == "torch.compile" and bool(is_used) and not is_tuned

@@ -1,0 +1,187 @@
+"""Casts to half precision: which are of models and which of data, and which run without a GPU."""
+
+import ast
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from devport.context import Context
+from devport.semantic.bindings import assigned_targets
+from devport.semantic.branches import within_scope
+from devport.semantic.names import argument, call_of, call_taking, called_word, method_of, text_of
+from devport.syntax.tree import Module, dotted, module_of, parent, word_of
+from devport_codemods.facts.torch_api import called, full_name, words
+from devport_codemods.gpu.analysis import Analysis
+
+BY_NAME = {
+    "torch.float16": "float16",
+    "torch.half": "float16",
+    "torch.HalfTensor": "float16",
+    "torch.bfloat16": "bfloat16",
+}
+BY_METHOD = {"half": "float16", "bfloat16": "bfloat16"}
+FULL, UNKNOWN = "float32", "unknown"
+MAKES_A_MODEL = words("from_pretrained from_config set_default_dtype set_default_tensor_type")
+KEEPS_DTYPE = words("""
+    to cuda cpu contiguous clone detach view reshape flatten permute transpose squeeze unsqueeze
+    expand repeat requires_grad_ pin_memory div div_ mul mul_ clamp
+""")
+KEEPS_THE_MODEL = words("to cuda eval train half bfloat16 float requires_grad_")
+HALF_WORDS = rb"\.half\b|float16|HalfTensor|dtype"
+
+
+class Cast(NamedTuple):
+    call: ast.Call
+    dtypes: frozenset[str]  # that it may give without a GPU; none if it is not made there
+    is_half_on_gpu: bool
+
+
+class Casts:
+    def __init__(self, context: Context) -> None:
+        self._analysis = context.shared(Analysis)
+        self._world = self._analysis.ported
+        self._project, self._path = context.project, context.path
+
+    @cached_property
+    def of_models(self) -> list[Cast] | None:
+        """Those of the file's program. None if they are spread over too many files to tell."""
+        found = self._in_program()
+        return found and [each for each in found if self.is_of_a_model(each.call)]
+
+    @cached_property
+    def of_data(self) -> list[Cast]:
+        return [each for each in self._in_program() or [] if not self.is_of_a_model(each.call)]
+
+    @cached_property
+    def has_cuda_autocast(self) -> bool:
+        program = self._project.program_of(self._path)
+        pattern = r"""cuda\.amp\b[^\n]*autocast|autocast\((device_type *= *)?["']cuda"""
+        return bool(program.containing("autocast", pattern))
+
+    def read(self, call: ast.Call) -> Cast | None:
+        runs = self._world.reach.runs_in_its_function
+        if called_word(call) in BY_METHOD and method_of(call) and not call.args:
+            kinds: dict[ast.AST, str] = {call: BY_METHOD[called_word(call)]}
+        elif (given := _dtype_given_to(call)) and not is_autocast(call):
+            kinds = {each: _kind(each) for each in self._world.places.roots(given)}
+        else:
+            return None
+        dtypes = frozenset(kind for each, kind in kinds.items() if runs(each) and runs(call))
+        return Cast(call, dtypes, not set(kinds.values()).isdisjoint(BY_METHOD.values()))
+
+    def is_of_a_model(self, call: ast.Call) -> bool:
+        if called_word(call) in MAKES_A_MODEL:
+            return True
+        method = method_of(call) if called_word(call) in ("to", "type", *BY_METHOD) else None
+        receiver = method and _without_chain(method[0])
+        if not receiver or called_word(receiver) in MAKES_A_MODEL:
+            return bool(receiver)
+        if isinstance(parent(call), ast.Expr):
+            return True  # only a module is cast in place
+        named = (e for e in assigned_targets(call) if isinstance(receiver, ast.Call))
+        return any(self._is_model(each) for each in (receiver, *named))
+
+    def fed_by(self, data: ast.Call) -> ast.Call | None:
+        """A call of a model or a layer that is given this value."""
+        runs = self._world.reach.runs_in_its_function
+        for each in self._world.flow.holders(data, runs, _in_the_same_dtype):
+            holder = parent(each)
+            call = parent(holder) if isinstance(holder, ast.keyword | ast.Starred) else holder
+            if isinstance(call, ast.Call) and call.func is not each and self.runs_a_model(call):
+                return call
+        return None
+
+    def runs_a_model(self, call: ast.Call) -> bool:
+        method = method_of(call)
+        if method and re.fullmatch(r"forward\w*|generate|(en|de)code\w*", method[1]):
+            return self._is_model(method[0]) or self._is_model(call.func)
+        is_declared = self._analysis.symbols.declarations(call.func) or called(call)[:6] == "torch."
+        return (
+            not is_declared and word_of(call.func) not in KEEPS_DTYPE and self._is_model(call.func)
+        )
+
+    def calls_of(self, cast: ast.Call) -> Iterator[ast.Call]:
+        """Those of the model that this casts, in its own file and under a name that it has here."""
+        whole: ast.expr = cast
+        while called_word(outer := parent(parent(whole))) in KEEPS_THE_MODEL:
+            whole = outer
+        names = filter(None, map(dotted, [_without_chain(cast), *assigned_targets(whole)]))
+        for name in names:
+            found = module_of(cast).mentions(name.rpartition(".")[2])
+            yield from filter(None, (call_of(each) for each in found if dotted(each) == name))
+
+    def _is_model(self, node: ast.expr) -> bool:
+        is_data = re.search(r"(?i)in(put)?s?$|out(put)?s?$|kwargs|_pred$|batch", word_of(node))
+        if is_data:
+            return False
+        roots = self._world.places.roots(node)
+        found = (_without_chain(each) for each in (node, *roots) if isinstance(each, ast.expr))
+        looks = self._analysis.receivers.looks_like_model
+        return any(looks(each) or called_word(each) in MAKES_A_MODEL for each in found)
+
+    def _in_program(self) -> list[Cast] | None:
+        program = self._project.program_of(self._path)
+        paths = {path for word in ("half", "float16", "Half") for path in program.containing(word)}
+        if not self._project.are_few(paths):
+            return None
+        return [
+            each for module in self._project.modules(sorted(paths)) for each in self._in(module)
+        ]
+
+    def _in(self, module: Module) -> Iterator[Cast]:
+        calls = (each for each in module.nodes_near(HALF_WORDS) if isinstance(each, ast.Call))
+        return filter(None, map(self.read, calls))
+
+
+def is_autocast(call: ast.AST) -> bool:
+    return called_word(call) == "autocast"
+
+
+def is_under_cuda_autocast(node: ast.AST) -> bool:
+    items = (item for each in within_scope(node) for item in getattr(each, "items", []))
+    calls = (each.context_expr for each in items if is_autocast(each.context_expr))
+    return any(
+        "cuda" in called(each) + text_of(argument(each, "device_type", 0))
+        or "cuda" in ast.unparse(argument(each, "enabled") or ast.Pass())
+        for each in calls
+    )
+
+
+def is_cast_to(dtype: ast.expr) -> bool:
+    call, _ = call_taking(dtype) or (None, None)
+    return call is not None and _dtype_given_to(call) is dtype and not is_autocast(call)
+
+
+def _dtype_given_to(call: ast.Call) -> ast.expr | None:
+    if given := argument(call, "dtype") or argument(call, "torch_dtype"):
+        return given
+    word = called_word(call)
+    if word not in ("to", "type") and not word.startswith("set_default_"):
+        return None
+    looks_like_one = re.compile(r"(?i)type|float|half|precision")
+    return next((each for each in call.args if looks_like_one.search(ast.unparse(each))), None)
+
+
+def _kind(root: ast.AST) -> str:
+    name = full_name(root)
+    return BY_NAME.get(name, FULL if name.startswith("torch.") else UNKNOWN)
+
+
+def _without_chain(node: ast.expr) -> ast.expr:
+    while (method := method_of(node)) and method[1] in KEEPS_THE_MODEL:
+        node = method[0]
+    return node
+
+
+def _in_the_same_dtype(value: ast.expr) -> Iterator[ast.expr]:
+    match holder := parent(value):
+        case ast.Attribute(attr=word) if word in KEEPS_DTYPE and (call := call_of(holder)):
+            yield from [] if _dtype_given_to(call) else [call]
+        case ast.Subscript(value=inner) if inner is value:
+            yield holder
+        case ast.BinOp(right=ast.Constant()) | ast.BinOp(left=ast.Constant()):
+            yield holder
+        case ast.Call(args=[first, *_]) if first is value:
+            if re.search(r"rearrange|flash_attn|_attention$", ast.unparse(holder.func)):
+                yield holder

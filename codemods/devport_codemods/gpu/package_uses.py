@@ -1,0 +1,145 @@
+"""The uses of a package that needs a GPU, and what can stand in for each."""
+
+import ast
+import builtins
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from devport.context import Context
+from devport.index.requirements import stated_version
+from devport.semantic.bindings import assigned_targets
+from devport.semantic.names import argument, call_of, called_word, imported_name, qualified
+from devport.syntax.tree import module_of, parent, scope_of, walk
+from devport_codemods.gpu.analysis import Analysis
+from devport_codemods.gpu.installed import package_imported_by
+from devport_codemods.gpu.provider import Provider
+from devport_codemods.gpu.stand_ins import NOT_HONOURED, StandIn, stand_ins_for
+
+FLASH_ATTN = ("flash[-_]attn",)
+
+
+class Use(NamedTuple):
+    root: ast.Name
+    node: ast.expr  # as much of the dotted name as a stand-in replaces, or else all of it
+    name: str  # in full
+
+
+class PackageUses:
+    def __init__(self, context: Context) -> None:
+        self._project, self._path = context.project, context.path
+        self._analysis = context.shared(Analysis)
+
+    def package_of(self, alias: ast.AST) -> str:
+        """Nothing if the project has a module of that name."""
+        package, path = package_imported_by(alias), self._path
+        home = self._project.locate(package, path) if package else None
+        return package if home in (None, path) else ""
+
+    def imports_behind(self, name: ast.Name) -> list[ast.alias]:
+        bindings = scope_of(name).lookup(name.id)
+        stars = module_of(name).star_imports
+        if not bindings and not hasattr(builtins, name.id) and not name.id.startswith("__"):
+            return stars if all(map(self.package_of, stars)) else []
+        return [e for e in bindings if isinstance(e, ast.alias) and self.package_of(e)]
+
+    def of(self, alias: ast.alias) -> list[Use]:
+        module = module_of(alias)
+        nodes = walk(module.tree) if alias.name == "*" else module.mentions(bound_name(alias))
+        reads = (e for e in nodes if isinstance(e, ast.Name) and isinstance(e.ctx, ast.Load))
+        return [use_at(each, alias) for each in reads if alias in self.imports_behind(each)]
+
+    def is_exported(self, alias: ast.alias) -> bool:
+        """Whether another file may take the name from this one."""
+        module, project = module_of(alias), self._project
+        if scope_of(alias) is not module.scope or alias.name == "*":
+            return False
+        naming = project.loaders_of(module.path).naming(word := bound_name(alias))
+        others = [each for each in naming if each != module.path]
+        if module.path.endswith("__init__.py") or not project.are_few(others):
+            return True
+        mentions = (node for each in project.modules(others) for node in each.mentions(word))
+        return any(self._is_taken_from_the_project(each) for each in mentions)
+
+    def _is_taken_from_the_project(self, node: ast.AST) -> bool:
+        if isinstance(node, ast.Name):
+            return bool(module_of(node).star_imports) and not scope_of(node).lookup(node.id)
+        name = imported_name(node) if isinstance(node, ast.alias) else qualified(node)
+        return self._analysis.symbols.home_of(name, module_of(node)) is not None
+
+    def stand_in(self, name: str, uses: Sequence[Use]) -> StandIn | None:
+        """One that suits all these uses."""
+        found = stand_ins_for(name)
+        if (self._flash_version() or ()) >= (2, 7):
+            found.sort(key=lambda each: -each.results)
+        return next((s for s in found if not any(self.objection(s, use) for use in uses)), None)
+
+    def objection(self, stand_in: StandIn, use: Use) -> str:
+        """What of this use the stand-in cannot honour."""
+        holder = parent(use.node)
+        member = holder.attr if isinstance(holder, ast.Attribute) else ""
+        signature = stand_in.signature(member)
+        call = call_of(holder if member else use.node)
+        if signature is None and (member or call):
+            return f"`{member}`" if member else "this call"
+        if not stand_in.is_a_type and "isinstance" in map(called_word, (holder, parent(holder))):
+            return "`isinstance`"
+        if signature is None or call is None:
+            return ""
+        return next(self._objections(stand_in, signature, call), "")
+
+    def _objections(
+        self, stand_in: StandIn, signature: ast.arguments, call: ast.Call
+    ) -> Iterator[str]:
+        positional = [each.arg for each in signature.args]
+        known = {*positional, *(each.arg for each in signature.kwonlyargs)}
+        if len(call.args) > len(positional) and not signature.vararg:
+            yield f"its argument number {len(positional) + 1}"
+        for word, given in self._keywords(call):
+            is_unknown = word not in known and not signature.kwarg
+            if is_unknown or (word in NOT_HONOURED and not self._is_off(given)):
+                yield f"`{word}`"
+        for targets in (e.elts for e in assigned_targets(call) if isinstance(e, ast.Tuple)):
+            is_open = any(isinstance(each, ast.Starred) for each in targets)
+            if stand_in.results not in (0, len(targets)) and not is_open:
+                yield f"{len(targets)} results"
+        if "causal" in known and "qkv" not in known and "window_size" in known:
+            causal = argument(call, "causal", positional.index("causal"))
+            if causal and not self._is_off(causal) and (self._flash_version() or (9,)) < (2, 1):
+                yield "the causal mask of flash-attn before 2.1"
+
+    def _keywords(self, call: ast.Call) -> Iterator[tuple[str, ast.expr]]:
+        """Those in a `**options` that is written down too."""
+        for each in call.keywords:
+            if each.arg:
+                yield each.arg, each.value
+            for root in [] if each.arg else self._analysis.ported.places.roots(each.value):
+                if isinstance(root, ast.Dict):
+                    pairs = zip(root.keys, root.values, strict=True)
+                    yield from ((str(k.value), v) for k, v in pairs if isinstance(k, ast.Constant))
+                elif isinstance(root, ast.Call) and qualified(root.func) == "dict":
+                    yield from ((k.arg, k.value) for k in root.keywords if k.arg)
+
+    def _is_off(self, value: ast.expr) -> bool:
+        return self._analysis.with_defaults.value(value).truth() is False
+
+    def _flash_version(self) -> tuple[int, ...] | None:
+        found = stated_version(self._project, self._path, FLASH_ATTN)
+        return found and found.version
+
+
+def bound_name(alias: ast.alias) -> str:
+    return alias.asname or alias.name.partition(".")[0]
+
+
+def use_at(root: ast.Name, alias: ast.alias) -> Use:
+    node: ast.expr = root
+    name = imported_name(alias).replace("*", root.id)
+    while not stand_ins_for(name) and isinstance(holder := parent(node), ast.Attribute):
+        node, name = holder, f"{name}.{holder.attr}"
+    return Use(root, node, name)
+
+
+def spelled(stand_in: StandIn, provider: Provider) -> str:
+    if not isinstance(stand_in.plain, str):
+        return provider.helper(stand_in.plain)
+    return stand_in.plain if stand_in.plain == "None" else provider.named(stand_in.plain)

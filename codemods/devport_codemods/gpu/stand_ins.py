@@ -1,0 +1,149 @@
+"""What takes the place of each name of flash-attn, xformers and apex, and for which uses."""
+
+import ast
+import re
+from functools import cache
+from typing import NamedTuple
+
+from devport_codemods.gpu import helpers
+from devport_codemods.gpu.plain import apex, flash_attn, xformers
+from devport_codemods.helper import FIELD, Helper
+
+
+class StandIn(NamedTuple):
+    pattern: str  # of the full name
+    plain: Helper | str  # or a name of torch or of Python
+    takes: str = ""  # its parameters, where its code does not show them
+    is_kernel: bool = False  # the original fails on the CPU, even if it is installed
+    results: int = 0  # how many it returns, where that depends on the version
+
+    def signature(self, member: str = "") -> ast.arguments | None:
+        """Of its call or of a method's. None if it has no such member."""
+        if isinstance(self.plain, Helper) and (member or not self.takes):
+            return _signatures(self.plain).get(member)
+        return None if member else _parameters(self.takes or ANYTHING)
+
+    @property
+    def is_a_type(self) -> bool:
+        """Whether `isinstance` can tell by it what it could by the original."""
+        return isinstance(self.plain, str) or "@staticmethod" not in self.plain.code
+
+
+ANYTHING = "*args, **kwargs"
+# A stand-in accepts these, but only switched off.
+NOT_HONOURED = ("return_attn_probs", "block_table")
+
+FLASH = r"flash_attn\.(flash_attn_interface\.)?flash_attn_"
+PADDING, ROTARY = r"flash_attn\.bert_padding\.", r"flash_attn\.layers\.rotary\.apply_rotary_emb"
+XFORMERS = r"xformers\.ops\.(\w+\.)*"
+NORMS = r"apex\.normalization\.(\w+\.)?(Mixed)?Fused"
+OPTIMIZERS, PARALLEL = r"apex\.optimizers\.(\w+\.)?Fused", r"apex\.parallel\.(\w+\.)?"
+
+OLD = "dropout_p, softmax_scale, causal"
+OPTIONS = f"{OLD}, window_size, *, softcap, alibi_slopes, deterministic, return_attn_probs"
+LENGTHS = "cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k"
+PACKED = "qkv, cu_seqlens, max_seqlen"
+
+KERNELS = [
+    StandIn(f"{FLASH}func", flash_attn.ATTENTION),
+    StandIn(f"{FLASH}qkvpacked_func", flash_attn.QKV_PACKED, f"qkv, {OPTIONS}"),
+    StandIn(f"{FLASH}kvpacked_func", flash_attn.KV_PACKED, f"q, kv, {OPTIONS}"),
+    StandIn(
+        f"{FLASH}varlen_func", flash_attn.VARLEN, f"q, k, v, {LENGTHS}, {OPTIONS}, block_table"
+    ),
+    StandIn(f"{FLASH}varlen_qkvpacked_func", flash_attn.VARLEN_QKV_PACKED, f"{PACKED}, {OPTIONS}"),
+    StandIn(
+        f"{FLASH}varlen_kvpacked_func", flash_attn.VARLEN_KV_PACKED, f"q, kv, {LENGTHS}, {OPTIONS}"
+    ),
+    StandIn(f"{FLASH}unpadded_func", flash_attn.UNPADDED),
+    StandIn(
+        f"{FLASH}unpadded_qkvpacked_func",
+        flash_attn.VARLEN_QKV_PACKED,
+        f"{PACKED}, {OLD}, *, deterministic, return_attn_probs",
+    ),
+    StandIn(
+        f"{FLASH}unpadded_kvpacked_func", flash_attn.UNPADDED_KV_PACKED, f"q, kv, {LENGTHS}, {OLD}"
+    ),
+    StandIn(f"{ROTARY}(_func)?", flash_attn.ROTARY),
+    StandIn(f"{ROTARY}_qkv_", flash_attn.ROTARY_QKV),
+    StandIn(
+        r"flash_attn\.ops\.(rms_norm|triton\.layer_?norm)\.RMSNorm", apex.RMS_NORM, "size, eps"
+    ),
+    StandIn(
+        r"flash_attn\.losses\.cross_entropy\.CrossEntropyLoss",
+        "torch.nn.CrossEntropyLoss",
+        "*, ignore_index, reduction, label_smoothing",
+    ),
+    StandIn(f"{XFORMERS}memory_efficient_attention", xformers.ATTENTION),
+    StandIn(f"{XFORMERS}index_select_cat", xformers.INDEX_SELECT_CAT),
+    StandIn(f"{XFORMERS}scaled_index_add", xformers.SCALED_INDEX_ADD),
+]
+# Of two for one name, the first that suits the uses is taken.
+STAND_INS = [
+    *(each._replace(is_kernel=True) for each in KERNELS),
+    StandIn(f"{PADDING}unpad_input", flash_attn.UNPAD, results=4),
+    StandIn(f"{PADDING}unpad_input", flash_attn.UNPAD_WITH_LENGTHS, results=5),
+    StandIn(f"{PADDING}pad_input", flash_attn.PAD),
+    StandIn(f"{PADDING}index_first_axis", flash_attn.INDEX_FIRST_AXIS),
+    StandIn(f"{PADDING}index_put_first_axis", flash_attn.INDEX_PUT_FIRST_AXIS),
+    StandIn(f"{ROTARY}_torch", flash_attn.ROTARY),
+    StandIn(f"{XFORMERS}AttentionBias", xformers.ANY_BIAS, ANYTHING),
+    StandIn(f"{XFORMERS}LowerTriangularMask(WithTensorBias)?", xformers.LOWER_TRIANGULAR),
+    StandIn(
+        f"{XFORMERS}(LowerTriangular|LocalAttention)FromBottomRightMask", xformers.FROM_BOTTOM_RIGHT
+    ),
+    StandIn(f"{XFORMERS}BlockDiagonalMask", xformers.BLOCK_DIAGONAL, "*, _"),
+    StandIn(f"{XFORMERS}BlockDiagonalCausalMask", xformers.BLOCK_CAUSAL),
+    StandIn(f"{XFORMERS}BlockDiagonalCausalWithOffsetPaddedKeysMask", xformers.PADDED_KEYS),
+    StandIn(f"{XFORMERS}SwiGLU", xformers.SWIGLU),
+    StandIn(f"{XFORMERS}unbind", "torch.unbind", "x, dim"),
+    StandIn(rf"{XFORMERS}(\w*Attention\w*Op(Base)?|[FB]wOp)", "None"),
+    StandIn(f"{NORMS}LayerNorm", "torch.nn.LayerNorm", "normalized_shape, eps, elementwise_affine"),
+    StandIn(f"{NORMS}LayerNorm", apex.LAYER_NORM),
+    StandIn(r"apex\.contrib\.layer_norm\.(\w+\.)?FastLayerNorm", "torch.nn.LayerNorm", "size, eps"),
+    StandIn(f"{NORMS}RMSNorm", apex.RMS_NORM),
+    StandIn(f"{OPTIMIZERS}Adam", apex.ADAM),
+    StandIn(f"{OPTIMIZERS}LAMB", apex.LAMB),
+    StandIn(
+        f"{OPTIMIZERS}SGD",
+        "torch.optim.SGD",
+        "params, lr, momentum, dampening, weight_decay, nesterov",
+    ),
+    StandIn(f"{OPTIMIZERS}Adagrad", "torch.optim.Adagrad", "params, lr, *, eps, weight_decay"),
+    StandIn(r"apex\.amp", apex.AMP),
+    StandIn(f"{PARALLEL}DistributedDataParallel", apex.DISTRIBUTED),
+    StandIn(
+        f"{PARALLEL}SyncBatchNorm",
+        helpers.CPU_BATCH_NORM,
+        "num_features, eps, momentum, affine, track_running_stats, process_group",
+    ),
+    StandIn(f"{PARALLEL}convert_syncbn_model", apex.UNSYNCED),
+    StandIn(r"apex\.fp16_utils\.(\w+\.)?to_python_float", "float"),
+]
+
+
+def stand_ins_for(name: str) -> list[StandIn]:
+    return [each for each in STAND_INS if re.fullmatch(each.pattern, name)]
+
+
+@cache
+def _parameters(text: str) -> ast.arguments:
+    function = ast.parse(f"def _({text}): ...").body[0]
+    assert isinstance(function, ast.FunctionDef)
+    return function.args
+
+
+@cache
+def _signatures(helper: Helper) -> dict[str, ast.arguments]:
+    """By the name of a method, and under no name that of the function or the constructor."""
+    definition = ast.parse(FIELD.sub(r"\1", helper.code)).body[-1]
+    if isinstance(definition, ast.FunctionDef):
+        return {"": definition.args}
+    found: dict[str, ast.arguments] = {}
+    for member in getattr(definition, "body", []):
+        if isinstance(member, ast.FunctionDef):
+            member.args.args = [e for e in member.args.args if e.arg not in ("self", "cls")]
+            found["" if member.name == "__init__" else member.name] = member.args
+        for target in getattr(member, "targets", []):
+            found[target.id] = _parameters(ANYTHING)
+    return found

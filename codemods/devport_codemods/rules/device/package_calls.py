@@ -1,0 +1,273 @@
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+
+from devport.errors import CannotFix
+from devport.evidence import Failure
+from devport.fixing.edits import Edit, Replace, quote
+from devport.index.packaging import is_library
+from devport.rule import Hazard, Trigger
+from devport.semantic.bindings import assigned_value
+from devport.semantic.branches import Condition, conditions_over, handlers_over, within_scope
+from devport.semantic.exits import IMPORT_ERRORS, fails, leaves
+from devport.semantic.names import is_constant
+from devport.syntax.tree import block_of, own_nodes, parent, scope_of, statement_of, walk
+from devport_codemods.facts.gpu_packages import FOR_ATTENTION, PORTABLE, WITH_FALLBACKS, way_out
+from devport_codemods.gpu.package_uses import PackageUses, Use, spelled, use_at
+from devport_codemods.gpu.provider import Provider
+from devport_codemods.gpu.rule import DeviceRule
+from devport_codemods.gpu.stand_ins import StandIn, stand_ins_for
+from devport_codemods.gpu.values import Cause
+from devport_codemods.rules.device.imports import import_triggers
+
+WHEN_ABSENT = ({"NameError", "TypeError", "AttributeError", "ImportError"},)
+WHEN_ON_THE_CPU = ({"RuntimeError", "NotImplementedError"},)
+
+
+class GpuOnlyCall(DeviceRule):
+    """flash-attn, xformers or apex is called where it may be absent, or installed with no GPU.
+
+    `try: import xformers` with a flag is no guard, as the package installs on any Linux machine.
+    If the code has a path of its own for when it is absent, the fix takes that path.
+
+    ```diff
+    -if XFORMERS_AVAILABLE:
+    +if XFORMERS_AVAILABLE and torch.cuda.is_available():
+    ```
+
+    Otherwise the call falls back on plain torch.
+
+    ```diff
+    -y = xops.memory_efficient_attention(q, k, v)
+    +y = (
+    +    xops.memory_efficient_attention
+    +    if torch.cuda.is_available()
+    +    else plain_memory_efficient_attention
+    +)(q, k, v)
+    ```
+
+    A function that has no fallback is reported, as is an argument that its fallback cannot honour.
+    """
+
+    code = "DP707"
+    name = "gpu-only-call"
+    cure = "Call it only if there is a GPU, and give the CPU a version in plain torch."
+    symptom = (
+        r"^NameError|'NoneType' object (is not callable|has no attribute)|No operator found"
+        r"|from the 'CPU' backend|must be on CUDA|(?i:expected .*cuda)"
+    )
+    triggers = (
+        *import_triggers(WITH_FALLBACKS),
+        *(
+            each._replace(in_files_with=("raise\n", "raise\r"))
+            for each in import_triggers(PORTABLE)
+        ),
+    )
+    node_types = (ast.alias,)
+
+    @property
+    def _uses(self) -> PackageUses:
+        return self.context.shared(PackageUses)
+
+    def check(self, node: ast.alias) -> Iterator[Hazard]:
+        package = self._uses.package_of(node)
+        if package in WITH_FALLBACKS or (package and self._is_required(node)):
+            for use in self._uses.of(node):
+                yield from self._hazards(use, node, package)
+
+    def remedies(self, failure: Failure) -> Iterator[Sequence[Hazard]]:
+        names = (e for e in own_nodes(statement_of(failure.node)) if isinstance(e, ast.Name))
+        found = ((name, alias) for name in names for alias in self._uses.imports_behind(name)[:1])
+        yield [
+            self._falling_back(use_at(name, alias), alias)
+            for name, alias in found
+            if self.analysis.ported.reach.runs_in_its_function(name) or not _is_chosen(name)
+        ]
+
+    def _hazards(self, use: Use, alias: ast.alias, package: str) -> Iterator[Hazard]:
+        if _only_asks(use):
+            return
+        stand_in = self._uses.stand_in(use.name, [use])
+        if self.runs_by_default(alias, IMPORT_ERRORS) and not self._is_required(alias):
+            # The import is DP702's, and its fix sees to all that has a fallback.
+            if not stand_in and self.runs_by_default(use.root, ()):
+                yield self._falling_back(use, alias)
+        elif self._may_be_absent(use, alias, package):
+            if stand_in or self.runs_by_default(use.root, ()):
+                yield self._falling_back(use, alias)
+        elif package in FOR_ATTENTION and self._may_lack_gpu(use, alias):
+            yield self._by_own_path(use) or self._falling_back(use, alias)
+
+    def _is_required(self, alias: ast.alias) -> bool:
+        """Whether the import is given up only for want of a GPU."""
+        holder = parent(parent(alias))
+        if isinstance(holder, ast.Try) and holder.handlers:
+            holder = holder.handlers[0].body[0]
+            if not isinstance(holder, ast.If) or not fails(holder.body[-1]):
+                return False
+        if not isinstance(holder, ast.If) or not self.runs_by_default(holder, ()):
+            return False
+        value = self.analysis.ported.value(holder.test)
+        return value.cause is Cause.CHECK and value.verdict() is False
+
+    def _may_be_absent(self, use: Use, alias: ast.alias, package: str) -> bool:
+        others = (e for e in scope_of(use.root).lookup(use.root.id) if not self._uses.package_of(e))
+        if any(not is_constant(assigned_value(each), None) for each in others):
+            return False
+        if not self._is_required(alias):
+            # A library offers much that is meant for those who have apex.
+            is_offered = package == "apex" and is_library(self.context.project, self.context.path)
+            attempt = next(handlers_over(alias), None)
+            if is_offered or not attempt or not self.runs_by_default(attempt, IMPORT_ERRORS):
+                return False
+        return self.analysis.without_packages.reach.runs(use.root, WHEN_ABSENT)
+
+    def _may_lack_gpu(self, use: Use, alias: ast.alias) -> bool:
+        reach, found = self.analysis.with_packages.reach, stand_ins_for(use.name)
+        is_kernel = any(each.is_kernel for each in found) or (not found and _is_called(use))
+        if not is_kernel or not reach.runs_in_its_function(alias):
+            return False
+        return reach.runs(use.root, WHEN_ON_THE_CPU)
+
+    def _by_own_path(self, use: Use) -> Hazard | None:
+        """Take the path that the code has for when the package is absent, if that does the work."""
+        absent = self.analysis.without_packages.reach
+        for (test, holds), other in _choices_over(use.root):
+            stops = any(isinstance(e, ast.Assert | ast.Raise) for e in walk(*other))
+            if other and not stops and absent.verdict(test) is (not holds):
+                message = f"`{_package(use)}` may be installed with no GPU; test for that too"
+                hazard = self.hazard(test, message, partial(_with_gpu, test, holds))
+                return hazard if hazard.edits else None
+        return None
+
+    def _falling_back(self, use: Use, alias: ast.alias) -> Hazard:
+        if stand_in := self._uses.stand_in(use.name, [use]):
+            message = f"`{_short(use)}` needs a GPU; fall back on plain torch"
+            return self.hazard(use.node, message, partial(self._choose, use, stand_in, alias))
+        for each in stand_ins_for(use.name):
+            objection = self._uses.objection(each, use)
+            return Hazard(use.node, f"The fallback for `{_short(use)}` cannot honour {objection}")
+        return Hazard(use.node, f"`{use.name}` has no fallback; {way_out(_package(use))}")
+
+    def _choose(self, use: Use, stand_in: StandIn, alias: ast.alias, provider: Provider) -> Edit:
+        if _is_in_decorator(use.node):
+            raise CannotFix("a decorator cannot be a choice before Python 3.9")
+        # A kernel is called on tensors that are on the GPU already.
+        starts_cuda = stand_in.is_kernel and _is_called(use) and use.name.split(".")[-1].islower()
+        plain = spelled(stand_in, provider)
+        if len(scope_of(use.root).lookup(use.root.id)) > 1 and self._is_required(alias):
+            with suppress(CannotFix):
+                return provider.otherwise(use.node, plain, starts_cuda)
+            return Replace(use.node, f"{quote(use.node)} if {use.root.id} else {plain}")
+        return provider.otherwise(use.node, plain, starts_cuda)
+
+
+def _package(use: Use) -> str:
+    return next(each for each in PORTABLE if f"{use.name}.".startswith(f"{each}."))
+
+
+def _short(use: Use) -> str:
+    return use.name.rpartition(".")[2]
+
+
+def _is_called(use: Use) -> bool:
+    return getattr(parent(use.node), "func", None) is use.node
+
+
+def _is_chosen(name: ast.Name) -> bool:
+    return any(isinstance(each, ast.IfExp) for each in within_scope(name))
+
+
+def _is_in_decorator(node: ast.AST) -> bool:
+    decorators = getattr(statement_of(node), "decorator_list", [])
+    heads = (getattr(each, "func", each) for each in decorators)
+    return node in walk(*heads)
+
+
+def _only_asks(use: Use) -> bool:
+    """A test of whether the name is there, as in `if flash_attn is not None`."""
+    holder = parent(use.node)
+    is_tested = isinstance(holder, ast.Compare | ast.UnaryOp | ast.BoolOp)
+    return use.node is use.root and (is_tested or getattr(holder, "test", None) is use.node)
+
+
+def _choices_over(node: ast.AST) -> Iterator[tuple[Condition, Sequence[ast.AST]]]:
+    """Each test that must come out one way for `node` to run, and what runs otherwise."""
+    for condition in conditions_over(node):
+        choice = parent(condition.test)
+        if isinstance(choice, ast.IfExp):
+            yield condition, [choice.orelse if condition.holds else choice.body]
+        elif isinstance(choice, ast.If):
+            block, index = block_of(choice)
+            rest = block[index + 1 :] if leaves(choice.body[-1]) else []
+            yield condition, (choice.orelse or rest) if condition.holds else choice.body
+    for block, index in (block_of(e) for e in within_scope(node) if isinstance(e, ast.stmt)):
+        for each in block[:index]:
+            if isinstance(each, ast.If) and not each.orelse and leaves(each.body[-1]):
+                yield Condition(each.test, False), each.body
+
+
+def _with_gpu(test: ast.expr, holds: bool, provider: Provider) -> Edit:
+    check = provider.has_gpu(starts_cuda=False)
+    return Replace(test, f"{quote(test)} {'and' if holds else 'or not'} {check}")
+
+
+class PackageGate(DeviceRule):
+    """The program asserts or raises because flash-attn or xformers is not installed.
+
+    That is its author's stated wish, so only `--unsafe-fixes` lifts it, and only where there is no
+    GPU. The calls behind it then get their fallbacks.
+
+    ```diff
+    -assert FLASH_ATTN_AVAILABLE
+    +assert FLASH_ATTN_AVAILABLE or not torch.cuda.is_available()
+    ```
+    """
+
+    code = "DP708"
+    name = "package-gate"
+    cure = "Run `devport fix --unsafe-fixes`, which lifts the gate where there is no GPU."
+    fix = "unsafe"
+    symptom = r"^(Assertion|Import|ModuleNotFound|Runtime|Value|NotImplemented)Error"
+    triggers = tuple(
+        Trigger(word, r"\b[^\n]*(?i:flash|xformers|xops)", ("flash", "FLASH", "formers", "FORMERS"))
+        for word in ("assert", "if")
+    )
+    node_types = (ast.Assert, ast.If)
+
+    def check(self, node: ast.Assert | ast.If) -> Iterator[Hazard]:
+        if isinstance(node, ast.Assert):
+            yield from self._lifted(node, Condition(node.test, False))
+        elif fails(node.body[-1]):
+            yield from self._lifted(node.body[-1], Condition(node.test, True))
+
+    def remedies(self, failure: Failure) -> Iterator[Sequence[Hazard]]:
+        """The stop may be deep in a path that does less than the package's."""
+        stop = statement_of(failure.node)
+        own = [Condition(stop.test, False)] if isinstance(stop, ast.Assert) else []
+        for each in [*own, *conditions_over(stop)] if own or fails(stop) else ():
+            yield list(self._lifted(stop, each))
+
+    def _lifted(self, stop: ast.stmt, condition: Condition) -> Iterator[Hazard]:
+        (test, stops_at), analysis = condition, self.analysis
+        absent, installed = analysis.without_packages, analysis.with_packages
+        if not re.search(r"(?i)flash|xformers|xops", ast.unparse(test)):
+            return
+        value = absent.value(test)
+        is_gate = value.cause is Cause.CHECK and value.verdict() is stops_at
+        if is_gate and installed.reach.verdict(test) is not stops_at and self._is_reached(stop):
+            message = "This stops the program without the package; `--unsafe-fixes` lifts it"
+            is_direct = parent(test) in (stop, parent(stop))
+
+            def fix(provider: Provider) -> Edit:
+                check = provider.has_gpu(starts_cuda=is_direct)
+                return Replace(test, f"{quote(test)} {'and' if stops_at else 'or not'} {check}")
+
+            yield self.hazard(test, message, fix, is_safe=False)
+
+    def _is_reached(self, stop: ast.stmt) -> bool:
+        errors = ({"AssertionError", "ImportError", "RuntimeError"},)
+        reached = self.analysis.without_packages.reach.runs(stop, errors)
+        return bool(self.context.evidence.failures) or reached

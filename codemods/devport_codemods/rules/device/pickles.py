@@ -1,0 +1,70 @@
+import ast
+from collections.abc import Iterator
+
+from devport.errors import CannotFix
+from devport.fixing.edits import Edit, Replace, quote
+from devport.rule import Hazard, Trigger
+from devport.semantic.names import call_of, called_word, has_unpacking
+from devport.syntax.tree import parent
+from devport_codemods.facts.torch_api import called, words
+from devport_codemods.gpu import helpers
+from devport_codemods.gpu.provider import TOO_EARLY, Provider
+from devport_codemods.gpu.rule import DeviceRule
+
+LOADERS = words("pickle.load pickle.loads _pickle.load _pickle.loads")
+OF_TORCH = words("cpu cuda detach eval state_dict requires_grad_ is_cuda device")
+
+
+class PickledTensors(DeviceRule):
+    """`pickle.load` reads tensors, and raises on those that were pickled on a GPU.
+
+    It has no `map_location`, so the fix writes an unpickler that puts them on the CPU when there
+    is no GPU.
+
+    ```diff
+    -model = pickle.load(file).eval()
+    +model = PortableUnpickler(file).load().eval()
+    ```
+
+    It fires where the code treats the result as a tensor or a module. `devport port` mends any
+    other that a run fails on.
+    """
+
+    code = "DP502"
+    name = "pickled-tensors"
+    cure = "Save with `torch.save`, and load with `map_location`."
+    triggers = (Trigger("pickle", r"\b", ("import torch", "from torch")),)
+
+    def check(self, node: ast.Call) -> Iterator[Hazard]:
+        if called(node) not in LOADERS or len(node.args) != 1 or has_unpacking(node):
+            return
+        failure = self.context.evidence.failures.get(node)
+        is_known = failure and failure.device_rule
+        if (is_known or self._gives_tensors(node)) and self.runs(node, ({"RuntimeError"},)):
+            message = f"`{called(node)}` raises on tensors from a GPU; put them on the CPU"
+            yield self.hazard(node, message, lambda provider: self._unpickler(node, provider))
+
+    def _gives_tensors(self, load: ast.Call) -> bool:
+        world = self.analysis.ported
+        for each in world.flow.holders(load, world.reach.runs_in_its_function, _parts):
+            holder = parent(each)
+            is_asked = isinstance(holder, ast.Attribute) and holder.attr in OF_TORCH
+            if is_asked or called_word(holder) == "load_state_dict":
+                return called_word(load) == "load" or self.is_here(each)
+        return False
+
+    def _unpickler(self, load: ast.Call, provider: Provider) -> Edit:
+        if self.analysis.timing.is_early(load):
+            raise CannotFix(TOO_EARLY)
+        file = quote(load.args[0])
+        file = f"{provider.named('io.BytesIO')}({file})" if called(load).endswith("s") else file
+        options = "".join(f", {each.arg}={quote(each.value)}" for each in load.keywords)
+        return Replace(load, f"{provider.helper(helpers.CPU_UNPICKLER)}({file}{options}).load()")
+
+
+def _parts(value: ast.expr) -> Iterator[ast.expr]:
+    holder = parent(value)
+    if isinstance(holder, ast.Subscript) and holder.value is value:
+        yield holder
+    elif isinstance(holder, ast.Attribute) and holder.attr == "get":
+        yield from filter(None, [call_of(holder)])

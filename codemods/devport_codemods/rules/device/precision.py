@@ -1,0 +1,217 @@
+import ast
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from devport.evidence import Failure
+from devport.fixing.edits import Edit, EditCall, Replace, quote
+from devport.rule import Hazard, Trigger
+from devport.semantic.names import call_of, called_word, method_of
+from devport.syntax.tree import Module, lineage, parent, statement_of, walk
+from devport_codemods.facts.torch_api import called, full_name
+from devport_codemods.gpu.casts import (
+    BY_METHOD,
+    BY_NAME,
+    FULL,
+    UNKNOWN,
+    Cast,
+    Casts,
+    is_autocast,
+    is_cast_to,
+    is_under_cuda_autocast,
+)
+from devport_codemods.gpu.provider import Provider
+from devport_codemods.rules.device.slow import OptIn
+from devport_codemods.tensors.inference import Inference
+
+NO_HALF_ON_CPU = re.compile(r"torch\.(fft\.\w*fft\w*|linalg\.inv|inverse|cdist)")
+LEGACY_TYPES = {"float32": "FloatTensor", "float16": "HalfTensor", "bfloat16": "BFloat16Tensor"}
+METHODS = {"float32": "float", "float16": "half", "bfloat16": "bfloat16"}
+TRIGGERS = (
+    Trigger(".half()"),
+    Trigger(".bfloat16()"),
+    Trigger("torch.", r"(?:b?float16|half|HalfTensor)\b"),
+)
+
+
+class Precision(OptIn):
+    """A *site* is where half precision is named: a call of `half()`, or `torch.float16`."""
+
+    node_types = (ast.Call, ast.Attribute)
+
+    @property
+    def casts(self) -> Casts:
+        return self.context.shared(Casts)
+
+    def casts_from(self, site: ast.Call | ast.Attribute) -> list[ast.Call]:
+        if not _dtype_at(site) or not self.analysis.ported.reach.runs_in_its_function(site):
+            return []
+        if isinstance(site, ast.Call):
+            return [site]
+        uses = [] if isinstance(parent(site), ast.Dict) else self.holders(site)
+        holders = map(parent, filter(is_cast_to, uses))
+        return [each if isinstance(each, ast.Call) else parent(each) for each in holders]
+
+    def on_the_cpu(self, site: ast.expr, dtype: str, provider: Provider) -> Edit:
+        if not isinstance(site, ast.Call) or not (method := method_of(site)):
+            name = LEGACY_TYPES[dtype] if full_name(site).endswith("Tensor") else dtype
+            return provider.otherwise(site, f"{provider.torch}.{name}", starts_cuda=False)
+        if isinstance(parent(site), ast.Expr) and dtype == FULL:
+            return provider.only_with_gpu(site, starts_cuda=False)
+        # `to` also casts the complex weights of a module, and a class may have its own `half`.
+        if not self.context.shared(Inference).is_tensor(method[0]):
+            return provider.otherwise(site, f"{quote(method[0])}.{METHODS[dtype]}()", False)
+        torch, check = provider.torch, provider.has_gpu(starts_cuda=False)
+        choice = f"{torch}.{_dtype_at(site)} if {check} else {torch}.{dtype}"
+        return EditCall(site, rename="to", prepend=choice)
+
+
+class HalfPrecision(Precision):
+    """A model runs in half precision, which works on most processors but many times slower.
+
+    `fft`, `linalg.inv` and `cdist` raise on it. `--unsafe-fixes` gives the model and its inputs
+    float32 where there is no GPU, which changes the results there and takes twice the memory.
+
+    ```diff
+    -model = model.half()
+    +model = model.half() if torch.cuda.is_available() else model.float()
+    ```
+
+    `devport port` does the same when a run fails on two precisions that DP804 could not see.
+    """
+
+    code = "DP801"
+    name = "half-precision"
+    cure = "Use float32 when there is no GPU, as `devport fix --unsafe-fixes` does."
+    fix = "unsafe"
+    effect = "computes in float32 where there is no GPU"
+    symptom = (
+        r"(?i)(same|expected|input|but got|but found|mixed).*(dtype|type).*(half|float16)"
+        r"|not implemented for '(Half|BFloat16)'|(?:Half|BFloat16).* should be the same|mixed dtype"
+        r"|unsupported (scalartype|dtype) (half|bfloat16)|^AssertionError"
+    )
+    triggers = TRIGGERS
+
+    def check(self, node: ast.Call | ast.Attribute) -> Iterator[Hazard]:
+        if isinstance(node, ast.Call) and NO_HALF_ON_CPU.fullmatch(called(node)):
+            sites = (each for each in walk(*node.args) if _dtype_at(each))
+            if any(map(self.runs, sites)):
+                yield Hazard(node, f"`{called_word(node)}` raises on half precision; use float32")
+        elif (casts := self.casts_from(node)) and self.is_unasked(node):
+            if any(map(self.casts.is_of_a_model, casts)):
+                message = "Half precision is very slow on most CPUs; use float32 there"
+            elif self._has_slow_model():
+                message = "This goes with a model in half precision; use float32 on the CPU"
+            else:
+                return
+            yield self.hazard(node, message, partial(self.on_the_cpu, node, FULL), is_safe=False)
+
+    def remedies(self, failure: Failure) -> Iterator[list[Hazard]]:
+        """The casts of the failing file, and then those of the whole project."""
+        project, statement = self.context.project, statement_of(failure.node)
+        if isinstance(statement, ast.Assert):
+            yield list(self._without_demand(statement))
+        elif re.search(self.symptom, failure.error) and "AssertionError" not in failure.error:
+            words = ("half", "float16", "Half")
+            everywhere = {path for word in words for path in project.everything.containing(word)}
+            for paths in ([self.context.path], sorted(everywhere)):
+                yield [h for each in project.modules(paths) for h in self._only_on_gpu(each)]
+
+    def _has_slow_model(self) -> bool:
+        casts = (each for each in self.casts.of_models or [] if each.dtypes - {FULL, UNKNOWN})
+        return any(self.is_unasked(each.call) for each in casts)
+
+    def _without_demand(self, demand: ast.Assert) -> Iterator[Hazard]:
+        """Kernels for the GPU take only half precision, and autocast saw to that."""
+        test = demand.test
+        nodes = (each for node in walk(test) for each in self.analysis.ported.places.roots(node))
+        if "dtype" in ast.unparse(test) and any(map(_dtype_at, walk(*nodes))):
+            yield self.hazard(
+                test,
+                "Only a GPU's kernel needs half precision; do not ask for it on the CPU",
+                lambda provider: Replace(test, f"{quote(test)} or not {provider.has_gpu()}"),
+            )
+
+    def _only_on_gpu(self, module: Module) -> Iterator[Hazard]:
+        message = "Only one side of an operation is in half precision; use float32 without a GPU"
+        for node in module.nodes_near(rb"[hH]alf|float16"):
+            is_apart = any(is_autocast(e) or isinstance(e, ast.Compare) for e in lineage(node))
+            is_site = isinstance(node, ast.expr) and _dtype_at(node) and not is_apart
+            if is_site and isinstance(node, ast.expr) and self.analysis.ported.reach.runs(node):
+                yield self.hazard(node, message, partial(self.on_the_cpu, node, FULL))
+
+
+class OneSidedPrecision(Precision):
+    """Without a GPU, a model and its inputs get different precisions, which raises.
+
+    One side is cast only under a check of the GPU, or to float16 on one branch and bfloat16 on the
+    other, or CUDA autocast made up the difference. The fix gives both sides one dtype there.
+
+    ```diff
+     if torch.cuda.is_available():
+         model.half()
+    -y = model(x.half())
+    +y = model(x.to(torch.float16 if torch.cuda.is_available() else torch.float32))
+    ```
+    """
+
+    code = "DP804"
+    name = "one-sided-precision"
+    cure = "Give the model and its inputs the same dtype when there is no GPU."
+    triggers = TRIGGERS
+
+    def check(self, node: ast.Call | ast.Attribute) -> Iterator[Hazard]:
+        casts = self.casts_from(node)
+        if not casts or (not self.casts.has_cuda_autocast and not self._may_differ()):
+            return
+        models = list(filter(self.casts.is_of_a_model, casts))
+        dtype = self._for_model(models[0]) if models else self._for_data(casts, _dtype_at(node))
+        if dtype and self.runs(node):
+            other = "its inputs are" if models else "the model is"
+            message = f"Without a GPU this is {_dtype_at(node)} and {other} {dtype}; use {dtype}"
+            yield self.hazard(node, message, partial(self.on_the_cpu, node, dtype))
+
+    def _may_differ(self) -> bool:
+        found = [*(self.casts.of_models or []), *self.casts.of_data]
+        kinds = {kind for each in found for kind in each.dtypes} - {FULL, UNKNOWN}
+        return any(map(_is_for_gpu_alone, found)) or len(kinds) > 1
+
+    def _for_data(self, casts: list[ast.Call], own: str) -> str:
+        """The dtype of the model that it is fed to, if that is another."""
+        models = self.casts.of_models
+        kinds = {kind for each in models or [] for kind in each.dtypes} - {FULL}
+        if models is None or kinds & {own, UNKNOWN} or len(kinds) > 1:
+            return ""
+        differs = kinds or any(map(_is_for_gpu_alone, models)) or self.casts.has_cuda_autocast
+        return next(iter(kinds), FULL) if differs and any(map(self.casts.fed_by, casts)) else ""
+
+    def _for_model(self, cast: ast.Call) -> str:
+        """Float32, if that is what its inputs stay."""
+        data = [each for each in self.casts.of_data if each.is_half_on_gpu]
+        if self.casts.of_models is None or not all(map(_is_for_gpu_alone, data)):
+            return ""
+        inference = self.context.shared(Inference)
+        for call in filter(self.runs, self.casts.calls_of(cast)):
+            given = call.args[:1]
+            types = [each for value in given for each in inference.from_text(value)]
+            is_float = bool(types) and all(each.dtype == FULL for each in types)
+            if any(self._was_cast(value, data) for value in given):
+                return FULL
+            if is_float and is_under_cuda_autocast(call):
+                return FULL
+        return ""
+
+    def _was_cast(self, value: ast.expr, casts: list[Cast]) -> bool:
+        made = set(walk(value, *self.analysis.ported.places.roots(value)))
+        return any(each.call in made for each in casts)
+
+
+def _is_for_gpu_alone(cast: Cast) -> bool:
+    return cast.is_half_on_gpu and cast.dtypes <= {FULL}
+
+
+def _dtype_at(node: ast.AST) -> str:
+    if isinstance(node, ast.Call):
+        return BY_METHOD.get(called_word(node), "") if method_of(node) and not node.args else ""
+    is_named = isinstance(node, ast.Attribute) and not call_of(node)
+    return BY_NAME.get(full_name(node), "") if is_named else ""
