@@ -3,6 +3,7 @@
 import ast
 import os
 import re
+import sys
 from collections.abc import Iterator
 from itertools import takewhile
 
@@ -119,7 +120,7 @@ class Homes:
         if is_script or not (importers or is_member):
             yield [(folder, "")] if folder == project.root and not is_member else []
         if is_member and (is_library(project, path) or not (importers or is_script)):
-            yield self._up_to(project.finder.top_folder(path), folder)
+            yield self._up_to(self._top_of(path), folder)
         for importer in importers:
             modules = list(project.modules([importer]))
             nodes = (each for m in modules for each in m.nodes_near(rb"\bimport\b"))
@@ -132,12 +133,24 @@ class Homes:
         if getattr(parent(alias), "level", 0):
             inherited = self._given_by_starters(module_of(alias).path)
             absolute = [each for each in inherited if not each[1].startswith(".")]
-            finder = self._project.finder
-            top = finder.top_folder(path) if finder.is_package(folder) else folder
+            top = self._top_of(path) if self._project.finder.is_package(folder) else folder
             return [*self._up_to(top, folder), *absolute]
         routes = [each for each in self._along(alias) if each[0] in ancestors(folder)]
         packages = [each for each, prefix in routes if prefix]
         return [*(self._up_to(packages[0], folder) if packages else []), *routes]
+
+    def _top_of(self, path: str) -> str:
+        """The outermost package, or an inner one that some file imports by its bare name."""
+        project, top = self._project, self._project.finder.top_folder(path)
+        for folder in takewhile(
+            lambda each: len(each) > len(top), ancestors(os.path.dirname(path))
+        ):
+            name = os.path.basename(folder)
+            importers = project.everything.naming(name, r"(?m)^[ \t]*(import|from) {}\b")
+            is_beside = (os.path.dirname(each) == os.path.dirname(folder) for each in importers)
+            if name not in sys.stdlib_module_names and any(is_beside):
+                return folder
+        return top
 
     @staticmethod
     def _up_to(top: str, folder: str) -> list[Route]:

@@ -44,14 +44,17 @@ class Casts:
         self._project, self._path = context.project, context.path
 
     @cached_property
-    def of_models(self) -> list[Cast] | None:
-        """Those of the file's program. None if they are spread over too many files to tell."""
-        found = self._in_program()
-        return found and [each for each in found if self.is_of_a_model(each.call)]
+    def are_all_seen(self) -> bool:
+        """Whether the program's casts are in few enough files. If not, only this file is read."""
+        return self._project.are_few(self._files)
+
+    @cached_property
+    def of_models(self) -> list[Cast]:
+        return [each for each in self._all if self.is_of_a_model(each.call)]
 
     @cached_property
     def of_data(self) -> list[Cast]:
-        return [each for each in self._in_program() or [] if not self.is_of_a_model(each.call)]
+        return [each for each in self._all if each not in self.of_models]
 
     @cached_property
     def has_cuda_autocast(self) -> bool:
@@ -120,14 +123,16 @@ class Casts:
         looks = self._analysis.receivers.looks_like_model
         return any(looks(each) or called_word(each) in MAKES_A_MODEL for each in found)
 
-    def _in_program(self) -> list[Cast] | None:
+    @cached_property
+    def _files(self) -> list[str]:
         program = self._project.program_of(self._path)
-        paths = {path for word in ("half", "float16", "Half") for path in program.containing(word)}
-        if not self._project.are_few(paths):
-            return None
-        return [
-            each for module in self._project.modules(sorted(paths)) for each in self._in(module)
-        ]
+        words = (".half", "float16", "HalfTensor")
+        return sorted({path for word in words for path in program.containing(word)})
+
+    @cached_property
+    def _all(self) -> list[Cast]:
+        modules = self._project.modules(self._files if self.are_all_seen else [self._path])
+        return [each for module in modules for each in self._in(module)]
 
     def _in(self, module: Module) -> Iterator[Cast]:
         calls = (each for each in module.nodes_near(HALF_WORDS) if isinstance(each, ast.Call))

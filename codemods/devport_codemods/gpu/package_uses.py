@@ -15,6 +15,7 @@ from devport_codemods.gpu.installed import package_imported_by
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.stand_ins import NOT_HONOURED, StandIn, stand_ins_for
 
+WHEN_ABSENT = ({"NameError", "TypeError", "AttributeError"},)
 FLASH_ATTN = ("flash[-_]attn",)
 
 
@@ -77,6 +78,8 @@ class PackageUses:
         """What of this use the stand-in cannot honour."""
         holder = parent(use.node)
         member = holder.attr if isinstance(holder, ast.Attribute) else ""
+        if member in ("__code__", "__name__", "__doc__"):
+            return ""
         signature = stand_in.signature(member)
         call = call_of(holder if member else use.node)
         if signature is None and (member or call):

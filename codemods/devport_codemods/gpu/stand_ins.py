@@ -74,6 +74,13 @@ KERNELS = [
         "torch.nn.CrossEntropyLoss",
         "*, ignore_index, reduction, label_smoothing",
     ),
+    StandIn(r"flash_attn\.ops\.rms_norm\.DropoutAddRMSNorm", flash_attn.ADD_RMS_NORM),
+    StandIn(r"flash_attn\.(modules\.mlp|ops\.fused_dense)\.FusedMLP", flash_attn.MLP),
+    StandIn(
+        r"flash_attn\.ops\.fused_dense\.FusedDense",
+        "torch.nn.Linear",
+        "in_features, out_features, bias, *, device, dtype",
+    ),
     StandIn(f"{XFORMERS}memory_efficient_attention", xformers.ATTENTION),
     StandIn(f"{XFORMERS}index_select_cat", xformers.INDEX_SELECT_CAT),
     StandIn(f"{XFORMERS}scaled_index_add", xformers.SCALED_INDEX_ADD),

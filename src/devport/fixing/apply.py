@@ -8,6 +8,7 @@ from bisect import bisect_left, insort
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import NamedTuple
 
 from devport.errors import CannotFix, FileError
@@ -80,7 +81,7 @@ def _gist(source: Source) -> object:
 class _Rewriter:
     def __init__(self, module: Module) -> None:
         style = Style(module)
-        self._source = module.source
+        self._source, self._body = module.source, module.tree.body
         self._expressions = ExpressionRewriter(module, style)
         self._statements = StatementRewriter(module, style)
         self._taken: list[Splice] = []
@@ -149,10 +150,39 @@ class _Rewriter:
     def splices(self) -> list[Splice]:
         by_place: dict[tuple[int, int], list[Define]] = {}
         defined = sorted(self._defined.values(), key=lambda each: (_place(each), each.code))
-        for edit in [*defined, *map(_as_one, self._imported.values())]:
+        extended = {key: self._extending(each) for key, each in self._imported.items()}
+        new = (_as_one(each) for key, each in self._imported.items() if not extended[key])
+        for edit in [*defined, *new]:
             by_place.setdefault(_place(edit), []).append(edit)
         definitions = map(self._statements.define, by_place.values())
-        return [*definitions, *map(self._statements.prepend, self._prepended), *self._taken]
+        prepended = map(self._statements.prepend, self._prepended)
+        return [*definitions, *prepended, *chain(*extended.values()), *self._taken]
+
+    def _extending(self, imports: list[Import]) -> list[Splice]:
+        """Add the names to the statements that import from those modules already, if in time."""
+        modules, line = imports[0].modules, min(map(_place, imports))[0]
+        found = [
+            each
+            for top in self._body
+            for each in (
+                [*top.body, *top.orelse] if isinstance(top, ast.If) and modules[1:] else [top]
+            )
+            if isinstance(each, ast.ImportFrom) and _source_of(each) in modules
+            if top.lineno <= line and b"#" not in self._source.of(each)
+        ]
+        if tuple(map(_source_of, found)) != modules:
+            return []
+        names = {*(each.name for each in imports), *map(ast.unparse, found[0].names)}
+        listed = ", ".join(sorted(names))
+        splices = [
+            Splice(*self._source.span(each), f"from {_source_of(each)} import {listed}".encode())
+            for each in found
+        ]
+        return [] if "*" in names or any(map(self._overlaps, splices)) else splices
+
+
+def _source_of(statement: ast.ImportFrom) -> str:
+    return "." * statement.level + (statement.module or "")
 
 
 def _as_one(imports: list[Import]) -> Define:

@@ -226,3 +226,48 @@ def {name}(qkv, cos, sin, cos_k=None, sin_k=None, interleaved=False):
     return qkv''',
     ROTARY,
 )
+
+MLP = fallback(
+    "PlainMLP",
+    '''\
+class {name}({torch}.nn.Module):
+    """Stands in for flash-attn's `FusedMLP`, with the same weights."""
+
+    def __init__(
+        self,
+        in_features,
+        hidden_features=None,
+        out_features=None,
+        bias1=True,
+        bias2=True,
+        *,
+        checkpoint_lvl=0,
+        heuristic="auto",
+    ):
+        super().__init__()
+        hidden = hidden_features or 4 * in_features
+        self.fc1 = {torch}.nn.Linear(in_features, hidden, bias1)
+        self.fc2 = {torch}.nn.Linear(hidden, out_features or in_features, bias2)
+
+    def forward(self, x):
+        return self.fc2({torch}.nn.functional.gelu(self.fc1(x), approximate="tanh"))''',
+)
+
+ADD_RMS_NORM = fallback(
+    "PlainDropoutAddRMSNorm",
+    '''\
+class {name}({torch}.nn.Module):
+    """Stands in for flash-attn's `DropoutAddRMSNorm`, with the same weight."""
+
+    def __init__(self, hidden_size, prenorm=False, p=0.0, eps=1e-5):
+        super().__init__()
+        self.prenorm, self.p, self.eps = prenorm, p, eps
+        self.weight = {torch}.nn.Parameter({torch}.ones(hidden_size))
+
+    def forward(self, x0, residual=None):
+        x = {torch}.nn.functional.dropout(x0, self.p, self.training)
+        x = x if residual is None else x + residual
+        scale = (x.float().square().mean(-1, keepdim=True) + self.eps).rsqrt()
+        out = (x * scale * self.weight).to(x0.dtype)
+        return (out, x) if self.prenorm else out''',
+)

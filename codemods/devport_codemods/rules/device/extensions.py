@@ -12,6 +12,7 @@ from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.rule import DeviceRule
 
 BUILD_ERRORS = ({"OSError", "RuntimeError"},)
+USE_ERRORS = ({"AttributeError"},)
 
 
 class CudaExtension(DeviceRule):
@@ -59,11 +60,13 @@ class CudaExtension(DeviceRule):
         if flow.cuts > cuts or not is_kept:
             return False
         is_guarded = ends or any(map(self._is_named_elsewhere, assigned_targets(build)))
-        return bool(is_guarded) and not any(self.runs(each, ()) for each in ends)
+        return bool(is_guarded) and not any(self.runs(each, USE_ERRORS) for each in ends)
 
     def _is_named_elsewhere(self, target: ast.expr) -> bool:
         reads = self.context.module.mentions(dotted(target))
-        return len(reads) > 1 and not any(self.runs(e, ()) for e in reads if e is not target)
+        return len(reads) > 1 and not any(
+            self.runs(e, USE_ERRORS) for e in reads if e is not target
+        )
 
     def _on_gpu(self, build: ast.Call, provider: Provider) -> Edit:
         if not self.analysis.timing.is_early(build):

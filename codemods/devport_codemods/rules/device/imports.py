@@ -10,9 +10,9 @@ from devport.rule import Hazard, Trigger
 from devport.semantic.branches import conditions_over, handlers_over
 from devport.semantic.exits import IMPORT_ERRORS, fails
 from devport.semantic.names import imported_name
-from devport.syntax.tree import block_of, function_of, module_of, parent
+from devport.syntax.tree import Function, block_of, function_of, module_of, parent
 from devport_codemods.facts.gpu_packages import PORTABLE, WITH_FALLBACKS, way_out
-from devport_codemods.gpu.package_uses import PackageUses, bound_name, spelled
+from devport_codemods.gpu.package_uses import WHEN_ABSENT, PackageUses, Use, bound_name, spelled
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.rule import DeviceRule
 
@@ -73,7 +73,7 @@ class GpuOnlyImport(DeviceRule):
         group = self._group_of(node)
         aliases = [alias for each in group for alias in each.names]
         uses = [use for alias in aliases for use in self._uses.of(alias)]
-        needed = [each for each in uses if self.runs_by_default(each.root, ())]
+        needed = [e for e in uses if self.runs_by_default(e.root, WHEN_ABSENT) or self._is_gated(e)]
         lacking = [each for each in needed if not self._uses.stand_in(each.name, [each])]
         is_passed_on = any(map(self._uses.is_exported, aliases))
         if group and uses and not (needed or is_passed_on or is_worth_a_try or function_of(node)):
@@ -88,6 +88,14 @@ class GpuOnlyImport(DeviceRule):
             message = f"`{package}` needs a GPU; import it only if there is one"
             return self.hazard(node, message, partial(self._only_with_gpu, group), group[0])
         return Hazard(node, f"`{package}` cannot be used without a GPU; {way_out(package)}")
+
+    def _is_gated(self, use: Use) -> bool:
+        """Whether it is only an `assert x.is_cuda` away, which this same fix is going to lift."""
+        reach, function = self.analysis.ported.reach, function_of(use.root)
+        if not self.context.settings.unsafe_fixes or not isinstance(function, Function):
+            return False
+        gates = (each for each in function.body if isinstance(each, ast.Assert))
+        return any(reach.verdict(e.test) is False and self.runs(e) for e in gates)
 
     def _is_passed_on_whole(self, alias: ast.alias) -> bool:
         has_fallback = self._uses.stand_in(imported_name(alias), self._uses.of(alias))
@@ -141,7 +149,9 @@ class GpuOnlyImport(DeviceRule):
             ):
                 own = [each for each in uses if each.root.id == word]
                 stand_in = self._uses.stand_in(imported_name(alias).replace("*", word), own)
-                is_needed = is_exported or any(self.runs(each.root, ()) for each in own)
+                is_needed = is_exported or any(
+                    self.runs(e.root, WHEN_ABSENT) or self._is_gated(e) for e in own
+                )
                 if (
                     stand_in
                     and is_needed

@@ -14,15 +14,14 @@ from devport.semantic.branches import Condition, conditions_over, handlers_over,
 from devport.semantic.exits import IMPORT_ERRORS, fails, leaves
 from devport.semantic.names import is_constant
 from devport.syntax.tree import block_of, own_nodes, parent, scope_of, statement_of, walk
-from devport_codemods.facts.gpu_packages import FOR_ATTENTION, PORTABLE, WITH_FALLBACKS, way_out
-from devport_codemods.gpu.package_uses import PackageUses, Use, spelled, use_at
+from devport_codemods.facts.gpu_packages import FOR_ATTENTION, PORTABLE, WITH_FALLBACKS
+from devport_codemods.gpu.package_uses import WHEN_ABSENT, PackageUses, Use, spelled, use_at
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.rule import DeviceRule
 from devport_codemods.gpu.stand_ins import StandIn, stand_ins_for
 from devport_codemods.gpu.values import Cause
 from devport_codemods.rules.device.imports import import_triggers
 
-WHEN_ABSENT = ({"NameError", "TypeError", "AttributeError", "ImportError"},)
 WHEN_ON_THE_CPU = ({"RuntimeError", "NotImplementedError"},)
 
 
@@ -92,10 +91,10 @@ class GpuOnlyCall(DeviceRule):
         stand_in = self._uses.stand_in(use.name, [use])
         if self.runs_by_default(alias, IMPORT_ERRORS) and not self._is_required(alias):
             # The import is DP702's, and its fix sees to all that has a fallback.
-            if not stand_in and self.runs_by_default(use.root, ()):
+            if not stand_in and self.runs_by_default(use.root, WHEN_ABSENT):
                 yield self._falling_back(use, alias)
         elif self._may_be_absent(use, alias, package):
-            if stand_in or self.runs_by_default(use.root, ()):
+            if stand_in or self.runs_by_default(use.root, WHEN_ABSENT):
                 yield self._falling_back(use, alias)
         elif package in FOR_ATTENTION and self._may_lack_gpu(use, alias):
             yield self._by_own_path(use) or self._falling_back(use, alias)
@@ -107,7 +106,7 @@ class GpuOnlyCall(DeviceRule):
             holder = holder.handlers[0].body[0]
             if not isinstance(holder, ast.If) or not fails(holder.body[-1]):
                 return False
-        if not isinstance(holder, ast.If) or not self.runs_by_default(holder, ()):
+        if not isinstance(holder, ast.If) or not self.runs_by_default(holder, WHEN_ABSENT):
             return False
         value = self.analysis.ported.value(holder.test)
         return value.cause is Cause.CHECK and value.verdict() is False
@@ -149,7 +148,7 @@ class GpuOnlyCall(DeviceRule):
         for each in stand_ins_for(use.name):
             objection = self._uses.objection(each, use)
             return Hazard(use.node, f"The fallback for `{_short(use)}` cannot honour {objection}")
-        return Hazard(use.node, f"`{use.name}` has no fallback; {way_out(_package(use))}")
+        return Hazard(use.node, f"`{use.name}` has no fallback; write one for the CPU")
 
     def _choose(self, use: Use, stand_in: StandIn, alias: ast.alias, provider: Provider) -> Edit:
         if _is_in_decorator(use.node):

@@ -6,8 +6,8 @@ from functools import partial
 from devport.evidence import Failure
 from devport.fixing.edits import Edit, EditCall, Replace, quote
 from devport.rule import Hazard, Trigger
-from devport.semantic.names import call_of, called_word, method_of
-from devport.syntax.tree import Module, lineage, parent, statement_of, walk
+from devport.semantic.names import argument, call_of, called_word, method_of
+from devport.syntax.tree import Module, dotted, lineage, module_of, parent, statement_of, walk
 from devport_codemods.facts.torch_api import called, full_name
 from devport_codemods.gpu.casts import (
     BY_METHOD,
@@ -59,11 +59,14 @@ class Precision(OptIn):
         if isinstance(parent(site), ast.Expr) and dtype == FULL:
             return provider.only_with_gpu(site, starts_cuda=False)
         # `to` also casts the complex weights of a module, and a class may have its own `half`.
-        if not self.context.shared(Inference).is_tensor(method[0]):
-            return provider.otherwise(site, f"{quote(method[0])}.{METHODS[dtype]}()", False)
-        torch, check = provider.torch, provider.has_gpu(starts_cuda=False)
-        choice = f"{torch}.{_dtype_at(site)} if {check} else {torch}.{dtype}"
-        return EditCall(site, rename="to", prepend=choice)
+        (receiver, word), check = method, provider.has_gpu(starts_cuda=False)
+        if self.context.of(module_of(site)).shared(Inference).is_tensor(receiver):
+            choice = f"{provider.torch}.{_dtype_at(site)} if {check} else {provider.torch}.{dtype}"
+            return EditCall(site, rename="to", prepend=choice)
+        if dotted(receiver):
+            return provider.otherwise(site, f"{quote(receiver)}.{METHODS[dtype]}()", False)
+        choice = f'"{word}" if {check} else "{METHODS[dtype]}"'
+        return Replace(site, f"getattr({quote(receiver)}, {choice})()")
 
 
 class HalfPrecision(Precision):
@@ -107,7 +110,7 @@ class HalfPrecision(Precision):
             yield self.hazard(node, message, partial(self.on_the_cpu, node, FULL), is_safe=False)
 
     def remedies(self, failure: Failure) -> Iterator[list[Hazard]]:
-        """The casts of the failing file, and then those of the whole project."""
+        """The casts of the failing file, then those of the whole project, then a new one."""
         project, statement = self.context.project, statement_of(failure.node)
         if isinstance(statement, ast.Assert):
             yield list(self._without_demand(statement))
@@ -116,9 +119,25 @@ class HalfPrecision(Precision):
             everywhere = {path for word in words for path in project.everything.containing(word)}
             for paths in ([self.context.path], sorted(everywhere)):
                 yield [h for each in project.modules(paths) for h in self._only_on_gpu(each)]
+            yield from ([each] for each in self._cast_at_the_call(failure))
+
+    def _cast_at_the_call(self, failure: Failure) -> Iterator[Hazard]:
+        """Do for one layer's input what CUDA autocast did."""
+        call, half = failure.node, "bfloat16" if "bfloat16" in failure.error.lower() else "float16"
+        given = argument(call, None, 0)
+        if not given or not isinstance(call, ast.Call) or called(call).startswith("torch."):
+            return
+
+        def fix(dtype: str, provider: Provider) -> Edit:
+            choice = f"None if {provider.has_gpu(starts_cuda=False)} else {provider.torch}.{dtype}"
+            return Replace(given, f"{quote(given)}.to(dtype={choice})")
+
+        for dtype in (FULL, half):
+            message = f"Without CUDA autocast this input has another dtype; make it {dtype}"
+            yield self.hazard(given, message, partial(fix, dtype))
 
     def _has_slow_model(self) -> bool:
-        casts = (each for each in self.casts.of_models or [] if each.dtypes - {FULL, UNKNOWN})
+        casts = (each for each in self.casts.of_models if each.dtypes - {FULL, UNKNOWN})
         return any(self.is_unasked(each.call) for each in casts)
 
     def _without_demand(self, demand: ast.Assert) -> Iterator[Hazard]:
@@ -172,15 +191,15 @@ class OneSidedPrecision(Precision):
             yield self.hazard(node, message, partial(self.on_the_cpu, node, dtype))
 
     def _may_differ(self) -> bool:
-        found = [*(self.casts.of_models or []), *self.casts.of_data]
+        found = [*self.casts.of_models, *self.casts.of_data]
         kinds = {kind for each in found for kind in each.dtypes} - {FULL, UNKNOWN}
         return any(map(_is_for_gpu_alone, found)) or len(kinds) > 1
 
     def _for_data(self, casts: list[ast.Call], own: str) -> str:
         """The dtype of the model that it is fed to, if that is another."""
         models = self.casts.of_models
-        kinds = {kind for each in models or [] for kind in each.dtypes} - {FULL}
-        if models is None or kinds & {own, UNKNOWN} or len(kinds) > 1:
+        kinds = {kind for each in models for kind in each.dtypes} - {FULL}
+        if not self.casts.are_all_seen or kinds & {own, UNKNOWN} or len(kinds) > 1:
             return ""
         differs = kinds or any(map(_is_for_gpu_alone, models)) or self.casts.has_cuda_autocast
         return next(iter(kinds), FULL) if differs and any(map(self.casts.fed_by, casts)) else ""
@@ -188,7 +207,7 @@ class OneSidedPrecision(Precision):
     def _for_model(self, cast: ast.Call) -> str:
         """Float32, if that is what its inputs stay."""
         data = [each for each in self.casts.of_data if each.is_half_on_gpu]
-        if self.casts.of_models is None or not all(map(_is_for_gpu_alone, data)):
+        if not self.casts.are_all_seen or not all(map(_is_for_gpu_alone, data)):
             return ""
         inference = self.context.shared(Inference)
         for call in filter(self.runs, self.casts.calls_of(cast)):
