@@ -4,12 +4,13 @@ TYPE_CHECKING = False  # importing `typing` takes longer than starting Python
 if TYPE_CHECKING:
     from devport.api import fix, fix_source, lint, lint_source, rules
     from devport.errors import SettingsError
-    from devport.findings import Change, Dormant, Finding, Note, Problem, Report
+    from devport.findings import Change, Dormant, Finding, Install, Note, Problem, Report
 
 __all__ = [
     "Change",
     "Dormant",
     "Finding",
+    "Install",
     "Note",
     "Problem",
     "Report",

@@ -21,6 +21,7 @@ from devport.results import Action, Result
 from devport.rule import Hazard, Rule, Trigger, UnusedIgnore
 from devport.settings import Settings
 from devport.syntax.parsing import TOO_DEEP, load, parse
+from devport.syntax.plain import PlainText
 from devport.syntax.source import Source
 from devport.syntax.tree import Module, own_nodes
 from devport.triggers import statements_to_check, triggered
@@ -74,7 +75,8 @@ def _check(context: Context, action: Action) -> Result:
     if not rules or action is Action.CONVERT:
         return Result([], [])
     module = context.module if is_code(context.path) else None
-    source = module.source if module else Source(context.project.data(context.path))
+    reader = PlainText if any(rule.reads_manifests_with for rule in rules) else Source
+    source = module.source if module else reader(context.project.data(context.path))
     for text, error in source.broken_cells.items():
         if any(re.search(each.pattern, text) for triggers in rules.values() for each in triggers):
             raise error
@@ -94,8 +96,11 @@ def _check(context: Context, action: Action) -> Result:
     found.sort(key=lambda each: _outermost_first(source, each.hazard))
     findings = [finding_of(context.path, source, *each) for each in found]
     if action is Action.ADD_IGNORES and suffix_of(context.path) != ".json":
-        if comments := list(ignores.additions([(f.hazard, f.rule.code) for f in found])):
-            return Result([], findings, (source.data, source.edited(comments)))
+        wanted = [n for n, each in enumerate(found) if not each.rule.reads_manifests_with]
+        if comments := list(
+            ignores.additions([(found[n].hazard, findings[n].code) for n in wanted])
+        ):
+            return Result([], [findings[n] for n in wanted], (source.data, source.edited(comments)))
     elif action is Action.FIX and module:
         return apply_hazards(module, [each.hazard for each in found], findings, context)
     if EVERY_SWITCH in context.evidence.switches_on:
@@ -136,6 +141,9 @@ def _convert(context: Context, rule: type[Rule], action: Action) -> Result | Non
 def _hazards(
     rule: Rule, triggers: list[Trigger], source: Source, module: Module | None
 ) -> Iterator[Hazard]:
+    if rule.reads_manifests_with:
+        yield from rule.check_manifest()
+        return
     if module is None:
         yield from rule.check_config(source.text)
         return

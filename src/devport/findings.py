@@ -65,6 +65,15 @@ class Dormant:
     cell: int | None = None
 
 
+@dataclass(frozen=True)
+class Install:
+    """A command to run in place of installing from `path`, and what it does not promise."""
+
+    path: Path
+    command: str
+    caveats: tuple[str, ...]
+
+
 @dataclass
 class Report:
     """After a fix, `findings` are those that are left."""
@@ -76,3 +85,4 @@ class Report:
     files_checked: int = 0
     dormant: list[Dormant] = field(default_factory=list)
     assumptions: list[str] = field(default_factory=list)
+    install: Install | None = None  # after a fix, if a requirement needs CUDA

@@ -72,8 +72,8 @@ class Ignores:
 
     def _lines(self, hazard: Hazard) -> range:
         if not isinstance(hazard.where, ast.AST):
-            line = self._source.line_at(hazard.where[0])
-            return range(line, line + 1)
+            start, end = hazard.where
+            return range(self._source.line_at(start), self._source.line_at(max(start, end - 1)) + 1)
         statement = statement_of(hazard.where)
         if isinstance(statement, Function):
             inner_scope(statement)

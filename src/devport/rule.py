@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from devport.context import Context
 from devport.evidence import Failure, Switch
+from devport.findings import Install
 from devport.fixing.edits import Edit
 from devport.index.project import Project
 from devport.settings import Settings
@@ -58,6 +59,7 @@ class Rule:
     fix: ClassVar[str] = "safe"  # the best that it offers: "safe", "unsafe" or "none"
     is_default: ClassVar[bool] = True
     reads_config_files: ClassVar[bool] = False
+    reads_manifests_with: ClassVar[str] = ""  # a regular expression, in place of `triggers`
     converts_files: ClassVar[bool] = False  # from Python 2, before any other rule sees them
     effect: ClassVar[str] = ""  # how its fix may change the results of a run
     symptom: ClassVar[str] = ""  # a regular expression for the errors that it may cure
@@ -104,6 +106,15 @@ class Rule:
     def check_config(self, text: bytes) -> Iterable[Hazard]:
         """Called in place of `check` if the rule `reads_config_files`."""
         return ()
+
+    def check_manifest(self) -> Iterable[Hazard]:
+        """Called in place of `check` for a file that says what to install."""
+        return ()
+
+    @classmethod
+    def install(cls, project: Project, flagged: Sequence[str]) -> Install | None:
+        """How to install in spite of the rule's findings in these manifests."""
+        return None
 
 
 class UnusedIgnore(Rule):

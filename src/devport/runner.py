@@ -7,7 +7,7 @@ from pathlib import Path
 from devport.errors import FileError
 from devport.evidence import NO_EVIDENCE, Evidence, Plan, Switch
 from devport.files import disk
-from devport.findings import Change, Dormant, Finding, Note, Problem, Report
+from devport.findings import Change, Dormant, Finding, Install, Note, Problem, Report
 from devport.index.project import Project
 from devport.interpreter import room_for_trees
 from devport.interrupts import interrupts_held_back
@@ -71,6 +71,7 @@ def fix_and_survey(targets: Targets, progress: Progress = lambda done, total: No
     aged = sorted((f for each in results.values() for f in each.left), key=_order)
     report.notes = [Note(f.path, f.line, names[f.code], f.message, f.cell) for f in aged]
     report.dormant = _dormant(results, report.findings)
+    report.install = _install(targets, report.findings, contents)
     refused = {problem.path for problem in report.problems}
     for problem in (results[path].problem for path in sorted(results)):
         if problem and problem.path not in refused:
@@ -83,7 +84,17 @@ def survey(targets: Targets, evidence: Evidence) -> Report:
     """What is left to report, and what stays behind switches."""
     report = run(targets, Action.LINT, evidence=evidence)
     report.dormant = _dormant(_surveyed(targets, {}), report.findings)
+    report.install = _install(targets, report.findings, {})
     return report
+
+
+def _install(targets: Targets, left: list[Finding], contents: dict[str, bytes]) -> Install | None:
+    for rule in (each for each in all_rules() if each.reads_manifests_with):
+        if flagged := {str(each.path) for each in left if each.code == rule.code}:
+            root = min(each.root for each in targets if each.path in flagged)
+            project = Project(root, targets.files_of(root, contents), contents)
+            return rule.install(project, sorted(flagged))
+    return None
 
 
 def dormant_by_switch(targets: Targets) -> dict[Switch, list[Dormant]]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from devport.configuration import SettingsFinder
 from devport.errors import SettingsError
-from devport.files import discovery
+from devport.files import discovery, manifests
 from devport.files.discovery import Listing, is_within
 from devport.findings import Problem
 from devport.settings import Settings
@@ -72,10 +72,17 @@ class Targets:
             self._add_file(path)
 
     def _add_file(self, path: str) -> None:
-        if discovery.suffix_of(path) in discovery.SUFFIXES:
-            self._add(path, discovery.root_of(os.path.dirname(path)))
+        root = discovery.root_of(os.path.dirname(path))
+        if discovery.is_read(path) or path in self._listing(root).files:
+            for each in [
+                path,
+                *sorted(() if self.unsaved else manifests.included_by([path], root)),
+            ]:
+                self._add(each, root)
         else:
-            self._report(path, f"is none of {', '.join(discovery.SUFFIXES)}")
+            self._report(
+                path, f"is none of {', '.join(discovery.SUFFIXES)}, nor a requirements file"
+            )
 
     def _add_folder(self, folder: str) -> None:
         root = discovery.root_of(folder, is_whole=True)

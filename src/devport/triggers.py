@@ -5,7 +5,7 @@ import re
 from functools import cache, lru_cache
 
 from devport.context import Context
-from devport.files import discovery
+from devport.files import discovery, manifests
 from devport.registry import rules_for
 from devport.rule import Rule, Trigger
 from devport.settings import Settings
@@ -22,6 +22,24 @@ PROSE = re.compile(
 
 
 def triggered(context: Context) -> dict[type[Rule], list[Trigger]]:
+    is_searched = discovery.suffix_of(context.path) in discovery.SUFFIXES
+    return (_by_triggers(context) if is_searched else {}) | {r: [] for r in _for_manifest(context)}
+
+
+def _for_manifest(context: Context) -> list[type[Rule]]:
+    path, data = context.path, context.project.text(context.path)
+    if manifests.format_of(path, data) is None:
+        return []
+    text, ignored = manifests.decoded(data).lower(), context.settings.ignored_in(path)
+    return [
+        rule
+        for rule in rules_for(context.settings)
+        if rule.reads_manifests_with and not rule.code.startswith(ignored)
+        if re.search(rule.reads_manifests_with, text)
+    ]
+
+
+def _by_triggers(context: Context) -> dict[type[Rule], list[Trigger]]:
     path, project = context.path, context.project
     is_code = discovery.is_code(path)
     # A data file that is too large or unreadable is no concern of ours.

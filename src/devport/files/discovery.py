@@ -10,7 +10,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from devport.errors import FileError
-from devport.files import disk
+from devport.files import disk, manifests
 from devport.files.data import MAX_ALIKE, without_data
 
 if TYPE_CHECKING:
@@ -32,6 +32,10 @@ def suffix_of(path: str) -> str:
 
 def is_code(path: str) -> bool:
     return suffix_of(path) in CODE_SUFFIXES
+
+
+def is_read(path: str) -> bool:
+    return suffix_of(path) in SUFFIXES or manifests.is_named_as_one(path)
 
 
 def ancestors(folder: str) -> Iterator[str]:
@@ -99,7 +103,8 @@ class Listing:
         # Data goes first, since there can be too much of it to ask anything about each file.
         programs = [each for each in found if suffix_of(each) not in MAX_ALIKE and is_there(each)]
         others = (each for each in found if suffix_of(each) in MAX_ALIKE)
-        self.files = sorted([*programs, *filter(is_there, without_data(folder, programs, others))])
+        files = [*programs, *filter(is_there, without_data(folder, programs, others))]
+        self.files = sorted({*files, *manifests.included_by(files, folder)})
 
     def _below(self, folder: str, rules: IgnoreRules) -> Iterator[tuple[str, IgnoreRules]]:
         try:
@@ -118,7 +123,7 @@ class Listing:
             if entry.is_dir(follow_symlinks=False):
                 if not _is_foreign(entry.path) and not _is_ignored(entry.path + os.sep, rules):
                     yield from self._below(entry.path, rules)
-            elif suffix_of(entry.name) in SUFFIXES:
+            elif is_read(entry.path):
                 yield entry.path, rules
 
     def _sift(self, repository: str, names: set[str]) -> Iterator[tuple[str, IgnoreRules]]:
@@ -131,7 +136,7 @@ class Listing:
 
         for name in names:
             path = repository + os.sep + name.rstrip("/").replace("/", os.sep)
-            if suffix_of(name) in SUFFIXES:
+            if is_read(path):
                 if is_entered(path.rpartition(os.sep)[0]):
                     yield path, ()
             elif os.path.isdir(path) and is_entered(path):

@@ -36,16 +36,6 @@ def stated_version(project: Project, path: str, names: tuple[str, ...]) -> State
     return next(filter(None, found), None)
 
 
-def requirement(project: Project, package: str) -> tuple[str, str] | None:
-    """The requirement for a package, as the project has it, and the file that does."""
-    name = re.sub(r"[-_.]+", "[-_.]", package)
-    for path in _files(project, project.root, LISTS):
-        pattern = rf"(?i)(?<![\w./-]){name}(?:\[[\w,]+\])? *[=<>~!]=?[\w.*+,=<>~! ]*\w"
-        if found := re.search(pattern, _text(project, path, "#")):
-            return found[0], path
-    return None
-
-
 def is_required(project: Project, pattern: str) -> bool:
     texts = (_text(project, path, "#") for path in _files(project, project.root, LISTS))
     return any(re.search(rf"(?<![\w./-]){pattern}(?![\w./-])", text) for text in texts)

@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import click
 
-from devport.findings import Report
+from devport.findings import Finding, Report
 from devport.registry import all_rules
 from devport.reports import machine, text
 from devport.reports.text import count, location, printable
@@ -48,8 +48,16 @@ class Account:
     def steps(self) -> int:
         return self.loop.last.steps if self.loop.last else 0
 
+    @property
+    def requirements(self) -> list[Finding]:
+        """The findings in manifests, which no run could reach."""
+        codes = {rule.code for rule in all_rules() if rule.reads_manifests_with}
+        return [each for each in self.left.findings if each.code in codes]
+
     def not_reached(self) -> list[str]:
-        run, found = self.loop.last, list(text.concise(self.left))
+        requirements = set(self.requirements)
+        in_code = [each for each in self.left.findings if each not in requirements]
+        run, found = self.loop.last, list(text.concise(replace(self.left, findings=in_code)))
         if run and run.status is None:
             where = place(run.progress.line) if run.progress else "the place where it was stopped"
             found.insert(0, printable(f"What comes after {where} did not run."))
@@ -83,9 +91,11 @@ def for_people(account: Account) -> Iterator[str]:
         "Tried and taken back:": [line for each in loop.taken_back for line in edits_of(each)],
         "Not reached:": account.not_reached(),
         "What may change results:": account.cautions(),
+        "Requirements that need CUDA:": list(text.concise(Report(account.requirements))),
     }
     for heading, lines in sections.items():
         yield from [click.style(heading, bold=True), *(f"  {e}" for e in lines)] if lines else ()
+    yield from text.how_to_install(account.left.install) if account.left.install else ()
     yield from text.problems(fixed)
     yield from map(printable, _ending(account))
 
@@ -128,6 +138,8 @@ def as_json(account: Account) -> Iterator[str]:
         "not_reached": account.not_reached(),
         "may_change_results": account.cautions(),
         "problems": list(map(machine.fields, account.fixed.problems)),
+        "requirements": list(map(machine.fields, account.requirements)),
+        "install": account.left.install and machine.fields(account.left.install),
         "obstacle": obstacle
         and {
             "kind": obstacle.kind,

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from devport.findings import Finding
 from devport.index.project import Project
-from devport.index.requirements import requirement
 from devport.registry import all_rules
 from devport.reports.text import relative
 from devport.verify.display import headline
@@ -17,6 +16,7 @@ from devport.verify.run import Line, Raised, Run
 from devport.verify.signatures import broken_rule
 from devport.verify.verdict import NO_PROBE, ending
 from devport_codemods.facts import obstacles as facts
+from devport_codemods.install.missing import asked_for, needs_cuda
 
 MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '([\w.]+)'")
 MISSING_FILE = re.compile(
@@ -98,9 +98,14 @@ def _missing_package(raised: Raised) -> str:
 def _how_to_install(module: str, project: Project) -> str:
     if own := project.locate(module, os.path.join(project.root, "_")):
         return f"`{module}` is {relative(Path(own))}: run from its folder, or set PYTHONPATH."
+    if needs_cuda(module):
+        return (
+            f"`{module}` needs CUDA, so it is of no use here. Turn off the option that uses it, "
+            "or import it only if there is a GPU and give the CPU a path of its own."
+        )
     name = facts.ON_PYPI.get(module, module)
-    if asked := requirement(project, name) or requirement(project, module.replace("_", "-")):
-        return f"Install the package `{name}`; {relative(Path(asked[1]))} asks for `{asked[0]}`."
+    if asked := asked_for(project, (name, module)):
+        return f"Install the package `{name}`; {relative(Path(asked[0]))} asks for {asked[1]}."
     if module in facts.ON_PYPI:
         return f"Install the package `{name}` from PyPI; the project names no version."
     return f"Install the package that has `{module}`, probably `{name}` on PyPI; check that first."

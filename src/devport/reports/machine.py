@@ -8,12 +8,12 @@ from importlib.metadata import version
 from typing import Any
 from urllib.parse import quote
 
-from devport.findings import Dormant, Finding, Note, Problem, Report
+from devport.findings import Dormant, Finding, Install, Note, Problem, Report
 from devport.registry import all_rules
 from devport.reports.text import location, printable, relative
 
 
-def fields(item: Finding | Problem | Note | Dormant) -> dict[str, Any]:
+def fields(item: Finding | Problem | Note | Dormant | Install) -> dict[str, Any]:
     return asdict(item) | {"path": relative(item.path)}
 
 
@@ -25,6 +25,7 @@ def as_json(report: Report) -> Iterator[str]:
         "notes": [fields(each) for each in report.notes],
         "dormant": [fields(each) for each in report.dormant],
         "assumptions": report.assumptions,
+        "install": report.install and fields(report.install),
     }
     yield json.dumps(document, indent=2)
 

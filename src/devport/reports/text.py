@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import click
 
-from devport.findings import Dormant, Finding, Note, Problem, Report
+from devport.findings import Dormant, Finding, Install, Note, Problem, Report
 from devport.registry import all_rules
 
 T = TypeVar("T")
@@ -113,6 +113,16 @@ def verdict(report: Report) -> Iterator[str]:
     if report.dormant:
         yield click.style("\nNot ported, as they are off by default:", bold=True)
         yield from behind_switches(report.dormant)
+    if report.install:
+        yield ""
+        yield from how_to_install(report.install)
+
+
+def how_to_install(install: Install) -> Iterator[str]:
+    source = printable(relative(install.path))
+    yield click.style(f"To install without CUDA, in place of {source}:", bold=True)
+    yield f"  {install.command}"
+    yield from (f"  {printable(each)}" for each in install.caveats)
 
 
 def behind_switches(dormant: Sequence[Dormant]) -> Iterator[str]:

@@ -1,0 +1,1 @@
+"""Installing a project's requirements on a machine without CUDA."""

@@ -1,0 +1,60 @@
+"""What the author has already kept from machines without a GPU, by a marker or a file's name."""
+
+import os
+import re
+
+from packaging.markers import Marker
+
+from devport.index.manifests.entry import Kind
+from devport.index.manifests.reading import Placed, manifests, with_includes
+from devport.index.project import Project
+from devport_codemods.facts.wheels import PYTHONS
+
+# The one laptop on which nothing that is built for CUDA installs.
+MAC = {
+    "os_name": "posix",
+    "sys_platform": "darwin",
+    "platform_system": "Darwin",
+    "platform_machine": "arm64",
+    "platform_release": "24.0.0",
+    "extra": "",
+}
+OPT_IN = re.compile(
+    r"(?i)(?<![a-z])(?<!no[-_])(?:gpus?|cuda|cu\d+|nvidia|optional|extras?|flash|linux)(?![a-z])"
+)
+
+
+def holds_on_a_laptop(marker: Marker | None) -> bool:
+    machines = (MAC | {"python_version": v, "python_full_version": f"{v}.0"} for v in PYTHONS)
+    try:
+        return marker is None or any(map(marker.evaluate, machines))
+    except (ValueError, KeyError):
+        return True
+
+
+def is_opt_in(project: Project, path: str) -> bool:
+    """As `requirements-gpu.txt` is, beside a list for everybody that does not include it."""
+    if not _is_named_opt_in(path):
+        return False
+    general = (each for each in manifests(project) if not _is_named_opt_in(each))
+    read = {each: with_includes(project, each) for each in general}
+    if any(placed.path == path for each in read.values() for placed in each):
+        return False
+    nearby = (os.path.dirname(path), os.path.dirname(os.path.dirname(path)))
+    return any(os.path.dirname(each) in nearby and _asks(read[each]) for each in read)
+
+
+def only_constrains(project: Project, path: str) -> bool:
+    """A file for `-c` installs nothing."""
+    others = (each for each in manifests(project) if each != path)
+    uses = [e.is_constraint for o in others for e in with_includes(project, o) if e.path == path]
+    name = os.path.basename(path).lower()
+    return all(uses) and ("constraints" in name or (bool(uses) and "requirements" not in name))
+
+
+def _is_named_opt_in(path: str) -> bool:
+    return bool(OPT_IN.search(os.path.basename(path)))
+
+
+def _asks(read: list[Placed]) -> bool:
+    return any(each.entry.kind in (Kind.PACKAGE, Kind.CONDA_PACKAGE) for each in read)

@@ -1,0 +1,162 @@
+"""The one command that installs what a manifest asks for, less all that needs CUDA."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from devport.files.manifests import BY_NAME
+from devport.findings import Install
+from devport.index.manifests.entry import Entry, Kind
+from devport.index.manifests.reading import Placed, included, manifests, source_of, with_includes
+from devport.index.project import Project
+from devport.quoting import can_be_quoted, quoted
+from devport_codemods.facts import wheels as facts
+from devport_codemods.facts.distributions import TORCH_INDEX
+from devport_codemods.install import needs, pins
+from devport_codemods.install.substitutes import names_of, portable, public, substitute_for
+
+PYTHON = "{}.{}".format(*sys.version_info)
+MAX_NAMED = 12
+CREDENTIALS = re.compile(r"https?://[^/]*@")
+UNTRIED = "It was not tried, and what these packages require in turn was not looked at."
+OLD_PROJECT = (
+    "The pins are too old for Python {python}, so they are dropped: {}. "
+    "`devport port` mends what the newer versions break, as far as it can."
+)
+OLD_PIN = "Unpinned, as too old for Python {python}: {}."
+UNUSED = "Left out, as the code does not import them: {}."
+AFTER_TORCH = "Install afterwards with `--no-build-isolation`, as they compile against torch: {}."
+OWN = "The project's own packages are not in it; add them with `--no-deps` if needed: {}."
+UNSAID = "Left out, as they cannot be read or cannot be safely pasted: {}."
+
+
+def install_for(project: Project, flagged: Sequence[str]) -> Install | None:
+    path = _main_manifest(project, flagged)
+    return _Command(project, path).written() if path else None
+
+
+def for_pypi(entry: Entry) -> Entry:
+    name = facts.RENAMED.get(entry.key, entry.name)
+    # `sklearn==0.0` is no version of scikit-learn, and conda's OpenCV counts otherwise than PyPI's.
+    keeps_versions = name == entry.name or name == "torch"
+    versions = public(entry.versions) if keeps_versions else SpecifierSet()
+    if entry.kind is Kind.CONDA_PACKAGE or entry.is_local:
+        entry = replace(entry, location="", build="")
+    return replace(entry, kind=Kind.PACKAGE, name=name, versions=versions)
+
+
+def _main_manifest(project: Project, flagged: Sequence[str]) -> str | None:
+    """Of those that lead to a finding, the one that a user would install from."""
+    formats = manifests(project)
+
+    def rank(path: str) -> tuple[object, ...]:
+        name = os.path.basename(path)
+        is_aside = bool(re.search(r"dev|test|doc|lint|constraints", name))
+        is_usual = name == "requirements.txt"
+        size = len(with_includes(project, path))
+        return is_aside, path.count(os.sep), formats[path], not is_usual, -size, path
+
+    leading = (p for p in formats if any(e.path in flagged for e in with_includes(project, p)))
+    return min(leading, key=rank, default=None)
+
+
+class _Command:
+    def __init__(self, project: Project, path: str) -> None:
+        self._project = project
+        self._path = path
+        self._read = with_includes(project, path)
+        self._remarks: dict[str, list[str]] = {}
+
+    def written(self) -> Install | None:
+        wanted = [each for placed in self._read for each in self._packages(placed)]
+        packages = pins.with_fitting_numpy(self._for_this_python(self._constrained(wanted)))
+        if not packages:
+            return None
+        indexes = dict.fromkeys(each for placed in self._read for each in self._indexes(placed))
+        lines = dict.fromkeys(each.for_pip for each in packages)
+        arguments = [*(word for index in indexes for word in index), *lines]
+        if os.path.basename(self._path) in BY_NAME:
+            self._remark(OWN, os.path.relpath(os.path.dirname(self._path)))
+        command = " ".join(["python -m pip install", *map(quoted, arguments)])
+        return Install(Path(self._path), command, (*self._caveats(), UNTRIED))
+
+    def _packages(self, placed: Placed) -> Iterator[Entry]:
+        entry = None if placed.is_constraint else portable(placed.entry)
+        if entry is None or entry.kind in (Kind.CHANNEL, Kind.INDEX):
+            return
+        if entry.kind not in (Kind.PACKAGE, Kind.CONDA_PACKAGE):
+            if not included(self._project, placed.path, entry):
+                self._remark(UNSAID, self._place(placed))
+            return
+        # `name @ file:///...` is how `pip freeze` lists what conda installed.
+        is_from_conda = entry.kind is Kind.CONDA_PACKAGE or "file:///" in entry.location
+        plain = for_pypi(entry)
+        names = [
+            each for each in names_of(plain) if canonicalize_name(each) in facts.BUILT_AGAINST_TORCH
+        ]
+        if entry.is_local and not (is_from_conda and entry.name):
+            self._remark(OWN, entry.location)
+        elif names:
+            self._remark(AFTER_TORCH, names[0])
+        elif plain.key in facts.OF_THE_MACHINE and not entry.marker:
+            return
+        elif is_from_conda and not needs.is_needed(self._project, plain):
+            self._remark(UNUSED, plain.name)
+        elif self._can_be_pasted(plain.for_pip, placed):
+            yield plain
+
+    def _indexes(self, placed: Placed) -> Iterator[tuple[str, str]]:
+        entry = placed.entry
+        is_for_torch = substitute_for(entry) or TORCH_INDEX.search(entry.location)
+        if entry.kind is Kind.INDEX and entry.location and not is_for_torch:
+            if entry.name != "--trusted-host" and "://" not in entry.location:
+                self._remark(UNSAID, self._place(placed))
+            elif self._can_be_pasted(entry.location, placed):
+                yield entry.name, entry.location
+
+    def _constrained(self, packages: list[Entry]) -> list[Entry]:
+        found = (portable(each.entry) for each in self._read if each.is_constraint)
+        usable = (e for e in found if e and not e.marker and can_be_quoted(e.for_pip))
+        limits = {each.key: public(each.versions) for each in usable}
+        return [replace(e, versions=e.versions & limits.get(e.key, "")) for e in packages]
+
+    def _for_this_python(self, packages: list[Entry]) -> list[Entry]:
+        old = [each for each in packages if pins.is_too_old(each, PYTHON)]
+        foundations = [each for each in old if each.key in facts.FOUNDATIONS]
+        if not foundations:
+            for each in old:
+                self._remark(OLD_PIN, each.for_pip)
+            return [pins.unpinned(each) if each in old else each for each in packages]
+        self._remark(OLD_PROJECT, f"`{foundations[0].for_pip}` and all the others")
+        if needs.is_frozen(packages):
+            unused = [e for e in packages if not (e.location or needs.is_needed(self._project, e))]
+            for each in unused:
+                self._remark(UNUSED, each.name)
+            packages = [each for each in packages if each not in unused]
+        return list(map(pins.unpinned, packages))
+
+    def _can_be_pasted(self, argument: str, placed: Placed) -> bool:
+        is_safe = can_be_quoted(argument) and argument[0] != "-"
+        if is_safe and not CREDENTIALS.search(argument):
+            return True
+        self._remark(UNSAID, self._place(placed))
+        return False
+
+    def _place(self, placed: Placed) -> str:
+        line = source_of(self._project, placed.path).line_at(placed.entry.span[0])
+        return f"{Path(os.path.relpath(placed.path)).as_posix()}:{line}"
+
+    def _remark(self, caveat: str, subject: str) -> None:
+        self._remarks.setdefault(caveat, []).append(subject)
+
+    def _caveats(self) -> Iterator[str]:
+        for caveat, subjects in self._remarks.items():
+            named = list(dict.fromkeys(subjects))
+            more = f" and {len(named) - MAX_NAMED} more" if named[MAX_NAMED:] else ""
+            yield caveat.format(", ".join(named[:MAX_NAMED]) + more, python=PYTHON)

@@ -1,0 +1,55 @@
+"""One thing that a manifest asks for."""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from packaging.markers import Marker
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+Span = tuple[int, int]
+
+
+class Kind(Enum):
+    PACKAGE = auto()
+    CONDA_PACKAGE = auto()
+    CHANNEL = auto()
+    INDEX = auto()  # `name` is pip's option
+    INCLUDE = auto()
+    CONSTRAINTS = auto()
+    UNREADABLE = auto()
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: Kind
+    span: Span
+    name: str = ""
+    versions: SpecifierSet = field(default_factory=SpecifierSet)
+    extras: frozenset[str] = frozenset()
+    marker: Marker | None = None
+    location: str = ""  # a URL, a path or a channel
+    build: str = ""  # conda's
+
+    @property
+    def key(self) -> str:
+        return canonicalize_name(self.name)
+
+    @property
+    def is_local(self) -> bool:
+        is_remote = "://" in self.location and "file:" not in self.location
+        return self.kind is Kind.PACKAGE and bool(self.location) and not is_remote
+
+    @property
+    def for_pip(self) -> str:
+        if self.kind is Kind.INDEX:
+            return f"{self.name} {self.location}"
+        name = self.name + (f"[{','.join(sorted(self.extras))}]" if self.extras else "")
+        wanted = f"{name}{self.versions}"
+        if self.location:
+            wanted = f"{name} @ {self.location} " if name else f"{self.location} "
+        return f"{wanted}; {self.marker}".replace('"', "'") if self.marker else wanted.strip()
+
+    @property
+    def for_conda(self) -> str:
+        return self.name + str(self.versions).replace("==", "=").removesuffix(".*")
