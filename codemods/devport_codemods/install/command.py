@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -21,7 +20,7 @@ from devport_codemods.facts.distributions import TORCH_INDEX
 from devport_codemods.install import needs, pins
 from devport_codemods.install.substitutes import names_of, portable, public, substitute_for
 
-PYTHON = "{}.{}".format(*sys.version_info)
+ASIDE = re.compile(r"dev|test|doc|lint|constraints")
 MAX_NAMED = 12
 CREDENTIALS = re.compile(r"https?://[^/]*@")
 UNTRIED = "It was not tried, and what these packages require in turn was not looked at."
@@ -32,7 +31,7 @@ OLD_PROJECT = (
 OLD_PIN = "Unpinned, as too old for Python {python}: {}."
 UNUSED = "Left out, as the code does not import them: {}."
 AFTER_TORCH = "Install afterwards with `--no-build-isolation`, as they compile against torch: {}."
-OWN = "The project's own packages are not in it; add them with `--no-deps` if needed: {}."
+OWN = "It installs no local package; `pip install --no-deps FOLDER` does, for: {}."
 UNSAID = "Left out, as they cannot be read or cannot be safely pasted: {}."
 
 
@@ -54,16 +53,16 @@ def for_pypi(entry: Entry) -> Entry:
 def _main_manifest(project: Project, flagged: Sequence[str]) -> str | None:
     """Of those that lead to a finding, the one that a user would install from."""
     formats = manifests(project)
+    reads = {path: {each.path for each in with_includes(project, path)} for path in formats}
+    leading = [path for path in formats if not reads[path].isdisjoint(flagged)]
+    wholes = [path for path in leading if not ASIDE.search(os.path.basename(path))] or leading
 
     def rank(path: str) -> tuple[object, ...]:
-        name = os.path.basename(path)
-        is_aside = bool(re.search(r"dev|test|doc|lint|constraints", name))
-        is_usual = name == "requirements.txt"
-        size = len(with_includes(project, path))
-        return is_aside, path.count(os.sep), formats[path], not is_usual, -size, path
+        is_part = any(reads[path] < reads[other] for other in wholes)
+        is_usual = os.path.basename(path) == "requirements.txt"
+        return path.count(os.sep), is_part, formats[path], not is_usual, path
 
-    leading = (p for p in formats if any(e.path in flagged for e in with_includes(project, p)))
-    return min(leading, key=rank, default=None)
+    return min(wholes, key=rank, default=None)
 
 
 class _Command:
@@ -82,7 +81,7 @@ class _Command:
         lines = dict.fromkeys(each.for_pip for each in packages)
         arguments = [*(word for index in indexes for word in index), *lines]
         if os.path.basename(self._path) in BY_NAME:
-            self._remark(OWN, os.path.relpath(os.path.dirname(self._path)))
+            self._remark(OWN, f"`{os.path.relpath(os.path.dirname(self._path))}`")
         command = " ".join(["python -m pip install", *map(quoted, arguments)])
         return Install(Path(self._path), command, (*self._caveats(), UNTRIED))
 
@@ -101,7 +100,7 @@ class _Command:
             each for each in names_of(plain) if canonicalize_name(each) in facts.BUILT_AGAINST_TORCH
         ]
         if entry.is_local and not (is_from_conda and entry.name):
-            self._remark(OWN, entry.location)
+            self._remark(OWN, f"`{entry.location}`")
         elif names:
             self._remark(AFTER_TORCH, names[0])
         elif plain.key in facts.OF_THE_MACHINE and not entry.marker:
@@ -127,7 +126,7 @@ class _Command:
         return [replace(e, versions=e.versions & limits.get(e.key, "")) for e in packages]
 
     def _for_this_python(self, packages: list[Entry]) -> list[Entry]:
-        old = [each for each in packages if pins.is_too_old(each, PYTHON)]
+        old = [each for each in packages if pins.is_too_old(each)]
         foundations = [each for each in old if each.key in facts.FOUNDATIONS]
         if not foundations:
             for each in old:
@@ -159,4 +158,4 @@ class _Command:
         for caveat, subjects in self._remarks.items():
             named = list(dict.fromkeys(subjects))
             more = f" and {len(named) - MAX_NAMED} more" if named[MAX_NAMED:] else ""
-            yield caveat.format(", ".join(named[:MAX_NAMED]) + more, python=PYTHON)
+            yield caveat.format(", ".join(named[:MAX_NAMED]) + more, python=pins.PYTHON)

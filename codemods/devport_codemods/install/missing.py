@@ -8,8 +8,8 @@ from devport.index.manifests.entry import Kind
 from devport.index.manifests.reading import manifests, with_includes
 from devport.index.project import Project
 from devport_codemods.facts.distributions import CUDA_ONLY_MODULES
-from devport_codemods.install.command import PYTHON, for_pypi
-from devport_codemods.install.pins import is_too_old
+from devport_codemods.install.command import for_pypi
+from devport_codemods.install.pins import PYTHON, is_too_old
 from devport_codemods.install.substitutes import is_cuda_only, portable, substitute_for
 
 
@@ -28,7 +28,7 @@ def asked_for(project: Project, names: tuple[str, ...]) -> tuple[str, str] | Non
                 wanted = f"`{plain.for_pip}`"
                 if substitute_for(entry):
                     wanted = f"a CUDA build, for which {wanted} stands in"
-                if is_too_old(plain, PYTHON):
+                if is_too_old(plain):
                     wanted += f", which is too old for Python {PYTHON}"
                 return path, wanted
     return None

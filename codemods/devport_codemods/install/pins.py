@@ -1,5 +1,6 @@
 """Pins that today's Python has no wheels for."""
 
+import sys
 from contextlib import suppress
 from dataclasses import replace
 
@@ -9,10 +10,12 @@ from packaging.version import Version
 from devport.index.manifests.entry import Entry, Kind
 from devport_codemods.facts import wheels as facts
 
+PYTHON = "{}.{}".format(*sys.version_info)
 
-def is_too_old(entry: Entry, python: str) -> bool:
+
+def is_too_old(entry: Entry) -> bool:
     firsts = facts.FIRST_WHEELS.get(entry.key, "").split()
-    column = facts.PYTHONS.index(python) if python in facts.PYTHONS else -1
+    column = facts.PYTHONS.index(PYTHON) if PYTHON in facts.PYTHONS else -1
     # One with a marker may be the pin for another Python.
     is_for_some = "python" in str(entry.marker)
     return bool(firsts) and not is_for_some and _ends_before(entry.versions, firsts[column])

@@ -11,6 +11,7 @@ from packaging.utils import canonicalize_name
 from devport.index.manifests.entry import Entry, Kind
 from devport.index.manifests.lines import versions_in, wheel_at
 from devport_codemods.facts import distributions as facts
+from devport_codemods.install.pins import is_too_old, unpinned
 
 
 class Substitute(NamedTuple):
@@ -23,8 +24,7 @@ class Substitute(NamedTuple):
     def advice(self) -> str:
         if self.entry is None:
             return f"{self.reason}; leave it out" + (f" ({self.hint})" if self.hint else "")
-        is_conda = self.entry.kind is Kind.CONDA_PACKAGE
-        return f"{self.reason}; use `{self.entry.for_conda if is_conda else self.entry.for_pip}`"
+        return f"{self.reason}; use `{self.entry.for_its_file}`"
 
 
 def substitute_for(entry: Entry) -> Substitute | None:
@@ -69,6 +69,7 @@ def _other_package(entry: Entry) -> Substitute | None:
     if base != entry.key and (name := facts.FOR_THE_CPU.get(base)):
         marker = Marker("sys_platform == 'linux'") if name in facts.LINUX_ONLY else entry.marker
         other = replace(_plain(entry), name=name, marker=marker)
+        other = unpinned(other) if other.kind is Kind.PACKAGE and is_too_old(other) else other
         return Substitute(f"`{entry.name}` is built for CUDA", other)
     names = names_of(entry)
     needy = next(filter(is_cuda_only, names), None)

@@ -12,7 +12,7 @@ from devport.findings import Dormant, Finding, Install, Note, Problem, Report
 from devport.registry import all_rules
 
 T = TypeVar("T")
-MOVE, IMPORT = "DP101", "DP702"
+MOVE, IMPORT, REQUIREMENT = "DP101", "DP702", "DP706"
 
 
 def printable(text: str) -> str:
@@ -76,6 +76,8 @@ def lint_summary(report: Report) -> Iterator[str]:
         yield f"[*] `devport fix` mends {fixes['safe']}."
     if fixes["unsafe"]:
         yield f"`devport fix --unsafe-fixes` mends {fixes['unsafe']} more."
+    if any(each.code == REQUIREMENT for each in report.findings):
+        yield "`devport fix` ends with a command that installs the requirements without CUDA."
 
 
 def changes(report: Report) -> Iterator[str]:

@@ -30,6 +30,7 @@ class Entry:
     marker: Marker | None = None
     location: str = ""  # a URL, a path or a channel
     build: str = ""  # conda's
+    is_toml_key: bool = False
 
     @property
     def key(self) -> str:
@@ -51,5 +52,11 @@ class Entry:
         return f"{wanted}; {self.marker}".replace('"', "'") if self.marker else wanted.strip()
 
     @property
-    def for_conda(self) -> str:
-        return self.name + str(self.versions).replace("==", "=").removesuffix(".*")
+    def for_its_file(self) -> str:
+        if self.kind is Kind.CONDA_PACKAGE:
+            return self.name + str(self.versions).replace("==", "=").removesuffix(".*")
+        if not self.is_toml_key:
+            return self.for_pip
+        if self.kind is Kind.INDEX:
+            return f'url = "{self.location}"'
+        return f'{self.name} = "{str(self.versions) or "*"}"'

@@ -69,7 +69,7 @@ def _poetry_package(name: str, way: Table, span: Span) -> Entry:
     versions = ",".join(map(_poetry_range, str(way.get("version", "")).split(",")))
     entry = Entry(Kind.PACKAGE, span, name, versions_in(versions), location=location)
     extras = frozenset(_each(way.get("extras"), str))
-    return replace(entry, extras=extras, marker=_poetry_marker(way))
+    return replace(entry, extras=extras, marker=_poetry_marker(way), is_toml_key=True)
 
 
 def _poetry_range(text: str) -> str:
@@ -101,7 +101,8 @@ def _uv_indexes(uv: Table, required: set[str], text: bytes) -> Iterator[Entry]:
 
 def _index(source: Table, marker: Marker | None, text: bytes) -> Entry:
     url = str(source.get("url", ""))
-    return Entry(Kind.INDEX, _string(url, text), "--extra-index-url", marker=marker, location=url)
+    entry = Entry(Kind.INDEX, _string(url, text), "--extra-index-url", location=url)
+    return replace(entry, marker=marker, is_toml_key=True)
 
 
 def _marker(text: object) -> Marker | None:
