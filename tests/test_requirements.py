@@ -92,7 +92,7 @@ def test_no_finding_and_no_command(project, line):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_the_encoding_is_no_matter(project, encoding, newline):
     text = "faiss-gpu\t# café\nsix \\\n  ==1.16\napex\t# devport: ignore\n\tcupy\n"
     project.write("requirements.txt", text.replace("\n", newline).encode(encoding))
@@ -267,7 +267,7 @@ def test_the_verdict_and_json_give_the_command_and_nothing_is_written(project):
 )
 def test_port_advises_nothing_that_needs_cuda(project, module, said):
     project.write("requirements.txt", "faiss-gpu==1.9\nsimple-knn==1.0\n")
-    project.write("a.py", f"import sys\nsys.path.clear()\n__import__({module!r})\n")
+    project.write("a.py", f'raise ModuleNotFoundError("No module named {module!r}")\n')
     command = ["--", sys.executable, "a.py"]
     account = json.loads(project.devport("port", "--output-format", "json", *command).stdout)
     assert said in account["obstacle"]["advice"]

@@ -5,6 +5,7 @@ import re
 
 from packaging.markers import Marker
 
+from devport.files.manifests import LIST_SUFFIXES
 from devport.index.manifests.entry import Kind
 from devport.index.manifests.reading import Placed, manifests, with_includes
 from devport.index.project import Project
@@ -46,10 +47,12 @@ def is_opt_in(project: Project, path: str) -> bool:
 
 def only_constrains(project: Project, path: str) -> bool:
     """A file for `-c` installs nothing."""
+    name = os.path.basename(path).lower()
+    if "constraints" not in name and ("requirement" in name or not name.endswith(LIST_SUFFIXES)):
+        return False
     others = (each for each in manifests(project) if each != path)
     uses = [e.is_constraint for o in others for e in with_includes(project, o) if e.path == path]
-    name = os.path.basename(path).lower()
-    return all(uses) and ("constraints" in name or (bool(uses) and "requirements" not in name))
+    return all(uses) and ("constraints" in name or bool(uses))
 
 
 def _is_named_opt_in(path: str) -> bool:

@@ -133,7 +133,7 @@ class _Command:
                 self._remark(OLD_PIN, each.for_pip)
             return [pins.unpinned(each) if each in old else each for each in packages]
         self._remark(OLD_PROJECT, f"`{foundations[0].for_pip}` and all the others")
-        if needs.is_frozen(packages):
+        if needs.is_frozen([each.entry for each in self._read]):
             unused = [e for e in packages if not (e.location or needs.is_needed(self._project, e))]
             for each in unused:
                 self._remark(UNUSED, each.name)

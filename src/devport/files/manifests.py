@@ -12,14 +12,14 @@ from devport.files import disk
 
 LIST_SUFFIXES = (".txt", ".in", ".pip")
 NAMED_LIKE_A_LIST = re.compile(
-    r"(?i)(?:requirements?(?:[^/\\]*|[/\\][^/\\]+)|(?<![a-z])(?:reqs?|constraints)(?![a-z])[^/\\]*"
-    r"|[/\\]reqs[/\\][^/\\]+)\.(?:txt|in|pip)\Z"
+    r"(?:requirements?[^/\\]*|(?<![a-z])(?:reqs?|constraints)(?![a-z])[^/\\]*"
+    r"|[/\\](?:reqs|requirements?)[/\\][^/\\]+)\.(?:txt|in|pip)\Z"
 )
 INCLUDE = re.compile(
-    r"""(?m)^[ \t]*(?:- +["']?)?(?:-[rc]|--(?:requirement|constraint)[ =])"""
+    r"""(?<![^\r\n])[ \t]*(?:- +["']?)?(?:-[rc]|--(?:requirement|constraint)[ =])"""
     r"""[ \t]*(?:file:)?["']?([^\r\n#"']+\.(?:txt|in|pip))\b"""
 )
-CONDA_SECTION = re.compile(r"(?m)^dependencies[ \t]*:")
+CONDA_SECTION = re.compile(r"dependencies(?<![^\r\n]dependencies)[ \t]*:")
 CONDA_CONTENT = re.compile(r"(?m)^channels:|^[ \t]*-[ \t]+(?:python|pip|pytorch)(?![\w-])")
 NAMED_LIKE_CONDA = re.compile(r"(?i)(?:env|conda)[^/\\]*\.ya?ml\Z")
 
@@ -43,10 +43,11 @@ BY_NAME = {
 
 def is_named_as_one(path: str) -> bool:
     """Those that their suffix alone would not bring into a project."""
-    if path[-4:].lower().endswith(LIST_SUFFIXES):
-        above = path.rfind(os.sep, 0, max(path.rfind(os.sep), 0))
-        return bool(NAMED_LIKE_A_LIST.search(path, max(above, 0)))
-    return path.endswith("setup.cfg") and os.path.basename(path) in BY_NAME
+    lower = path.lower()
+    # A data set can hold a million text files, so the pattern is the last to be tried.
+    if lower.endswith(LIST_SUFFIXES) and ("req" in lower or "constraints" in lower):
+        return bool(NAMED_LIKE_A_LIST.search(lower))
+    return path.endswith(os.sep + "setup.cfg")
 
 
 def format_of(path: str, data: bytes) -> Format | None:

@@ -54,7 +54,7 @@ def _poetry(poetry: Table, text: bytes) -> Iterator[Entry]:
             for way in [{"version": value}] if isinstance(value, str) else _each(value, dict):
                 if name != "python" and not way.get("optional"):
                     yield _poetry_package(name, way, _find(key, text, start))
-                    named = (each for each in sources if each.get("name") == way.get("source"))
+                    named = (each for each in sources if each.get("name", "") == way.get("source"))
                     yield from (_index(each, _poetry_marker(way), text) for each in named)
     for source in sources:
         if source.get("priority") not in ("explicit", "supplemental"):
