@@ -3,7 +3,7 @@
   description: Report what would fail without a GPU.
   entry: devport lint
   language: python
-  files: \.(py|ipynb|ya?ml|json|toml|sh|bash|sbatch|slurm)$
+  files: \.(py|ipynb|ya?ml|json|toml|sh|bash|sbatch|slurm)$|(requirements?|constraints).*\.(txt|in)$|setup\.cfg$
   require_serial: true
 - id: devport-fix
   name: devport fix

@@ -17,6 +17,8 @@ from typing import NamedTuple
 import torch
 import torch._dynamo  # optimizers import it, which takes seconds
 
+GPU_PACKAGES = Path(__file__).parent / "fixtures" / "gpu_packages"
+
 
 class Run(NamedTuple):
     output: str
@@ -24,20 +26,21 @@ class Run(NamedTuple):
     trace: list
 
 
-def on_cpu(folder, script="main.py"):
-    return _run(folder, script, has_gpu=False)
+def on_cpu(folder, script="main.py", has_packages=False):
+    return _run(folder, script, has_gpu=False, has_packages=has_packages)
 
 
 def on_gpu(folder, script="main.py"):
-    return _run(folder, script, has_gpu=True)
+    return _run(folder, script, has_gpu=True, has_packages=True)
 
 
-def _run(folder, script, has_gpu):
+def _run(folder, script, has_gpu, has_packages):
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         shutil.copytree(folder, scratch / "work")
         (scratch / "traces").mkdir()
         if (child := os.fork()) == 0:
+            sys.path += [str(GPU_PACKAGES)] * has_packages
             _be_the_child(scratch, script, has_gpu)
         status, error = os.waitpid(child, 0)[1], scratch / "error"
         reason = error.read_text() if error.exists() else f"status {status}"

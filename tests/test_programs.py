@@ -29,10 +29,12 @@ def test_port_runs_on_the_cpu_and_does_the_same_on_a_gpu(project, files, options
     assert not on_a_cpu.error
     if "cpu.txt" not in files or torch.version.cuda is None:  # it is what the CPU build prints
         assert on_a_cpu.output == files.get("cpu.txt", original.output)
+    if re.search("flash_attn|xformers", files["main.py"]):
+        assert on_cpu(project.path, has_packages=True) == on_a_cpu
     ported = project.files()
     for name, text in files.items():
         assert all(comment in ported[name].decode() for comment in re.findall("# .*", text))
-    assert project.devport("lint").exit_code == 0
+    assert project.devport("lint", *(e for e in options if e != "--unsafe-fixes")).exit_code == 0
     project.devport("fix", *options)
     assert project.files() == ported
 

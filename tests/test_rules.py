@@ -11,7 +11,7 @@ from machines import on_cpu, on_gpu
 
 FIXTURES = Path(__file__).parent / "fixtures" / "rules"
 DEVICE_RULES = [rule for rule in devport.rules() if rule.code.startswith("DP")]
-# Today's Python cannot parse the first, and the second needs apex.
+# Today's Python cannot parse the first, and the second needs cupy.
 CANNOT_RUN_UNPORTED = {"async-keyword", "gpu-only-import"}
 
 

@@ -32,7 +32,7 @@ FOR_GPU_ONLY = re.compile(
     r"|(cuda|gpu)_?(only|test|required)|(multi_?)?(cuda|gpu)"
 )
 CALLED_BY_OTHERS = re.compile(r"__\w+__|forward|backward|test.*|run|setUp\w*")
-MAY_HOLD_GUARDS = re.compile(rb"cuda|CUDA|gpu|GPU|amp|apex|_available|except")
+MAY_HOLD_GUARDS = re.compile(rb"cuda|CUDA|gpu|GPU|amp|apex|flash|xformers|triton|_available|except")
 TEST_FILE = re.compile(r"[\\/](tests?[\\/]|test_[^\\/]*$|conftest\.py$)|_test\.py$")
 
 

@@ -28,9 +28,8 @@ class StatementRewriter:
     def wrap(self, edit: Wrap, inner: Sequence[Splice]) -> Splice:
         """`inner` are changes to the statements that are wrapped."""
         start, end, originals = self._parse(edit.node, edit.last, inner)
-        (wrapper,) = self._build(edit.code)
-        wrapped = cast(cst.CSTNode, wrapper.visit(_PutInside(originals)))
-        return Splice(start, end, self._print([wrapped], edit.node))
+        filled = (each.visit(_PutInside(originals)) for each in self._build(edit.code))
+        return Splice(start, end, self._print([cast(cst.CSTNode, e) for e in filled], edit.node))
 
     def rewrite(self, node: ast.stmt, lines: Sequence[str]) -> Splice:
         start, end = self._source.span(node)
