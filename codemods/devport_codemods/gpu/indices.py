@@ -14,7 +14,10 @@ from devport_codemods.gpu.timing import Timing
 from devport_codemods.gpu.world import World
 
 MAX_STEPS_BACK = 4
-INDEX_NAME = r"(?:\w*_)?(?:rank|gpu|gpu_?(?:ids?|idx|num)|device_?(?:ids?|idx|index)|GPU\w*)"
+INDEX_NAME = (
+    r"(?:\w*_)?(?:rank|process_index|gpu|gpu_?(?:ids?|idx|num)|device_?(?:ids?|idx|index)|GPU\w*)"
+)
+AN_INDEX = rf"\s*(?:\d|int\(|[\w.\[\]\"']*?\b{INDEX_NAME}\b)"
 
 
 class Indices:

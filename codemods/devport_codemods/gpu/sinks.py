@@ -5,6 +5,7 @@ import builtins
 import re
 
 from devport.index.symbols import Symbols
+from devport.semantic.bindings import assigned_targets
 from devport.semantic.calls import fallback_of, makes_record, receiving
 from devport.semantic.exits import LOGGING
 from devport.semantic.names import call_of, call_taking, called_word, method_of, qualified
@@ -12,7 +13,10 @@ from devport.semantic.options import option_of
 from devport.syntax.tree import module_of, parent, statement_of, walk, word_of
 from devport_codemods.facts.torch_api import called, called_in_cuda, words
 
-DEVICE_KEYWORDS = words("device map_location device_map torch_device target_device")
+DEVICE_KEYWORDS = words("""
+    device map_location device_map torch_device target_device execution_device onload_device
+""")
+UNPACKED_DEVICES = ("device", "device_map")
 DEVICE_POSITIONS = {
     "torch.load": 1,
     "torch.jit.load": 1,
@@ -68,12 +72,13 @@ def takes_device(symbols: Symbols, node: ast.expr) -> bool:
         return True
     if isinstance(holder, ast.Dict) and node in holder.values:
         key = word_of(holder.keys[holder.values.index(node)])
-        return word_of(parent(holder)) == "device_map" or (key == "device" and _is_unpacked(holder))
+        return _is_device_map(holder) or (key in UNPACKED_DEVICES and _is_unpacked(holder))
     if not (taken := call_taking(node)):
-        return False
+        entries = (each for each in assigned_targets(node) if isinstance(each, ast.Subscript))
+        return any("device_map" in (word_of(each), word_of(each.value)) for each in entries)
     call, slot = taken
     if makes_record(call):
-        return slot == "device" and _is_unpacked(call)
+        return slot in UNPACKED_DEVICES and _is_unpacked(call)
     word = called_word(call)
     if called(call).startswith("torch.") or word in TOLERANT or BOOKKEEPING.fullmatch(word):
         return False
@@ -83,6 +88,14 @@ def takes_device(symbols: Symbols, node: ast.expr) -> bool:
         slot in DEVICE_KEYWORDS if isinstance(slot, str) else word_of(node).lower() == "device"
     )
     return is_named and not _can_be_followed(symbols, call, slot)
+
+
+def _is_device_map(record: ast.Dict) -> bool:
+    holder = parent(record)
+    names = [holder, *assigned_targets(record)]
+    if isinstance(holder, ast.Dict) and record in holder.values:
+        return word_of(holder.keys[holder.values.index(record)]) == "device_map"
+    return "device_map" in map(word_of, names) or called_word(holder) == "dispatch_model"
 
 
 def _can_be_followed(symbols: Symbols, call: ast.Call, slot: int | str) -> bool:

@@ -5,6 +5,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from devport_codemods.facts.gpu_packages import PORTABLE
+from devport_codemods.rules.device.faiss_indexes import FaissOnGpu
+from devport_codemods.rules.device.libraries import LibraryDevice
+from devport_codemods.rules.device.library_options import LibraryOption
+from devport_codemods.rules.device.quantization import QuantizedLoading
 
 from .run import Raised
 from .source import Surroundings, surroundings
@@ -29,6 +33,8 @@ NO_CUDA = (
     r"|Expected a cuda device|Expected a non cpu device|cudaGetDeviceCount|NVTX functions not"
 )
 GPU_ONLY_MODULES = "|".join(name.partition(".")[0] for name in PORTABLE)
+LIBRARY_RULES = LibraryDevice, LibraryOption, QuantizedLoading, FaissOnGpu
+NEED_REAL_GPU = ("DP111", "DP113", "DP702", "DP703", "DP705")
 
 # The rule, a pattern for the error, and one for the statement or the values of its names.
 ERRORS = [
@@ -45,6 +51,7 @@ ERRORS = [
     ("DP301", r"^(Attribute|Type)Error.*\bNone", r"version\.cuda|cudnn\.version"),
     ("DP605", r"^NoProcess", ""),
     ("DP605", r"^ZeroDivisionError", r"device_count"),
+    *((rule.code, rule.symptom, "") for rule in LIBRARY_RULES),
     ("DP703", r"CUDA_HOME|^(Import|ModuleNotFound)Error: No module named '\w+_cuda'", ""),
     ("DP705", r"^(FileNotFound|CalledProcess)Error.*(nvidia-smi|nvcc)", ""),
     ("DP702", rf"^ModuleNotFoundError: No module named '({GPU_ONLY_MODULES})['.]", ""),
@@ -104,7 +111,7 @@ def simulated_cause(raised: Raised) -> Cause | None:
 
 
 def is_beyond_simulation(raised: Raised) -> bool:
-    return _lacks_cuda(raised) or broken_rule(raised) in ("DP702", "DP703", "DP705")
+    return _lacks_cuda(raised) or broken_rule(raised) in NEED_REAL_GPU
 
 
 def _lacks_cuda(raised: Raised) -> bool:

@@ -11,14 +11,13 @@ from devport.semantic.calls import parameter_defaulting_to
 from devport.semantic.names import call_taking, called_word, method_of
 from devport.syntax.tree import parent, word_of
 from devport_codemods.facts.torch_api import called
-from devport_codemods.gpu.indices import INDEX_NAME
+from devport_codemods.gpu.indices import AN_INDEX
 from devport_codemods.gpu.owners import Owner
 from devport_codemods.gpu.provider import TOO_EARLY, Provider
 from devport_codemods.gpu.rule import DeviceRule
 from devport_codemods.gpu.sinks import is_index_slot, starts_cuda
 
 INTEGER_MESSAGE = "An integer device is a GPU, and raises without one; fall back on the CPU"
-AN_INDEX = rf"\s*(?:\d|int\(|[\w.\[\]\"']*?\b{INDEX_NAME}\b)"
 
 
 class IntegerDevice(DeviceRule):

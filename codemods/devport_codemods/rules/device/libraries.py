@@ -1,95 +1,226 @@
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 
-from devport.fixing.edits import EditCall, quote
+from devport.evidence import Failure
+from devport.fixing.edits import Edit, EditCall, quote
+from devport.index.fields import Fields
 from devport.rule import Hazard, Trigger
-from devport.semantic.names import argument, text_of
+from devport.semantic.calls import makes_record
+from devport.semantic.names import argument, called_word, qualified, text_of
+from devport.syntax.tree import dotted, word_of
 from devport_codemods.facts.torch_api import called
+from devport_codemods.gpu.demands import Demand, Demanding
+from devport_codemods.gpu.indices import AN_INDEX
+from devport_codemods.gpu.machine import TOPIC
 from devport_codemods.gpu.provider import Provider
-from devport_codemods.gpu.rule import DeviceRule
 from devport_codemods.gpu.values import UNKNOWN
 
-LIGHTNING = re.compile(r"(pytorch_lightning|lightning|lightning_fabric)\.(\w+\.)*(Trainer|Fabric)")
+LIGHTNING = re.compile(
+    r"(pytorch_lightning|lightning|lightning_fabric)\.(\w+\.)*(Trainer|Fabric)(\.from_argparse_args)?"
+)
 HUGGING_FACE = ("transformers.", "diffusers.", "sentence_transformers.", "peft.")
+# The functions of accelerate, with the position of each argument that names a GPU.
+ACCELERATE = {
+    "cpu_offload": {"execution_device": 1},
+    "cpu_offload_with_hook": {"execution_device": 1},
+    "disk_offload": {"execution_device": 2},
+    "dispatch_model": {"device_map": 1},
+    "infer_auto_device_map": {"max_memory": 1},
+    "load_checkpoint_and_dispatch": {"device_map": 2, "max_memory": 3},
+    "load_checkpoint_in_model": {"device_map": 2},
+}
+GPU_STRATEGY = re.compile(r"(?i)(?!xla)\w*(fsdp|deepspeed|fully_?sharded)")
+
+NO_INDEX = r"^ValueError: \d+ unrecognized or not available"
+NO_DEVICE = rf"(?i)cuda|nvidia|accelerator device|Could not load model|{NO_INDEX}"
+NO_ACCELERATOR = r"No supported gpu backend|(CUDA|GPU)Accelerator`? can ?not run"
+NO_GPUS = r"You requested (gpu|GPU)s?:|GPUs requested but none"
+BAD_DEVICES = r"`devices` selected with `CPUAccelerator`"
+BAD_STRATEGY = (
+    r"strategy `\w+` requires a GPU|FSDP is only available on GPU|To use the `DeepSpeedStrategy`"
+    r"|You selected strategy to be .*GPU"
+)
 
 
-class LibraryDevice(DeviceRule):
-    """Lightning, transformers, diffusers or sentence-transformers is told to use a GPU.
+class LibraryDevice(Demanding):
+    """Lightning or a library of Hugging Face is told to use a GPU.
 
     ```diff
     -trainer = Trainer(accelerator="gpu")
     +trainer = Trainer(accelerator="gpu" if torch.cuda.is_available() else "cpu")
     ```
 
-    It covers Lightning's `gpus=`, `accelerator=` and a list of `devices=`, and an integer in
-    `device=` or `device_map=`. A `"cuda"` string that is passed to any library is DP102's.
+    For Lightning it covers `gpus=`, `accelerator=`, a list of `devices=` and the strategies FSDP
+    and DeepSpeed, in `Trainer`, `Fabric` and `from_argparse_args`. For transformers, diffusers,
+    sentence-transformers and accelerate it covers a number or a rank in `device_map=`, `device=`
+    and `execution_device=`, and a GPU among the keys of `max_memory=`. The value may come through
+    a variable or `**keywords`.
+
+    `device_map="auto"` and `precision=16` work on the CPU, and stay. A `"cuda"` string that is
+    passed to any library is DP102's.
     """
 
     code = "DP109"
     name = "library-device"
     cure = "Ask the library for the CPU when there is no GPU."
+    symptom = "|".join([NO_ACCELERATOR, NO_GPUS, BAD_DEVICES, BAD_STRATEGY, NO_INDEX])
     triggers = (
-        *(Trigger(word, r"\(", ("lightning",)) for word in ("Trainer", "Fabric")),
-        Trigger("device", r"(?:_map)?\s*=\s*[\d{]", ("transformers", "diffusers", "peft")),
+        *(Trigger(word, r"\w*[(.]", ("lightning",)) for word in ("Trainer", "Fabric")),
+        Trigger("device", rf"\s*={AN_INDEX}", ("transformers", "diffusers", "peft")),
+        Trigger("SentenceTransformer", r"\("),
+        Trigger("device_map", r"""\s*=(?!=|\s*["'])"""),
+        Trigger("max_memory", r"\s*="),
+        Trigger("from_pretrained", r"\(", ("device_map", "max_memory")),
+        Trigger("pipeline", r"\(", ("transformers",)),
+        *(Trigger(word, r"\(", ("accelerate",)) for word in ACCELERATE),
     )
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
-        name = called(node)
-        is_lightning = bool(LIGHTNING.fullmatch(name))
-        if is_lightning:
-            stand_ins = dict(self._for_lightning(node))
-        else:
-            stand_ins = dict(_for_hugging_face(node)) if name.startswith(HUGGING_FACE) else {}
-        if not stand_ins or not self.runs(node):
-            return
+        yield from super().check(node)
+        if options := self._options_left_to(node):
+            asking = [e for e in options if any(map(e.needs_gpu, self._defaults_of(e.keyword)))]
+            yield from [self._passing_on(node, asking)] if asking and self.runs(node) else ()
 
-        def fix(provider: Provider) -> EditCall:
-            check = provider.has_gpu(starts_cuda=not is_lightning)
-            fallback = '"auto"' if is_lightning and provider.target != "cpu" else None
-            codes = {
-                value: f"{quote(value)} if {check} else {code or fallback or provider.fallback()}"
-                for value, code in stand_ins.items()
-            }
-            return EditCall(node, values=codes)
+    def remedies(self, failure: Failure) -> Iterator[Sequence[Hazard]]:
+        yield from super().remedies(failure)
+        if isinstance(call := failure.node, ast.Call):
+            options = self._options_left_to(call)
+            for each in options:
+                if re.search(each.symptom, failure.error):
+                    yield [self._passing_on(call, [each])]
 
-        yield self.hazard(
-            node, f"`{name.partition('.')[0]}` is asked for a GPU; fall back on the CPU", fix
+    def describe(self, call: ast.Call, demands: Sequence[Demand]) -> str:
+        name = qualified(call.func)
+        is_library = LIGHTNING.fullmatch(name) or name.startswith((*HUGGING_FACE, "accelerate."))
+        subject = name.partition(".")[0] if is_library else called_word(call)
+        return f"`{subject}` is asked for a GPU; fall back on the CPU"
+
+    def demands(self, call: ast.Call) -> Iterator[Demand]:
+        word, name = called_word(call), called(call)
+        if name.startswith("accelerate."):
+            positions = ACCELERATE.get(name.rpartition(".")[2], {})
+            for each in self._for_hugging_face(call, takes_a_name=False):
+                if each.keyword in positions:
+                    yield each._replace(position=positions[each.keyword])
+        elif found := self._lightning_in(call):
+            yield from self._for_lightning(call, is_fabric=found[3] == "Fabric")
+        elif name.startswith(HUGGING_FACE):
+            yield from self._for_hugging_face(call, takes_a_name=True)
+        elif self._loads_a_model(call):
+            demands = self._for_hugging_face(call, takes_a_name=word == "from_pretrained")
+            yield from (each for each in demands if each.keyword in ("device_map", "max_memory"))
+
+    def _lightning_in(self, call: ast.Call) -> re.Match[str] | None:
+        is_named_so = re.search("Trainer|Fabric", f"{called(call)} {called_word(call)}")
+        names = self.arguments.callee_names(call) if is_named_so else []
+        return next(filter(None, map(LIGHTNING.fullmatch, names)), None)
+
+    def _loads_a_model(self, call: ast.Call) -> bool:
+        """Or hands its map to a file that does. A function of this file is seen into."""
+        word = called_word(call)
+        if word != "from_pretrained" and (makes_record(call) or not argument(call, "device_map")):
+            return False
+        if not (callees := self.analysis.symbols.callees(call, guess=False)):
+            return word == "from_pretrained"
+        return all(
+            (each.args.kwarg or not self.is_here(each)) and "from_pretrained(" in ast.unparse(each)
+            for each in callees
         )
 
-    def _for_lightning(self, call: ast.Call) -> Iterator[tuple[ast.expr, str | None]]:
+    def _for_lightning(self, call: ast.Call, is_fabric: bool) -> Iterator[Demand]:
         value = self.analysis.ported.value
-        gpus, accelerator, devices = (argument(call, w) for w in ("gpus", "accelerator", "devices"))
-        if gpus and (getattr(gpus, "elts", None) or value(gpus).may_be(_is_some)):
-            yield gpus, "None"
-        wants_gpu = accelerator and value(accelerator).may_be(lambda name: name in ("gpu", "cuda"))
-        if accelerator and wants_gpu:
-            yield accelerator, None
-        # On the CPU, `devices` can only be a positive number of processes.
-        if devices and (wants_gpu or not accelerator or text_of(accelerator) == "auto"):
-            options = value(devices).options - (
-                {"auto", None} if wants_gpu else {"auto", None, UNKNOWN}
-            )
-            if not all(type(each) is int and each > 0 for each in options):
-                yield devices, "1"
+        first, second, third = (0, 1, 2) if is_fabric else (None, None, None)
+        accelerators = self.arguments.given(call, "accelerator", first)
+        if not accelerators and called_word(call) == "from_argparse_args":
+            accelerators = self._defaults_of("accelerator")
 
+        def is_gpu(accelerator: ast.expr) -> bool:
+            return value(accelerator).may_be(lambda name: name in ("gpu", "cuda"))
 
-def _is_some(gpus: object) -> bool:
-    return bool(gpus) and gpus != "0"
+        def are_gpus(devices: ast.expr) -> bool:
+            """On the CPU, `devices` can only be a positive number of processes."""
+            wants_gpu = any(map(is_gpu, accelerators))
+            if not wants_gpu and any(value(e).options - {"auto", None} for e in accelerators):
+                return False
+            options = value(devices).options - {"auto", None, None if wants_gpu else UNKNOWN}
+            return not all(str(each).isdigit() and int(each) > 0 for each in options)
 
+        def is_some(gpus: ast.expr) -> bool:
+            is_listed = bool(getattr(gpus, "elts", None))
+            return is_listed or value(gpus).may_be(lambda each: each and each != "0")
 
-def _for_hugging_face(call: ast.Call) -> Iterator[tuple[ast.expr, str | None]]:
-    device, mapping = argument(call, "device"), argument(call, "device_map")
-    values = mapping.values if isinstance(mapping, ast.Dict) else [mapping]
-    if device and _is_index(device):
-        yield device, None
-    if (
-        mapping
-        and any(_is_index(each) for each in values)
-        and not any(text_of(v).startswith("cuda") for v in values)
-    ):
-        yield mapping, None
+        elsewhere = '"cpu"' if self.context.settings.device == "cpu" else '"auto"'
+        yield Demand("gpus", is_some, "None", f"{NO_GPUS}|{NO_ACCELERATOR}")
+        yield Demand("accelerator", is_gpu, elsewhere, NO_ACCELERATOR, first)
+        yield Demand("strategy", self._is_gpu_strategy, '"auto"', BAD_STRATEGY, second)
+        yield Demand("devices", are_gpus, "1", BAD_DEVICES, third)
 
+    def _is_gpu_strategy(self, strategy: ast.expr) -> bool:
+        names = (text_of(e) or called_word(e) for e in self.arguments.origins(strategy))
+        return any(map(GPU_STRATEGY.match, names))
 
-def _is_index(node: ast.AST | None) -> bool:
-    return isinstance(node, ast.Constant) and type(node.value) is int
+    def _options_left_to(self, call: ast.Call) -> list[Demand]:
+        """What `from_argparse_args` reads from the command line, since no keyword overrides it."""
+        if called_word(call) != "from_argparse_args" or not (call.args and dotted(call.args[0])):
+            return []
+        return [each for each in self.demands(call) if not self.arguments.given(call, each.keyword)]
+
+    def _defaults_of(self, option: str) -> list[ast.expr]:
+        fields = Fields(self.analysis.symbols, TOPIC, self.analysis.ported.rough_reach)
+        return [each.value for each in fields.options(self.context.module, option) if each.value]
+
+    def _passing_on(self, call: ast.Call, options: list[Demand]) -> Hazard:
+        def fix(provider: Provider) -> Edit:
+            check, parsed = provider.has_gpu(starts_cuda=False), quote(call.args[0])
+            codes = {
+                e.keyword: f"{parsed}.{e.keyword} if {check} else {e.stand_in}" for e in options
+            }
+            return EditCall(call, append=tuple(codes.items()))
+
+        return self.hazard(call, self.describe(call, options), fix)
+
+    def _for_hugging_face(self, call: ast.Call, takes_a_name: bool) -> Iterator[Demand]:
+        """Unless it `takes_a_name`, a map must be a dictionary."""
+        demand = partial(Demand, symptom=NO_DEVICE, starts_cuda=True)
+        yield demand(
+            "device_map", self._maps_to_gpu, "{device}" if takes_a_name else '{"": {device}}'
+        )
+        yield demand("max_memory", partial(self._budgets_a_gpu, call), "None")
+        yield demand("device", self._is_index, "{device}")
+        if called(call).startswith("accelerate."):
+            yield demand("execution_device", self._is_index, "{device}", starts_cuda=False)
+
+    def _is_index(self, device: ast.expr) -> bool:
+        indices = self.analysis.indices
+        return indices.is_index(device) and not indices.come_mended(device)
+
+    def _maps_to_gpu(self, mapping: ast.expr) -> bool:
+        devices = [mapping]
+        for each in self.arguments.origins(mapping):
+            if isinstance(each, ast.Dict | ast.DictComp):
+                devices += each.values if isinstance(each, ast.Dict) else [each.value]
+                devices += [value for _, value in self.arguments.items_stored_in(each)]
+        # A rank of -1 is the CPU to a pipeline, but no device in a map.
+        return any(self._is_index(e) or word_of(e).lower().endswith("rank") for e in devices)
+
+    def _budgets_a_gpu(self, call: ast.Call, budget: ast.expr) -> bool:
+        """It counts only where the library is to work the map out."""
+        maps = [
+            o for e in self.arguments.given(call, "device_map") for o in self.arguments.origins(e)
+        ]
+        is_worked_out = any(text_of(each).startswith(("auto", "balanced", "seq")) for each in maps)
+        if not is_worked_out and not called(call).startswith("accelerate."):
+            return False
+        return any(map(self._has_gpu_keys, self.arguments.origins(budget)))
+
+    def _has_gpu_keys(self, budget: ast.expr) -> bool:
+        match budget:
+            case ast.Dict(keys=keys):
+                return any(each and self._is_index(each) for each in keys)
+            case ast.DictComp(generators=[ast.comprehension(iter=gpus)]) if called(gpus) == "range":
+                # With no entry at all, older versions put the whole model on the disk.
+                has_more = any(self.arguments.items_stored_in(budget))
+                return not has_more or self.analysis.ported.value(gpus).truth() is not False
+        return False

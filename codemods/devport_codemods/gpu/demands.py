@@ -1,0 +1,154 @@
+"""What the rules on libraries share: an argument that demands a GPU gets a stand-in."""
+
+import ast
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from devport.context import Context
+from devport.evidence import Failure
+from devport.fixing.edits import Edit, EditCall, Replace, quote
+from devport.rule import Hazard
+from devport.semantic.bindings import assigned_targets
+from devport.semantic.exits import Errors
+from devport.semantic.names import call_taking, called_word, is_constant
+from devport.syntax.tree import lineage, parent
+from devport_codemods.gpu.arguments import Arguments, unpacked_by
+from devport_codemods.gpu.machine import GPU_ERRORS
+from devport_codemods.gpu.provider import Provider
+from devport_codemods.gpu.rule import DeviceRule
+
+
+class Demand(NamedTuple):
+    keyword: str
+    needs_gpu: Callable[[ast.expr], object]
+    stand_in: str  # in which `{device}` is the name of the device that takes the GPU's place
+    symptom: str  # a regular expression for the errors that it causes
+    position: int | None = None
+    starts_cuda: bool = False
+    errors: Errors = GPU_ERRORS
+
+    def code(self, provider: Provider) -> str:
+        if "{device}" not in self.stand_in:
+            return self.stand_in
+        return self.stand_in.replace("{device}", provider.fallback())
+
+
+class Demanding(DeviceRule):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.arguments = Arguments(self.analysis.ported)
+        self._reported: set[ast.expr] = set()
+
+    def demands(self, call: ast.Call) -> Iterable[Demand]:
+        raise NotImplementedError
+
+    def describe(self, call: ast.Call, demands: Sequence[Demand]) -> str:
+        raise NotImplementedError
+
+    def check(self, node: ast.Call) -> Iterator[Hazard]:
+        places = {
+            place: demand
+            for demand in self.demands(node)
+            for value in self.arguments.given(node, demand.keyword, demand.position)
+            if self.arguments.is_live(value) and demand.needs_gpu(value)
+            if self.runs(node, demand.errors)
+            for place in self._sources(value, demand) or [value]
+        }
+        yield from self._hazards(node, places)
+
+    def remedies(self, failure: Failure) -> Iterator[Sequence[Hazard]]:
+        """A value that reading cannot tell is mended in the call that failed on it."""
+        if not isinstance(call := failure.node, ast.Call):
+            return
+        yield list(self.check(call))
+        suspects = [each for each in self.demands(call) if re.search(each.symptom, failure.error)]
+        for demand in suspects:
+            self._reported.clear()
+            values = self.arguments.given(call, demand.keyword, demand.position)
+            unknown = (each for each in values if self._may_need_gpu(each))
+            yield list(self._hazards(call, dict.fromkeys(unknown, demand)))
+        unseen = [e for e in suspects if not self.arguments.given(call, e.keyword, e.position)]
+        for demand in unseen if unpacked_by(call) else ():
+            yield [self._overriding(call, [demand])]
+
+    def _may_need_gpu(self, value: ast.expr) -> bool:
+        """Not so a constant that has been judged already, or put there by a fix."""
+        origins = self.arguments.origins(value)
+        is_written_here = all(isinstance(e, ast.Constant) and value in lineage(e) for e in origins)
+        return not is_written_here or any(is_constant(each, True) for each in origins)
+
+    def _sources(self, value: ast.expr, demand: Demand) -> list[ast.expr]:
+        """Where the objects that a variable holds are made, if they can be mended there."""
+        steps = self.arguments.steps_back(value) if isinstance(value, ast.Name) else []
+        found = [each for each in steps if self.arguments.is_live(each) and demand.needs_gpu(each)]
+        return found if all(map(self._can_stand_in_for, found)) else []
+
+    def _can_stand_in_for(self, made: ast.expr) -> bool:
+        is_object = isinstance(made, ast.Dict | ast.DictComp | ast.Call)
+        if not (is_object and assigned_targets(made) and self.is_here(made)):
+            return False
+        slots = set(map(_slot_of, self.holders(made)[1:]))
+        is_only_passed_on = len(slots) == 1 and None not in slots
+        return is_only_passed_on and not self.analysis.timing.is_early(made)
+
+    def _hazards(self, call: ast.Call, places: dict[ast.expr, Demand]) -> Iterator[Hazard]:
+        direct = {each: places[each] for each in places if _is_argument_of(call, each)}
+        if direct:
+            message = self.describe(call, list(direct.values()))
+            yield self.hazard(call, message, partial(_mend_arguments, call, direct))
+        afar = []
+        for place, demand in places.items():
+            if place in direct or place in self._reported:
+                continue
+            if self.is_here(place) and not self.analysis.timing.is_early(place):
+                self._reported.add(place)
+                yield self.hazard(
+                    place, self.describe(call, [demand]), partial(_mend, place, demand)
+                )
+            elif demand not in afar:
+                afar.append(demand)
+        if afar:
+            yield self._overriding(call, afar)
+
+    def _overriding(self, call: ast.Call, demands: list[Demand]) -> Hazard:
+        """For entries of `**keywords` that cannot be mended where they are written."""
+        record, *others = unpacked_by(call)
+        if others:
+            return Hazard(
+                call, f"{self.describe(call, demands)} (no fix: it is in one of the `**`)"
+            )
+
+        def fix(provider: Provider) -> Edit:
+            entries = ", ".join(f'"{each.keyword}": {each.code(provider)}' for each in demands)
+            starts_cuda = all(each.starts_cuda for each in demands)
+            check, given = provider.has_gpu(starts_cuda), quote(record)
+            return Replace(record, f"({given} if {check} else {{**{given}, {entries}}})")
+
+        return self.hazard(call, self.describe(call, demands), fix)
+
+
+def _slot_of(value: ast.expr) -> tuple[str, int | str] | None:
+    taken = call_taking(value)
+    return (called_word(taken[0]), taken[1]) if taken else None
+
+
+def _is_argument_of(call: ast.Call, value: ast.expr) -> bool:
+    return parent(value) is call or parent(value) in call.keywords
+
+
+def _choice(value: ast.expr, demand: Demand, provider: Provider, starts_cuda: bool) -> str:
+    check = provider.has_gpu(starts_cuda)
+    if is_constant(value, True) and demand.stand_in == "False":
+        return check
+    return f"{quote(value)} if {check} else {demand.code(provider)}"
+
+
+def _mend(value: ast.expr, demand: Demand, provider: Provider) -> Edit:
+    return Replace(value, _choice(value, demand, provider, starts_cuda=False))
+
+
+def _mend_arguments(call: ast.Call, places: dict[ast.expr, Demand], provider: Provider) -> Edit:
+    codes = {value: _choice(value, d, provider, d.starts_cuda) for value, d in places.items()}
+    return EditCall(call, values=codes)

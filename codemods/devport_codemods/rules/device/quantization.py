@@ -1,0 +1,83 @@
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from devport.errors import CannotFix
+from devport.evidence import Failure
+from devport.fixing.edits import Edit, EditCall, quote
+from devport.rule import Hazard, Trigger
+from devport.semantic.names import argument, called_word, is_constant
+from devport.syntax.tree import dotted
+from devport_codemods.facts.torch_api import called
+from devport_codemods.gpu.arguments import Arguments
+from devport_codemods.gpu.provider import Provider
+from devport_codemods.gpu.rule import DeviceRule
+
+FLAGS = ("load_in_4bit", "load_in_8bit")
+MESSAGE = "transformers 5 loads in 4 or 8 bits only through `quantization_config`; pass that"
+
+
+class QuantizedLoading(DeviceRule):
+    """`load_in_8bit=` or `load_in_4bit=` is given to `from_pretrained`, which has dropped them.
+
+    Today's bitsandbytes quantizes on the CPU too, so the model keeps its size. It needs today's
+    transformers, which takes these only in a `BitsAndBytesConfig`.
+
+    ```diff
+    -AutoModel.from_pretrained(name, load_in_8bit=True)
+    +AutoModel.from_pretrained(name, quantization_config=BitsAndBytesConfig(load_in_8bit=True))
+    ```
+
+    The fix is unsafe, since the earliest versions with `load_in_8bit` lack that class. `port`
+    makes it once a run has failed on the keyword.
+    """
+
+    code = "DP112"
+    name = "quantized-loading"
+    cure = "Pass `quantization_config=BitsAndBytesConfig(...)`."
+    fix = "unsafe"
+    symptom = r"unexpected keyword argument '(load_in_[48]bit|bnb_4bit_\w+|llm_int8_\w+)'"
+    triggers = (Trigger("from_pretrained", r"\(", FLAGS),)
+
+    def check(self, node: ast.Call) -> Iterator[Hazard]:
+        if called_word(node) != "from_pretrained" or not called(node).startswith("transformers."):
+            return
+        arguments = Arguments(self.analysis.ported)
+        flags = (each for flag in FLAGS for each in arguments.given(node, flag))
+        origins = (each for flag in flags for each in arguments.origins(flag))
+        if any(is_constant(each, True) for each in origins) and self.runs(node):
+            yield self.hazard(node, MESSAGE, partial(self._configure, node), is_safe=False)
+
+    def remedies(self, failure: Failure) -> Iterator[Sequence[Hazard]]:
+        call = failure.node
+        is_mine = re.search(self.symptom, failure.error) and called_word(call) == "from_pretrained"
+        if is_mine and isinstance(call, ast.Call):
+            yield [self.hazard(call, MESSAGE, partial(self._configure, call))]
+
+    def _configure(self, call: ast.Call, provider: Provider) -> Edit:
+        flags = [each for each in call.keywords if each.arg in FLAGS]
+        if not flags:
+            raise CannotFix("it comes through `**`")
+        details = [e for e in call.keywords if (e.arg or "").startswith(("bnb_4bit_", "llm_int8_"))]
+        moved = tuple(each.value for each in flags + details)
+        may_be_on = [each for each in flags if not is_constant(each.value, False)]
+        if not may_be_on:
+            return EditCall(call, remove=moved)
+        given = argument(call, "quantization_config")
+        if called_word(given) == "BitsAndBytesConfig" and any(
+            argument(given, each) for each in FLAGS
+        ):
+            return EditCall(call, remove=moved)
+        if Arguments(self.analysis.ported).given(call, "quantization_config"):
+            raise CannotFix("it has one already, which may say otherwise")
+        settings = ", ".join(f"{each.arg}={quote(each.value)}" for each in may_be_on + details)
+        config = f"{self._config_class(call, provider)}({settings})"
+        if not any(is_constant(each.value, True) for each in may_be_on):
+            config += f" if {' or '.join(quote(each.value) for each in may_be_on)} else None"
+        return EditCall(call, remove=moved, append=(("quantization_config", config),))
+
+    def _config_class(self, call: ast.Call, provider: Provider) -> str:
+        is_spelled_out = dotted(call.func).startswith("transformers.")
+        name = "transformers.BitsAndBytesConfig"
+        return name if is_spelled_out else provider.imported(name)
