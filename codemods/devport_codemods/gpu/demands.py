@@ -116,9 +116,7 @@ class Demanding(DeviceRule):
         """For entries of `**keywords` that cannot be mended where they are written."""
         record, *others = unpacked_by(call)
         if others:
-            return Hazard(
-                call, f"{self.describe(call, demands)} (no fix: it is in one of the `**`)"
-            )
+            return Hazard(call, f"{self.describe(call, demands)} (no fix: it is in a `**`)")
 
         def fix(provider: Provider) -> Edit:
             entries = ", ".join(f'"{each.keyword}": {each.code(provider)}' for each in demands)

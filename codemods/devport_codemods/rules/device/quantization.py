@@ -65,19 +65,22 @@ class QuantizedLoading(DeviceRule):
         if not may_be_on:
             return EditCall(call, remove=moved)
         given = argument(call, "quantization_config")
-        if called_word(given) == "BitsAndBytesConfig" and any(
-            argument(given, each) for each in FLAGS
-        ):
+        if given and _says_how_many_bits(given):
             return EditCall(call, remove=moved)
         if Arguments(self.analysis.ported).given(call, "quantization_config"):
             raise CannotFix("it has one already, which may say otherwise")
         settings = ", ".join(f"{each.arg}={quote(each.value)}" for each in may_be_on + details)
-        config = f"{self._config_class(call, provider)}({settings})"
+        config = f"{_config_class(call, provider)}({settings})"
         if not any(is_constant(each.value, True) for each in may_be_on):
-            config += f" if {' or '.join(quote(each.value) for each in may_be_on)} else None"
+            test = " or ".join(quote(each.value) for each in may_be_on)
+            config += f" if {test} else None"
         return EditCall(call, remove=moved, append=(("quantization_config", config),))
 
-    def _config_class(self, call: ast.Call, provider: Provider) -> str:
-        is_spelled_out = dotted(call.func).startswith("transformers.")
-        name = "transformers.BitsAndBytesConfig"
-        return name if is_spelled_out else provider.imported(name)
+
+def _says_how_many_bits(config: ast.expr) -> bool:
+    return called_word(config) == "BitsAndBytesConfig" and any(argument(config, e) for e in FLAGS)
+
+
+def _config_class(call: ast.Call, provider: Provider) -> str:
+    name = "transformers.BitsAndBytesConfig"
+    return name if dotted(call.func).startswith("transformers.") else provider.imported(name)
