@@ -89,6 +89,8 @@ class Demanding(DeviceRule):
         is_object = isinstance(made, ast.Dict | ast.DictComp | ast.Call)
         if not (is_object and assigned_targets(made) and self.is_here(made)):
             return False
+        if self.analysis.indices.is_index(made):
+            return False
         slots = set(map(_slot_of, self.holders(made)[1:]))
         is_only_passed_on = len(slots) == 1 and None not in slots
         return is_only_passed_on and not self.analysis.timing.is_early(made)
@@ -120,11 +122,21 @@ class Demanding(DeviceRule):
 
         def fix(provider: Provider) -> Edit:
             entries = ", ".join(f'"{each.keyword}": {each.code(provider)}' for each in demands)
+            if earlier := self._earlier_override(record):
+                pairs = zip(earlier.keys, earlier.values, strict=True)
+                kept = (f"{quote(k)}: {quote(v)}" if k else f"**{quote(v)}" for k, v in pairs)
+                return Replace(earlier, f"{{{', '.join(kept)}, {entries}}}")
             starts_cuda = all(each.starts_cuda for each in demands)
             check, given = provider.has_gpu(starts_cuda), quote(record)
             return Replace(record, f"({given} if {check} else {{**{given}, {entries}}})")
 
         return self.hazard(call, self.describe(call, demands), fix)
+
+    def _earlier_override(self, record: ast.expr) -> ast.Dict | None:
+        match record:
+            case ast.IfExp(body=with_gpu, orelse=ast.Dict(keys=[None, *_]) as without):
+                return None if self.arguments.is_live(with_gpu) else without
+        return None
 
 
 def _slot_of(value: ast.expr) -> tuple[str, int | str] | None:

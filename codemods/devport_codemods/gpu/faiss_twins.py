@@ -4,10 +4,10 @@ import ast
 from collections.abc import Callable
 
 from devport.errors import CannotFix
-from devport.semantic.bindings import assigned_targets, bindings_of
+from devport.semantic.bindings import assigned_targets, assigned_value, bindings_of
 from devport.semantic.branches import may_follow
 from devport.semantic.names import argument, has_unpacking
-from devport.syntax.tree import dotted, module_of, scope_of, word_of
+from devport.syntax.tree import dotted, module_of, parent, scope_of, word_of
 from devport_codemods.facts.faiss_api import TRANSFERS, TWINS, Twin
 from devport_codemods.facts.torch_api import called, full_name
 from devport_codemods.gpu.provider import Provider
@@ -82,8 +82,10 @@ class Twins:
 def _is_last_use(index: ast.expr) -> bool:
     if not isinstance(index, ast.Name) or scope_of(index).owner(index.id) is not scope_of(index):
         return False
-    if not all(isinstance(each, ast.Name) for each in bindings_of(index)[0]):
+    if not all(isinstance(assigned_value(each), ast.Call) for each in bindings_of(index)[0]):
         return False
     mentions = module_of(index).mentions(index.id, scope_of(index).node)
-    reads = (e for e in mentions if isinstance(e, ast.Name) and isinstance(e.ctx, ast.Load))
-    return not any(may_follow(e, index) or scope_of(e) is not scope_of(index) for e in reads)
+    reads = [e for e in mentions if isinstance(e, ast.Name) and isinstance(e.ctx, ast.Load)]
+    is_shared = any(e is not index and not isinstance(parent(e), ast.Attribute) for e in reads)
+    is_read_later = any(may_follow(e, index) or scope_of(e) is not scope_of(index) for e in reads)
+    return not (is_shared or is_read_later)

@@ -122,15 +122,17 @@ class FaissOnGpu(DeviceRule):
         statement = statement_of(call)
         if _index_made_by(statement) is call:
             target = dotted(assigned_targets(call)[0])
-            twin, setup = (
-                Twins(self._world, provider, ast.unparse).of(call),
-                self._setup_of(statement),
-            )
+            twin = Twins(self._world, provider, self._spelling).of(call)
+            setup = self._setup_of(statement)
             otherwise = "" if twin == target else f"\nelse:\n    {target} = {twin}"
             if setup or not otherwise:
                 code = f"if {self._has_gpu(provider, call)}:\n    ...{otherwise}"
                 return Wrap([*setup, statement][0], code, statement)
         return self._choose(call, Twins(self._world, provider, quote).of(call), provider)
+
+    def _spelling(self, node: ast.expr) -> str:
+        """A `Wrap` cannot quote."""
+        return self.context.module.source.of(node).decode()
 
     def _mend_setup(self, call: ast.Call, provider: Provider) -> list[Edit]:
         """It is `None` without a GPU, and so what is done to it must be guarded."""

@@ -193,8 +193,10 @@ class LibraryDevice(Demanding):
             yield demand("execution_device", self._is_index, "{device}", starts_cuda=False)
 
     def _is_index(self, device: ast.expr) -> bool:
+        """Surely, since a stand-in would also replace a device that the user has named."""
         indices = self.analysis.indices
-        return indices.is_index(device) and not indices.come_mended(device)
+        is_index = indices.is_index(device) and not indices.come_mended(device)
+        return is_index and all(map(indices.is_index, self.arguments.origins(device)))
 
     def _maps_to_gpu(self, mapping: ast.expr) -> bool:
         devices = [mapping]

@@ -125,6 +125,9 @@ class LibraryOption(Demanding):
         """It is mended where it is written, so that another choice of the user's still holds."""
         if not (self.arguments.is_live(name) and self.runs(name, IMPORT_ERRORS)):
             return
+        tests = (e.test for e in conditions_over(name) if "flash" in ast.unparse(e.test).lower())
+        if any(self.analysis.ported.reach.verdict(each) is None for each in tests):
+            return  # it only passes on a choice that is made elsewhere
         holders = list(self.analysis.ported.flow.holders(name, lambda _: True))
         uses = list(filter(_selects_attention, holders))
         live = set(self.holders(name))
