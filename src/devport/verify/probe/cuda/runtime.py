@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
@@ -48,6 +49,8 @@ def install() -> None:
         setattr(cuda.nvtx, name, _accept)
     cuda.set_per_process_memory_fraction = _accept
     cuda.set_device = _set_device
+    if not machine.has_no_gpu:
+        cuda.memory_stats = lambda device=None: defaultdict(int)
     cuda.device.__init__ = _remember_device
     cuda.device.__enter__ = _enter_device
     cuda.device.__exit__ = lambda context, *error: _set_current(context.before)
