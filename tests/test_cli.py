@@ -191,3 +191,27 @@ def test_shell_completion_offers_rule_codes(project):
         "COMP_CWORD": "2",
     }
     assert project.devport(env=variables, prog_name="devport").stdout == "plain,DP501\n"
+
+
+def test_the_verdict_names_the_option_behind_which_a_package_is_used(project):
+    project.write("kernels.py", "import triton\n")
+    project.write(
+        "a.py",
+        """
+        import argparse
+        import cupy
+
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--fast", action="store_true")
+        parser.add_argument("--kernel", default="plain")
+        given = parser.parse_args()
+        if given.fast:
+            cupy.zeros(1)
+        if given.kernel == "triton":
+            import kernels
+        """,
+    )
+    result = project.devport("fix")
+    assert result.exit_code == 0
+    assert "`--fast` uses cupy.zeros: a.py:12" in result.stdout
+    assert "`--kernel` imports triton: kernels.py:1" in result.stdout

@@ -34,7 +34,7 @@ def test_port_runs_on_the_cpu_and_does_the_same_on_a_gpu(project, files, options
     ported = project.files()
     for name, text in files.items():
         assert all(comment in ported[name].decode() for comment in re.findall("# .*", text))
-    assert project.devport("lint", *(e for e in options if e != "--unsafe-fixes")).exit_code == 0
+    assert project.devport("lint").exit_code == 0
     project.devport("fix", *options)
     assert project.files() == ported
 

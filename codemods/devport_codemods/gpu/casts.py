@@ -28,6 +28,7 @@ KEEPS_DTYPE = words("""
     expand repeat requires_grad_ pin_memory div div_ mul mul_ clamp
 """)
 KEEPS_THE_MODEL = words("to cuda eval train half bfloat16 float requires_grad_")
+PRODUCT = re.compile(r"torch\.(nn\.functional\.)?(matmul|b?mm|einsum|linear|conv\w+d)")
 HALF_WORDS = rb"\.half\b|float16|HalfTensor|dtype"
 
 
@@ -94,6 +95,17 @@ class Casts:
             if isinstance(call, ast.Call) and call.func is not each and self.runs_a_model(call):
                 return call
         return None
+
+    def multiplied_with(self, data: ast.Call) -> Iterator[ast.expr]:
+        """The other operands of the products that take this value, which need one dtype."""
+        runs = self._world.reach.runs_in_its_function
+        for each in self._world.flow.holders(data, runs, _in_the_same_dtype):
+            match holder := parent(each):
+                case ast.BinOp(op=ast.MatMult()):
+                    yield holder.left if holder.right is each else holder.right
+                case ast.Call() if PRODUCT.fullmatch(called(holder)):
+                    operands = [e for e in holder.args if not isinstance(e, ast.Constant)][:2]
+                    yield from (e for e in operands if each in operands and e is not each)
 
     def runs_a_model(self, call: ast.Call) -> bool:
         method = method_of(call)
@@ -184,6 +196,8 @@ def _in_the_same_dtype(value: ast.expr) -> Iterator[ast.expr]:
         case ast.Attribute(attr=word) if word in KEEPS_DTYPE and (call := call_of(holder)):
             yield from [] if _dtype_given_to(call) else [call]
         case ast.Subscript(value=inner) if inner is value:
+            yield holder
+        case ast.Dict() | ast.List():
             yield holder
         case ast.BinOp(right=ast.Constant()) | ast.BinOp(left=ast.Constant()):
             yield holder

@@ -2,6 +2,7 @@
 
 import ast
 
+from devport.semantic.branches import handlers_over
 from devport.semantic.names import imported_name
 from devport.syntax.tree import block_of, parent, scope_of
 from devport_codemods.facts.gpu_packages import gpu_package
@@ -20,19 +21,18 @@ def imports_gpu_package(statement: ast.stmt) -> bool:
 
 def is_ruled_out(node: ast.AST, is_installed: bool) -> bool:
     """Whether this part of a `try` is passed over because the import in it works, or fails."""
-    attempt = parent(node)
-    if not isinstance(attempt, ast.Try):
+    holder = parent(node)
+    if isinstance(node, ast.ExceptHandler):
+        return is_installed and any(map(imports_gpu_package, holder.body))
+    if is_installed or not isinstance(node, ast.stmt):
         return False
-    places = [n for n, each in enumerate(attempt.body) if imports_gpu_package(each)]
-    if not places or not isinstance(node, ast.stmt):
-        return is_installed and bool(places)
     block, index = block_of(node)
-    is_after = block is attempt.orelse or (block is attempt.body and index > places[0])
-    return is_after and not is_installed
+    if isinstance(holder, ast.Try) and block is holder.orelse:
+        return any(map(imports_gpu_package, holder.body))
+    return any(handlers_over(node)) and any(map(imports_gpu_package, block[:index]))
 
 
 def is_tried(read: ast.AST) -> bool:
     """Whether a name is that of such an import."""
     bindings = scope_of(read).lookup(read.id) if isinstance(read, ast.Name) else []
-    aliases = filter(package_imported_by, bindings)
-    return any(isinstance(parent(parent(each)), ast.Try) for each in aliases)
+    return any(any(handlers_over(each)) for each in filter(package_imported_by, bindings))

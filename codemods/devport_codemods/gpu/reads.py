@@ -127,9 +127,9 @@ class Reads:
         values = map(self._world.rough_reach.value_of_test, tests)
         cause = union(each for each in values if each.verdict() is not None).cause
         is_pruned = len(self.definitions(read)) < len(found)
-        is_attempted = is_pruned and any(
-            isinstance(parent(statement_of(d.site)), ast.Try) for d in found
-        )
+        blocks = ast.Try if self._machine.has_packages is None else ast.Try | ast.ExceptHandler
+        holders = (parent(statement_of(each.site)) for each in found)
+        is_attempted = is_pruned and any(isinstance(each, blocks) for each in holders)
         return Cause.CHECK if is_attempted else cause
 
 

@@ -1,14 +1,16 @@
 """Which option, being off by default, keeps a piece of code from running."""
 
 import ast
+import re
 from collections.abc import Iterator
 
 from devport.evidence import Switch
+from devport.index.modules import module_name
 from devport.semantic.branches import conditions_over, within_scope
 from devport.semantic.calls import field_read
 from devport.semantic.definitions import Kind
 from devport.semantic.names import text_of
-from devport.syntax.tree import Function, block_of, function_of, walk, word_of
+from devport.syntax.tree import Function, block_of, function_of, module_of, walk, word_of
 from devport_codemods.gpu.values import Cause
 from devport_codemods.gpu.world import World
 
@@ -20,7 +22,7 @@ class Switches:
         self._world = world
 
     def over(self, node: ast.AST) -> Switch | None:
-        """The switch around `node`, or else around a call of its function."""
+        """The switch around `node`, or else around a call of its function or an import of its file."""
         places = [node]
         for place in places:
             if test := next(self._closed_tests(place), None):
@@ -28,7 +30,16 @@ class Switches:
             if isinstance(function := function_of(place), Function):
                 found = self._world.symbols.references(function) or []
                 places += [each for each in found if each not in places]
+            else:
+                places += [each for each in self._imports_of(place) if each not in places]
         return None
+
+    def _imports_of(self, place: ast.AST) -> Iterator[ast.AST]:
+        project, path = self._world.project, module_of(place).path
+        for module in project.modules(project.first_few(project.importers(path))):
+            nodes = module.nodes_near(re.escape(module_name(path)).encode())
+            aliases = (each for each in nodes if isinstance(each, ast.alias))
+            yield from (each for each in aliases if path in project.files_imported_by(each))
 
     def _closed_tests(self, node: ast.AST) -> Iterator[ast.expr]:
         tests = [each.test for each in conditions_over(node)]

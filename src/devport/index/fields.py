@@ -64,10 +64,12 @@ class Fields:
             )
             yield from (Definition(Kind.ARGUMENT, each, each) for each in given if each)
 
-    def by_name(self, read: ast.AST, holder: ast.expr, word: str) -> Iterator[Definition]:
+    def by_name(
+        self, read: ast.AST, holder: ast.expr, word: str, is_settings: bool
+    ) -> Iterator[Definition]:
         """For a holder whose class is not known. An option of this name outweighs the rest."""
         reader, is_covered = module_of(read), self._topic.covers(word)
-        may_be_settings = not is_self(holder) and (is_covered or is_named_like_settings(holder))
+        may_be_settings = not is_self(holder) and (is_covered or is_settings)
         options = list(self.options(reader, word)) if may_be_settings else []
         yield from options
         yield from self.stores(reader, word, from_outside=bool(options))

@@ -218,7 +218,7 @@ class Places:
         is_distinctive = not is_intrinsic and isinstance(read, ast.Attribute)
         if is_distinctive or (not is_own and self.is_settings(holder)):
             if not found:
-                found += self._fields.by_name(read, holder, word)
+                found += self._fields.by_name(read, holder, word, self.is_settings(holder))
             elif self._topic.covers(word):
                 found += self._fields.stores(module_of(read), word, from_outside=True)
         yield from (each for each in found if not _is_later(each, read))

@@ -130,13 +130,13 @@ def how_to_install(install: Install) -> Iterator[str]:
 def behind_switches(dormant: Sequence[Dormant]) -> Iterator[str]:
     for switch, hazards in _grouped(dormant, lambda each: each.switch):
         for code, alike in _grouped(hazards, lambda each: each.code):
-            packages = sorted({each.message.split("`")[1] for each in alike if code == IMPORT})
+            packages = sorted({each.message.split("`")[1] for each in alike if code in OF_PACKAGES})
             noun, verb = (
                 "move" if code == MOVE else f"{code} hazard",
                 "stay" + "s" * (not alike[1:]),
             )
             what = f"{count(len(alike), noun)} {verb} behind {switch}"
-            what = f"{switch} imports {', '.join(packages)}" if packages else what
+            what = f"{switch} {OF_PACKAGES[code]} {', '.join(packages)}" if packages else what
             yield f"  {printable(what)}: {_places(alike)}"
 
 

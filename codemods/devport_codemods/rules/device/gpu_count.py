@@ -13,6 +13,7 @@ from devport_codemods.gpu.rule import DeviceRule
 
 COUNTS = words("nprocs world_size nproc_per_node num_processes processes max_workers num_replicas")
 POSITIONAL_COUNTS = (("spawn", 2), ("Pool", 0), ("divmod", 1))
+NEED_AN_ITEM = words("torch.cat torch.stack max min random.choice")
 ZERO_ERRORS = ({"ZeroDivisionError"},)
 
 
@@ -53,14 +54,16 @@ class GpuCount(DeviceRule):
         )
 
     def _is_indexed_length(self, count: ast.expr) -> bool:
-        """Whether it is that of a list in which an item is looked up, come what may."""
+        """Whether it is that of a list that must have an item, come what may."""
         found = [use for each in _lists_as_long_as(count) for use in self.holders(each)]
-        lengths = (parent(each) for each in found if called(parent(each)) == "len")
+        lengths = [parent(each) for each in found if called(parent(each)) == "len"]
         if any(map(_tells_none_from_one, [*found, *lengths])):
             return False
         look_ups = (parent(each) for each in found if isinstance(parent(each), ast.Subscript))
         items = (each for each in look_ups if not isinstance(each.slice, ast.Slice))
-        return any(self.runs(each, ({"IndexError", "KeyError"},)) for each in items)
+        joined = (each for each in found if called(parent(each)) in NEED_AN_ITEM)
+        needy = [*items, *joined, *filter(is_divisor, lengths)]
+        return any(self.runs(each, ({"IndexError", "KeyError"},)) for each in needy)
 
     def _may_be_zero(self, use: ast.expr) -> bool:
         return 0 in self.analysis.ported.value(use).options and self.runs(use, ZERO_ERRORS)

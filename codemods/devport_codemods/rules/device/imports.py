@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from devport.errors import CannotFix
 from devport.evidence import Failure
-from devport.fixing.edits import Edit, Wrap, stands_alone
+from devport.fixing.edits import Edit, Rewrite, Wrap, stands_alone
 from devport.rule import Hazard, Trigger
 from devport.semantic.branches import conditions_over, handlers_over
 from devport.semantic.exits import IMPORT_ERRORS, fails
@@ -71,22 +71,29 @@ class GpuOnlyImport(DeviceRule):
 
     def _hazard_of(self, node: Import, package: str, is_worth_a_try: bool = False) -> Hazard:
         group = self._group_of(node)
-        aliases = [alias for each in group for alias in each.names]
+        aliases = [a for each in group or [node] for a in each.names if self._uses.package_of(a)]
+        can_be_edited = bool(group) or isinstance(node, ast.Import)
         uses = [use for alias in aliases for use in self._uses.of(alias)]
         needed = [e for e in uses if self.runs_by_default(e.root, WHEN_ABSENT) or self._is_gated(e)]
         lacking = [each for each in needed if not self._uses.stand_in(each.name, [each])]
+        split = partial(_on_separate_lines, node)
         is_passed_on = any(map(self._uses.is_exported, aliases))
-        if group and uses and not (needed or is_passed_on or is_worth_a_try or function_of(node)):
+        if (
+            can_be_edited
+            and uses
+            and not (needed or is_passed_on or is_worth_a_try or function_of(node))
+        ):
             message = (
                 f"`{package}` needs CUDA, and is not used by default; make its import optional"
             )
-            return self.hazard(node, message, partial(self._optional, group))
+            return self.hazard(node, message, partial(self._optional, group) if group else split)
         has_fallback = len(lacking) < len(needed) or any(map(self._is_passed_on_whole, aliases))
         is_unused = package in WITH_FALLBACKS and not needed and not is_passed_on
         can_wait = all(function_of(each.root) is not function_of(node) for each in lacking)
-        if group and can_wait and (has_fallback or is_unused or is_worth_a_try):
+        if can_be_edited and can_wait and (has_fallback or is_unused or is_worth_a_try):
             message = f"`{package}` needs a GPU; import it only if there is one"
-            return self.hazard(node, message, partial(self._only_with_gpu, group), group[0])
+            fix = partial(self._only_with_gpu, group) if group else split
+            return self.hazard(node, message, fix, [*group, node][0])
         return Hazard(node, f"`{package}` cannot be used without a GPU; {way_out(package)}")
 
     def _is_gated(self, use: Use) -> bool:
@@ -98,7 +105,7 @@ class GpuOnlyImport(DeviceRule):
         return any(reach.verdict(e.test) is False and self.runs(e) for e in gates)
 
     def _is_passed_on_whole(self, alias: ast.alias) -> bool:
-        has_fallback = self._uses.stand_in(imported_name(alias), self._uses.of(alias))
+        has_fallback = self._uses.stand_in(imported_name(alias), [])
         return bool(has_fallback) and self._uses.is_exported(alias)
 
     def _group_of(self, node: Import) -> list[Import]:
@@ -148,9 +155,10 @@ class GpuOnlyImport(DeviceRule):
                 {bound_name(alias)} if is_exported else set()
             ):
                 own = [each for each in uses if each.root.id == word]
-                stand_in = self._uses.stand_in(imported_name(alias).replace("*", word), own)
+                honoured = [each for each in own if self._uses.stand_in(each.name, [each])]
+                stand_in = self._uses.stand_in(imported_name(alias).replace("*", word), honoured)
                 is_needed = is_exported or any(
-                    self.runs(e.root, WHEN_ABSENT) or self._is_gated(e) for e in own
+                    self.runs(e.root, WHEN_ABSENT) or self._is_gated(e) for e in honoured
                 )
                 if (
                     stand_in
@@ -189,6 +197,13 @@ def _handler_that_gives_up(group: list[Import]) -> ast.ExceptHandler | None:
     if not isinstance(attempt, ast.Try) or attempt.body != group or attempt.orelse:
         return None
     return next((each for each in attempt.handlers[:1] if fails(each.body[-1])), None)
+
+
+def _on_separate_lines(statement: Import, _: Provider) -> Edit:
+    """The next round sees to the line that needs a GPU."""
+    if not stands_alone(statement):
+        raise CannotFix("it shares its line with another statement")
+    return Rewrite(statement, "\n".join(f"import {ast.unparse(e)}" for e in statement.names))
 
 
 def _wrapped(statements: Sequence[ast.stmt], code: str) -> Edit:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 from devport.errors import CannotFix
-from devport.evidence import Failure
+from devport.evidence import EVERY_SWITCH, Failure
 from devport.fixing.edits import Edit, Replace, quote
 from devport.index.packaging import is_library
 from devport.rule import Hazard, Trigger
@@ -15,6 +15,8 @@ from devport.semantic.exits import IMPORT_ERRORS, fails, leaves
 from devport.semantic.names import is_constant
 from devport.syntax.tree import block_of, own_nodes, parent, scope_of, statement_of, walk
 from devport_codemods.facts.gpu_packages import FOR_ATTENTION, PORTABLE, WITH_FALLBACKS
+from devport_codemods.facts.torch_api import is_torch
+from devport_codemods.gpu import helpers
 from devport_codemods.gpu.package_uses import WHEN_ABSENT, PackageUses, Use, spelled, use_at
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.rule import DeviceRule
@@ -60,7 +62,7 @@ class GpuOnlyCall(DeviceRule):
     triggers = (
         *import_triggers(WITH_FALLBACKS),
         *(
-            each._replace(in_files_with=("raise\n", "raise\r"))
+            each._replace(in_files_with=("except", "is_available"))
             for each in import_triggers(PORTABLE)
         ),
     )
@@ -72,7 +74,8 @@ class GpuOnlyCall(DeviceRule):
 
     def check(self, node: ast.alias) -> Iterator[Hazard]:
         package = self._uses.package_of(node)
-        if package in WITH_FALLBACKS or (package and self._is_required(node)):
+        is_survey = EVERY_SWITCH in self.context.evidence.switches_on
+        if package in WITH_FALLBACKS or (package and (is_survey or self._is_required(node))):
             for use in self._uses.of(node):
                 yield from self._hazards(use, node, package)
 
@@ -89,10 +92,12 @@ class GpuOnlyCall(DeviceRule):
         if _only_asks(use):
             return
         stand_in = self._uses.stand_in(use.name, [use])
-        if self.runs_by_default(alias, IMPORT_ERRORS) and not self._is_required(alias):
-            # The import is DP702's, and its fix sees to all that has a fallback.
-            if not stand_in and self.runs_by_default(use.root, WHEN_ABSENT):
+        is_unguarded = self.runs_by_default(alias, IMPORT_ERRORS) and not self._is_required(alias)
+        if not stand_in and (is_unguarded or self._has_fallen_back(use, alias)):
+            if self.runs_by_default(use.root, WHEN_ABSENT):
                 yield self._falling_back(use, alias)
+        elif is_unguarded:
+            return  # the import is DP702's, whose fix sees to this use
         elif self._may_be_absent(use, alias, package):
             if stand_in or self.runs_by_default(use.root, WHEN_ABSENT):
                 yield self._falling_back(use, alias)
@@ -110,6 +115,13 @@ class GpuOnlyCall(DeviceRule):
             return False
         value = self.analysis.ported.value(holder.test)
         return value.cause is Cause.CHECK and value.verdict() is False
+
+    def _has_fallen_back(self, use: Use, alias: ast.alias) -> bool:
+        """Whether a port has given the name a fallback, for the sake of its other uses."""
+        values = list(filter(None, map(assigned_value, scope_of(use.root).lookup(use.root.id))))
+        found = (each for value in values for each in self.analysis.symbols.declarations(value))
+        is_ours = any(map(is_torch, values)) or any(map(helpers.recognise, found))
+        return is_ours and self._is_required(alias)
 
     def _may_be_absent(self, use: Use, alias: ast.alias, package: str) -> bool:
         others = (e for e in scope_of(use.root).lookup(use.root.id) if not self._uses.package_of(e))

@@ -186,7 +186,7 @@ class OneSidedPrecision(Precision):
         models = list(filter(self.casts.is_of_a_model, casts))
         dtype = self._for_model(models[0]) if models else self._for_data(casts, _dtype_at(node))
         if dtype and self.runs(node):
-            other = "its inputs are" if models else "the model is"
+            other = "its input is" if models else "the other side is"
             message = f"Without a GPU this is {_dtype_at(node)} and {other} {dtype}; use {dtype}"
             yield self.hazard(node, message, partial(self.on_the_cpu, node, dtype))
 
@@ -197,6 +197,8 @@ class OneSidedPrecision(Precision):
 
     def _for_data(self, casts: list[ast.Call], own: str) -> str:
         """The dtype of the model that it is fed to, if that is another."""
+        if any(self._stays_float32(e) for cast in casts for e in self.casts.multiplied_with(cast)):
+            return FULL
         models = self.casts.of_models
         kinds = {kind for each in models for kind in each.dtypes} - {FULL}
         if not self.casts.are_all_seen or kinds & {own, UNKNOWN} or len(kinds) > 1:
@@ -209,20 +211,18 @@ class OneSidedPrecision(Precision):
         data = [each for each in self.casts.of_data if each.is_half_on_gpu]
         if not self.casts.are_all_seen or not all(map(_is_for_gpu_alone, data)):
             return ""
-        inference = self.context.shared(Inference)
-        for call in filter(self.runs, self.casts.calls_of(cast)):
-            given = call.args[:1]
-            types = [each for value in given for each in inference.from_text(value)]
-            is_float = bool(types) and all(each.dtype == FULL for each in types)
-            if any(self._was_cast(value, data) for value in given):
-                return FULL
-            if is_float and is_under_cuda_autocast(call):
-                return FULL
-        return ""
+        inputs = (each for call in self.casts.calls_of(cast) for each in call.args[:1])
+        return FULL if any(self._stays_float32(each) for each in inputs if self.runs(each)) else ""
 
-    def _was_cast(self, value: ast.expr, casts: list[Cast]) -> bool:
+    def _stays_float32(self, value: ast.expr) -> bool:
+        """Where a GPU had half precision, through a cast or through autocast."""
         made = set(walk(value, *self.analysis.ported.places.roots(value)))
-        return any(each.call in made for each in casts)
+        if casts := [
+            each for each in self.casts.of_data if each.call in made and each.is_half_on_gpu
+        ]:
+            return all(map(_is_for_gpu_alone, casts))
+        types = self.context.shared(Inference).from_text(value)
+        return is_under_cuda_autocast(value) and all(each.dtype == FULL for each in types)
 
 
 def _is_for_gpu_alone(cast: Cast) -> bool:

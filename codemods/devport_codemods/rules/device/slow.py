@@ -12,6 +12,7 @@ from devport.syntax.tree import Function, parent
 from devport_codemods.facts.torch_api import full_name
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.rule import DeviceRule
+from devport_codemods.gpu.values import Cause
 
 ASKS_FOR_IT = re.compile(r"(?i)half|16|dtype|precision|amp|compile")
 
@@ -21,7 +22,12 @@ class OptIn(DeviceRule):
 
     def is_unasked(self, node: ast.AST) -> bool:
         reach = self.analysis.with_defaults.reach
-        tests = (each.test for each in conditions_over(node))
+        tests = [each.test for each in conditions_over(node)]
+        if any(
+            value.cause is Cause.CHECK and value.verdict() is not None
+            for value in map(reach.value_of_test, tests)
+        ):
+            return False  # it was written for the CPU
         requests = (each for each in tests if ASKS_FOR_IT.search(ast.unparse(each)))
         return None not in map(reach.verdict, requests) and self.runs_by_default(node)
 

@@ -27,6 +27,7 @@ from devport_codemods.gpu.rule import DeviceRule
 
 KEEPS_THE_WRAPPER = words("to cuda eval train half float")
 ASKS_FOR_WRAPPER = re.compile(r"(?i)module|parallel|isinstance|hasattr|ddp|distributed")
+THEN_A_BINDING = r"[^\n]*:(?=(?s:.{0,400}?)(?:\w = |\w=|import |def ))"
 MAX_STEPS = 40
 
 
@@ -165,7 +166,10 @@ class BoundOnlyOnGpu(DeviceRule):
     cure = "Give the name a value for the CPU too, or read it under the same check."
     fix = "none"
     symptom = r"^(NameError|UnboundLocalError)"
-    triggers = (Trigger("if", r"\b[^\n:]*(?:cuda|gpu|CUDA|GPU)[^\n]*:[ \t]*(?:#|\r|\n|\w)"),)
+    triggers = (
+        Trigger("if", rf"\b[^\n:]*(?:cuda|gpu|CUDA|GPU){THEN_A_BINDING}"),
+        Trigger("if", rf" +(?:not +)?\w+(?=:){THEN_A_BINDING}", ("cuda.is_available",)),
+    )
     node_types = (ast.If,)
 
     def check(self, node: ast.If) -> Iterator[Hazard]:
