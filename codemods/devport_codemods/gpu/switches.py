@@ -22,7 +22,7 @@ class Switches:
         self._world = world
 
     def over(self, node: ast.AST) -> Switch | None:
-        """The switch around `node`, or else around a call of its function or an import of its file."""
+        """The switch around `node`, a call of its function, or an import of its file."""
         places = [node]
         for place in places:
             if test := next(self._closed_tests(place), None):

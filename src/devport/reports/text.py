@@ -12,7 +12,8 @@ from devport.findings import Dormant, Finding, Install, Note, Problem, Report
 from devport.registry import all_rules
 
 T = TypeVar("T")
-MOVE, IMPORT, REQUIREMENT = "DP101", "DP702", "DP706"
+MOVE, REQUIREMENT = "DP101", "DP706"
+OF_PACKAGES = {"DP702": "imports", "DP707": "uses"}
 
 
 def printable(text: str) -> str:
