@@ -73,7 +73,7 @@ def test_an_edit_that_keeps_the_size_and_the_time(project):
     file = project.write("a.py", "import torch\nx.cuda()\n")
     times = file.stat().st_atime_ns, file.stat().st_mtime_ns
     assert project.places() == ["a.py:2 DP101"]
-    os.utime(project.write("a.py", "import torch\nx.half()\n"), ns=times)
+    os.utime(project.write("a.py", "import torch\nx.relu()\n"), ns=times)
     assert project.places() == []
 
 

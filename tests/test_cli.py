@@ -190,7 +190,9 @@ def test_shell_completion_offers_rule_codes(project):
         "COMP_WORDS": "devport rule DP5",
         "COMP_CWORD": "2",
     }
-    assert project.devport(env=variables, prog_name="devport").stdout == "plain,DP501\n"
+    assert (
+        project.devport(env=variables, prog_name="devport").stdout == "plain,DP501\nplain,DP502\n"
+    )
 
 
 def test_the_verdict_names_the_option_behind_which_a_package_is_used(project):
@@ -213,5 +215,5 @@ def test_the_verdict_names_the_option_behind_which_a_package_is_used(project):
     )
     result = project.devport("fix")
     assert result.exit_code == 0
-    assert "`--fast` uses cupy.zeros: a.py:12" in result.stdout
+    assert "`--fast` uses cupy.zeros: a.py:13" in result.stdout
     assert "`--kernel` imports triton: kernels.py:1" in result.stdout

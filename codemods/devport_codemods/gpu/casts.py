@@ -10,6 +10,7 @@ from devport.context import Context
 from devport.semantic.bindings import assigned_targets
 from devport.semantic.branches import within_scope
 from devport.semantic.names import argument, call_of, call_taking, called_word, method_of, text_of
+from devport.syntax.magics import is_shown
 from devport.syntax.tree import Module, dotted, module_of, parent, word_of
 from devport_codemods.facts.torch_api import called, full_name, words
 from devport_codemods.gpu.analysis import Analysis
@@ -81,7 +82,9 @@ class Casts:
         receiver = method and _without_chain(method[0])
         if not receiver or called_word(receiver) in MAKES_A_MODEL:
             return bool(receiver)
-        if isinstance(parent(call), ast.Expr):
+        if isinstance(parent(call), ast.Expr) and not is_shown(
+            parent(call), module_of(call).source
+        ):
             return True  # only a module is cast in place
         named = (e for e in assigned_targets(call) if isinstance(receiver, ast.Call))
         return any(self._is_model(each) for each in (receiver, *named))
