@@ -24,7 +24,7 @@ class Helper(NamedTuple):
     code: str
     imports: tuple[str, ...] = ()
     home: str = "compat"  # the module that it goes into if several files need it
-    earlier: tuple[str, ...] = ()  # its code in earlier releases
+    other_forms: tuple[str, ...] = ()  # such as its code in earlier releases
     uses: tuple["Helper", ...] = ()  # those that it calls, each a field by its first name
     is_always_shared: bool = False  # it is too long to stand in the user's own file
 
@@ -36,7 +36,7 @@ class Helper(NamedTuple):
         if not isinstance(node, ast.FunctionDef | ast.ClassDef):
             return False
         (block, index), source = block_of(node), module_of(node).source
-        for count, pattern in map(_pattern_of, (self.code, *self.earlier)):
+        for count, pattern in map(_pattern_of, (self.code, *self.other_forms)):
             line = first_line(block[max(0, index + 1 - count)])
             text = source.text[source.line_starts[line - 1] : source.span(node)[1]].decode()
             if pattern.fullmatch(_normalised(textwrap.dedent(text.replace("\r\n", "\n")))):

@@ -94,6 +94,10 @@ class Rule:
         nodes = (node, getattr(node, "func", None), parent(node) if is_target else None)
         yield [h for each in nodes if isinstance(each, self.node_types) for h in self.check(each)]
 
+    def last_resort(self, failure: Failure) -> Sequence[Hazard]:
+        """A cure that costs much, to be tried when no rule has another for any frame."""
+        return ()
+
     def switch_over(self, node: ast.AST) -> Switch | None:
         """The option that keeps `node` from running by default, if there is one."""
         return None

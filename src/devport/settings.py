@@ -81,7 +81,9 @@ class Settings:
     def bearing_on(self, path: str) -> str:
         """All in them that can change the findings of this file."""
         rules = self.select, self.extend_select, self.ignore, self.ignored_in(path)
-        return repr([rules, self.device, self.from_torch, self.trust_checkpoints])
+        return repr(
+            [rules, self.device, self.from_torch, self.trust_checkpoints, self.unsafe_fixes]
+        )
 
     def _with(self, **changes: object) -> "Settings":
         other = copy(self)

@@ -7,6 +7,7 @@ from devport.evidence import EVERY_SWITCH
 from devport.index.solver import Solver
 from devport.index.symbols import Symbols
 from devport_codemods.gpu import machine
+from devport_codemods.gpu.accelerator import uses_accelerator
 from devport_codemods.gpu.copies import Copies
 from devport_codemods.gpu.indices import Indices
 from devport_codemods.gpu.receivers import Receivers
@@ -24,6 +25,7 @@ class Analysis:
     def __init__(self, context: Context) -> None:
         self.symbols = Symbols(context.project, external=frozenset(["torch", "numpy"]))
         self._switches_on = context.evidence.switches_on
+        self.has_accelerator = uses_accelerator(context.project, context.path, context.settings)
         self._solver = Solver()
         self.timing = Timing(self.symbols)
         no_gpu, has_run = self._with_switches(machine.NO_GPU), bool(context.evidence.failures)
@@ -66,11 +68,12 @@ class Analysis:
 
     @cached_property
     def switches(self) -> Switches:
-        return Switches(World(self.symbols, self._solver, machine.WITH_DEFAULTS))
+        plain = machine.WITH_DEFAULTS._replace(has_accelerator=self.has_accelerator)
+        return Switches(World(self.symbols, self._solver, plain))
 
     def _once_ported(self, plain: machine.Machine) -> World:
         switched = self._with_switches(plain)
         return World(self.symbols, self._solver, switched, self.travel.falls_back)
 
     def _with_switches(self, plain: machine.Machine) -> machine.Machine:
-        return plain._replace(switches_on=self._switches_on)
+        return plain._replace(switches_on=self._switches_on, has_accelerator=self.has_accelerator)

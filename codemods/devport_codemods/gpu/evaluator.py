@@ -22,6 +22,7 @@ from devport_codemods.gpu.values import (
     ANYTHING,
     CPU,
     CUDA,
+    MPS,
     NOTHING,
     OBJECT,
     UNKNOWN,
@@ -57,7 +58,6 @@ PURE_METHODS: dict[str, Callable[..., Any]] = {
 # What a port's helper gives without a GPU.
 HELPER_RESULTS = {
     helpers.GET_DEVICE: CPU,
-    helpers.GET_ACCELERATOR: CPU,
     helpers.HAS_GPU: False,
     helpers.HAS_GPU_LAZILY: False,
 }
@@ -160,6 +160,8 @@ class Evaluator:
         if method and word == "startswith" and call.args:
             text, start = self(method[0]).map(str), self(call.args[0])
             return operators.compare(str.startswith, text, start, self._guesses)
+        if helpers.called_by(call, self._world.symbols) is helpers.GET_ACCELERATOR:
+            return Value(frozenset([CUDA] if self._machine.has_gpu else [CPU, MPS]), Cause.CHECK)
         if not self._machine.has_gpu and (lacking := self._lack_of_gpu(call)):
             return lacking
         return ANYTHING if name.startswith("torch.") else self._world.reads.value(call)
@@ -187,7 +189,8 @@ class Evaluator:
             return exactly(False, Cause.CHECK) if is_gpu else None
         helper = helpers.called_by(call, self._world.symbols)
         if helper is helpers.USABLE_DEVICE and call.args:
-            return self(call.args[0]).map(_usable).because(Cause.CHECK)
+            usable = self(call.args[0]).map(_usable).because(Cause.CHECK)
+            return union([usable, exactly("mps")]) if self._machine.has_accelerator else usable
         return exactly(HELPER_RESULTS[helper], Cause.CHECK) if helper in HELPER_RESULTS else None
 
     def _access(self, node: ast.Name | ast.Attribute | ast.Subscript) -> Value:
@@ -197,6 +200,8 @@ class Evaluator:
             case ast.Attribute(value=holder, attr="is_cuda" | "is_cpu") if (
                 not self._machine.has_gpu
             ):
+                if self._machine.has_accelerator and node.attr == "is_cpu":
+                    return ANYTHING
                 if not (is_self(holder) and self._world.places.definitions(node)):
                     return exactly(node.attr == "is_cpu", Cause.CHECK)
             case ast.Attribute(value=holder, attr="type") if self._machine.has_gpu:
@@ -208,7 +213,9 @@ class Evaluator:
         return answer(full_name(node), self._machine) or self._world.reads.value(node)
 
     def _part_of_device(self, device: ast.expr, part: str) -> Value:
-        kinds = {CPU if each is UNKNOWN else each for each in self(device).map(_device).options}
+        kinds = set(self(device).map(_device).options)
+        if UNKNOWN in kinds:
+            kinds = kinds - {UNKNOWN} | ({CPU, MPS} if self._machine.has_accelerator else {CPU})
         if part == "type":
             return Value(frozenset(each.type for each in kinds), Cause.CHECK)
         return exactly(None, Cause.CHECK) if kinds == {CPU} else ANYTHING
@@ -241,4 +248,4 @@ def _device(option: object) -> object:
         return option
     if is_gpu_device(option) or type(option) is int:
         return CUDA
-    return CPU if option == "cpu" else UNKNOWN
+    return next((each for each in (CPU, MPS) if option == each.type), UNKNOWN)

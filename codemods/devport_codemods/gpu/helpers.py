@@ -6,11 +6,12 @@ import re
 from devport.index.symbols import Symbols
 from devport.semantic.names import called_word
 from devport.syntax.tree import once_per_node
+from devport_codemods.gpu import accelerator_helpers
 from devport_codemods.gpu.plain import apex, flash_attn, xformers
 from devport_codemods.helper import Helper
 
 TORCH = ("torch",)
-HOME = "device_utils"
+HOME = accelerator_helpers.HOME
 
 GET_DEVICE = Helper(
     ("get_device", "pick_device"),
@@ -22,23 +23,17 @@ def {name}(gpu=None):
     return {torch}.device("cuda" if gpu is None else gpu)''',
     TORCH,
     HOME,
-)
-
-GET_ACCELERATOR = Helper(
-    ("get_device", "pick_device"),
-    '''\
+    # What is left of the one for accelerators when a run shows that MPS will not do.
+    other_forms=(
+        """\
 def {name}(gpu=None):
-    """The given GPU, or else the current one; or MPS, XPU or the CPU."""
     if {torch}.cuda.is_available():
         return {torch}.device("cuda" if gpu is None else gpu)
-    if hasattr({torch}.backends, "mps") and {torch}.backends.mps.is_available():
-        return {torch}.device("mps")
-    if hasattr({torch}, "xpu") and {torch}.xpu.is_available():
-        return {torch}.device("xpu")
-    return {torch}.device("cpu")''',
-    TORCH,
-    HOME,
+    return {torch}.device("cpu")""",
+    ),
 )
+
+GET_ACCELERATOR = accelerator_helpers.GET_ACCELERATOR
 
 USABLE_DEVICE = Helper(
     ("usable_device", "device_at_hand"),
@@ -67,7 +62,7 @@ def {name}(value, *args, **kwargs):
     return move(*args, **kwargs)''',
     TORCH,
     HOME,
-    earlier=(
+    other_forms=(
         """\
 def {name}(value, *args, **kwargs):
     method = getattr(type(value), "cuda", None)
@@ -102,7 +97,7 @@ def {name}() -> bool:
     return {name}_at_import()''',
     TORCH,
     "jit_utils",
-    earlier=("def {name}(answer: bool = {torch}.cuda.is_available()) -> bool: return answer",),
+    other_forms=("def {name}(answer: bool = {torch}.cuda.is_available()) -> bool: return answer",),
 )
 
 # torch 1.1 has no `is_scripting`, and TorchScript cannot compile a test for that.
@@ -120,7 +115,7 @@ def {name}() -> bool:
         return {torch}.cuda.is_available()''',
     TORCH,
     HOME,
-    earlier=(
+    other_forms=(
         "def {name}() -> bool:\n if {torch}.jit.is_scripting(): return True\n"
         " else: return {torch}.cuda.is_available()",
     ),
@@ -207,8 +202,8 @@ class {name}({pickle}.Unpickler):
     HOME,
 )
 
-_HOMES = (globals(), vars(flash_attn), vars(xformers), vars(apex))
-ALL = [each for home in _HOMES for each in list(home.values()) if type(each) is Helper]
+_HOMES = (globals(), vars(accelerator_helpers), vars(flash_attn), vars(xformers), vars(apex))
+ALL = list({e: None for home in _HOMES for e in list(home.values()) if type(e) is Helper})
 _NAMES = re.compile("|".join(name for each in ALL for name in each.names))
 
 

@@ -16,6 +16,10 @@ BOOLEAN_SWITCH = re.compile(
     rf"(cuda|gpu|{GPU_PACKAGES})(_?(attn|attention|\d))*"
     r"(_?(available|enabled|on|mode|flag|ok|present|installed|device|tensor))?"
 )
+# With an accelerator, such a switch asks for that, and so may well be on.
+ASKS_FOR_GPU = re.compile(
+    r"(?i)_*((use|enable|with|is|has|on)_?)?(cuda|gpus?)(_?(ids?|mode|available|enabled))?"
+)
 TOPIC = Topic(
     names=re.compile(SWITCH.pattern + r"|backend|tensor$|(^|_)dev$"),
     clue="cuda",
@@ -34,6 +38,7 @@ class Machine(NamedTuple):
     switches_on: frozenset[str] = frozenset()
     gpus: int = 1  # if it has any
     has_packages: bool | None = None  # flash-attn, xformers and their like; None for either
+    has_accelerator: bool = False  # MPS or XPU, to which the port sends what was on the GPU
 
 
 NO_GPU = Machine()

@@ -30,8 +30,8 @@ class Provider(Writer):
 
     def __init__(self, context: Context, use: ast.AST) -> None:
         super().__init__(context, use)
-        self.target = context.settings.device
-        self._analysis = context.shared(Analysis)
+        self._analysis, wanted = context.shared(Analysis), context.settings.device
+        self.target = "cpu" if wanted == "auto" and not self._analysis.has_accelerator else wanted
 
     @property
     def is_scripted(self) -> bool:
@@ -56,8 +56,8 @@ class Provider(Writer):
 
     def has_gpu(self, starts_cuda: bool = True) -> str:
         """The check. Unless the code at hand starts CUDA anyway, it must not be early."""
-        if not starts_cuda and self._analysis.timing.is_early(self._use):
-            raise CannotFix(TOO_EARLY)
+        if not starts_cuda:
+            self.refuse_if_early()
         if not self._scripted:
             return f"{self.torch}.cuda.is_available()"
         if not self._import_may_be_early():
@@ -65,6 +65,13 @@ class Provider(Writer):
         if self.is_scripted:
             raise CannotFix(f"TorchScript needs the answer at import, and {TOO_EARLY}")
         return f"{self.helper(helpers.HAS_GPU_LAZILY)}()"
+
+    def has_accelerator(self) -> str:
+        return f'{self.fallback()} != "cpu"'
+
+    def refuse_if_early(self) -> None:
+        if self._analysis.timing.is_early(self._use):
+            raise CannotFix(TOO_EARLY)
 
     def otherwise(self, node: ast.expr, stand_in: str, starts_cuda: bool = True) -> Replace:
         return Replace(node, f"{quote(node)} if {self.has_gpu(starts_cuda)} else {stand_in}")

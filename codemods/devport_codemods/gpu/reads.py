@@ -12,7 +12,7 @@ from devport_codemods.facts.torch_api import is_torch
 from devport_codemods.gpu import helpers
 from devport_codemods.gpu.configs import configured_values
 from devport_codemods.gpu.installed import is_tried
-from devport_codemods.gpu.machine import BOOLEAN_SWITCH, SWITCH, TOPIC
+from devport_codemods.gpu.machine import ASKS_FOR_GPU, BOOLEAN_SWITCH, SWITCH, TOPIC
 from devport_codemods.gpu.parts import Parts
 from devport_codemods.gpu.values import (
     ANYTHING,
@@ -88,6 +88,8 @@ class Reads:
         return ANYTHING if is_open and not (is_about_gpu or self._machine.takes_defaults) else value
 
     def _may_be_on(self, word: str) -> bool:
+        if self._machine.has_accelerator and ASKS_FOR_GPU.fullmatch(word):
+            return True
         return not self._machine.switches_on.isdisjoint([word, EVERY_SWITCH])
 
     def _from_outside(self, read: ast.AST, word: str) -> Value:

@@ -34,7 +34,7 @@ class Device:
         return self.type
 
 
-CPU, CUDA = Device("cpu"), Device("cuda")
+CPU, CUDA, MPS = Device("cpu"), Device("cuda"), Device("mps")
 
 
 class Value(NamedTuple):

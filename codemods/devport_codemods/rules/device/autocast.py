@@ -34,12 +34,14 @@ class AutocastFollowsDevice(DeviceRule):
         if device is None or not self.analysis.today.value(device).may_be(is_gpu_device):
             return
         ported = self.analysis.ported
-        is_off = enabled is not None and ported.value(enabled).truth() is False
+        is_off = enabled is not None and (
+            ported.value(enabled).truth() is False or "!= 'cpu'" in ast.unparse(enabled)
+        )
         if is_off or ported.value(device).may_be(is_gpu_device) or not self.runs(node):
             return
 
         def fix(provider: Provider) -> Edit:
-            check = provider.has_gpu()
+            check = provider.has_accelerator() if provider.target == "auto" else provider.has_gpu()
             if enabled:
                 return EditCall(node, values={enabled: f"{quote(enabled)} and {check}"})
             return EditCall(node, append=(("enabled", check),))

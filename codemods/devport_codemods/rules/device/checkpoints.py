@@ -8,6 +8,7 @@ from devport.rule import Hazard, Trigger
 from devport.semantic.names import argument, called_word, has_unpacking, is_constant
 from devport_codemods.facts.torch_api import called
 from devport_codemods.gpu import helpers
+from devport_codemods.gpu.accelerator_helpers import WHERE_GPU_WAS
 from devport_codemods.gpu.fresh_files import was_just_saved
 from devport_codemods.gpu.literals import written_down
 from devport_codemods.gpu.provider import TOO_EARLY, Provider
@@ -85,7 +86,10 @@ class GpuCheckpoint(DeviceRule):
         is_variable = location is not None and not isinstance(location, ast.Constant | ast.Dict)
         given = quote(location) if location else "None"
         on_cpu = f'{given} or "cpu"' if is_variable else '"cpu"'
-        if self.analysis.timing.is_early(call) and not isinstance(location, ast.Dict):
+        is_mappable = not isinstance(location, ast.Dict) and called(call) != "torch.jit.load"
+        if provider.target == "auto" and is_mappable:
+            code = f"{given} or " * is_variable + f"{provider.helper(WHERE_GPU_WAS)}()"
+        elif self.analysis.timing.is_early(call) and not isinstance(location, ast.Dict):
             if called(call) == "torch.jit.load":
                 raise CannotFix(TOO_EARLY)
             code = f"{given} or " * is_variable + f"{provider.helper(helpers.CPU_IF_NO_GPU)}()"

@@ -10,7 +10,8 @@ from devport.index.project import Project
 from devport.rule import Hazard, Trigger
 from devport.semantic.calls import field_read
 from devport.semantic.names import call_taking, called_word
-from devport.syntax.tree import word_of
+from devport.syntax.tree import parent, word_of
+from devport_codemods.facts.torch_api import called
 from devport_codemods.gpu.configs import names_a_gpu
 from devport_codemods.gpu.literals import written_down
 from devport_codemods.gpu.observed import devices_given, same_reads, source_of
@@ -85,6 +86,11 @@ class HardCodedDevice(Travelling):
             return Replace(node, provider.usable(quote(node)))
         if literal == "cuda" and starts and self._takes_any_device(node, route):
             return Replace(node, provider.device())
+        if literal == "cuda" and provider.target == "auto":
+            if not starts:
+                provider.refuse_if_early()
+            whole = parent(node) if called(parent(node)) == "torch.device" else node
+            return Replace(whole, provider.fallback() if whole is node else provider.device())
         if literal is CUDA:
             return provider.otherwise(
                 node, f"{provider.torch}.device({provider.fallback()})", starts

@@ -31,6 +31,7 @@ ACCELERATE = {
     "load_checkpoint_and_dispatch": {"device_map": 2, "max_memory": 3},
     "load_checkpoint_in_model": {"device_map": 2},
 }
+MOVES = r"""\.cuda\(|["']cuda"""
 GPU_STRATEGY = re.compile(r"(?i)(?!xla)\w*(fsdp|deepspeed|fully_?sharded)")
 
 NO_INDEX = r"^ValueError: \d+ unrecognized or not available"
@@ -141,7 +142,6 @@ class LibraryDevice(Demanding):
 
         def are_gpus(devices: ast.expr) -> bool:
             """On the CPU, `devices` can only be a positive number of processes."""
-            wants_gpu = any(map(is_gpu, accelerators))
             if not wants_gpu and any(value(e).options - {"auto", None} for e in accelerators):
                 return False
             options = value(devices).options - {"auto", None, None if wants_gpu else UNKNOWN}
@@ -151,11 +151,37 @@ class LibraryDevice(Demanding):
             is_listed = bool(getattr(gpus, "elts", None))
             return is_listed or value(gpus).may_be(lambda each: each and each != "0")
 
-        elsewhere = '"cpu"' if self.context.settings.device == "cpu" else '"auto"'
+        wants_gpu = any(map(is_gpu, accelerators))
+        may_pick_mps = not any(value(e).options <= {"cpu"} for e in accelerators)
+        is_on_mps = self.analysis.has_accelerator and may_pick_mps
+
+        def are_several(devices: ast.expr) -> bool:
+            return value(devices).may_be(lambda each: each not in (1, "1", "auto", None))
+
+        def is_parallel(strategy: ast.expr) -> bool:
+            names = (text_of(e) or called_word(e) for e in self.arguments.origins(strategy))
+            return any("ddp" in each.lower() for each in names)
+
+        is_spread = any(map(are_several, self.arguments.given(call, "devices", third))) or any(
+            is_parallel(e) or self._is_gpu_strategy(e)
+            for e in self.arguments.given(call, "strategy", second)
+        )
+        # "gpu" is MPS on a Mac, so a program that leaves every move to Lightning ran there.
+        ran_on_macs = not is_spread and all(text_of(each) == "gpu" for each in accelerators)
+        is_auto = is_on_mps or (ran_on_macs and not self.context.program.containing("cuda", MOVES))
+        is_own = self.context.settings.device not in ("cpu", "auto")
+        elsewhere = '"auto"' if is_auto or is_own else '"cpu"'
+
+        def suits_no_cpu(strategy: ast.expr) -> bool:
+            return self._is_gpu_strategy(strategy) or (is_on_mps and is_parallel(strategy))
+
+        def are_too_many(devices: ast.expr) -> bool:
+            return are_gpus(devices) or (is_on_mps and are_several(devices))
+
         yield Demand("gpus", is_some, "None", f"{NO_GPUS}|{NO_ACCELERATOR}")
         yield Demand("accelerator", is_gpu, elsewhere, NO_ACCELERATOR, first)
-        yield Demand("strategy", self._is_gpu_strategy, '"auto"', BAD_STRATEGY, second)
-        yield Demand("devices", are_gpus, "1", BAD_DEVICES, third)
+        yield Demand("strategy", suits_no_cpu, '"auto"', BAD_STRATEGY, second)
+        yield Demand("devices", are_too_many, "1", BAD_DEVICES, third)
 
     def _is_gpu_strategy(self, strategy: ast.expr) -> bool:
         names = (text_of(e) or called_word(e) for e in self.arguments.origins(strategy))

@@ -24,7 +24,7 @@ from devport.semantic.names import (
 from devport.syntax.parsing import ASYNC
 from devport.syntax.tree import module_of, parent
 from devport_codemods.facts.torch_api import called, called_in_cuda, full_name, is_torch
-from devport_codemods.gpu import helpers
+from devport_codemods.gpu import accelerator_helpers, helpers
 from devport_codemods.gpu.literals import written_down
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.receivers import Receiver
@@ -74,7 +74,7 @@ class CudaMove(DeviceRule):
         kind = self.analysis.receivers.classify(call, receiver)
         if kind is Receiver.STORAGE:
             message = "`storage.cuda()` raises without a GPU; return the storage as it is there"
-            yield self.hazard(call, message, lambda p: p.otherwise(call, quote(receiver)))
+            yield self.hazard(call, message, lambda p: _restored(p, call, receiver))
         elif kind is Receiver.TORCH and not has_unpacking(call):
             yield self.hazard(call, MESSAGE, lambda provider: self._to(provider, call, receiver))
         elif kind is not Receiver.OTHER:
@@ -118,10 +118,22 @@ def _destination(provider: Provider, gpu: ast.expr) -> str:
     return provider.device(gpu)
 
 
+def _restored(provider: Provider, call: ast.Call, storage: ast.expr) -> Edit:
+    if provider.target != "auto":
+        return provider.otherwise(call, quote(storage))
+    restore = f"{provider.torch}.serialization.default_restore_location"
+    return provider.otherwise(call, f"{restore}({quote(storage)}, {provider.fallback()})")
+
+
 def _keep_call(
     provider: Provider, call: ast.Call, receiver: ast.expr, is_idle: bool
 ) -> Edit | list[Edit]:
     """Where `.to(device)` might not do the same, `.cuda()` itself is still called on a GPU."""
+    arguments = ", ".join([quote(receiver), *quoted_arguments(call)])
+    if provider.target == "auto" and called_word(receiver) == "super":
+        return provider.otherwise(call, f"{quote(receiver)}.to({provider.device()})")
+    if provider.target == "auto":
+        return Replace(call, f"{provider.helper(accelerator_helpers.TO_ACCELERATOR)}({arguments})")
     if provider.is_scripted or provider.target != "cpu":
         raise CannotFix("the receiver may have a `cuda()` or a `to()` of its own")
     if called_word(receiver) == "super":
@@ -131,7 +143,6 @@ def _keep_call(
         if is_short and isinstance(parent(call), ast.Expr):
             return provider.only_with_gpu(call)
         return provider.otherwise(call, quote(receiver))
-    arguments = ", ".join([quote(receiver), *quoted_arguments(call)])
     return [Replace(call, f"{provider.helper(helpers.TO_GPU)}({arguments})"), Mark(Way.TO_GPU)]
 
 

@@ -1,45 +1,256 @@
+"""The rules of `device = "auto"` for what differs between CUDA and MPS."""
+
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 
+from devport.evidence import Failure
+from devport.fixing.edits import (
+    Edit,
+    EditCall,
+    Replace,
+    Rewrite,
+    quote,
+    quoted_arguments,
+    stands_alone,
+)
 from devport.rule import Hazard, Trigger
-from devport.semantic.names import argument, called_word
-from devport.settings import Settings
-from devport.syntax.tree import parent
-from devport_codemods.facts.torch_api import called, full_name
-from devport_codemods.gpu.rule import DeviceRule
+from devport.semantic.names import argument, call_of, called_word, is_constant, method_of, text_of
+from devport.syntax.tree import dotted, function_of, parent, walk
+from devport_codemods.facts.torch_api import called, called_in_cuda, cuda_triggers, full_name, words
+from devport_codemods.gpu import accelerator_helpers as helpers
+from devport_codemods.gpu.accelerator import DOUBLE, is_double_on_gpu, makes_double
+from devport_codemods.gpu.provider import Provider
+from devport_codemods.helper import Helper
+from devport_codemods.rules.device.accelerator import OnAccelerator
+from devport_codemods.tensors.inference import Inference
 
-DOUBLE = ("torch.float64", "torch.double", "torch.cdouble", "torch.complex128")
-KEEPS_DEVICE = re.compile(r"to|type|set_default_dtype|\w+_like|new_\w+")
+KEEPS_DEVICE = re.compile(r"double|to|type|set_default_dtype|\w+_like|new_\w+")
 ON_THE_CPU = re.compile(r"\.cpu\(\)|[(=]'cpu'")
+CASTS = words("float half bfloat16 long int bool byte")
+KEEPS_VALUES = words("permute transpose view reshape unsqueeze squeeze contiguous flatten detach")
+FROM_ARRAYS = words("torch.from_numpy torch.as_tensor torch.tensor")
+SEEDS = words("manual_seed manual_seed_all")
+AMP = {"autocast": helpers.AUTOCAST, "GradScaler": helpers.GRAD_SCALER}
 
 
-class DoubleOnMps(DeviceRule):
-    """With `device = "auto"`: a tensor is made float64 or complex128, which MPS does not have.
+class DoubleOnMps(OnAccelerator):
+    """With `device = "auto"`: a tensor is in float64 or complex128, which MPS does not have.
 
-    Moving such a tensor to MPS raises a `TypeError`. One that is made with `device="cpu"`, or
-    that comes straight from `.cpu()`, is left alone.
+    If it is cast just after the move, the fix casts it before.
+
+    ```diff
+    -x = torch.from_numpy(a).cuda().float()
+    +x = torch.from_numpy(a).float().to(get_device())
+    ```
+
+    Any other is reported, unless it is made with `device="cpu"` or comes straight from `.cpu()`.
+    If a run fails on one, `devport port` keeps the program on the CPU, or with `--unsafe-fixes`
+    uses float32 on MPS.
     """
 
     code = "DP803"
     name = "double-on-mps"
     cure = "Use float32 on MPS, or keep the tensor on the CPU."
-    fix = "none"
-    triggers = (Trigger(".double()"), Trigger("torch.", r"(?:float64|c?double|complex128)\b"))
-
-    @classmethod
-    def applies(cls, settings: Settings) -> bool:
-        return settings.device == "auto" and super().applies(settings)
+    symptom = r"(?i)mps.*(float64|complex128)|(float64|complex128).*mps"
+    triggers = (
+        Trigger(".double()"),
+        Trigger("torch.", r"(?:float64|c?double|complex128)\b"),
+        *(Trigger(word, r"\(", ("numpy",)) for word in (".to", ".cuda")),
+    )
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
-        is_cast = called_word(node) == "double" and not called(node).startswith("numpy")
-        is_hazard = (is_cast or _makes_double(node)) and not ON_THE_CPU.search(ast.unparse(node))
-        if is_hazard and self.runs(node):
-            yield Hazard(node, "MPS has no double precision; use float32 there")
+        if makes_double(node):
+            is_kept = self.runs(node) if is_double_on_gpu(node) else self.runs_on_mps(node)
+            if is_kept and _is_placed(node) and not ON_THE_CPU.search(ast.unparse(node)):
+                yield Hazard(node, "MPS has no double precision; use float32 there")
+        elif (tensor := _moved_by(node)) and self.runs_on_mps(node):
+            kinds = {each.dtype for each in self.context.shared(Inference).from_text(tensor)}
+            is_from_array = any(called(e) in FROM_ARRAYS for e in self._origins(tensor))
+            may_be_double = "float64" in kinds or (bool(kinds & {"", "float"}) and is_from_array)
+            is_numpys = all(called(each) == "torch.from_numpy" for each in self._origins(tensor))
+            is_double = kinds == {"float64"} or (kinds == {"float"} and is_numpys)
+            if may_be_double and (cast := _cast_after(node)):
+                yield self._cast_first(node, tensor, cast)
+            elif is_double and not _is_cast_by(node) and not self._is_reported(tensor):
+                yield Hazard(node, "This is float64, which MPS does not have; cast it first")
+
+    def remedies(self, failure: Failure) -> Iterator[Sequence[Hazard]]:
+        call = failure.node
+        if not isinstance(call, ast.Call) or not re.search(self.symptom, failure.error):
+            return
+        tensor, message = _moved_by(call), "MPS has no double precision; use float32 there"
+        if tensor and (cast := _cast_after(call)):
+            yield [self._cast_first(call, tensor, cast)]
+        elif makes_double(call):
+            yield [self.hazard(call, message, partial(_in_float32, call), is_safe=False)]
+        elif tensor:
+            yield [self.hazard(call, message, partial(_without_float64, tensor), is_safe=False)]
+        elif called(call) in FROM_ARRAYS and (device := argument(call, "device")):
+            yield [self.hazard(call, message, partial(_made_first, call, device), is_safe=False)]
+
+    def _origins(self, tensor: ast.expr) -> Iterator[ast.AST]:
+        for root in self.analysis.ported.places.roots(tensor):
+            while (method := method_of(root)) and method[1] in KEEPS_VALUES:
+                root = method[0]
+            yield from self.analysis.ported.places.roots(root)
+
+    def _is_reported(self, tensor: ast.expr) -> bool:
+        calls = (e for e in walk(*self._origins(tensor)) if isinstance(e, ast.Call))
+        return any(makes_double(each) and _is_placed(each) for each in calls)
+
+    def _cast_first(self, move: ast.Call, tensor: ast.expr, cast: ast.Call) -> Hazard:
+        def fix(_: Provider) -> Edit:
+            early = f"{quote(tensor)}.{called_word(cast)}({', '.join(quoted_arguments(cast))})"
+            moved = f"{early}.{called_word(move)}({', '.join(quoted_arguments(move))})"
+            return Replace(cast if parent(parent(move)) is cast else move, moved)
+
+        return self.hazard(move, "MPS has no double precision; cast before the move", fix)
 
 
-def _makes_double(call: ast.Call) -> bool:
-    given = [*call.args, *(each.value for each in call.keywords)]
+def _is_placed(call: ast.Call) -> bool:
     is_moved = called_word(parent(parent(call))) in ("to", "cuda")
-    is_placed = is_moved or argument(call, "device") or KEEPS_DEVICE.fullmatch(called_word(call))
-    return bool(is_placed) and any(full_name(each) in DOUBLE for each in given)
+    return bool(is_moved or argument(call, "device") or KEEPS_DEVICE.fullmatch(called_word(call)))
+
+
+def _moved_by(call: ast.Call) -> ast.expr | None:
+    method = method_of(call)
+    if not method or method[1] not in ("cuda", "to"):
+        return None
+    where = argument(call, "device", 0)
+    is_move = where is not None and text_of(where) != "cpu" and not _is_dtype(where)
+    return method[0] if method[1] == "cuda" or is_move else None
+
+
+def _is_dtype(node: ast.expr) -> bool:
+    return bool(re.fullmatch(r"torch\.(b?float\d*|half|u?int\d*|long|bool)", full_name(node)))
+
+
+def _is_cast_by(move: ast.Call) -> bool:
+    return bool(argument(move, "dtype", 1 if called_word(move) == "to" else None))
+
+
+def _cast_after(move: ast.Call) -> ast.Call | None:
+    call: ast.Call | None = move
+    while call and isinstance(parent(call), ast.Attribute) and (call := call_of(parent(call))):
+        given = argument(call, "dtype", 0) if called_word(call) in ("to", "type") else None
+        if called_word(call) in CASTS or (given and _is_dtype(given) and not makes_double(call)):
+            return None if _is_cast_by(move) else call
+        if called_word(call) not in KEEPS_VALUES:
+            break
+    return None
+
+
+def _in_float32(call: ast.Call, provider: Provider) -> Edit:
+    provider.refuse_if_early()
+    on_mps, torch = f'{provider.fallback()} == "mps"', provider.torch
+    given = [e for e in (*call.args, *(k.value for k in call.keywords)) if full_name(e) in DOUBLE]
+    if not given:
+        return EditCall(call, "to", prepend=f"{torch}.float32 if {on_mps} else {torch}.float64")
+    narrow = "float32" if full_name(given[0]) in DOUBLE[:2] else "complex64"
+    return EditCall(call, values={given[0]: f"{torch}.{narrow} if {on_mps} else {quote(given[0])}"})
+
+
+def _without_float64(tensor: ast.expr, provider: Provider) -> Edit:
+    return Replace(tensor, f"{provider.helper(helpers.WITHOUT_FLOAT64)}({quote(tensor)})")
+
+
+def _made_first(call: ast.Call, device: ast.expr, provider: Provider) -> Edit:
+    on_mps = f'{provider.fallback()} == "mps"'
+    return EditCall(call, append=(("dtype", f"{provider.torch}.float32 if {on_mps} else None"),))
+
+
+class NonBlocking(OnAccelerator):
+    """With `device = "auto"`: a copy with `non_blocking=True` can give wrong data on MPS.
+
+    That is PyTorch's issue 139550. The copy stays asynchronous on CUDA.
+
+    ```diff
+    -x = x.to(device, non_blocking=True)
+    +x = x.to(device, non_blocking=torch.cuda.is_available())
+    ```
+    """
+
+    code = "DP805"
+    name = "non-blocking-on-mps"
+    cure = "Pass `non_blocking=torch.cuda.is_available()`."
+    symptom = r"non_blocking"
+    triggers = (Trigger("non_blocking", r"\s*=\s*(?!False)"),)
+
+    def check(self, node: ast.Call) -> Iterator[Hazard]:
+        wanted = argument(node, "non_blocking")
+        if not wanted or called_word(node) not in ("to", "copy_", "type") or not method_of(node):
+            return
+        if self.analysis.ported.value(wanted).truth() is not False and self.runs_on_mps(node):
+
+            def fix(provider: Provider) -> Edit:
+                asked = "" if is_constant(wanted, True) else f"{quote(wanted)} and "
+                return Replace(wanted, asked + provider.has_gpu(starts_cuda=False))
+
+            message = "`non_blocking` can give wrong data on MPS; keep it for CUDA"
+            yield self.hazard(wanted, message, fix)
+
+
+class ForCudaAlone(OnAccelerator):
+    """With `device = "auto"`: a seed, autocast or `empty_cache` does nothing on MPS.
+
+    The fix has it follow the device. `torch.manual_seed` seeds MPS too, so beside that a seed for
+    CUDA stays. On the CPU autocast stays off.
+
+    ```diff
+    -with torch.autocast("cuda"):
+    +with torch.autocast(amp_device_type()):
+    ```
+    """
+
+    code = "DP407"
+    name = "for-cuda-alone"
+    cure = "Do the same for the device at hand."
+    triggers = (*cuda_triggers(SEEDS, ["empty_cache"]), *(Trigger(each, r"\(") for each in AMP))
+
+    def check(self, node: ast.Call) -> Iterator[Hazard]:
+        name, word = called_in_cuda(node), called(node).rpartition(".")[2]
+        kind = argument(node, "device_type" if word == "autocast" else "device", 0)
+        if name in SEEDS:
+            fix = partial(_with_seed, node) if self._is_only_seed(node) else None
+        elif name == "empty_cache":
+            fix = partial(_through, node.func, helpers.EMPTY_CACHE)
+        elif name.startswith("amp.") and word in AMP:
+            fix = partial(_through, node.func, AMP[word]) if len(node.args) < 2 else None
+        elif called(node).startswith("torch.") and word in AMP:
+            is_cuda = text_of(kind) == "cuda" or not (kind or word == "autocast")
+            fix = partial(_on_amp_device, node, kind) if is_cuda else None
+        else:
+            return
+        if fix and self.runs_on_mps(node):
+            hazard = self.hazard(
+                node, f"`{word}` does nothing on MPS; have it follow the device", fix
+            )
+            yield from [hazard] if hazard.edits else []  # it harms nothing to leave it
+
+    def _is_only_seed(self, call: ast.Call) -> bool:
+        statement = parent(call)
+        if not isinstance(statement, ast.Expr) or not stands_alone(statement) or not call.args:
+            return False
+        beside = walk(function_of(call) or self.context.module.tree)
+        seeds = [each for each in beside if re.search("seed", called_word(each))]
+        others = [each for each in seeds if not re.match(r"torch\.cuda|numpy|random", called(each))]
+        is_plain = dotted(call.args[0]) or isinstance(call.args[0], ast.Constant | ast.BinOp)
+        return bool(is_plain) and not others and call is next(e for e in seeds if called_in_cuda(e))
+
+
+def _with_seed(call: ast.Call, provider: Provider) -> Edit:
+    seed = f"{provider.helper(helpers.SEED)}({quote(call.args[0])})"
+    return Rewrite(parent(call), f"{quote(call)}\n{seed}")
+
+
+def _through(function: ast.expr, helper: Helper, provider: Provider) -> Edit:
+    provider.refuse_if_early()
+    return Replace(function, provider.helper(helper))
+
+
+def _on_amp_device(call: ast.Call, kind: ast.expr | None, provider: Provider) -> Edit:
+    provider.refuse_if_early()
+    code = f"{provider.helper(helpers.AMP_DEVICE)}()"
+    return EditCall(call, values={kind: code}) if kind else EditCall(call, prepend=code)

@@ -222,7 +222,9 @@ class OneSidedPrecision(Precision):
         ]:
             return all(map(_is_for_gpu_alone, casts))
         types = self.context.shared(Inference).from_text(value)
-        return is_under_cuda_autocast(value) and all(each.dtype == FULL for each in types)
+        return is_under_cuda_autocast(value) and all(
+            each.dtype in (FULL, "float") for each in types
+        )
 
 
 def _is_for_gpu_alone(cast: Cast) -> bool:

@@ -21,6 +21,7 @@ from devport_codemods.facts.torch_api import (
     in_cuda,
 )
 from devport_codemods.gpu import helpers
+from devport_codemods.gpu.accelerator_helpers import SYNCHRONIZE
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.rule import DeviceRule
 from devport_codemods.gpu.sinks import is_index_slot, takes_device
@@ -67,6 +68,8 @@ class RunTimeCall(DeviceRule):
         return name in COMMANDS or name in QUERIES or name in CONTEXTS
 
     def _mend(self, provider: Provider, call: ast.Call, name: str) -> Edit:
+        if name == "synchronize" and provider.target == "auto":
+            return Replace(call.func, provider.helper(SYNCHRONIZE))
         if name == "nvtx.range":
             return Replace(call.func, provider.helper(helpers.NVTX_RANGE))
         if name == "device" and (index := argument(call, "device", 0)):
@@ -133,6 +136,8 @@ def _is_handed_over(function: ast.Attribute) -> bool:
 
 
 def _do_nothing(function: ast.Attribute, provider: Provider) -> Edit:
+    if in_cuda(function) == "synchronize" and provider.target == "auto":
+        return Replace(function, provider.helper(SYNCHRONIZE))
     return provider.otherwise(function, "(lambda *_, **__: None)", starts_cuda=False)
 
 

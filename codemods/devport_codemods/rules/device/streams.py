@@ -1,25 +1,28 @@
 import ast
 from collections.abc import Iterator
+from functools import partial
 
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit
 from devport.rule import Hazard, Trigger
-from devport.semantic.names import method_of
+from devport.semantic.names import argument, is_constant, method_of
 from devport.syntax.tree import parent
 from devport_codemods.facts.torch_api import EVENTS, STREAMS, called_in_cuda, cuda_triggers, words
 from devport_codemods.gpu import helpers
+from devport_codemods.gpu.accelerator_helpers import CLOCK_EVENT
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.rule import DeviceRule
 
 STREAM_METHODS = words("wait_stream wait_event record_event synchronize query")
+CONTEXTS = words("stream StreamContext")
 MESSAGE = "A CUDA stream raises without a GPU; use it only if there is one"
 
 
 class CudaStream(DeviceRule):
     """A CUDA stream is made or waited for.
 
-    On the CPU all work is already in order. The stream becomes `None`, which
-    `torch.cuda.stream(...)` accepts, and the calls of its methods are guarded.
+    On the CPU all work is already in order. The stream becomes `None`, and the calls of its methods
+    are guarded. So is `torch.cuda.stream(...)`, which raises on Apple silicon.
 
     ```diff
     -stream = torch.cuda.Stream()
@@ -31,7 +34,7 @@ class CudaStream(DeviceRule):
     name = "cuda-stream"
     cure = "Use `None` for the stream, and skip its methods, when there is no GPU."
     triggers = (
-        *cuda_triggers(STREAMS),
+        *cuda_triggers(STREAMS, CONTEXTS),
         *(
             Trigger(f".{name}(")
             for name in ("wait_stream", "wait_event", "record_event", "record_stream")
@@ -47,6 +50,10 @@ class CudaStream(DeviceRule):
         if called_in_cuda(node) in STREAMS:
             if not self._is_in_guarded_call(node) and self.runs(node):
                 yield self.hazard(node, MESSAGE, lambda provider: self._make(provider, node))
+        elif called_in_cuda(node) in CONTEXTS:
+            is_idle = is_constant(argument(node, "stream", 0), None)
+            if (self.context.settings.device == "auto" or not is_idle) and self.runs(node):
+                yield self.hazard(node, MESSAGE, partial(_only_with_gpu, node))
         elif method and self._is_stream_call(node) and self.runs(node):
             is_query = method[1] == "query"
             yield self.hazard(
@@ -89,6 +96,10 @@ class CudaStream(DeviceRule):
         return provider.otherwise(stream, "None")
 
 
+def _only_with_gpu(context: ast.Call, provider: Provider) -> Edit:
+    return provider.otherwise(context, f"{provider.imported('contextlib')}.suppress()")
+
+
 class CudaEvent(DeviceRule):
     """A CUDA event is made, most often to time something.
 
@@ -108,8 +119,9 @@ class CudaEvent(DeviceRule):
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         if called_in_cuda(node) in EVENTS and self.runs(node):
+            clock = CLOCK_EVENT if self.analysis.has_accelerator else helpers.CPU_EVENT
             yield self.hazard(
                 node,
                 "A CUDA event raises without a GPU; read the clock there",
-                lambda p: p.otherwise(node, f"{p.helper(helpers.CPU_EVENT)}()", starts_cuda=False),
+                lambda p: p.otherwise(node, f"{p.helper(clock)}()", starts_cuda=False),
             )

@@ -1,0 +1,129 @@
+"""With `device = "auto"`: whether a program can go onto MPS, or must stay on the CPU as a whole.
+
+It is judged by what runs on a GPU, which no fix changes, so every round comes to the same answer.
+"""
+
+import ast
+import os
+import re
+from collections.abc import Iterator
+
+from devport.index.project import Project
+from devport.index.solver import Solver
+from devport.index.symbols import Symbols
+from devport.semantic.names import argument, call_of, called_word, is_constant, method_of
+from devport.settings import Settings
+from devport.syntax.tree import Module, parent, walk
+from devport_codemods.facts.torch_api import LEGACY_TYPE, called, full_name
+from devport_codemods.gpu import helpers
+from devport_codemods.gpu.entries import TEST_FILE
+from devport_codemods.gpu.literals import written_down
+from devport_codemods.gpu.machine import Machine
+from devport_codemods.gpu.scripting import Scripted, Scripting
+from devport_codemods.gpu.values import is_gpu_type
+from devport_codemods.gpu.world import World
+
+DOUBLE = ("torch.float64", "torch.double", "torch.cdouble", "torch.complex128")
+SPARSE = re.compile(r"torch\.(sparse\.\w+|sparse_\w+_tensor|spmm|hspmm)")
+SIGNS = (
+    "DistributedDataParallel",
+    "sparse",
+    "spmm",
+    "cuda import",
+    "Tensor",
+    "cpp_extension",
+    "double",
+    "float64",
+    "jit.script",
+    "get_device",
+    "to_gpu",
+)
+NEAR_A_SIGN = (
+    rb"DistributedDataParallel|DDP|sparse|spmm|Tensor\b|load(_inline)?\(|double|float64|cuda"
+    rb"|_device\(|to_gpu\("
+)
+SHARED_HELPERS = f"{helpers.HOME}.py"
+PLACES_TENSORS = ("cuda", "get_device", "torch.load", ".to(")
+AS_ON_A_GPU = Machine(has_gpu=True, takes_defaults=True, has_accelerator=True)
+
+
+def uses_accelerator(project: Project, path: str, settings: Settings) -> bool:
+    return settings.device == "auto" and not reason_to_stay(project, path)
+
+
+def reason_to_stay(project: Project, path: str) -> str:
+    """Nothing if the file's tensors can go onto MPS."""
+    return project.fact(_reasons, lambda: _reasons(project)).get(path, "")
+
+
+def is_double_on_gpu(call: ast.Call) -> bool:
+    """Whether one chain of calls both asks for float64 and names a GPU."""
+    if not makes_double(call):
+        return False
+    chain: list[ast.AST] = [call]
+    while method := method_of(chain[0]):
+        chain.insert(0, method[0])
+    while isinstance(parent(chain[-1]), ast.Attribute) and (outer := call_of(parent(chain[-1]))):
+        chain.append(outer)
+    words = list(map(called_word, chain))
+    given = (
+        e for link in chain if isinstance(link, ast.Call) for e in (*link.args, *link.keywords)
+    )
+    is_placed = any(written_down(e) or called_word(e) == "get_device" for e in walk(*given))
+    return (is_placed or "cuda" in words) and not {"cpu", "float"} & set(words)
+
+
+def makes_double(call: ast.Call) -> bool:
+    if called_word(call) == "double":
+        return bool(method_of(call)) and not called(call).startswith("numpy")
+    given = [*call.args, *(each.value for each in call.keywords)]
+    return any(full_name(each) in DOUBLE for each in given)
+
+
+def _reasons(project: Project) -> dict[str, str]:
+    """Files that place tensors and can meet in a process must all place them alike."""
+    paths = {path for sign in SIGNS for path in project.everything.containing(sign)}
+    symbols = Symbols(project, external=frozenset(["torch", "numpy"]))
+    world, reasons = World(symbols, Solver(), AS_ON_A_GPU, lambda _: False), dict[str, str]()
+    for path in sorted(each for each in paths if not TEST_FILE.search(each, len(project.root))):
+        modules = project.modules([] if path in reasons else [path])
+        for reason in (next(_obstacles(each, world), "") for each in modules):
+            reached = [path] if reason else []
+            for each in reached:
+                reasons[each] = reason
+                program = project.program_of(each)
+                found = {other for word in PLACES_TENSORS for other in program.containing(word)}
+                reached += sorted(e for e in found - {*reached} if not e.endswith(SHARED_HELPERS))
+    return reasons
+
+
+def _obstacles(module: Module, world: World) -> Iterator[str]:
+    for node in module.nodes_near(NEAR_A_SIGN):
+        if (what := _obstacle_at(node, world)) and world.reach.runs(node):
+            file = os.path.relpath(module.path, world.project.root).replace(os.sep, "/")
+            yield f"{file} {what}"
+
+
+def _obstacle_at(node: ast.AST, world: World) -> str:
+    if is_gpu_type(name := written_down(node)):
+        is_made = call_of(node) and LEGACY_TYPE.fullmatch(str(name))
+        is_plain = is_made and not re.search("Double|sparse", str(name))
+        return "" if is_plain else f"uses the legacy type `{name}`, which MPS lacks"
+    if not isinstance(node, ast.Call):
+        return ""
+    name, word = called(node), called_word(node)
+    if name.endswith("DistributedDataParallel"):
+        return "uses `DistributedDataParallel`, and gloo cannot send tensors from MPS"
+    is_sparse = is_constant(argument(node, "sparse"), True) and name.startswith("torch.")
+    if is_sparse or SPARSE.fullmatch(name) or word.startswith("to_sparse"):
+        return "uses sparse tensors, for which MPS lacks operators"
+    if name.startswith("torch.utils.cpp_extension.load"):
+        return "builds an extension, which has no kernel for MPS"
+    if is_double_on_gpu(node):
+        return "computes in float64 on the GPU, which MPS lacks"
+    if helpers.called_by(node, world.symbols) in (helpers.GET_DEVICE, helpers.TO_GPU):
+        return "has a helper from a port for the CPU"
+    is_move = word == "cuda" or helpers.called_by(node, world.symbols) is helpers.HAS_GPU
+    if is_move and Scripting(world.symbols).at(node) is not Scripted.NO:
+        return "moves tensors in TorchScript, which cannot ask for MPS"
+    return ""

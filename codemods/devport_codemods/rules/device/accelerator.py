@@ -1,0 +1,249 @@
+"""The rules of `device = "auto"` that keep a program on one device."""
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from devport.errors import CannotFix
+from devport.evidence import Failure
+from devport.fixing.edits import Edit, Replace, Rewrite, Unwrap, quote, quoted_arguments
+from devport.index.project import Project
+from devport.rule import Hazard, Trigger
+from devport.semantic.names import call_of, call_taking, called_word, is_constant, text_of
+from devport.settings import Settings
+from devport.syntax.tree import dotted, inner_scope, parent, word_of
+from devport_codemods.facts.torch_api import called
+from devport_codemods.gpu import accelerator_helpers, helpers
+from devport_codemods.gpu.accelerator import reason_to_stay
+from devport_codemods.gpu.literals import written_down
+from devport_codemods.gpu.placements import Placements
+from devport_codemods.gpu.provider import Provider
+from devport_codemods.gpu.receivers import Receiver
+from devport_codemods.gpu.rule import DeviceRule
+from devport_codemods.gpu.travel import DEVICE
+from devport_codemods.gpu.values import Cause, is_gpu_device
+
+MESSAGE = "This leaves on the CPU what was on the GPU; let it go to the accelerator"
+NO_KERNEL = r"not currently (implemented|supported) (for|on) the MPS|from the '\w*MPS' backend"
+OTHERS = '"mps", "xpu"'
+
+
+class OnAccelerator(DeviceRule):
+    """Such a rule has nothing to say of a program that stays on the CPU."""
+
+    @classmethod
+    def applies(cls, settings: Settings) -> bool:
+        return settings.device == "auto" and super().applies(settings)
+
+    def runs_on_mps(self, node: ast.AST) -> bool:
+        return self.analysis.has_accelerator and self.runs(node)
+
+
+class LeftOnTheCpu(OnAccelerator):
+    """With `device = "auto"`: a check of the GPU leaves on the CPU what should be on MPS.
+
+    The other moves go to MPS, so devices would mix. The check is widened, and the code behind it
+    is then ported like any other.
+
+    ```diff
+    -device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    -use_cuda = not args.no_cuda and torch.cuda.is_available()
+    +device = get_device()
+    +use_cuda = not args.no_cuda and get_device().type != "cpu"
+    ```
+
+    If a run fails on an operator that MPS lacks, `devport port` copies its operands to the CPU and
+    the result back. Where that does not help, it keeps the whole program on the CPU.
+    """
+
+    code = "DP114"
+    name = "left-on-the-cpu"
+    cure = 'Test `get_device().type != "cpu"`, and move to `get_device()`.'
+    symptom = r"(?i)\bmps\b|SparseMPS"
+    triggers = (
+        Trigger("is_available", r"\(", ("cuda",)),
+        Trigger("is_cuda"),
+        Trigger("device_count", r"\("),
+        Trigger("gpu", r"\w* *(?:>|[=!]= *0)", ("device_count",)),
+        Trigger("cuda", r"""["'](?<=[=!]= .cuda.)|(?<=[=!]=.cuda)["']"""),
+    )
+    node_types = (ast.Call, ast.Attribute, ast.Compare)
+
+    @classmethod
+    def assumption(cls, project: Project, path: str, settings: Settings) -> str | None:
+        reason = reason_to_stay(project, path)
+        return f"Without CUDA the program stays on the CPU: {reason}." if reason else None
+
+    @classmethod
+    def may_cure(cls, failure: Failure) -> bool:
+        return bool(re.search(cls.symptom, failure.error))
+
+    def check(self, node: ast.Call | ast.Attribute | ast.Compare) -> Iterator[Hazard]:
+        is_of_a_device = isinstance(node, ast.Attribute) or _compares_with_cuda(node)
+        if not self._is_check(node) or not self.runs_on_mps(node):
+            return
+        if (choice := _choice_of_device(node)) is not None:
+            if self._is_for_torch(choice):
+                yield self.hazard(choice, MESSAGE, partial(_by_helper, choice))
+        elif Placements(self.analysis.ported).are_decided_by(node, is_of_a_device):
+            yield self.hazard(node, MESSAGE, partial(self._widened, node))
+
+    def remedies(self, failure: Failure) -> Iterator[Sequence[Hazard]]:
+        call = failure.node
+        is_wrappable = isinstance(call, ast.Call) and not re.search(
+            r"^(backward|step)$|_$", called_word(call)
+        )
+        if isinstance(call, ast.Call) and is_wrappable and re.search(NO_KERNEL, failure.error):
+            message = "MPS has no kernel for this; compute it on the CPU there"
+            yield [self.hazard(call, message, partial(_through_the_cpu, call, failure))]
+
+    def last_resort(self, failure: Failure) -> Sequence[Hazard]:
+        project, why = self.context.project, failure.error.splitlines()[0].split(". ")[0]
+        modules = project.modules(project.everything.containing("backends.mps.is_available()"))
+        found = (node for each in modules for node in each.nodes_near(rb"def \w*_device\("))
+        return [
+            Hazard(
+                each, f"The program now stays on the CPU, as MPS gave: {why}", _for_the_cpu(each)
+            )
+            for each in found
+            if isinstance(each, ast.FunctionDef)
+            and helpers.recognise(each) is helpers.GET_ACCELERATOR
+        ]
+
+    def _is_for_torch(self, choice: ast.IfExp) -> bool:
+        """Unless all that it goes to is text or other libraries."""
+        travel, calls = self.analysis.travel, []
+        for each in travel.holders(choice, DEVICE):
+            calls += [taken[0]] if (taken := call_taking(each)) else []
+        is_printed = all(
+            called(each) in ("print", "str") or self.is_anothers(each) for each in calls
+        )
+        return not (is_printed and calls) and not isinstance(parent(choice), ast.FormattedValue)
+
+    def _is_check(self, node: ast.expr) -> bool:
+        if not isinstance(node, ast.Compare):
+            is_asked = word_of(node) == "is_cuda" and not call_of(node)
+            is_one = is_asked or called(node) == "torch.cuda.is_available"
+        elif len(node.ops) > 1:
+            return False
+        else:
+            is_one = _compares_with_cuda(node) or self._counts_gpus(node)
+        value = self.analysis.ported.value(node) if is_one else None
+        return value is not None and value.cause is not Cause.NONE and value.verdict() is not None
+
+    def _counts_gpus(self, test: ast.Compare) -> bool:
+        """Whether it tells one GPU from none."""
+        roots = self.analysis.ported.places.roots(test.left)
+        if not any(called(each) == "torch.cuda.device_count" for each in roots):
+            return False
+        without, with_one = (
+            w.reach.verdict(test) for w in (self.analysis.ported, self.analysis.with_gpus[0])
+        )
+        is_widened = isinstance(parent(test), ast.BoolOp) and "mps" in ast.unparse(parent(test))
+        return with_one is not None and with_one is not without and not is_widened
+
+    def _widened(self, check: ast.expr, provider: Provider) -> Edit:
+        if isinstance(check, ast.Attribute):
+            name = provider.helper(accelerator_helpers.IS_ACCELERATED)
+            return Replace(check, f"{name}({quote(check.value)})")
+        holder = parent(check)
+        if isinstance(holder, ast.If) and isinstance(check, ast.Call) and self._only_moves(holder):
+            return Unwrap(holder, "body")
+        if isinstance(check, ast.Call) and isinstance(holder, ast.UnaryOp):
+            return Replace(holder, f'{provider.fallback()} == "cpu"')
+        if not isinstance(check, ast.Compare):
+            return Replace(check, provider.has_accelerator())
+        if _compares_with_cuda(check):
+            among = "in" if isinstance(check.ops[0], ast.Eq) else "not in"
+            return Replace(check, f'{quote(check.left)} {among} ("cuda", {OTHERS})')
+        provider.refuse_if_early()
+        link = "and {} not in" if self.analysis.ported.reach.verdict(check) else "or {} in"
+        return Replace(check, f"{quote(check)} {link.format(provider.fallback())} ({OTHERS})")
+
+    def _only_moves(self, choice: ast.If) -> bool:
+        """Once ported, such moves do nothing on the CPU, and need no check."""
+        values = [getattr(each, "value", None) for each in choice.body]
+        moves = [each for value in values for each in getattr(value, "elts", [value])]
+        is_plain = all(isinstance(each, ast.Assign | ast.Expr) for each in choice.body)
+        is_whole = self.context.module.source.of(choice).startswith(b"if") and not choice.orelse
+        return is_plain and is_whole and all(map(self._is_plain_move, moves))
+
+    def _is_plain_move(self, move: ast.AST | None) -> bool:
+        match move:
+            case ast.Call(func=ast.Attribute(value=receiver, attr="cuda"), args=[], keywords=[]):
+                kind = self.analysis.receivers.classify(move, receiver)
+                return bool(dotted(receiver)) and kind is Receiver.TORCH
+        return False
+
+
+def _compares_with_cuda(node: ast.AST) -> bool:
+    match node:
+        case ast.Compare(ops=[ast.Eq() | ast.NotEq()], comparators=[ast.Constant(value="cuda")]):
+            return True
+    return False
+
+
+def _choice_of_device(check: ast.expr) -> ast.IfExp | None:
+    """`"cuda" if torch.cuda.is_available() else "cpu"`, or the same for a `map_location`."""
+    choice = parent(check)
+    if (
+        not isinstance(choice, ast.IfExp)
+        or choice.test is not check
+        or not isinstance(check, ast.Call)
+    ):
+        return None
+    gpu, cpu, slot = _named(choice.body), _named(choice.orelse), word_of(parent(choice))
+    is_gpu = is_gpu_device(written_down(gpu)) or (slot == "accelerator" and text_of(gpu) == "gpu")
+    is_as_saved = slot == "map_location" and is_constant(gpu, None)
+    return choice if (is_gpu or is_as_saved) and text_of(cpu) == "cpu" else None
+
+
+def _named(device: ast.expr) -> ast.expr:
+    return device.args[0] if isinstance(device, ast.Call) and _is_device(device) else device
+
+
+def _call_around(value: ast.expr) -> ast.AST:
+    holder: ast.AST = parent(value)
+    return parent(holder) if isinstance(holder, ast.keyword) else holder
+
+
+def _is_device(node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and called(node) == "torch.device" and len(node.args) == 1
+
+
+def _by_helper(choice: ast.IfExp, provider: Provider) -> Edit:
+    if word_of(parent(choice)) == "accelerator":
+        return Replace(choice.orelse, '"auto"')
+    if is_constant(choice.body, None):
+        if called(_call_around(choice)) == "torch.jit.load":
+            return Replace(choice.orelse, provider.device())
+        return Replace(choice, f"{provider.helper(accelerator_helpers.WHERE_GPU_WAS)}()")
+    whole = parent(choice) if _is_device(parent(choice)) else choice
+    gpu = _named(choice.body)
+    is_current = text_of(gpu) == "cuda"
+    if whole is not choice or gpu is not choice.body:
+        return Replace(whole, provider.device(None if is_current else gpu))
+    return Replace(choice if is_current else choice.orelse, provider.fallback())
+
+
+def _through_the_cpu(call: ast.Call, failure: Failure, provider: Provider) -> Edit:
+    function, arguments = quote(call.func), quoted_arguments(call)
+    if isinstance(call.func, ast.Attribute) and not called(call).startswith("torch."):
+        kind = failure.values.get(call.func.value, {}).get("kind")
+        if kind == "tensor" or not (kind or call.args):
+            function = f"{provider.torch}.Tensor.{call.func.attr}"
+            arguments.insert(0, quote(call.func.value))
+    if not arguments:
+        raise CannotFix("its operands cannot be told")
+    name = provider.helper(accelerator_helpers.THROUGH_CPU)
+    return Replace(call, f"{name}({', '.join([function, *arguments])})")
+
+
+def _for_the_cpu(helper: ast.FunctionDef) -> list[Edit]:
+    inner_scope(helper)
+    others = [each for each in helper.body if isinstance(each, ast.If)][1:]
+    edits: list[Edit] = list(map(Unwrap, others))
+    if ast.get_docstring(helper) is not None:
+        edits.append(Rewrite(helper.body[0], helpers.GET_DEVICE.code.splitlines()[1].strip()))
+    return edits
