@@ -1,5 +1,9 @@
+import os
 import re
 import shutil
+import signal
+import subprocess
+import sys
 import textwrap
 from pathlib import Path
 
@@ -8,6 +12,68 @@ from click.testing import CliRunner
 
 from devport.cli import main
 from shell import CHECKOUT, GIT, shell
+
+IS_LINUX, IS_WINDOWS = sys.platform == "linux", sys.platform == "win32"
+UNIX_MODULES = ("fcntl", "pty", "resource", "termios")
+# By test or fixture: what it needs, where that would not show as a missing name or a shell.
+NEEDS_UNIX = {
+    "nasty": "control characters in file names",
+    "test_a_missing_torch_is_named_with_its_interpreter": "a virtual environment's bin/",
+    "test_a_timeout_says_how_far_it_came_and_leaves_nothing_behind": "signals",
+    "test_a_large_untracked_file_is_linked": "symbolic links",
+    "test_an_edit_that_keeps_the_size_and_the_time": "the time of a file's last change",
+    "test_an_interrupt_leaves_nothing_behind": "signals",
+    "test_an_interrupt_leaves_whole_files_and_lists_what_was_done": "signals",
+    "test_another_failure_is_called_that": "signals",
+    "test_what_the_program_reports_is_only_data": "symbolic links",
+}
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        needs = []
+        if not IS_LINUX:
+            needs += [f"Linux: {mark.args[0]}" for mark in item.iter_markers("needs_linux")]
+        if IS_WINDOWS:
+            names = {item.name.partition("[")[0], *item.fixturenames}
+            needs += [f"Unix: {mark.args[0]}" for mark in item.iter_markers("needs_unix")]
+            needs += [f"Unix: {NEEDS_UNIX[name]}" for name in names & NEEDS_UNIX.keys()]
+        if needs:
+            item.add_marker(pytest.mark.skip(f"needs {needs[0]}"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """Skip a test whose own code uses what Windows lacks. If devport's does, it fails."""
+    try:
+        return (yield)
+    except (AttributeError, ModuleNotFoundError) as error:
+        owner = getattr(error, "obj", None)
+        is_missing = owner is os or owner is signal or error.name in UNIX_MODULES
+        place = pytest.ExceptionInfo.from_exception(error).traceback[-1].path
+        if IS_WINDOWS and is_missing and Path(place).is_relative_to(CHECKOUT / "tests"):
+            pytest.skip(f"needs Unix: {error.name}")
+        raise
+
+
+pytest_runtest_setup = pytest_runtest_call
+
+
+@pytest.fixture(autouse=True, scope="session")
+def skip_at_a_fork_or_a_shell():
+    start = subprocess.Popen.__init__
+
+    def start_unless_a_shell(self, args, *rest, **keywords):
+        if isinstance(args, list) and {"bash", "sh"}.intersection(args):
+            pytest.skip("needs Unix: a shell")
+        start(self, args, *rest, **keywords)
+
+    with pytest.MonkeyPatch.context() as patch:
+        if IS_WINDOWS:
+            patch.setattr(subprocess.Popen, "__init__", start_unless_a_shell)
+        elif not IS_LINUX:
+            patch.setattr(os, "fork", lambda: pytest.skip("needs Linux: a fork that keeps torch"))
+        yield
 
 
 class Folder:

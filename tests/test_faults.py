@@ -2,7 +2,6 @@
 
 import errno
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -35,6 +34,7 @@ def in_a_process(code, *arguments, **keywords):
     return subprocess.run(command, capture_output=True, text=True, **keywords)
 
 
+@pytest.mark.needs_unix("file modes")
 def test_the_mode_is_kept(project):
     file = project.write("a.py", OLD)
     file.chmod(0o751)
@@ -42,6 +42,7 @@ def test_the_mode_is_kept(project):
     assert is_new(file.read_text()) and file.stat().st_mode & 0o777 == 0o751
 
 
+@pytest.mark.needs_unix("limits on resources")
 def test_a_kill_while_writing(project):
     for name in ("a.py", "b.py"):
         project.write(name, OLD)
@@ -68,6 +69,7 @@ def test_a_full_disk(project, monkeypatch):
     assert (project.files(), report.changes) == ({"a.py": OLD.encode()}, [])
 
 
+@pytest.mark.needs_unix("file modes")
 def test_what_may_not_be_read_or_written():
     with tempfile.TemporaryDirectory() as name:
         root = Path(name)
@@ -111,6 +113,7 @@ def test_a_file_edited_meanwhile(project):
     assert project.files() == {"a.py": f"{OLD}# more\n".encode()}
 
 
+@pytest.mark.needs_unix("named pipes and symbolic links")
 def test_links_and_pipes(project, tmp_path):
     outside = tmp_path / "outside"
     outside.mkdir()
@@ -131,6 +134,7 @@ def test_links_and_pipes(project, tmp_path):
     assert (outside / "out.py").read_text() == project.read("hard.py") == OLD
 
 
+@pytest.mark.needs_linux("forked workers, which see a patch")
 def test_a_worker_that_dies(project, monkeypatch):
     check_file, parent = rounds.check_file, os.getpid()
 
@@ -202,6 +206,8 @@ def test_a_fault_in_devport_costs_one_file(project, monkeypatch):
 
 
 def under_caps():
+    import resource
+
     resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
     resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 
@@ -216,6 +222,7 @@ def under_caps():
     ],
     ids=["size", "brackets", "sum", "chain"],
 )
+@pytest.mark.needs_linux("a limit on memory")
 def test_input_past_a_limit_is_refused(project, code, cause):
     project.write("a.py", code.encode())
     result = in_a_process("", "fix", preexec_fn=under_caps)
@@ -233,6 +240,7 @@ def test_input_past_a_limit_is_refused(project, code, cause):
     ],
     ids=["sum", "chain", "elif", "calls"],
 )
+@pytest.mark.needs_linux("a limit on memory")
 def test_deep_real_code_is_within_the_limits(project, code):
     project.write("a.py", f"import torch\n{code}".encode())
     assert in_a_process("", "fix", preexec_fn=under_caps).returncode == 0

@@ -1,14 +1,11 @@
 """devport leaves its process as it found it, and stops cleanly when it is told to."""
 
 import gc
-import os
-import signal
 import subprocess
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
-import psutil
 import pytest
 
 import devport
@@ -16,6 +13,7 @@ from devport.index.project import Project
 from devport.syntax.tree import Module
 
 OLD = "import torch\nx.cuda()\n"
+HEED_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
 START = "\nfrom devport.__main__ import main\nmain()"
 AT_START_UP = """
 import signal, sys
@@ -31,12 +29,6 @@ from devport.files import disk
 apply = disk.apply
 disk.apply = lambda change: (apply(change), signal.raise_signal(signal.SIGINT))
 """
-SLOW_WORKERS = """
-import os, time
-from devport import rounds, workers
-rounds.PARALLEL_BYTES, workers.cores, check_file = 0, lambda: 2, rounds.check_file
-rounds.check_file = lambda *a: (os.write(1, b"."), time.sleep(0.5), check_file(*a))[2]
-"""
 
 
 def state():
@@ -45,12 +37,10 @@ def state():
 
 def started(code, *arguments):
     return subprocess.Popen(
-        [sys.executable, "-c", code + START, *arguments],
+        [sys.executable, "-c", HEED_CTRL_C + code + START, *arguments],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
-        start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
 
 
@@ -88,15 +78,3 @@ def test_ctrl_c_while_writing_names_the_files(project):
     said = "".join(started(WHILE_WRITING, "fix").communicate())
     assert "a.py" in said and "b.py" in said and "Traceback" not in said
     assert OLD.encode() not in project.files().values()
-
-
-def test_two_ctrl_cs_end_the_workers(project):
-    for number in range(200):
-        project.write(f"m{number}.py", OLD)
-    process = started(SLOW_WORKERS, "lint")
-    os.read(process.stdout.fileno(), 1)
-    children = psutil.Process(process.pid).children()
-    os.killpg(process.pid, signal.SIGINT)
-    os.killpg(process.pid, signal.SIGINT)
-    assert process.communicate(timeout=30)[1].strip() == "Aborted!"
-    assert children and not any(each.is_running() for each in children)

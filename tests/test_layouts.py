@@ -39,6 +39,7 @@ def run(x):  # réglé
         except ValueError :
             pass
 '''
+QUOTED_NAME = pytest.param('a b/"é".py', marks=pytest.mark.needs_unix("quotes in file names"))
 LAYOUTS = {
     "plain": str.encode,
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
@@ -61,7 +62,7 @@ def test_fix_keeps_the_layout(project, layout):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
-@pytest.mark.parametrize("name", ["main.py", 'a b/"é".py'])
+@pytest.mark.parametrize("name", ["main.py", "a b/é.py", QUOTED_NAME])
 def test_git_applies_the_patch(project, layout, name):
     file = project.write(name, layout(ORIGINAL))
     result = project.devport("fix", "--diff")

@@ -77,7 +77,7 @@ class Round:
     def _checked(self, indices: list[int]) -> Generator[tuple[int, Checked | None], None, None]:
         targets = (self._active[index] for index in indices)
         size = sum(len(self._projects[root].peek(path)) for path, root, _ in targets)
-        if len(indices) > 1 and size > PARALLEL_BYTES and workers.cores() > 1:
+        if len(indices) > 1 and size > PARALLEL_BYTES and workers.can_help():
             yield from workers.in_parallel(self, indices)
         else:
             yield from ((index, self(index)) for index in indices)
