@@ -10,7 +10,8 @@ def main() -> None:
             signal.signal(signal.SIGINT, _interrupt_once)
         from devport import cli
 
-        cli.main(prog_name="devport")
+        # click would also expand the pattern of `--exclude`, into paths that are then rewritten.
+        cli.main(prog_name="devport", windows_expand_args=False)
     except KeyboardInterrupt:
         sys.exit("\nAborted!")
     finally:

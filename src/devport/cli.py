@@ -3,7 +3,7 @@
 import io
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
 from importlib import import_module
@@ -13,11 +13,21 @@ import click
 
 from devport import runner
 from devport.errors import SettingsError
+from devport.files.discovery import is_code
+from devport.files.paths import relative
 from devport.findings import Report
 from devport.interrupts import interrupts_held_back
-from devport.options import DEVICE, FROM_TORCH, TRUST_CHECKPOINTS, UNSAFE_FIXES, as_settings
+from devport.options import (
+    DEVICE,
+    FROM_TORCH,
+    TRUST_CHECKPOINTS,
+    UNSAFE_FIXES,
+    as_settings,
+    with_wildcards_expanded,
+)
 from devport.registry import all_rules
 from devport.reports import manual, text
+from devport.reports.output import deliver_bytes, deliver_lines, show
 from devport.reports.progress import progress_bar
 from devport.results import Action
 from devport.targets import Targets
@@ -51,6 +61,12 @@ def main() -> None:
 
 def _complete_code(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
     return [rule.code for rule in all_rules() if rule.code.startswith(typed.upper())]
+
+
+def _output_file(ctx: click.Context, param: click.Parameter, path: str | None) -> str | None:
+    if path and is_code(path):
+        raise click.BadParameter(f"{path!r} is named like code, which a report must not replace")
+    return None if path is None or path == "-" else os.path.expanduser(path)
 
 
 def _shared_options(command: Command) -> Command:
@@ -90,6 +106,12 @@ def _shared_options(command: Command) -> Command:
             show_default=True,
         ),
         click.option(
+            "--output-file",
+            type=click.Path(dir_okay=False, readable=False, allow_dash=True),
+            callback=_output_file,
+            help="Write the report, in UTF-8, or the patch to this file instead of printing it.",
+        ),
+        click.option(
             "--statistics", is_flag=True, help="Count the findings by rule instead of listing them."
         ),
         click.option(
@@ -106,7 +128,9 @@ def _shared_options(command: Command) -> Command:
 @main.command()
 @_shared_options
 @click.option("--add-ignores", is_flag=True, help="Silence each finding with an ignore comment.")
-def lint(add_ignores: bool, output_format: str, statistics: bool, **chosen: Any) -> None:
+def lint(
+    add_ignores: bool, output_format: str, output_file: str | None, statistics: bool, **chosen: Any
+) -> None:
     """Report what would fail without a GPU, or with --upgrade on today's libraries."""
     targets = _targets(statistics, output_format, **chosen)
     if add_ignores and targets.unsaved:
@@ -115,12 +139,13 @@ def lint(add_ignores: bool, output_format: str, statistics: bool, **chosen: Any)
         report = runner.run(targets, Action.ADD_IGNORES if add_ignores else Action.LINT, progress)
     with interrupts_held_back() if add_ignores else nullcontext():
         runner.write(report)
-        _show(_findings(report, output_format, statistics))
+        lines = list(_findings(report, output_format, statistics))
         if output_format in FOR_PEOPLE:
             if add_ignores:
                 silenced = sum(len(change.fixed) for change in report.changes)
-                _show([f"Added ignore comments for {text.count(silenced, 'finding')}."])
-            _show(text.lint_summary(report))
+                lines.append(f"Added ignore comments for {text.count(silenced, 'finding')}.")
+            lines += text.lint_summary(report)
+        deliver_lines(lines, output_file, report)
     _finish(report, bool(report.findings))
 
 
@@ -128,26 +153,26 @@ def lint(add_ignores: bool, output_format: str, statistics: bool, **chosen: Any)
 @_shared_options
 @click.option("--diff", is_flag=True, help="Write nothing, and print a patch for `git apply`.")
 @UNSAFE_FIXES
-def fix(diff: bool, output_format: str, statistics: bool, **chosen: Any) -> None:
+def fix(
+    diff: bool, output_format: str, output_file: str | None, statistics: bool, **chosen: Any
+) -> None:
     """Rewrite the code so that it runs on a CPU, and as before on a GPU."""
     targets = _targets(statistics, output_format, **chosen)
     with progress_bar() as progress:
         port = partial(runner.run, action=Action.FIX) if diff else runner.fix_and_survey
         report = port(targets, progress=progress)
     if diff:
-        from devport.reports.patch import patch
-
-        sys.stdout.buffer.writelines(line for change in report.changes for line in patch(change))
+        _deliver_patch(report, output_file)
         _finish(report, bool(report.changes))
     for data in targets.unsaved.values():
         sys.stdout.buffer.write(report.changes[0].after if report.changes else data)
     with interrupts_held_back():
         if not targets.unsaved:
             runner.write(report)
-        lines = _findings(report, output_format, statistics)
+        lines = list(_findings(report, output_format, statistics))
         if output_format in FOR_PEOPLE:
-            lines = iter([*text.changes(report), *lines, *text.verdict(report)])
-        _show(lines, to_stderr=bool(targets.unsaved))
+            lines = [*text.changes(report), *lines, *text.verdict(report)]
+        deliver_lines(lines, output_file, report, to_stderr=bool(targets.unsaved))
     _finish(report, bool(report.findings))
 
 
@@ -157,12 +182,12 @@ def fix(diff: bool, output_format: str, statistics: bool, **chosen: Any) -> None
 def rule(code: str | None, explain_all: bool) -> None:
     """List the rules, or explain one."""
     if code is None:
-        _show(manual.page() if explain_all else manual.listing())
+        show(manual.page() if explain_all else manual.listing())
         return
     found = [each for each in all_rules() if code.upper() in (each.code, each.name.upper())]
     if not found:
         raise click.UsageError(f"there is no rule {code!r}; `devport rule` lists them")
-    _show([manual.explanation(found[0])])
+    show([manual.explanation(found[0])])
 
 
 def _targets(
@@ -177,7 +202,7 @@ def _targets(
     options = as_settings(chosen)
     try:
         if stdin_filename is None and "-" not in paths:
-            return Targets.of(paths or ["."], options)
+            return Targets.of(with_wildcards_expanded(paths or ["."]), options)
         if paths not in ((), ("-",)):
             raise click.UsageError("give either paths or standard input, not both")
         return Targets.of_unsaved(stdin_filename or "stdin.py", sys.stdin.buffer.read(), options)
@@ -195,11 +220,19 @@ def _findings(report: Report, output_format: str, statistics: bool) -> Iterator[
     return formats[output_format](report)
 
 
-def _show(lines: Iterable[str], to_stderr: bool = False) -> None:
-    color = False if os.environ.get("NO_COLOR") else None
-    click.echo("".join(f"{line}\n" for line in lines), nl=False, err=to_stderr, color=color)
+def _deliver_patch(report: Report, output_file: str | None) -> None:
+    from devport.reports.patch import folder_for, patch
+
+    try:
+        folder = folder_for(report.changes)
+    except ValueError:
+        raise click.UsageError("one patch cannot hold files of several drives") from None
+    deliver_bytes(patch(report.changes, folder), output_file, report)
+    if (way := text.printable(relative(folder))) != ".":
+        advice = f"The patch reaches outside this folder, so run `git apply` in `{way}`."
+        show([advice], to_stderr=True)
 
 
 def _finish(report: Report, found: bool) -> NoReturn:
-    _show(text.problems(report), to_stderr=True)
+    show(text.problems(report), to_stderr=True)
     sys.exit(FAILED if report.problems else FOUND if found else CLEAN)

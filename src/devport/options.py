@@ -1,6 +1,8 @@
 """The options that several commands have."""
 
-from collections.abc import Mapping
+import glob
+import os
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import click
@@ -40,6 +42,14 @@ def as_settings(chosen: Mapping[str, Any]) -> dict[str, Any]:
         for key, value in chosen.items()
         if value not in (None, ())
     }
+
+
+def with_wildcards_expanded(paths: Iterable[str]) -> Iterator[str]:
+    """No shell of Windows does it."""
+    for path in paths:
+        is_pattern = not os.path.lexists(path)
+        matches = glob.glob(os.path.expanduser(path), recursive=True) if is_pattern else []
+        yield from sorted(matches) or [path]
 
 
 def _split(values: tuple[str, ...]) -> list[str]:

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING
 from devport.errors import FileError
 from devport.files import disk, manifests
 from devport.files.data import MAX_ALIKE, without_data
+from devport.files.links import is_junction
+from devport.files.paths import working_folder
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -60,7 +62,7 @@ def root_of(folder: str, is_whole: bool = False) -> str:
     """The folder whose other files are consulted for a file in `folder`, or for all of them."""
     if repository := repository_of(folder):
         return repository
-    candidates, here = _possible_roots(folder), os.getcwd()
+    candidates, here = _possible_roots(folder), working_folder()
     if marked := next((each for each in candidates if holds(each, *PROJECT_MARKS)), None):
         return marked
     if here in candidates and _is_a_program(here, folder if is_whole else here):
@@ -163,7 +165,9 @@ def _ask_git(repository: str) -> set[str] | None:
 
 def _is_foreign(folder: str) -> bool:
     name = os.path.basename(folder)
-    return name in NEVER_ENTERED or name in INSTALLED or holds(folder, "pyvenv.cfg", "conda-meta")
+    if name in NEVER_ENTERED or name in INSTALLED:
+        return True
+    return holds(folder, "pyvenv.cfg", "conda-meta") or is_junction(folder)
 
 
 def patterns(lines: list[str]) -> "GitIgnoreSpec":

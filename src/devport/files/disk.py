@@ -4,6 +4,7 @@ import hashlib
 import os
 import stat
 from contextlib import suppress
+from pathlib import Path
 
 from devport.errors import FileError
 from devport.findings import Change
@@ -44,6 +45,19 @@ def apply(change: Change) -> None:
         raise FileError(f"cannot be written: {error.strerror}") from error
 
 
+def save(path: str, data: bytes) -> None:
+    """Write a file that the user named, whatever it holds now."""
+    if os.path.isfile(path):
+        _replace(os.path.realpath(path), None, data)
+    elif not os.path.exists(path):
+        apply(Change(Path(os.path.realpath(path)), b"", data, (), is_new=True))
+    else:  # a pipe or a device, which a rename would do away with
+        try:
+            Path(path).write_bytes(data)
+        except OSError as error:
+            raise FileError(f"cannot be written: {error.strerror}") from error
+
+
 def undo(change: Change) -> None:
     if not change.is_new:
         _replace(str(change.path), change.after, change.before)
@@ -51,7 +65,7 @@ def undo(change: Change) -> None:
         change.path.unlink()
 
 
-def _replace(path: str, old: bytes, new: bytes) -> None:
+def _replace(path: str, old: bytes | None, new: bytes) -> None:
     import tempfile
 
     temporary = None
@@ -67,7 +81,7 @@ def _replace(path: str, old: bytes, new: bytes) -> None:
             with suppress(PermissionError):
                 os.chown(temporary, status.st_uid, status.st_gid)
         os.chmod(temporary, stat.S_IMODE(status.st_mode))
-        if read(path) != old:
+        if old is not None and read(path) != old:
             raise FileError("was edited while devport ran, and is left as it is; run devport again")
         os.replace(temporary, path)
     except OSError as error:

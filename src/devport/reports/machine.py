@@ -8,9 +8,10 @@ from importlib.metadata import version
 from typing import Any
 from urllib.parse import quote
 
+from devport.files.paths import relative
 from devport.findings import Dormant, Finding, Install, Note, Problem, Report
 from devport.registry import all_rules
-from devport.reports.text import location, printable, relative
+from devport.reports.text import location, printable
 
 
 def fields(item: Finding | Problem | Note | Dormant | Install) -> dict[str, Any]:
@@ -55,7 +56,7 @@ def sarif(report: Report) -> Iterator[str]:
 
 
 def _sarif_item(item: Finding | Problem) -> dict[str, Any]:
-    place: dict[str, Any] = {"artifactLocation": {"uri": quote(os.fsencode(relative(item.path)))}}
+    place: dict[str, Any] = {"artifactLocation": {"uri": _uri(relative(item.path))}}
     if isinstance(item, Finding) and not item.cell:
         place["region"] = {
             "startLine": item.line,
@@ -66,6 +67,13 @@ def _sarif_item(item: Finding | Problem) -> dict[str, Any]:
     # In a SARIF message, square brackets make a link.
     text = _with_cell(item).replace("[", r"\[").replace("]", r"\]")
     return {"level": "error", "message": {"text": text}, "locations": [{"physicalLocation": place}]}
+
+
+def _uri(path: str) -> str:
+    """Only a path on another drive of Windows is absolute here."""
+    if not os.path.isabs(path):
+        return quote(os.fsencode(path))
+    return ("file:" if path.startswith("//") else "file:///") + quote(os.fsencode(path), "/:")
 
 
 def github(report: Report) -> Iterator[str]:

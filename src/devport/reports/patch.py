@@ -2,15 +2,29 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from difflib import diff_bytes, unified_diff
 
+from devport.files.discovery import is_within, repository_of
+from devport.files.paths import relative, working_folder
 from devport.findings import Change
-from devport.reports.text import relative
 
 
-def patch(change: Change) -> Iterator[bytes]:
-    name = os.fsencode(relative(change.path))
+def folder_for(changes: Sequence[Change]) -> str:
+    """Where to apply it: git takes no path with `..`. Raises `ValueError` for several drives."""
+    folders = [str(change.path.parent) for change in changes]
+    if all(is_within(each, working_folder()) for each in folders):
+        return working_folder()
+    common = os.path.commonpath(folders)
+    return repository_of(common) or common
+
+
+def patch(changes: Sequence[Change], folder: str) -> bytes:
+    return b"".join(line for change in changes for line in _patch_of(change, folder))
+
+
+def _patch_of(change: Change, folder: str) -> Iterator[bytes]:
+    name = os.fsencode(relative(change.path, folder))
     old, new = b"/dev/null" if change.is_new else _quoted(b"a/" + name), _quoted(b"b/" + name)
     for line in diff_bytes(unified_diff, _lines(change.before), _lines(change.after), old, new):
         yield line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"

@@ -1,13 +1,12 @@
 """Reports for a person. Text from files is never taken for markup or for terminal control."""
 
-import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import TypeVar
 
 import click
 
+from devport.files.paths import relative as relative
 from devport.findings import Dormant, Finding, Install, Note, Problem, Report
 from devport.registry import all_rules
 
@@ -18,10 +17,6 @@ OF_PACKAGES = {"DP702": "imports", "DP707": "uses"}
 
 def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
-def relative(path: Path) -> str:
-    return Path(os.path.relpath(path)).as_posix()
 
 
 def location(item: Finding | Problem | Note | Dormant) -> str:

@@ -26,6 +26,8 @@ def verify_against(job: Job, revision: str, scratch: Path, mend_age: MendAge) ->
     new = checkout.copy_working_tree(scratch / "new")
     for name in checkout.linked:
         say(f"devport verify: {name} is too large to copy; both runs use the one in the checkout")
+    for path in sorted(checkout.left_out):
+        say(f"devport verify: no link to {path} could be made; neither run finds ../{path.name}")
     say(f"devport verify: running {revision}")
     before = launch(job, scratch, old)
     if before.status and not device_faults(before, on_gpu=True):

@@ -4,10 +4,13 @@ import os
 import shutil
 import subprocess
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import click
+
+from devport.files import links
 
 # An untracked file or folder beyond this (a data set, a virtual environment) is linked instead.
 MOST_FILES = 2000
@@ -51,6 +54,7 @@ class Checkout:
         submodules = [row.partition("\t")[2] for row in staged if row.startswith(SUBMODULE_MODE)]
         self._common = [Path(name) for name in untracked + submodules]
         self.linked = [name for name in self._common if _is_large(self.root / name)]
+        self.left_out: set[Path] = set()
 
     def commit(self, revision: str) -> str:
         try:
@@ -88,9 +92,19 @@ class Checkout:
         _git(folder, "clone", "--quiet", "--shared", "--no-checkout", str(self.root), str(root))
         for neighbour in self.root.parent.iterdir():  # so that `../data` is still found
             if neighbour != self.root:
-                (parent / neighbour.name).symlink_to(neighbour)
-        directory = root / Path.cwd().relative_to(self.root)
+                self._bring_neighbour(neighbour, parent / neighbour.name)
+        directory = root / Path.cwd().resolve().relative_to(self.root)
         return Copy(self.root, root, directory, traces, is_working_tree)
+
+    def _bring_neighbour(self, source: Path, target: Path) -> None:
+        try:
+            links.link(source, target)
+        except OSError:
+            self.left_out.add(source)
+            with suppress(OSError):
+                if source.is_file() and not _is_large(source):
+                    shutil.copy2(source, target)
+                    self.left_out.remove(source)
 
     def _fill(self, copy: Copy, names: Iterable[Path]) -> None:
         for name in names:
@@ -110,9 +124,28 @@ class Checkout:
         elif not os.path.lexists(target):
             target.parent.mkdir(parents=True, exist_ok=True)
             if link:
-                target.symlink_to(source)
-            elif source.is_file() or source.is_symlink():
-                shutil.copy2(source, target, follow_symlinks=False)
+                _link_or_copy(source, target)
+            elif source.is_symlink():
+                _copy_link(source, target)
+            elif source.is_file():
+                shutil.copy2(source, target)
+
+
+def _link_or_copy(source: Path, target: Path) -> None:
+    try:
+        links.link(source, target)
+    except OSError:
+        (shutil.copytree if source.is_dir() else shutil.copy2)(source, target)
+
+
+def _copy_link(source: Path, target: Path) -> None:
+    try:
+        shutil.copy2(source, target, follow_symlinks=False)
+    except OSError:
+        if source.is_file():  # a hard link would let the run write to the checkout
+            shutil.copy2(source, target)
+        elif source.is_dir():
+            _link_or_copy(source.resolve(), target)
 
 
 def _is_large(path: Path) -> bool:
@@ -130,7 +163,7 @@ def _git(directory: Path, *arguments: str) -> str:
     # Inside a git hook these point at the user's repository, and would win over `directory`.
     pointers = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
     environment = {name: value for name, value in os.environ.items() if name not in pointers}
-    command = ["git", "-c", f"core.hooksPath={os.devnull}", *arguments]
+    command = ["git", "-c", f"core.hooksPath={os.devnull}", "-c", "core.longpaths=true", *arguments]
     try:
         done = subprocess.run(command, cwd=directory, env=environment, capture_output=True)
     except FileNotFoundError:

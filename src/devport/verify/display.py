@@ -8,8 +8,9 @@ import click
 
 from devport import api
 from devport.errors import SettingsError
+from devport.files.paths import relative
 from devport.findings import Finding
-from devport.reports.text import printable, relative
+from devport.reports.text import printable
 from devport_codemods.facts.obstacles import incurable
 
 from .diagnosis import remedy_for_age
@@ -33,7 +34,7 @@ def place(line: Line | None, root: Path | None = None) -> str:
     if line is None:
         return "an unknown line"
     if root and line.path.is_relative_to(root):
-        return f"{line.path.relative_to(root)}:{line.number}"
+        return f"{line.path.relative_to(root).as_posix()}:{line.number}"
     is_near = line.path.is_absolute() and "site-packages" not in line.path.parts
     return f"{relative(line.path) if is_near else line.path}:{line.number}"
 

@@ -19,7 +19,9 @@ class Family:
     def __init__(self, command: subprocess.Popen[bytes], settings: str) -> None:
         self._command = command
         self._settings = settings
-        self._known = {psutil.Process(command.pid)}
+        self._known: set[psutil.Process] = set()
+        with contextlib.suppress(psutil.NoSuchProcess):  # Windows keeps no zombie
+            self._known.add(psutil.Process(command.pid))
         self._born = psutil.Process().create_time()
 
     def living(self) -> list[psutil.Process]:
@@ -57,5 +59,5 @@ class Family:
         try:
             is_new = process.create_time() >= self._born
             return is_new and process.environ().get(VARIABLE) == self._settings
-        except psutil.Error:
+        except (psutil.Error, OSError):  # as macOS and Windows answer for a protected process
             return False

@@ -1,0 +1,125 @@
+"""What differs on Windows, played on any system."""
+
+import json
+import ntpath
+import os
+import subprocess
+import sys
+from pathlib import Path, PureWindowsPath
+from types import SimpleNamespace
+
+import pytest
+
+import devport
+from devport import Change, Problem, Report
+from devport.files import links, paths
+from devport.reports import machine, patch, text
+from devport.verify import copies
+from shell import GIT
+
+MOVE = "import torch\nx.cuda()\n"
+
+
+def refuse(*arguments, **keywords):
+    raise OSError("A required privilege is not held by the client")
+
+
+@pytest.fixture
+def on_drive_c(monkeypatch):
+    windows = SimpleNamespace(path=ntpath, sep="\\", fspath=os.fspath, fsencode=os.fsencode)
+    for module in (paths, machine, patch):
+        monkeypatch.setattr(module, "os", windows)
+    for module in (paths, patch):
+        monkeypatch.setattr(module, "working_folder", lambda: r"C:\work")
+
+
+@pytest.mark.parametrize(
+    ("path", "shown", "uri"),
+    [
+        (r"C:\work\pkg\a b.py", "pkg/a b.py", "pkg/a%20b.py"),
+        (r"D:\a b.py", "D:/a b.py", "file:///D:/a%20b.py"),
+        (r"\\server\share\a.py", "//server/share/a.py", "file://server/share/a.py"),
+    ],
+)
+def test_a_path_on_another_drive_is_shown_whole(on_drive_c, path, shown, uri):
+    report = Report(problems=[Problem(PureWindowsPath(path), "bad")])
+    assert text.location(report.problems[0]) == shown
+    assert json.loads(*machine.as_json(report))["problems"][0]["path"] == shown
+    assert f'"uri": "{uri}"' in next(machine.sarif(report))
+
+
+def test_a_patch_for_another_drive_names_files_from_there(on_drive_c):
+    changes = [Change(PureWindowsPath(rf"D:\code\{n}\a.py"), b"1\n", b"2\n", ()) for n in "xy"]
+    assert patch.folder_for(changes) == r"D:\code"
+    assert patch.patch(changes, r"D:\code").startswith(b"--- a/x/a.py\n+++ b/x/a.py\n")
+
+
+def test_wildcards_are_expanded_in_paths_alone(project):
+    for name in ("a.py", "skip1.py", "skip2.py", "[b].py"):
+        project.write(name, MOVE)
+    assert project.places("*.py", "--exclude", "skip*.py") == ["[b].py:2 DP101", "a.py:2 DP101"]
+    assert project.places("[b].py") == ["[b].py:2 DP101"]
+    as_on_windows = (
+        "import click, os, types\n"
+        "click.core.os = types.SimpleNamespace(**vars(os) | {'name': 'nt'})\n"
+        "from devport.__main__ import main; main()"
+    )
+    subprocess.run([sys.executable, "-c", as_on_windows, "fix", "--exclude", "skip*.py", "."])
+    assert project.read("skip1.py") == project.read("skip2.py") == MOVE != project.read("a.py")
+
+
+def test_a_junction_is_not_entered(project, monkeypatch):
+    def lstat(path):
+        is_junction = os.path.basename(path) == "data"
+        return SimpleNamespace(st_reparse_tag=links.JUNCTION_TAG * is_junction)
+
+    project.write("own/a.py", MOVE)
+    project.write("data/b.py", MOVE)
+    monkeypatch.setattr(links, "os", SimpleNamespace(lstat=lstat))
+    assert [each.path.name for each in devport.lint(".").findings] == ["a.py"]
+
+
+@pytest.fixture
+def copied(project, tmp_path_factory, monkeypatch):
+    """Makes both copies of `--against`, with no right to make symbolic links."""
+    project.write("a.py", MOVE)
+    for command in ("git init -q", "git add .", f"{GIT} commit -qm State"):
+        subprocess.run(command.split(), check=True)
+    for name in ("large", "set/large", "../large", "../shelf/large"):
+        project.write(name, "0" * 100)
+    project.write("../small", "1")
+    monkeypatch.setattr(copies, "MOST_BYTES", 50)
+
+    def copy():
+        monkeypatch.setattr(os, "symlink", refuse)
+        checkout, scratch = copies.Checkout(), tmp_path_factory.mktemp("scratch")
+        old = checkout.copy_revision("HEAD", scratch / "old")
+        return checkout, [old.root, checkout.copy_working_tree(scratch / "new").root]
+
+    return copy
+
+
+def test_against_makes_junctions_and_hard_links(project, copied, monkeypatch):
+    if sys.platform != "win32":
+        symlink = os.symlink
+        monkeypatch.setitem(sys.modules, "_winapi", SimpleNamespace(CreateJunction=symlink))
+        monkeypatch.setattr(links, "sys", SimpleNamespace(platform="win32"))
+    checkout, roots = copied()
+    for name in ("large", "set/large", "../large", "../shelf/large", "../small"):
+        assert all((root / name).samefile(project.path / name) for root in roots)
+    assert not checkout.left_out
+
+
+def test_against_copies_where_no_link_can_be_made(project, copied, monkeypatch):
+    monkeypatch.setattr(links, "link", refuse)
+    checkout, roots = copied()
+    for name in ("large", "set/large", "../small"):
+        assert all((root / name).read_text() == project.read(name) for root in roots)
+    assert {path.name for path in checkout.left_out} == {"large", "shelf"}
+
+
+@pytest.mark.needs_unix("symbolic links")
+def test_against_copies_what_a_link_of_the_project_leads_to(project, copied):
+    os.symlink("a.py", "alias.py")
+    os.symlink("nothing", "broken")
+    assert [Path(root, "alias.py").read_text() for root in copied()[1]] == [MOVE, MOVE]
