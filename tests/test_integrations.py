@@ -1,5 +1,6 @@
 """The API, LibCST's runner, pre-commit, the GitHub Action, and installing outside the checkout."""
 
+import os
 import shutil
 
 import pytest
@@ -10,6 +11,7 @@ from machines import on_cpu
 from shell import CHECKOUT, GIT, shell
 
 MOVE = "import torch\nx = torch.ones(1).cuda()\n"
+INSTALL_STEP, LINT_STEP = yaml.safe_load((CHECKOUT / "action.yml").read_text())["runs"]["steps"]
 
 
 def test_the_api(project):
@@ -53,12 +55,32 @@ def test_pre_commit_blocks_a_move_and_mends_it(project, repository, tmp_path):
 def test_the_action_annotates(project, repository, tmp_path):
     project.write("a b.py", MOVE)
     project.write("skipped.py", MOVE)
-    steps = yaml.safe_load((repository / "action.yml").read_text())["runs"]["steps"]
-    runner = {"RUNNER_TEMP": str(tmp_path), "GITHUB_ACTION_PATH": str(repository)}
-    results = [shell(s["run"], **runner, DEVPORT_ARGS=". --exclude skip*.py") for s in steps]
-    assert [each.returncode for each in results] == [0, 1]
-    (annotation,) = results[1].stdout.splitlines()
-    assert annotation.startswith("::error title=devport DP101,file=a b.py,line=2,")
+    project.write("skipped too.py", MOVE)
+    command = install_by_the_action(repository, tmp_path, RUNNER_OS="Linux")
+    for args in (". --exclude skip*.py", ".\n--exclude\r\n  skip*.py\n"):
+        result = shell(LINT_STEP["run"], DEVPORT=command, DEVPORT_ARGS=args)
+        (annotation,) = result.stdout.splitlines()
+        assert annotation.startswith("::error title=devport DP101,file=a b.py,line=2,")
+        assert result.returncode == 1
+
+
+def test_the_action_finds_the_scripts_of_windows(project, tmp_path):
+    make_scripts = 'mkdir -p "$3/Scripts"; cp tools/pip "$3/Scripts"'
+    project.write("tools/python", f"#!/bin/sh\n{make_scripts}\n").chmod(0o755)
+    project.write("tools/pip", '#!/bin/sh\ntouch "${0%/*}/devport"\n').chmod(0o755)
+    path = f"{project.path / 'tools'}:{os.defpath}"
+    command = install_by_the_action(CHECKOUT, tmp_path, RUNNER_OS="Windows", PATH=path)
+    assert command.endswith("/Scripts/devport") and os.path.exists(command)
+
+
+def install_by_the_action(source, temporary, **variables):
+    output = temporary / "output"
+    runner = {"RUNNER_TEMP": temporary, "GITHUB_ACTION_PATH": source, "GITHUB_OUTPUT": output}
+    result = shell(INSTALL_STEP["run"], **runner, **variables)
+    assert result.returncode == 0, result.stderr
+    name, _, command = output.read_text().strip().partition("=")
+    assert f"steps.{INSTALL_STEP['id']}.outputs.{name} " in LINT_STEP["env"]["DEVPORT"]
+    return command
 
 
 @pytest.mark.parametrize("source", ["$(ls ../dist/*.whl)", "git+file://$REPOSITORY"])
