@@ -123,3 +123,22 @@ def test_against_copies_what_a_link_of_the_project_leads_to(project, copied):
     os.symlink("a.py", "alias.py")
     os.symlink("nothing", "broken")
     assert [Path(root, "alias.py").read_text() for root in copied()[1]] == [MOVE, MOVE]
+
+
+def test_a_project_on_another_drive(project, tmp_path_factory, monkeypatch):
+    def relpath(path, start=os.curdir):
+        if not Path(start).resolve().is_relative_to(project.path):
+            raise ValueError("path is on mount 'D:', start on mount 'C:'")
+        return on_one_drive(path, start)
+
+    project.write("requirements.txt", "torch==1.1.0\ncupy-cuda11x\n")
+    project.write("a.py", MOVE + "torch.nn.functional.grid_sample(x, y)\n")
+    project.write("skipped.py", MOVE)
+    on_one_drive = os.path.relpath
+    monkeypatch.setattr(os.path, "relpath", relpath)
+    monkeypatch.chdir(tmp_path_factory.mktemp("elsewhere"))
+    result = project.devport("fix", "--upgrade", "--exclude=skip*", str(project.path))
+    assert (result.stderr, project.read("skipped.py")) == ("", MOVE)
+    assert f"ported {project.path.as_posix()}/a.py" in result.stdout
+    project.write("pyproject.toml", "[tool.devport]\nwrong = 1\n")
+    assert "unknown key" in project.devport("lint", str(project.path)).stderr

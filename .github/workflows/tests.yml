@@ -29,8 +29,6 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - name: Install torch without CUDA
-        run: python -m pip install torch==2.13.0 --index-url https://download.pytorch.org/whl/cpu
       - run: python -m pip install -e ".[dev]"
       - if: runner.os == 'Linux'
         run: |

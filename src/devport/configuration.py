@@ -8,6 +8,7 @@ from typing import Any
 from devport.errors import FileError, SettingsError
 from devport.files import disk
 from devport.files.discovery import ancestors, holds
+from devport.files.paths import relative, working_folder
 from devport.registry import all_rules
 from devport.settings import Settings
 
@@ -25,7 +26,7 @@ TYPES = dict.fromkeys(LISTS, list) | {
 class SettingsFinder:
     def __init__(self, options: Mapping[str, Any]) -> None:
         self._options = _with_codes(options)
-        self._default = Settings(os.getcwd(), {}, self._options)
+        self._default = Settings(working_folder(), {}, self._options)
         self._by_folder: dict[str, Settings] = {}
 
     def for_file(self, path: str) -> Settings:
@@ -46,7 +47,7 @@ class SettingsFinder:
                 return self._default if holds(folder, ".git") else None
             return Settings(folder, _with_codes(table), self._options)
         except (FileError, ValueError) as error:
-            raise SettingsError(f"{os.path.relpath(path)}: {error}") from error
+            raise SettingsError(f"{relative(path)}: {error}") from error
 
 
 def _table(path: str) -> dict[str, Any] | None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from devport.errors import SettingsError
 from devport.files.discovery import patterns
+from devport.files.paths import relative
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -107,7 +108,7 @@ class Patterns:
         return patterns(self._lines)
 
     def match(self, path: str) -> bool:
-        return bool(self._lines) and self._spec.match_file(os.path.relpath(path, self._folder))
+        return bool(self._lines) and self._spec.match_file(relative(path, self._folder))
 
 
 def _longest(prefixes: Sequence[str], code: str) -> int:

@@ -1,13 +1,13 @@
 """The base of every rule about age."""
 
 import ast
-import os
 import re
 from collections.abc import Callable, Iterator
 from typing import ClassVar
 
 from devport.context import Context
 from devport.evidence import Failure
+from devport.files.paths import relative
 from devport.fixing.edits import Edit, Replace, quote
 from devport.index.distance import nearest_first
 from devport.index.project import Project
@@ -122,7 +122,7 @@ class SilentChange(AgeRule):
         stated = None if settings.from_torch else _stated(project, path)
         if stated is None:
             return None
-        version, place = ".".join(map(str, stated.version)), os.path.relpath(stated.path)
+        version, place = ".".join(map(str, stated.version)), relative(stated.path)
         return (
             f"Taking the code to be for torch {version}, as {place} says `{stated.text}`. "
             "If it is not, pass `--from-torch`."

@@ -10,6 +10,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from devport.files.manifests import BY_NAME
+from devport.files.paths import relative
 from devport.findings import Install
 from devport.index.manifests.entry import Entry, Kind
 from devport.index.manifests.reading import Placed, included, manifests, source_of, with_includes
@@ -81,7 +82,7 @@ class _Command:
         lines = dict.fromkeys(each.for_pip for each in packages)
         arguments = [*(word for index in indexes for word in index), *lines]
         if os.path.basename(self._path) in BY_NAME:
-            self._remark(OWN, f"`{os.path.relpath(os.path.dirname(self._path))}`")
+            self._remark(OWN, f"`{relative(os.path.dirname(self._path))}`")
         command = " ".join(["python -m pip install", *map(quoted, arguments)])
         return Install(Path(self._path), command, (*self._caveats(), UNTRIED))
 
@@ -149,7 +150,7 @@ class _Command:
 
     def _place(self, placed: Placed) -> str:
         line = source_of(self._project, placed.path).line_at(placed.entry.span[0])
-        return f"{Path(os.path.relpath(placed.path)).as_posix()}:{line}"
+        return f"{relative(placed.path)}:{line}"
 
     def _remark(self, caveat: str, subject: str) -> None:
         self._remarks.setdefault(caveat, []).append(subject)
