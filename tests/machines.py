@@ -1,4 +1,4 @@
-"""Running a program under real torch: as it is, or on the simulated GPU of `devport verify`.
+"""Running a program under real torch: as it is, or on the simulated GPU or Mac of `devport verify`.
 
 Each run is a fork, so that torch is imported once.
 """
@@ -25,29 +25,42 @@ class Run(NamedTuple):
     error: str
     trace: list
 
+    def devices(self, *names):
+        """Where the operations of these names (or all) ran under `on_mps`: "mps", "cpu" or both."""
+        operations = (each for thread in self.trace for each in thread)
+        return {
+            "mps" if any("'MPS'" in each for each in operands) else "cpu"
+            for name, operands in operations
+            if name in names or not names
+        }
+
 
 def on_cpu(folder, script="main.py", has_packages=False):
-    return _run(folder, script, has_gpu=False, has_packages=has_packages)
+    return _run(folder, script, mode=None, has_packages=has_packages)
 
 
 def on_gpu(folder, script="main.py"):
-    return _run(folder, script, has_gpu=True, has_packages=True)
+    return _run(folder, script, mode="gpu", has_packages=True)
 
 
-def _run(folder, script, has_gpu, has_packages):
+def on_mps(folder, script="main.py"):
+    return _run(folder, script, mode="mps", has_packages=False)
+
+
+def _run(folder, script, mode, has_packages):
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         shutil.copytree(folder, scratch / "work")
         (scratch / "traces").mkdir()
         if (child := os.fork()) == 0:
             sys.path += [str(GPU_PACKAGES)] * has_packages
-            _be_the_child(scratch, script, has_gpu)
+            _be_the_child(scratch, script, mode)
         status, error = os.waitpid(child, 0)[1], scratch / "error"
         reason = error.read_text() if error.exists() else f"status {status}"
         return Run((scratch / "output").read_text(), reason if status else "", _trace(scratch))
 
 
-def _be_the_child(scratch, script, has_gpu):
+def _be_the_child(scratch, script, mode):
     status = 1
     try:
         signal.alarm(90)
@@ -58,8 +71,8 @@ def _be_the_child(scratch, script, has_gpu):
         sys.argv, sys.path = [script], [os.getcwd(), *sys.path]
         torch.set_num_threads(1)
         torch.manual_seed(0)
-        if has_gpu:
-            _simulate(scratch)
+        if mode:
+            _simulate(scratch, mode)
         runpy.run_path(script, run_name="__main__")
         status = 0
     except BaseException:
@@ -68,14 +81,17 @@ def _be_the_child(scratch, script, has_gpu):
         os._exit(status)
 
 
-def _simulate(scratch):
-    del os.environ["CUDA_VISIBLE_DEVICES"]
+def _simulate(scratch, mode):
     from devport.verify.probe import settings
 
-    settings.mode, settings.traces = settings.GPU, str(scratch / "traces")
+    settings.mode, settings.traces = mode, str(scratch / "traces")
     settings.journal = str(scratch / "journal")
     Path(settings.journal).touch()
-    from devport.verify.probe.cuda.install import install
+    if mode == settings.MPS:
+        from devport.verify.probe.mps.install import install
+    else:
+        del os.environ["CUDA_VISIBLE_DEVICES"]
+        from devport.verify.probe.cuda.install import install
 
     install()
 

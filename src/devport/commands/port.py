@@ -56,7 +56,8 @@ def port(
     devport port --steps 3 -- python train.py
 
     COMMAND is run several times, each time with all its side effects: it may write files,
-    download data and log to services. Nothing is installed.
+    download data and log to services. Nothing is installed. With `--device auto` it runs on a
+    simulated Mac, unless its torch has real MPS.
 
     Exits 0 if it runs, 1 on a fault that devport knows but did not mend, 2 on wrong usage, and 3
     when COMMAND failed for another reason.
@@ -72,10 +73,11 @@ def port(
     from devport.port import account
     from devport.port.session import Session
     from devport.verify.launch import Job
-    from devport.verify.probe.settings import PLAIN
+    from devport.verify.probe.settings import ANY_MAC, PLAIN
 
     is_json = output_format == "json"
-    job = Job(command, PLAIN, timeout, steps or 0, is_repeated=True, keeps_stdout_free=is_json)
+    mode = ANY_MAC if any(each.settings.device == "auto" for each in targets) else PLAIN
+    job = Job(command, mode, timeout, steps or 0, is_repeated=True, keeps_stdout_free=is_json)
     result, signal = Session(targets, os.path.realpath(project), job).port()
     for line in account.as_json(result) if is_json else account.for_people(result):
         click.echo(line, color=False if os.environ.get("NO_COLOR") else None)

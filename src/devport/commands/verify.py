@@ -15,6 +15,7 @@ from devport.options import TIMEOUT
     help="Carry each CUDA request out on the CPU, and list every line that made one.",
 )
 @click.option("--gpu", is_flag=True, help="Run on a simulated GPU, and fail where CUDA would.")
+@click.option("--mps", is_flag=True, help="Run on a simulated Mac, and fail where MPS would.")
 @click.option(
     "--against",
     metavar="REV",
@@ -27,11 +28,12 @@ def verify(
     context: click.Context,
     keep_going: bool,
     gpu: bool,
+    mps: bool,
     against: str | None,
     timeout: float | None,
     command: tuple[str, ...],
 ) -> None:
-    """Run COMMAND with no GPU, or on a simulated one.
+    """Run COMMAND with no GPU, on a simulated one, or on a simulated Mac.
 
     \b
     devport verify -- python train.py
@@ -40,6 +42,8 @@ def verify(
     Exits 0 with no device fault, 1 on a device fault or a differing operation, 2 on wrong usage,
     and 3 when COMMAND failed for another reason.
     """
+    if mps and (gpu or keep_going or against is not None):
+        raise click.UsageError("--mps does not go with --gpu, --against or --keep-going")
     if keep_going and gpu:
         raise click.UsageError("--keep-going runs without a GPU, so it does not go with --gpu")
     if against is not None and not gpu:
@@ -55,7 +59,7 @@ def verify(
     from devport.verify.verdict import judge
 
     mode = settings.GPU if gpu else settings.KEEP_GOING if keep_going else settings.PLAIN
-    job = Job(command, mode, timeout)
+    job = Job(command, settings.MPS if mps else mode, timeout)
     try:
         with interrupts_as_exception(), tempfile.TemporaryDirectory(prefix="devport-") as folder:
             scratch = Path(folder).resolve()

@@ -54,6 +54,17 @@ class Account:
         codes = {rule.code for rule in all_rules() if rule.reads_manifests_with}
         return [each for each in self.left.findings if each.code in codes]
 
+    @property
+    def mac(self) -> str | None:
+        """What became of the simulated Mac, if one was wanted."""
+        run = self.loop.last
+        if run and run.on_simulated_mac:
+            on_mps, on_cpu = run.on_simulated_mac
+            return f"The Mac was simulated: {on_mps} operations ran on MPS and {on_cpu} on the CPU."
+        if run and run.needs:
+            return f"It ran on the CPU only: a simulated Mac needs at least {run.needs}."
+        return None
+
     def not_reached(self) -> list[str]:
         requirements = set(self.requirements)
         in_code = [each for each in self.left.findings if each not in requirements]
@@ -97,6 +108,7 @@ def for_people(account: Account) -> Iterator[str]:
         yield from [click.style(heading, bold=True), *(f"  {e}" for e in lines)] if lines else ()
     yield from text.how_to_install(account.left.install) if account.left.install else ()
     yield from text.problems(fixed)
+    yield from [printable(account.mac)] if account.mac else ()
     yield from map(printable, _ending(account))
 
 
@@ -132,6 +144,8 @@ def as_json(account: Account) -> Iterator[str]:
         "works": obstacle is None,
         "runs": account.loop.runs,
         "steps": account.steps,
+        "simulated_mac": bool(account.loop.last and account.loop.last.on_simulated_mac),
+        "mac": account.mac,
         "fixed": [machine.fields(f) for change in account.fixed.changes for f in change.fixed],
         "mended": list(map(mend, account.loop.mends)),
         "taken_back": list(map(mend, account.loop.taken_back)),

@@ -13,7 +13,7 @@ from devport.reports.text import relative
 from devport.verify.display import headline
 from devport.verify.faults import errors_behind
 from devport.verify.run import Line, Raised, Run
-from devport.verify.signatures import broken_rule
+from devport.verify.signatures import Cause, broken_rule, mac_cause
 from devport.verify.verdict import NO_PROBE, ending
 from devport_codemods.facts import obstacles as facts
 from devport_codemods.install.missing import asked_for, needs_cuda
@@ -56,6 +56,8 @@ def obstacle_of(run: Run, findings: list[Finding], project: Project, folder: str
 def _explained(
     raised: Raised, findings: list[Finding], project: Project, folder: str
 ) -> tuple[str, str]:
+    if cause := mac_cause(raised):
+        return _on_mac(cause, findings)
     rules = {rule.code: rule for rule in all_rules()}
     code, package = broken_rule(raised), _missing_package(raised)
     if package and not code and not findings:
@@ -87,6 +89,14 @@ def _explained(
     if code:
         return "needs-option" if code == "DP701" else "not-mended", f"{code} {rules[code].cure}"
     return "other", "This is no fault of age or of devices that devport knows."
+
+
+def _on_mac(cause: Cause, findings: list[Finding]) -> tuple[str, str]:
+    for each in findings:
+        if each.fix == "unsafe":
+            return "needs-option", f"{each.code} {each.message}. Pass `--unsafe-fixes`."
+    known = "".join(f" {each.code} {each.message}." for each in findings[:1])
+    return "not-mended", f"{cause.name}: {cause.cure}.{known}"
 
 
 def _missing_package(raised: Raised) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from .run import Error, Raised, Run, Site
-from .signatures import Cause, broken_rule, simulated_cause
+from .signatures import Cause, broken_rule, mac_cause, simulated_cause
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,8 @@ def device_faults(run: Run, on_gpu: bool) -> list[Fault]:
     faults = [Fault(request.site, request.rule) for request in run.requests]
     for error in decisive_errors(run):
         for raised in reversed(error.chain):
-            if cause := simulated_cause(raised) if on_gpu else broken_rule(raised):
+            cause = simulated_cause(raised) if on_gpu else mac_cause(raised) or broken_rule(raised)
+            if cause:
                 faults.append(Fault(raised.site, cause, raised))
                 break
     distinct: dict[object, Fault] = {}

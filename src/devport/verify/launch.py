@@ -16,7 +16,7 @@ import click
 from .copies import Copy
 from .echo import Echo
 from .probe import progress, settings
-from .probe.hiding import VISIBLE
+from .probe.hiding import NO_GPUS, VISIBLE
 from .processes import POLL_SECONDS, Family
 from .run import Run, read_events, read_run
 
@@ -99,9 +99,9 @@ def _environment(job: Job, scratch: Path) -> dict[str, str]:
     else:
         environment["TMPDIR"] = str(temporary)
     if job.mode != settings.GPU:
-        environment[VISIBLE] = ""
-    if job.mode != settings.PLAIN:  # compiled code would run out of the probe's sight
-        environment |= {"TORCHDYNAMO_DISABLE": "1", "TORCH_COMPILE_DISABLE": "1"}
+        environment[VISIBLE] = NO_GPUS
+    if job.mode not in (settings.PLAIN, settings.ANY_MAC):
+        environment |= settings.NO_COMPILER
     return environment
 
 

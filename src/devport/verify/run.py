@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .probe.tally import totals
+
 # The program can write to the journal too.
 MALFORMED = ValueError, LookupError, TypeError
 NOTHING_STARTED = "NoProcess", "`spawn` was given `nprocs=0`, so it started nothing"
@@ -72,6 +74,11 @@ class Request(NamedTuple):
     rule: str
 
 
+class Operations(NamedTuple):
+    on_mps: int
+    on_cpu: int
+
+
 class Progress(NamedTuple):
     steps: int
     line: Line | None
@@ -92,6 +99,7 @@ class Run:
     arguments: list[str]
     steps: int
     """Of optimizers, in the process that took the most."""
+    on_simulated_mac: Operations | None = None
 
 
 def read_line(place: list[Any] | None, relocate: Relocate) -> Line | None:
@@ -142,6 +150,7 @@ def read_run(journal: Path, status: int | None, relocate: Relocate) -> Run:
         requests=[Request(site(event), event["rule"]) for event in events["request"]],
         steps=max(Counter(event["pid"] for event in events["step"]).values(), default=0),
         progress=furthest and Progress(furthest["steps"], site(furthest).line),
+        on_simulated_mac=Operations(*totals(str(journal))) if events["simulated mac"] else None,
     )
 
 

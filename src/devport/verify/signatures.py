@@ -1,4 +1,4 @@
-"""How each device failure looks, on a CPU build, a CUDA build, old torch and under --gpu."""
+"""How each device failure looks, on a CPU build, a CUDA build, old torch, a Mac and under --gpu."""
 
 import re
 from pathlib import Path
@@ -28,7 +28,7 @@ NO_CUDA = (
     r"|Cannot initialize CUDA without|Cannot get CUDA generator without"
     r"|Cannot access accelerator device|with arguments from the '\w*CUDA' backend"
     r"|'torch\._C' has no attribute '_(cuda|nccl|scatter|gather|broadcast)|dummy base class"
-    r"|compiled without CUDA|requires CUDA support"
+    r"|compiled without CUDA|requires CUDA support|Invalid device, must be cuda device"
     r"|Device type CUDA is not supported|Invalid device id|invalid device ordinal"
     r"|Expected a cuda device|Expected a non cpu device|cudaGetDeviceCount|NVTX functions not"
 )
@@ -91,8 +91,53 @@ SIMULATED = {
 }
 
 
+# The wordings of a real Mac, of which the simulated one uses some. The first match counts.
+ON_MAC = {
+    r"Cannot convert a (MPS Tensor to float64|float64 Tensor to MPS)"
+    r"|Trying to convert (Complex)?Double to the MPS backend": Cause(
+        "float64-on-mps", "MPS has no float64: cast to float32 first, or compute this on the CPU"
+    ),
+    r"operator 'c10d::\w+' is not current(ly)? implemented for the MPS"
+    r"|(unsupported|associated with) device type mps": Cause(
+        "not-on-mps", "`torch.distributed` takes no MPS tensors: use the CPU, or one plain process"
+    ),
+    r"is not current(ly)? implemented for the MPS device": Cause(
+        "no-mps-kernel",
+        "compute this on the CPU, or set PYTORCH_ENABLE_MPS_FALLBACK=1 before torch is imported",
+    ),
+    r"with arguments from the '\w*MPS' backend": Cause(
+        "no-mps-kernel", "compute this on the CPU, or with dense tensors"
+    ),
+    r"convert mps(:\d+)? device type tensor to numpy|'lengths' argument should be.* mps"
+    r"|cannot pin '(torch\.mps\.|MPS)": Cause(
+        "needs-cpu-tensor", "call `.cpu()` on the tensor first"
+    ),
+    r"^(?=.*(\bmps\b|MPS\w+Type|_mps:)).*(on the same device|should be the same|but expected on"
+    r"|device type for generator|generator device but found)"
+    r"|Placeholder storage has not been allocated on MPS|Passed CPU tensor to MPS op": Cause(
+        "mixed-devices", "move the operands to one device with `.to(device)`"
+    ),
+    r"non_blocking=True can give wrong data on MPS": Cause(
+        "non-blocking-on-mps", "leave out `non_blocking=True`, or pass it only for CUDA"
+    ),
+    r"invalid type: 'torch\.mps\.|legacy constructor expects device type.* mps"
+    r"|module 'torch\.mps' has no attribute|storage on different device .mps"
+    r"|(not supported|unsupported) (on|by|for) MPS|MPS (device )?(does not|doesn't) support"
+    r"|Adaptive pool MPS:": Cause(
+        "not-on-mps", "MPS has nothing of the kind: do it only on CUDA, or on the CPU"
+    ),
+}
+
+
+def mac_cause(raised: Raised) -> Cause | None:
+    causes = (cause for error, cause in ON_MAC.items() if re.search(error, raised.message, re.M))
+    return next(causes, None)
+
+
 def broken_rule(raised: Raised) -> str | None:
     """The rule behind an error on a machine without a GPU, if it is a device failure."""
+    if mac_cause(raised):
+        return None
     source = surroundings(raised.site.innermost)
     code = f"{source.statement}\n{source.definitions}"
     for rule, error, statement in ERRORS:

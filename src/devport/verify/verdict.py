@@ -41,6 +41,9 @@ def judge(job: Job, run: Run) -> Exit:
         say(f"devport verify: stopped after {job.timeout:g} s{_progress(run)}")
     elif run.imported_torch:
         say(f"devport verify: the command took {count(run.steps, 'optimizer step')}")
+    if run.on_simulated_mac:
+        on_mps, on_cpu = run.on_simulated_mac
+        say(f"devport verify: {on_mps} operations ran on MPS and {on_cpu} on the CPU")
     if faults:
         if run.status and job.mode == settings.KEEP_GOING:
             has_raised = any(fault.raised for fault in faults)
@@ -75,6 +78,10 @@ def _judge_success(job: Job, run: Run) -> Exit:
         return conclude(Exit.NO_FAULT if job.mode == settings.PLAIN else Exit.USAGE, NO_PROBE)
     if not run.imported_torch:
         return conclude(Exit.NO_FAULT, "no device fault, but torch was not imported")
+    if run.on_simulated_mac and not run.on_simulated_mac.on_mps:
+        return conclude(Exit.NO_FAULT, "no device fault, but nothing was computed on MPS")
+    if run.on_simulated_mac:
+        return conclude(Exit.NO_FAULT, "no device fault on the simulated Mac")
     if job.mode != settings.GPU:
         return conclude(Exit.NO_FAULT, "no device fault without a GPU")
     if not run.used_gpu:

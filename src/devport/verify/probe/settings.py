@@ -8,6 +8,11 @@ VARIABLE = "DEVPORT_PROBE"
 PLAIN = "plain"
 KEEP_GOING = "keep-going"
 GPU = "gpu"
+MPS = "mps"
+ANY_MAC = "any-mac"  # the probe makes it PLAIN or MPS, once it has seen the user's torch
+
+# Compiled code would run out of a simulation's sight.
+NO_COMPILER = {"TORCHDYNAMO_DISABLE": "1", "TORCH_COMPILE_DISABLE": "1"}
 
 _given = json.loads(os.environ.get(VARIABLE, "{}"))
 

@@ -5,15 +5,12 @@ import importlib.util
 import os
 import sys
 
-from . import errors, hiding, journal, progress, settings
+from . import choice, errors, hiding, journal, progress, settings
 from .imports import after_import
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
-
-# (Python, torch). TorchFunctionMode came with torch 1.13; that of 2.2 is still blind to indexing.
-OLDEST = {settings.KEEP_GOING: ((3, 8), (1, 13)), settings.GPU: ((3, 8), (2, 4))}
 
 
 def start(sitecustomize: str) -> None:
@@ -54,14 +51,28 @@ def _import_hidden_sitecustomize() -> None:
 
 def _on_torch(torch: "Any") -> None:
     journal.write("torch", version=torch.__version__, arguments=getattr(sys, "argv", []))
+    if settings.mode == settings.ANY_MAC:
+        settings.mode = _mode_for_a_mac(torch)
     if settings.mode == settings.PLAIN:
         return
-    oldest_python, oldest_torch = OLDEST[settings.mode]
-    release = tuple(map(int, torch.__version__.split(".")[:2]))
-    if sys.version_info < oldest_python or release < oldest_torch:
-        needs = "Python {}.{} and torch {}.{}".format(*oldest_python, *oldest_torch)
+    needs = choice.unmet_needs(settings.mode, torch)
+    if needs:
         journal.write("too old", needs=needs)
         raise SystemExit(1)
-    from .cuda.install import install
+    if settings.mode == settings.MPS:
+        journal.write("simulated mac")
+        os.environ.update(settings.NO_COMPILER)
+        from .mps.install import install
+    else:
+        from .cuda.install import install
 
     install()
+
+
+def _mode_for_a_mac(torch: "Any") -> str:
+    if choice.has_real_mps(torch):
+        return settings.PLAIN
+    needs = choice.unmet_needs(settings.MPS, torch)
+    if needs:
+        journal.write("too old", needs=needs)
+    return settings.PLAIN if needs else settings.MPS

@@ -55,7 +55,7 @@ def _describe(value: "Any") -> "dict[str, object]":
             "kind": "tensor",
             "dtype": str(value.dtype).rpartition(".")[2],
             "shape": list(value.shape),
-            "device": str(value.device),
+            "device": value.device.type,
             "requires_grad": value.requires_grad,
         }
     if numpy and isinstance(value, (numpy.ndarray, numpy.generic)):

@@ -12,16 +12,16 @@ BEFORE_TORCHS_OWN = 1
 
 def install() -> None:
     torch.serialization.register_package(BEFORE_TORCHS_OWN, _location, _restore)
-    torch.UntypedStorage.cuda = _move
+    setattr(torch.UntypedStorage, machine.kind, _move)
 
 
 def _location(storage: Any) -> str | None:
     device = machine.device_of(storage)
-    return str(device) if device.type == "cuda" else None
+    return str(device) if device.type == machine.kind else None
 
 
 def _restore(storage: Any, location: str) -> Any:
-    if location.startswith("cuda"):
+    if location.startswith(machine.kind):
         return machine.put(storage, resolve(location, "DP501"))
     return None
 

@@ -10,12 +10,16 @@ from ..imports import after_import
 from . import checkpoints, legacy, parallel, runtime, streams, torch
 from .machine import machine
 from .operations import Operations
+from .tensors import GpuTensors
 
 
 def install() -> None:
     for part in (checkpoints, legacy, parallel, runtime, streams):
         part.install()
-    handlers = {} if machine.has_no_gpu else _install_gpu()
+    route({} if machine.has_no_gpu else _install_gpu())
+
+
+def route(handlers: dict[str, Callable[..., Any]]) -> None:
     Operations(handlers).__enter__()
 
     run_thread = threading.Thread._bootstrap_inner  # type: ignore[attr-defined]
@@ -32,11 +36,13 @@ def install() -> None:
 def _install_gpu() -> dict[str, Callable[..., Any]]:
     from . import presence
     from .simulation import SimulatedGpu
-    from .tensors import GpuTensors
 
     assert isinstance(machine, SimulatedGpu)
     presence.install(machine)
-    tensors = GpuTensors(machine)
+    return follow(GpuTensors(machine))
+
+
+def follow(tensors: GpuTensors) -> dict[str, Callable[..., Any]]:
     tensors.follow_torchscript()
     after_import("torch.utils.checkpoint", _trust_recomputation)
     return tensors.handlers
@@ -58,5 +64,5 @@ class _Engine:
         return getattr(self._engine, name)
 
     def run_backward(self, *args: Any, **kwargs: Any) -> Any:
-        with Operations(self._handlers):
+        with Operations(self._handlers), machine.differentiating():
             return self._engine.run_backward(*args, **kwargs)

@@ -8,11 +8,16 @@ from .. import settings
 from . import torch
 
 if TYPE_CHECKING:
+    from ..mps.simulation import SimulatedMac
     from .requests import RequestList
     from .simulation import SimulatedGpu
 
 
-def _choose() -> RequestList | SimulatedGpu:
+def _choose() -> RequestList | SimulatedGpu | SimulatedMac:
+    if settings.mode == settings.MPS:
+        from ..mps.simulation import SimulatedMac
+
+        return SimulatedMac()
     if settings.mode == settings.GPU:
         from .simulation import SimulatedGpu
 
@@ -31,16 +36,16 @@ def resolve(spec: Any, rule: str | None = None) -> Any:
         if spec < 0 and not machine.has_no_gpu:
             raise RuntimeError("Device index must not be negative")
         rule = "DP103" if spec < 0 else rule or "DP104"
-        return machine.claim(torch.device("cuda", max(spec, 0)), rule)
+        return machine.claim(torch.device(machine.kind, max(spec, 0)), rule)
     device = torch.device(spec)
-    return machine.claim(device, rule or "DP102") if device.type == "cuda" else device
+    return machine.claim(device, rule or "DP102") if device.type == machine.kind else device
 
 
 def resolve_gpu(spec: Any, rule: str) -> Any:
     """The device for an argument that has to name a GPU; None is the current one."""
     if spec is None or isinstance(spec, int):
-        return resolve("cuda" if spec is None else spec, rule)
+        return resolve(machine.kind if spec is None else spec, rule)
     device = torch.device(spec)
-    if device.type != "cuda" and not machine.has_no_gpu:
+    if device.type != machine.kind and not machine.has_no_gpu:
         raise ValueError(f"Expected a cuda device, but got: {device}")
     return machine.claim(device, rule)

@@ -12,11 +12,13 @@ _parse_to = torch._C._nn._parse_to
 
 
 def real(device: Any) -> Any:
-    return CPU if device.type == "cuda" else device
+    return CPU if device.type == machine.kind else device
 
 
 def move(tensor: Any, target: Any, dtype: Any = None, copy: bool = False, **layout: Any) -> Any:
-    copy = copy or target != machine.device_of(tensor)
+    if target != machine.device_of(tensor):
+        copy = True
+        machine.leaves(tensor)
     moved = tensor.to(real(target), dtype or tensor.dtype, copy=copy, **layout)
     return moved if moved is tensor else machine.put(moved, target)
 

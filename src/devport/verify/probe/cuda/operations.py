@@ -35,10 +35,10 @@ class Operations(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         self, function: Any, types: object, args: Any = (), kwargs: Any = None
     ) -> Any:
         name, kwargs = getattr(function, "__name__", ""), kwargs or {}
-        if name in BOOKKEEPING:
-            return function(*args, **kwargs)
         if name in self.handlers:
             return self.handlers[name](function, *args, **kwargs)
+        if name in BOOKKEEPING:
+            return function(*args, **kwargs)
         if name in moves.METHODS:
             return moves.METHODS[name](*args, **kwargs)
         if function is torch.device:
@@ -52,7 +52,7 @@ def _name_device(*args: Any, **kwargs: Any) -> Any:
     if len(args) == 1 and isinstance(args[0], int):
         if machine.has_no_gpu or args[0] < 0:
             return resolve(args[0])
-        return torch.device("cuda", args[0])
+        return torch.device(machine.kind, args[0])
     return torch.device(*args, **kwargs)
 
 
@@ -68,7 +68,8 @@ def _make(name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     target = resolve(spec)
     kwargs["device"] = moves.real(target)
     if converts_tensor:
-        args = (moves.move(args[0], target), *args[1:])
+        dtype = args[1] if len(args) > 1 else kwargs.get("dtype")
+        args = (moves.move(args[0], target, dtype), *args[1:])
     result = machine.compute(name, function, args, kwargs, target)
     if name in CONVERSIONS and not converts_tensor and target != CPU:
         return moves.move(result, target, copy=True)  # it may share the memory of an array

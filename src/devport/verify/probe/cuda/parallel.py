@@ -14,20 +14,20 @@ def install() -> None:
     parallel = torch.nn.parallel
     parallel.data_parallel = _data_parallel
     if not machine.has_no_gpu:  # without a GPU, DataParallel steps aside by itself
-        _wrap(parallel.DataParallel, "__init__", _build_data_parallel)
+        wrap(parallel.DataParallel, "__init__", _build_data_parallel)
         parallel.DataParallel.forward = lambda self, *args, **kwargs: _data_parallel(
             self.module, args, self.device_ids, self.output_device, module_kwargs=kwargs
         )
     if torch.distributed.is_available():
-        _wrap(torch.distributed, "init_process_group", _init_process_group)
-        _wrap(torch.distributed, "new_group", _new_group)
-        _wrap(parallel.DistributedDataParallel, "__init__", _build_distributed)
-        _wrap(parallel.DistributedDataParallel, "forward", _forward_distributed)
+        wrap(torch.distributed, "init_process_group", _init_process_group)
+        wrap(torch.distributed, "new_group", _new_group)
+        wrap(parallel.DistributedDataParallel, "__init__", _build_distributed)
+        wrap(parallel.DistributedDataParallel, "forward", _forward_distributed)
         parallel.DistributedDataParallel._passing_sync_batchnorm_handle = _accept_sync_batch_norm
         torch.nn.SyncBatchNorm.forward = torch.nn.modules.batchnorm._BatchNorm.forward
 
 
-def _wrap(owner: object, name: str, stand_in: Callable[..., Any]) -> None:
+def wrap(owner: object, name: str, stand_in: Callable[..., Any]) -> None:
     original = getattr(owner, name)
 
     @functools.wraps(original)

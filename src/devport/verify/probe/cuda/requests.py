@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from .. import callers, journal
@@ -10,6 +11,7 @@ from . import CPU
 
 
 class RequestList:
+    kind = "cuda"
     has_no_gpu = True
     current = 0
     default = CPU
@@ -30,6 +32,12 @@ class RequestList:
 
     def put(self, value: Any, device: Any) -> Any:
         return value
+
+    def differentiating(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def leaves(self, tensor: Any) -> None:
+        """There is no other device to go to."""
 
     def note(self, name: str, device: Any) -> None:
         """No trace is kept."""

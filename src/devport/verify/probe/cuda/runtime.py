@@ -54,7 +54,7 @@ def install() -> None:
     cuda.device.__init__ = _remember_device
     cuda.device.__enter__ = _enter_device
     cuda.device.__exit__ = lambda context, *error: _set_current(context.before)
-    torch.Generator = _generator_type(torch.Generator)
+    torch.Generator = generator_type(torch.Generator)
     if machine.has_no_gpu and hasattr(torch, "set_default_device"):
         set_default = torch.set_default_device  # list this line, not every allocation after it
         torch.set_default_device = lambda device: set_default(
@@ -88,7 +88,7 @@ def _enter_device(context: Any) -> None:
     _set_device(context.idx)
 
 
-def _generator_type(on_cpu: Any) -> type:
+def generator_type(on_cpu: Any) -> type:
     class AnyGenerator(type(on_cpu)):  # type: ignore[misc]
         def __instancecheck__(cls, value: object) -> bool:
             return isinstance(value, on_cpu)
@@ -98,7 +98,7 @@ def _generator_type(on_cpu: Any) -> type:
 
         def __new__(cls, device: Any = "cpu") -> Any:
             target = resolve(device)
-            if target.type != "cuda":
+            if target.type != machine.kind:
                 return on_cpu(target)
             generator = on_cpu.__new__(cls)
             generator.device = target

@@ -1,4 +1,4 @@
-"""Under `--gpu`, what a tensor says of its device, and what autograd and TorchScript make of it."""
+"""What a simulated tensor says of its device, and what autograd and TorchScript make of it."""
 
 from __future__ import annotations
 
@@ -6,18 +6,19 @@ from collections.abc import Callable
 from typing import Any
 
 from . import CPU, torch
-from .simulation import SimulatedGpu
+from .tagging import TaggingMachine
 from .tags import tensors_in
 
 ATTRIBUTES: dict[str, Callable[[Any], object]] = {
     "device": lambda device: device,
     "is_cpu": lambda device: device.type == "cpu",
     "is_cuda": lambda device: device.type == "cuda",
+    "is_mps": lambda device: device.type == "mps",
 }
 
 
 class GpuTensors:
-    def __init__(self, gpu: SimulatedGpu) -> None:
+    def __init__(self, gpu: TaggingMachine) -> None:
         self.gpu = gpu
         self.handlers: dict[str, Callable[..., Any]] = {
             "__array__": self.to_numpy,
@@ -41,12 +42,15 @@ class GpuTensors:
 
     def get_device(self, function: object, tensor: Any) -> int:
         device = self.gpu.device_of(tensor)
-        return int(device.index) if device.type == "cuda" else -1
+        return int(device.index) if device.type == self.gpu.kind else -1
 
     def to_numpy(self, convert: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
         device = self.gpu.device_of(tensor)
-        if device.type == "cuda" and not kwargs.get("force"):
-            raise TypeError(f"can't convert {device} device type tensor to numpy")
+        if device.type == self.gpu.kind and not kwargs.get("force"):
+            raise TypeError(
+                f"can't convert {device} device type tensor to numpy. "
+                "Use Tensor.cpu() to copy the tensor to host memory first."
+            )
         return self.gpu.compute("numpy", convert, (tensor, *args), kwargs, CPU)
 
     def differentiate(self, grad: Any, outputs: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
