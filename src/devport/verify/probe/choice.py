@@ -20,13 +20,16 @@ TABLE = ("torchgen", "packaged", "ATen", "native", "native_functions.yaml")
 
 def unmet_needs(mode: str, torch: "Any") -> "str | None":
     oldest_python, oldest_torch = OLDEST[mode]
-    release = tuple(map(int, torch.__version__.split(".")[:2]))
     needs = "Python {}.{} and torch {}.{}".format(*oldest_python, *oldest_torch)
-    if sys.version_info < oldest_python or release < oldest_torch:
+    if sys.version_info < oldest_python or release_of(torch) < oldest_torch:
         return needs
     if mode == settings.MPS and not os.path.isfile(dispatch_table()):
         return needs + " with its " + "/".join(TABLE)
     return None
+
+
+def release_of(torch: "Any") -> "tuple[int, ...]":
+    return tuple(map(int, torch.__version__.split(".")[:2]))
 
 
 def dispatch_table() -> str:

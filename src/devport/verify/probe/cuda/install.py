@@ -63,6 +63,6 @@ class _Engine:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._engine, name)
 
-    def run_backward(self, *args: Any, **kwargs: Any) -> Any:
-        with Operations(self._handlers), machine.differentiating():
-            return self._engine.run_backward(*args, **kwargs)
+    def run_backward(self, outputs: Any, *args: Any, **kwargs: Any) -> Any:
+        with Operations(self._handlers), machine.differentiating(outputs):
+            return self._engine.run_backward(outputs, *args, **kwargs)

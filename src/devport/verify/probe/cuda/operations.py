@@ -59,6 +59,8 @@ def _name_device(*args: Any, **kwargs: Any) -> Any:
 def _make(name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if kwargs.pop("pin_memory", False):
         machine.note("pin_memory", resolve_gpu(None, "DP402"))
+        if machine.pins_on_device:
+            kwargs["device"] = machine.kind
     converts_tensor = name in CONVERSIONS and args and torch.is_tensor(args[0])
     spec = kwargs.get("device")
     if spec is None and name in FACTORIES and kwargs.get("out") is None:

@@ -13,6 +13,7 @@ from . import CPU
 class RequestList:
     kind = "cuda"
     has_no_gpu = True
+    pins_on_device = False
     current = 0
     default = CPU
 
@@ -33,7 +34,7 @@ class RequestList:
     def put(self, value: Any, device: Any) -> Any:
         return value
 
-    def differentiating(self) -> AbstractContextManager[None]:
+    def differentiating(self, outputs: Any) -> AbstractContextManager[None]:
         return nullcontext()
 
     def leaves(self, tensor: Any) -> None:

@@ -22,6 +22,7 @@ def _in_backward() -> bool:
 class TaggingMachine(ABC):
     kind: str
     has_no_gpu = False
+    pins_on_device = False
     default = CPU
 
     def __init__(self) -> None:
@@ -35,7 +36,7 @@ class TaggingMachine(ABC):
     def _card(self, device: Any) -> str:
         """What a trace calls the device."""
 
-    def differentiating(self) -> AbstractContextManager[None]:
+    def differentiating(self, outputs: Any) -> AbstractContextManager[None]:
         return nullcontext()
 
     def leaves(self, tensor: Any) -> None:  # noqa: B027 (only a machine that tags gradients cares)

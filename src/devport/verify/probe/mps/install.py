@@ -5,6 +5,7 @@ from __future__ import annotations
 from ..cuda import checkpoints, runtime, torch
 from ..cuda.install import follow, route
 from ..cuda.machine import machine
+from ..cuda.parallel import wrap
 from . import collectives, presence
 from .simulation import SimulatedMac
 from .tensors import MacTensors
@@ -15,4 +16,6 @@ def install() -> None:
     for part in (checkpoints, collectives, presence):
         part.install()
     torch.Generator = runtime.generator_type(torch.Generator)
-    route(follow(MacTensors(machine)))
+    tensors = MacTensors(machine)
+    wrap(torch._utils, "_rebuild_tensor", tensors.rebuild)
+    route(follow(tensors))

@@ -8,6 +8,7 @@ import warnings
 from importlib import import_module
 from typing import Any
 
+from .. import callers
 from ..cuda import torch
 from ..cuda.tagging import DEVICE
 from ..cuda.tags import tags_of, tensors_in
@@ -17,30 +18,32 @@ from . import MPS, refusals, table
 FALLS_BACK = bool(re.match(r"\s*[-+]?0*[1-9]", os.environ.get(refusals.FALLBACK, "")))
 # MPSFallback.mm sends these to the CPU whatever the variable says. They are not in the table.
 ALWAYS_FALL_BACK = frozenset({"col2im", "embedding_renorm_", "im2col", "upsample_nearest3d.out"})
+# `linalg_svd` is among them too, but these calls go past it to the kernel below.
+SINGULAR_VALUES_ONLY = re.compile(r"svdvals|norm$|matrix_rank|cond$")
 # A composite operator picks these because the tensors are really on the CPU.
 PICKED_FOR_CPU = re.compile(
     r"mkldnn|nnpack|slow_conv|_for_cpu|_fused_sdp_choice"
     r"|_native_multi_head_attention|_transformer_encoder_layer_fwd"
 )
+_warned_of: set[str] = set()
 _IMPLICIT = torch._C.DispatchKey.CompositeImplicitAutograd
 _Mode: Any = import_module("torch.utils._python_dispatch").TorchDispatchMode
 
 
-def require(operator: str, layout: str, args: Any = ()) -> None:
+def require(operator: str, layout: str, call: str = "") -> None:
     lack = table.lacking(operator, layout)
     if lack is None or PICKED_FOR_CPU.search(operator):
         return
     name, backend = lack
     if backend != "MPS":
         raise refusals.no_sparse_kernel(f"aten::{name}", backend)
-    if not (FALLS_BACK or name in ALWAYS_FALL_BACK or _is_whole_svd(operator, args)):
+    is_whole_svd = operator.startswith("_linalg_svd") and not SINGULAR_VALUES_ONLY.search(call)
+    if not (FALLS_BACK or name in ALWAYS_FALL_BACK or is_whole_svd):
         raise refusals.no_kernel(f"aten::{name}")
-    warnings.warn(refusals.falling_back(f"aten::{name}"), stacklevel=1)
-
-
-def _is_whole_svd(operator: str, args: Any) -> bool:
-    """`linalg_svd` always falls back, but `svdvals` reaches the kernel below it directly."""
-    return operator.startswith("_linalg_svd") and (len(args) < 3 or args[2])
+    if name not in _warned_of:
+        _warned_of.add(name)
+        file, line = callers.here()[0] or ("", 0)
+        warnings.warn_explicit(refusals.falling_back(f"aten::{name}"), UserWarning, file, line)
 
 
 def layout_of(tensors: list[Any]) -> str:
@@ -54,6 +57,10 @@ class Forward(_Mode):  # type: ignore[misc]
     """Entered for one call of torch's Python API, all of whose operators are on MPS."""
 
     supports_higher_order_operators = True
+
+    def __init__(self, call: str) -> None:
+        super().__init__()
+        self.call = call
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -79,7 +86,7 @@ class Forward(_Mode):  # type: ignore[misc]
             if table.decomposes(name):  # in inference mode, autograd has not done that
                 with self:
                     return operator._op_dk(_IMPLICIT, *args, **kwargs)
-            require(name, layout_of(tensors), args)
+            require(name, layout_of(tensors), self.call)
         return operator(*args, **kwargs)
 
 

@@ -46,6 +46,13 @@ def lengths_on_mps() -> Exception:
     )
 
 
+def pinning() -> Exception:
+    return RuntimeError(
+        'Attempted to set the storage of a tensor on device "cpu" to a storage on different device '
+        '"mps:0".  This is no longer allowed; the devices must match.'
+    )
+
+
 def generator(wanted: str, found: str) -> Exception:
     return RuntimeError(f"Expected a '{wanted}' device type for generator but found '{found}'")
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from ..choice import release_of
 from ..cuda import CPU, mixing, torch
 from ..cuda.tagging import DEVICE, TaggingMachine
 from ..cuda.tags import tags_of, tensors_in
@@ -18,11 +19,11 @@ DOUBLES = (torch.float64, torch.complex128)
 class SimulatedMac(TaggingMachine):
     kind = "mps"
     current = 0
+    pins_on_device = release_of(torch) < (2, 14)  # until then, pinned memory is MPS memory
 
     def __init__(self) -> None:
         super().__init__()
         self._tally = Tally()
-        self._forward = kernels.Forward()
 
     def claim(self, device: Any, rule: str) -> Any:
         return MPS
@@ -35,8 +36,11 @@ class SimulatedMac(TaggingMachine):
             kernels.require("empty.memory_format", kernels.layout_of([value]))
         return super().put(value, device)
 
-    def differentiating(self) -> AbstractContextManager[None]:
-        return kernels.Backward()
+    def differentiating(self, outputs: Any) -> AbstractContextManager[None]:
+        for tensor in tensors_in([outputs]):  # its first gradient was made out of sight
+            if self.device_of(tensor) == MPS:
+                self.leaves(tensor)
+        return kernels.Backward("backward")
 
     def leaves(self, tensor: Any) -> None:
         if tensor.grad_fn is None:
@@ -51,10 +55,12 @@ class SimulatedMac(TaggingMachine):
         tensor.register_hook(bring_home)
 
     def _run(self, name: str, function: Any, args: Any, kwargs: Any, device: Any) -> Any:
+        if name == "_pack_padded_sequence" and self.device_of(args[1]) == MPS:
+            raise refusals.lengths_on_mps()
         generator = kwargs.get("generator")
         if generator is not None and device.type not in (generator.device.type, "meta", "cuda"):
             raise refusals.generator(device.type, generator.device.type)
-        with self._forward if device == MPS else nullcontext():
+        with kernels.Forward(name) if device == MPS else nullcontext():
             result = function(*args, **kwargs)
         made = tensors_in([result])
         if device == MPS:

@@ -31,6 +31,8 @@ def _entry(block: str) -> Entry:
     if "ufunc_inner_loop:" in block:  # its CPU kernel is generated
         keys.add("CPU")
     delegate = DELEGATE.search(block)
+    if not delegate and "dispatch:" not in block and not keys:
+        keys.add(IMPLICIT)
     return Entry(frozenset(keys), delegate[1] if delegate else None)
 
 
@@ -39,7 +41,7 @@ def decomposes(operator: str) -> bool:
     entry = _entries().get(operator)
     if entry is None or entry.delegate:
         return False
-    return not entry.keys or (IMPLICIT in entry.keys and not entry.keys & {"CPU", "MPS"})
+    return IMPLICIT in entry.keys and not entry.keys & {"CPU", "MPS"}
 
 
 @functools.lru_cache(maxsize=None)  # noqa: UP033

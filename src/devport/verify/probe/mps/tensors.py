@@ -24,7 +24,6 @@ class MacTensors(GpuTensors):
             copy_=self.copy,
             cuda=lambda cuda, *args, **kwargs: cuda(*args, **kwargs),
             pin_memory=self.pin,
-            set_=self.set_storage,
             to=self.to,
             type=self.change_type,
         )
@@ -59,11 +58,13 @@ class MacTensors(GpuTensors):
         if self.gpu.device_of(tensor) == MPS:
             name = self.change_type(torch.Tensor.type, tensor)
             raise RuntimeError(f"cannot pin '{name}' only dense CPU tensors can be pinned")
+        if self.gpu.pins_on_device:
+            raise refusals.pinning()
         return tensor.clone()
 
-    def set_storage(self, set_: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
+    def rebuild(self, rebuild: Any, *args: Any) -> Any:
         """This is where a checkpoint's storage gets its dtype."""
-        set_(tensor, *args, **kwargs)
+        tensor = rebuild(*args)
         if self.gpu.device_of(tensor) == MPS:
             refuse_doubles([tensor])
         return tensor
