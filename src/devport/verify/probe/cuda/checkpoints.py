@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import torch
-from .machine import machine, resolve, resolve_gpu
+from ..machines import torch
+from ..machines.machine import machine, resolve, resolve_gpu
 
 BEFORE_TORCHS_OWN = 1
 

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from ..imports import after_import
-from . import checkpoints, legacy, parallel, runtime, streams, torch
-from .machine import machine
+from ..machines import torch
+from ..machines.machine import machine
+from . import checkpoints, legacy, parallel, runtime, streams
 from .operations import Operations
 from .tensors import GpuTensors
 
@@ -34,8 +35,8 @@ def route(handlers: dict[str, Callable[..., Any]]) -> None:
 
 
 def _install_gpu() -> dict[str, Callable[..., Any]]:
+    from ..machines.gpu import SimulatedGpu
     from . import presence
-    from .simulation import SimulatedGpu
 
     assert isinstance(machine, SimulatedGpu)
     presence.install(machine)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import CPU, torch
-from .machine import machine, resolve, resolve_gpu
+from ..machines import CPU, torch
+from ..machines.machine import machine, resolve, resolve_gpu
 
 KINDS = ("BFloat16", "Bool", "Byte", "Char", "Double", "Float", "Half", "Int", "Long", "Short")
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from . import CPU, legacy, torch
-from .machine import machine, resolve, resolve_gpu
+from ..machines import CPU, torch
+from ..machines.machine import machine, resolve, resolve_gpu
+from . import legacy
 
 _parse_to = torch._C._nn._parse_to
 

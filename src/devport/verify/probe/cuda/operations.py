@@ -6,8 +6,9 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from . import CPU, moves, torch
-from .machine import machine, resolve, resolve_gpu
+from ..machines import CPU, torch
+from ..machines.machine import machine, resolve, resolve_gpu
+from . import moves
 
 FACTORIES = frozenset({
     "arange", "as_tensor", "asarray", "bartlett_window", "blackman_window", "empty",

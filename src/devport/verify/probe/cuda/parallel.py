@@ -6,8 +6,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from . import CPU, torch
-from .machine import machine, resolve_gpu
+from ..machines import CPU, torch
+from ..machines.machine import machine, resolve_gpu
 
 
 def install() -> None:

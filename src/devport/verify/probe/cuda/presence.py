@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import callers
-from . import torch
-from .simulation import SimulatedGpu
+from ..machines import torch
+from ..machines.gpu import SimulatedGpu
 
 CUDA_VERSION = "12.4"
 CUDNN_VERSION = 90100

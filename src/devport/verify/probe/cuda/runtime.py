@@ -7,8 +7,8 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-from . import torch
-from .machine import machine, resolve, resolve_gpu
+from ..machines import torch
+from ..machines.machine import machine, resolve, resolve_gpu
 
 NAME = "Simulated GPU"
 MEMORY = 16 << 30

@@ -6,8 +6,8 @@ import contextlib
 import time
 from typing import Any
 
-from . import torch
-from .machine import resolve_gpu
+from ..machines import torch
+from ..machines.machine import resolve_gpu
 
 
 class _Finished:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from . import CPU, torch
-from .tagging import TaggingMachine
-from .tags import tensors_in
+from ..machines import CPU, torch
+from ..machines.tagging import TaggingMachine
+from ..machines.tags import tensors_in
 
 ATTRIBUTES: dict[str, Callable[[Any], object]] = {
     "device": lambda device: device,

@@ -1,5 +1,1 @@
-"""The simulated Mac of `--mps`, on the machinery of `cuda`. Imported only after torch is."""
-
-from ..cuda import torch
-
-MPS = torch.device("mps", 0)
+"""Stand-ins for a Mac under `--mps`. Calls are routed as they are for CUDA."""

@@ -5,11 +5,10 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from ..cuda import torch
-from ..cuda.machine import machine
 from ..cuda.parallel import wrap
-from ..cuda.tags import tensors_in
-from . import MPS, refusals
+from ..machines import MPS, refusals, torch
+from ..machines.machine import machine
+from ..machines.tags import tensors_in
 
 COLLECTIVE = ("all", "_all", "broadcast", "gather", "recv", "reduce", "_reduce", "scatter", "send")
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from ..cuda import checkpoints, runtime, torch
+from ..cuda import checkpoints, runtime
 from ..cuda.install import follow, route
-from ..cuda.machine import machine
 from ..cuda.parallel import wrap
+from ..machines import torch
+from ..machines.mac import SimulatedMac
+from ..machines.machine import machine
 from . import collectives, presence
-from .simulation import SimulatedMac
 from .tensors import MacTensors
 
 

@@ -8,9 +8,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ..cuda import streams, torch
+from ..cuda import streams
 from ..cuda.runtime import MEMORY
 from ..imports import after_import
+from ..machines import torch
 
 MACOS = (15, 0)
 DO_NOTHING = (

@@ -7,11 +7,11 @@ import traceback
 from typing import Any
 
 from .. import callers
-from ..cuda import CPU, moves, torch
-from ..cuda.tagging import TaggingMachine
+from ..cuda import moves
 from ..cuda.tensors import GpuTensors
-from . import MPS, refusals
-from .simulation import refuse_doubles
+from ..machines import CPU, MPS, refusals, torch
+from ..machines.mac import refuse_doubles
+from ..machines.tagging import TaggingMachine
 
 # Where torch passes on the `non_blocking` of its caller: `Module.to` and `PackedSequence.to`.
 PASSING_ON = ("module.py", "rnn.py")

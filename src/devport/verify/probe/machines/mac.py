@@ -6,12 +6,11 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from ..choice import release_of
-from ..cuda import CPU, mixing, torch
-from ..cuda.tagging import DEVICE, TaggingMachine
-from ..cuda.tags import tags_of, tensors_in
-from ..cuda.trace import PREPARATIONS
 from ..tally import Tally
-from . import MPS, kernels, refusals
+from . import CPU, MPS, kernels, mixing, refusals, torch
+from .tagging import DEVICE, TaggingMachine
+from .tags import tags_of, tensors_in
+from .trace import PREPARATIONS
 
 DOUBLES = (torch.float64, torch.complex128)
 

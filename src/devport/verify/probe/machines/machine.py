@@ -8,18 +8,18 @@ from .. import settings
 from . import torch
 
 if TYPE_CHECKING:
-    from ..mps.simulation import SimulatedMac
+    from .gpu import SimulatedGpu
+    from .mac import SimulatedMac
     from .requests import RequestList
-    from .simulation import SimulatedGpu
 
 
 def _choose() -> RequestList | SimulatedGpu | SimulatedMac:
     if settings.mode == settings.MPS:
-        from ..mps.simulation import SimulatedMac
+        from .mac import SimulatedMac
 
         return SimulatedMac()
     if settings.mode == settings.GPU:
-        from .simulation import SimulatedGpu
+        from .gpu import SimulatedGpu
 
         return SimulatedGpu()
     from .requests import RequestList

@@ -9,10 +9,9 @@ from importlib import import_module
 from typing import Any
 
 from .. import callers
-from ..cuda import torch
-from ..cuda.tagging import DEVICE
-from ..cuda.tags import tags_of, tensors_in
-from . import MPS, refusals, table
+from . import MPS, refusals, table, torch
+from .tagging import DEVICE
+from .tags import tags_of, tensors_in
 
 # torch reads the variable once, as it is imported; so is this module.
 FALLS_BACK = bool(re.match(r"\s*[-+]?0*[1-9]", os.environ.get(refusals.FALLBACK, "")))
