@@ -46,6 +46,11 @@ class Targets:
         targets._add_file(os.path.realpath(path))
         return targets
 
+    def add_written(self, paths: Iterable[Path]) -> None:
+        """Files that a fix has made, which later edits may change too."""
+        for path in paths:
+            self._add_file(str(path))
+
     def __iter__(self) -> Iterator[Target]:
         return iter(self._targets.values())
 

@@ -37,6 +37,8 @@ def options_for(
         failures = list(diagnosis.failures(errors))
         remedies = [remedy for failure in failures for remedy in diagnosis.remedies(failure)]
         attempts = [each for remedy in remedies for each in _variants(remedy, diagnosis)]
+        last = (remedy for failure in failures[:1] for remedy in diagnosis.last_resorts(failure))
+        attempts += [Attempt(list(_changes(each.found, diagnosis))) for each in last]
         findings = [_finding(each) for remedy in remedies for each in remedy.found]
     if any(each.device_rule for each in failures):
         attempts[:0] = _behind_switches(failures, arguments, targets, evidence)

@@ -55,6 +55,7 @@ class Session:
         with interrupts_held_back():
             runner.write(report)
             self._fixed = report
+        self._targets.add_written(each.path for each in report.changes if each.is_new)
 
     def _launch(self) -> Run:
         say(f"devport port: run {self._loop.runs}")

@@ -82,6 +82,13 @@ class Diagnosis:
                     if allowed := [each for each in hazards if self._is_allowed(rule, each)]:
                         yield Remedy(failure, rule, allowed)
 
+    def last_resorts(self, failure: Failure) -> Iterator[Remedy]:
+        context = self.context(module_of(failure.node).path, [failure])
+        for rule in (each for each in rules_for(context.settings) if each.may_cure(failure)):
+            hazards = rule(context).last_resort(failure)
+            if hazards and all(self._is_allowed(rule, each) for each in hazards):
+                yield Remedy(failure, rule, hazards)
+
     def _is_allowed(self, rule: type[Rule], hazard: Hazard) -> bool:
         assert isinstance(hazard.where, ast.AST)
         module = module_of(hazard.where)

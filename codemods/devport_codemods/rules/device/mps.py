@@ -180,7 +180,11 @@ class NonBlocking(OnAccelerator):
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         wanted = argument(node, "non_blocking")
-        if not wanted or called_word(node) not in ("to", "cuda", "copy_", "type") or not method_of(node):
+        if (
+            not wanted
+            or called_word(node) not in ("to", "cuda", "copy_", "type")
+            or not method_of(node)
+        ):
             return
         if self.analysis.ported.value(wanted).truth() is not False and self.runs_on_mps(node):
 
