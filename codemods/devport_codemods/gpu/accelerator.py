@@ -6,9 +6,10 @@ It is judged by what runs on a GPU, which no fix changes, so every round comes t
 import ast
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import product
 
-from devport.index.project import Project
+from devport.index.project import FileSet, Project
 from devport.index.solver import Solver
 from devport.index.symbols import Symbols
 from devport.semantic.names import argument, call_of, called_word, is_constant, method_of
@@ -85,23 +86,38 @@ def _reasons(project: Project) -> dict[str, str]:
     paths = {path for sign in SIGNS for path in project.everything.containing(sign)}
     symbols = Symbols(project, external=frozenset(["torch", "numpy"]))
     world, reasons = World(symbols, Solver(), AS_ON_A_GPU, lambda _: False), dict[str, str]()
-    for path in sorted(each for each in paths if not TEST_FILE.search(each, len(project.root))):
-        modules = project.modules([] if path in reasons else [path])
-        for reason in (next(_obstacles(each, world), "") for each in modules):
-            reached = [path] if reason else []
-            for each in reached:
-                reasons[each] = reason
-                program = project.program_of(each)
-                found = {other for word in PLACES_TENSORS for other in program.containing(word)}
-                reached += sorted(e for e in found - {*reached} if not e.endswith(SHARED_HELPERS))
+    kept = sorted(each for each in paths if not TEST_FILE.search(each, len(project.root)))
+    # A port for the CPU is most often the result of another reason, which says more.
+    for look, path in product((_obstacle_at, _earlier_port_at), kept):
+        for module in project.modules([] if path in reasons else [path]):
+            if reason := next(_obstacles(module, world, look), ""):
+                reasons = dict.fromkeys(_meeting(project, path), reason) | reasons
     return reasons
 
 
-def _obstacles(module: Module, world: World) -> Iterator[str]:
+def _meeting(project: Project, path: str) -> list[str]:
+    """The file, those that place tensors in a process with it, and so on."""
+    reached, seen = [path], set[FileSet]()
+    for each in reached:
+        if (program := project.program_of(each)) not in seen:
+            seen.add(program)
+            found = {other for word in PLACES_TENSORS for other in program.containing(word)}
+            reached += sorted(e for e in found - {*reached} if not e.endswith(SHARED_HELPERS))
+    return reached
+
+
+def _obstacles(
+    module: Module, world: World, look: Callable[[ast.AST, World], str]
+) -> Iterator[str]:
     for node in module.nodes_near(NEAR_A_SIGN):
-        if (what := _obstacle_at(node, world)) and world.reach.runs(node):
+        if (what := look(node, world)) and world.reach.runs(node):
             file = os.path.relpath(module.path, world.project.root).replace(os.sep, "/")
             yield f"{file} {what}"
+
+
+def _earlier_port_at(node: ast.AST, world: World) -> str:
+    is_for_cpu = helpers.called_by(node, world.symbols) in (helpers.GET_DEVICE, helpers.TO_GPU)
+    return "has a helper from a port for the CPU" if is_for_cpu else ""
 
 
 def _obstacle_at(node: ast.AST, world: World) -> str:
@@ -121,8 +137,6 @@ def _obstacle_at(node: ast.AST, world: World) -> str:
         return "builds an extension, which has no kernel for MPS"
     if is_double_on_gpu(node):
         return "computes in float64 on the GPU, which MPS lacks"
-    if helpers.called_by(node, world.symbols) in (helpers.GET_DEVICE, helpers.TO_GPU):
-        return "has a helper from a port for the CPU"
     is_move = word == "cuda" or helpers.called_by(node, world.symbols) is helpers.HAS_GPU
     if is_move and Scripting(world.symbols).at(node) is not Scripted.NO:
         return "moves tensors in TorchScript, which cannot ask for MPS"
