@@ -148,6 +148,26 @@ def {name}(*args, **kwargs):
     return {torch}.amp.GradScaler(kind, *args, **kwargs)''',
 )
 
+PARALLEL = _helper(
+    "AcceleratorParallel OneDeviceParallel",
+    '''\
+class {name}({torch}.nn.DataParallel):
+    """`DataParallel` without CUDA, which still moves the module and its inputs."""
+
+    def __init__(self, module, *args, **kwargs):
+        super().__init__(module.to({get_device}()))
+
+    def forward(self, *inputs, **kwargs):
+        return self.module(*self.moved(inputs), **self.moved(kwargs))
+
+    def moved(self, value):
+        if type(value) is dict:
+            return dict(zip(value, map(self.moved, value.values())))
+        if type(value) in (list, tuple):
+            return type(value)(map(self.moved, value))
+        return value.to({get_device}()) if {torch}.is_tensor(value) else value''',
+)
+
 WITHOUT_FLOAT64 = _helper(
     "float32_for_mps without_float64",
     '''\

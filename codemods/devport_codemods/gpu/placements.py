@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from devport.semantic.bindings import assigned_targets
+from devport.semantic.branches import conditions_over
 from devport.semantic.exits import leaves
 from devport.semantic.names import call_of, called_word, is_constant, method_of, text_of
 from devport.syntax.tree import block_of, parent, walk
@@ -16,7 +17,7 @@ from devport_codemods.gpu.values import is_gpu_device, is_gpu_type
 from devport_codemods.gpu.world import World
 
 Block = Sequence[ast.AST]
-KNOWS_OTHERS = re.compile(r"(?i)mps|xpu|get_device\(\)\.type|default_restore_location")
+KNOWS_OTHERS = re.compile(r"(?i)mps|xpu|_device\(\)|default_restore_location")
 FOLLOW_THE_DEVICE = ("synchronize", "empty_cache")
 
 
@@ -27,13 +28,18 @@ class Placements:
     def are_decided_by(self, check: ast.expr, by_moves_alone: bool = False) -> bool:
         """Not so if it also stops the program, which is a gate's matter until that is lifted."""
         reach = self._world.reach
+        if any(KNOWS_OTHERS.search(ast.unparse(each.test)) for each in conditions_over(check)):
+            return False  # it tells CUDA from the other accelerators
         uses = list(self._world.flow.holders(check, lambda _: True, _as_a_truth))
         tests = [each for each in uses if getattr(parent(each), "test", None) is each]
         verdicts = {each: verdict for each in tests if (verdict := reach.verdict(each)) is not None}
         if any(self._is_gate(parent(test), verdict) for test, verdict in verdicts.items()):
             return False
         choices = (_branches(parent(test), verdict) for test, verdict in verdicts.items())
-        return any(self._places(*each, by_moves_alone) for each in choices)
+        # A flag that a configuration file may also set has no verdict.
+        open_ones = (parent(each) for each in tests if each not in verdicts)
+        words = {called_word(each) for each in walk(*open_ones)}
+        return "cuda" in words or any(self._places(*each, by_moves_alone) for each in choices)
 
     def _is_gate(self, choice: ast.AST, verdict: bool) -> bool:
         if isinstance(choice, ast.Assert):
@@ -44,6 +50,8 @@ class Placements:
     def _places(self, with_gpu: Block, without: Block, by_moves_alone: bool) -> bool:
         if any(KNOWS_OTHERS.search(ast.unparse(each)) for each in without[:1]):
             return False
+        if any(called_word(e) == "cuda" for e in walk(*without)):
+            return False  # both branches move
         if any(map(self._moves, walk(*with_gpu))):
             return True
         if by_moves_alone:

@@ -87,12 +87,18 @@ class Provider(Writer):
         """The name of the device that takes the GPU's place."""
         if self.target == "cpu" or self._scripted:
             return '"cpu"'
+        if self.target == "auto" and self._has_no_room:
+            backends = f"{self.torch}.backends"
+            has_mps = f'hasattr({backends}, "mps") and {backends}.mps.is_available()'
+            return f'("cuda" if {self.has_gpu()} else "mps" if {has_mps} else "cpu")'
         return f"{self.device()}.type" if self.target == "auto" else f"str({self.device()})"
 
     def device(self, gpu: ast.expr | None = None) -> str:
         """The current GPU, or the one that `gpu` names, which may turn out to be None."""
         if self._scripted and gpu is None:
             return f'{self.torch}.device("cuda" if {self.has_gpu()} else "cpu")'
+        if self.target == "auto" and self._has_no_room and gpu is None:
+            return self.fallback()
         if self.target == "auto":
             return self._call(helpers.GET_ACCELERATOR, gpu)
         if self.target == "cpu":
@@ -107,9 +113,14 @@ class Provider(Writer):
     def usable(self, device: str) -> str:
         if self.is_scripted:
             raise CannotFix("TorchScript cannot compile the fallback")
-        if self.is_closed and not function_of(self._use):
+        if self._has_no_room:
             return f"{device} if {self.has_gpu()} else {self.fallback()}"
         return f"{self.helper(helpers.USABLE_DEVICE)}({device})"
+
+    @property
+    def _has_no_room(self) -> bool:
+        """For a helper."""
+        return self.is_closed and not function_of(self._use)
 
     def _imports_locally(self, name: str) -> bool:
         return name == "torch" and self._context.shared(_stays_light)

@@ -21,6 +21,7 @@ from devport.syntax.tree import dotted, function_of, parent, walk
 from devport_codemods.facts.torch_api import called, called_in_cuda, cuda_triggers, full_name, words
 from devport_codemods.gpu import accelerator_helpers as helpers
 from devport_codemods.gpu.accelerator import DOUBLE, is_double_on_gpu, makes_double
+from devport_codemods.gpu.helpers import called_by
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.helper import Helper
 from devport_codemods.rules.device.accelerator import OnAccelerator
@@ -66,6 +67,8 @@ class DoubleOnMps(OnAccelerator):
             if is_kept and _is_placed(node) and not ON_THE_CPU.search(ast.unparse(node)):
                 yield Hazard(node, "MPS has no double precision; use float32 there")
         elif (tensor := _moved_by(node)) and self.runs_on_mps(node):
+            if called_by(tensor, self.analysis.symbols) is helpers.WITHOUT_FLOAT64:
+                return
             kinds = {each.dtype for each in self.context.shared(Inference).from_text(tensor)}
             is_from_array = any(called(e) in FROM_ARRAYS for e in self._origins(tensor))
             may_be_double = "float64" in kinds or (bool(kinds & {"", "float"}) and is_from_array)
@@ -101,10 +104,13 @@ class DoubleOnMps(OnAccelerator):
         return any(makes_double(each) and _is_placed(each) for each in calls)
 
     def _cast_first(self, move: ast.Call, tensor: ast.expr, cast: ast.Call) -> Hazard:
-        def fix(_: Provider) -> Edit:
+        def fix(provider: Provider) -> Edit:
+            if parent(parent(move)) is not cast:
+                return _without_float64(tensor, provider)
             early = f"{quote(tensor)}.{called_word(cast)}({', '.join(quoted_arguments(cast))})"
-            moved = f"{early}.{called_word(move)}({', '.join(quoted_arguments(move))})"
-            return Replace(cast if parent(parent(move)) is cast else move, moved)
+            return Replace(
+                cast, f"{early}.{called_word(move)}({', '.join(quoted_arguments(move))})"
+            )
 
         return self.hazard(move, "MPS has no double precision; cast before the move", fix)
 
@@ -258,3 +264,29 @@ def _on_amp_device(call: ast.Call, kind: ast.expr | None, provider: Provider) ->
     provider.refuse_if_early()
     code = f"{provider.helper(helpers.AMP_DEVICE)}()"
     return EditCall(call, values={kind: code}) if kind else EditCall(call, prepend=code)
+
+
+class NotScattered(OnAccelerator):
+    """With `device = "auto"`: `DataParallel` moves its inputs to the GPU, but not to MPS.
+
+    Much code relies on that, and gives it tensors on the CPU. The fix writes a subclass that does.
+
+    ```diff
+    -net = nn.DataParallel(net)
+    +net = (nn.DataParallel if torch.cuda.is_available() else AcceleratorParallel)(net)
+    ```
+    """
+
+    code = "DP607"
+    name = "not-scattered"
+    cure = "Move the inputs to the model's device."
+    triggers = (Trigger("DataParallel", r"\b"),)
+
+    def check(self, node: ast.Call) -> Iterator[Hazard]:
+        is_torchs = re.fullmatch(r"torch\.nn\.(\w+\.)*DataParallel", called(node))
+        if is_torchs and self.runs_on_mps(node):
+            yield self.hazard(
+                node,
+                "`DataParallel` does not move its inputs to MPS; use a subclass that does",
+                lambda provider: provider.otherwise(node.func, provider.helper(helpers.PARALLEL)),
+            )

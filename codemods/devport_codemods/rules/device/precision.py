@@ -6,6 +6,7 @@ from functools import partial
 from devport.evidence import Failure
 from devport.fixing.edits import Edit, EditCall, Replace, quote
 from devport.rule import Hazard, Trigger
+from devport.semantic.branches import conditions_over
 from devport.semantic.names import argument, call_of, called_word, method_of
 from devport.syntax.tree import Module, dotted, lineage, module_of, parent, statement_of, walk
 from devport_codemods.facts.torch_api import called, full_name
@@ -21,6 +22,7 @@ from devport_codemods.gpu.casts import (
     is_under_cuda_autocast,
 )
 from devport_codemods.gpu.provider import Provider
+from devport_codemods.gpu.values import Cause
 from devport_codemods.rules.device.slow import OptIn
 from devport_codemods.tensors.inference import Inference
 
@@ -181,6 +183,10 @@ class OneSidedPrecision(Precision):
 
     def check(self, node: ast.Call | ast.Attribute) -> Iterator[Hazard]:
         casts = self.casts_from(node)
+        if casts and (dtype := self._beside_cudas_own(node)) and self.runs(node):
+            message = f"This was for CUDA alone, as other casts still are; use {dtype} elsewhere"
+            yield self.hazard(node, message, partial(self.on_the_cpu, node, dtype))
+            return
         if not casts or (not self.casts.has_cuda_autocast and not self._may_differ()):
             return
         models = list(filter(self.casts.is_of_a_model, casts))
@@ -189,6 +195,20 @@ class OneSidedPrecision(Precision):
             other = "its input is" if models else "the other side is"
             message = f"Without a GPU this is {_dtype_at(node)} and {other} {dtype}; use {dtype}"
             yield self.hazard(node, message, partial(self.on_the_cpu, node, dtype))
+
+    def _beside_cudas_own(self, site: ast.expr) -> str:
+        """The CPU's dtype, if a check that was widened to MPS has brought the cast along."""
+        for test, holds in conditions_over(site) if self.analysis.has_accelerator else ():
+            value, choice = self.analysis.ported.value(test), parent(test)
+            if value.cause is Cause.CHECK and value.verdict() is not None:
+                break
+            if value.cause is Cause.CHECK and self.analysis.with_gpus[0].reach.verdict(
+                test
+            ) is not (not holds):
+                other = getattr(choice, "orelse" if holds else "body", [])
+                sites = walk(*other) if isinstance(other, list) else walk(other)
+                return next(filter(None, map(_dtype_at, sites)), FULL)
+        return ""
 
     def _may_differ(self) -> bool:
         found = [*self.casts.of_models, *self.casts.of_data]

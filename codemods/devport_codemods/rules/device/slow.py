@@ -23,11 +23,8 @@ class OptIn(DeviceRule):
     def is_unasked(self, node: ast.AST) -> bool:
         reach = self.analysis.with_defaults.reach
         tests = [each.test for each in conditions_over(node)]
-        if any(
-            value.cause is Cause.CHECK and value.verdict() is not None
-            for value in map(reach.value_of_test, tests)
-        ):
-            return False  # it was written for the CPU
+        if any(reach.value_of_test(each).cause is Cause.CHECK for each in tests):
+            return False  # its author thought of the device
         requests = (each for each in tests if ASKS_FOR_IT.search(ast.unparse(each)))
         return None not in map(reach.verdict, requests) and self.runs_by_default(node)
 
