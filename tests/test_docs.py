@@ -11,7 +11,10 @@ from shell import CHECKOUT, GIT, shell
 
 # Their commands are for a checkout; those of the other pages, for a user's project.
 FOR_DEVELOPERS = ["README.md", "docs/architecture.md", "docs/measurements.md"]
-FOR_USERS = [f"docs/{e}.md" for e in ("configuration", "integrations", "port", "upgrade", "verify")]
+FOR_USERS = [
+    f"docs/{name}.md"
+    for name in ("configuration", "integrations", "mac", "port", "start", "upgrade", "verify")
+]
 PAGES = ["README.md", *(f"docs/{page.name}" for page in (CHECKOUT / "docs").glob("*.md"))]
 
 

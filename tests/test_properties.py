@@ -8,7 +8,7 @@ import textwrap
 import pytest
 
 import devport
-from machines import on_cpu, on_gpu
+from machines import on_cpu, on_gpu, on_mps
 
 SEEDS = range(int(os.environ.get("DEVPORT_TEST_SEEDS", "30")))
 # Each leaves a tensor in `t`.
@@ -104,6 +104,19 @@ def test_guarded_hazards_are_left_alone(project, seed):
     project.write("main.py", program(seed, is_guarded=True))
     assert not on_cpu(project.path).error
     assert project.places() == []
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_guarded_hazards_go_to_the_accelerator_without_harm(project, seed):
+    project.write("main.py", program(seed, is_guarded=True))
+    original, without = on_gpu(project.path), on_cpu(project.path)
+
+    assert project.devport("fix", "--device", "auto").exit_code == 0
+
+    assert on_gpu(project.path) == original
+    assert on_cpu(project.path)[:2] == without[:2]
+    assert not on_mps(project.path).error
+    assert project.devport("fix", "--device", "auto", "--diff").exit_code == 0
 
 
 # What a port of several files must not disturb. Each file defines `run()`, which returns a tensor.

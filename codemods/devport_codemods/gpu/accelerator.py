@@ -14,7 +14,7 @@ from devport.index.solver import Solver
 from devport.index.symbols import Symbols
 from devport.semantic.names import argument, call_of, called_word, is_constant, method_of, text_of
 from devport.settings import Settings
-from devport.syntax.tree import Module, function_of, parent, walk, word_of
+from devport.syntax.tree import Module, function_of, parent, statement_of, walk, word_of
 from devport_codemods.facts.torch_api import LEGACY_TYPE, called, full_name
 from devport_codemods.gpu import helpers
 from devport_codemods.gpu.entries import TEST_FILE
@@ -125,7 +125,9 @@ def _obstacle_at(node: ast.AST, world: World) -> str:
     if is_gpu_type(name := written_down(node)):
         is_made = call_of(node) and LEGACY_TYPE.fullmatch(str(name))
         is_plain = is_made and not re.search("Double|sparse", str(name))
-        return "" if is_plain else f"uses the legacy type `{name}`, which MPS lacks"
+        test = getattr(statement_of(node), "test", None)
+        is_idle = test is not None and world.reach.verdict(test) is False
+        return "" if is_plain or is_idle else f"uses the legacy type `{name}`, which MPS lacks"
     if text_of(node) == "cuda" and word_of(function_of(node)) == "__getattr__":
         return "passes `cuda()` on by its name"
     if not isinstance(node, ast.Call):

@@ -80,13 +80,12 @@ class LeftOnTheCpu(OnAccelerator):
         return bool(re.search(cls.symptom, failure.error))
 
     def check(self, node: ast.Call | ast.Attribute | ast.Compare) -> Iterator[Hazard]:
-        is_of_a_device = isinstance(node, ast.Attribute) or _compares_with_cuda(node)
         if not self._is_check(node) or not self.runs_on_mps(node):
             return
         if (choice := _choice_of_device(node)) is not None:
             if self._is_for_torch(choice):
                 yield self.hazard(choice, MESSAGE, partial(_by_helper, choice))
-        elif Placements(self.analysis.ported).are_decided_by(node, is_of_a_device):
+        elif Placements(self.analysis.ported).are_decided_by(node, _compares_with_cuda(node)):
             yield self.hazard(node, MESSAGE, partial(self._widened, node))
 
     def remedies(self, failure: Failure) -> Iterator[Sequence[Hazard]]:
