@@ -15,31 +15,18 @@ from devport.index.symbols import Symbols
 from devport.semantic.names import argument, call_of, called_word, is_constant, method_of, text_of
 from devport.settings import Settings
 from devport.syntax.tree import Module, function_of, parent, statement_of, walk, word_of
-from devport_codemods.facts.torch_api import LEGACY_TYPE, called, full_name
+from devport_codemods.facts.torch_api import LEGACY_TYPE, called, full_name, words
 from devport_codemods.gpu import helpers
 from devport_codemods.gpu.entries import TEST_FILE
 from devport_codemods.gpu.literals import written_down
 from devport_codemods.gpu.machine import Machine
-from devport_codemods.gpu.scripting import Scripted, Scripting
-from devport_codemods.gpu.values import is_gpu_type
+from devport_codemods.gpu.scripting import Scripting
+from devport_codemods.gpu.values import is_gpu_device, is_gpu_type
 from devport_codemods.gpu.world import World
 
 DOUBLE = ("torch.float64", "torch.double", "torch.cdouble", "torch.complex128")
 SPARSE = re.compile(r"torch\.(sparse\.\w+|sparse_\w+_tensor|spmm|hspmm)")
-SIGNS = (
-    "DistributedDataParallel",
-    "sparse",
-    "spmm",
-    "cuda import",
-    "Tensor",
-    "cpp_extension",
-    "double",
-    "float64",
-    "jit.script",
-    "__getattr__",
-    "get_device",
-    "to_gpu",
-)
+SIGNS = words("DistributedDataParallel sparse spmm cpp_extension cuda get_device to_gpu")
 NEAR_A_SIGN = (
     rb"DistributedDataParallel|DDP|sparse|spmm|Tensor\b|load(_inline)?\(|double|float64|cuda"
     rb"|_device\(|to_gpu\("
@@ -130,6 +117,11 @@ def _obstacle_at(node: ast.AST, world: World) -> str:
         return "" if is_plain or is_idle else f"uses the legacy type `{name}`, which MPS lacks"
     if text_of(node) == "cuda" and word_of(function_of(node)) == "__getattr__":
         return "passes `cuda()` on by its name"
+    is_move = is_gpu_device(name) or called_word(node) == "cuda"
+    if (is_move or helpers.called_by(node, world.symbols) is helpers.HAS_GPU) and Scripting(
+        world.symbols
+    ).at(node):
+        return "moves tensors in TorchScript, which cannot ask for MPS"
     if not isinstance(node, ast.Call):
         return ""
     name, word = called(node), called_word(node)
@@ -142,7 +134,4 @@ def _obstacle_at(node: ast.AST, world: World) -> str:
         return "builds an extension, which has no kernel for MPS"
     if is_double_on_gpu(node):
         return "computes in float64 on the GPU, which MPS lacks"
-    is_move = word == "cuda" or helpers.called_by(node, world.symbols) is helpers.HAS_GPU
-    if is_move and Scripting(world.symbols).at(node) is not Scripted.NO:
-        return "moves tensors in TorchScript, which cannot ask for MPS"
     return ""

@@ -41,6 +41,17 @@ def {name}(value, *args, **kwargs):
     return move(*args, **kwargs)''',
 )
 
+USABLE_ACCELERATOR = _helper(
+    "usable_accelerator accelerator_at_hand",
+    '''\
+def {name}(device):
+    """The given device, unless it is a GPU and this machine has no CUDA."""
+    is_gpu = isinstance(device, int) or str(device).startswith("cuda")
+    if not is_gpu or {torch}.cuda.is_available():
+        return device
+    return {get_device}() if isinstance(device, {torch}.device) else {get_device}().type''',
+)
+
 IS_ACCELERATED = _helper(
     "is_accelerated is_off_the_host",
     '''\

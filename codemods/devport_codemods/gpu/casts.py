@@ -11,7 +11,7 @@ from devport.semantic.bindings import assigned_targets
 from devport.semantic.branches import within_scope
 from devport.semantic.names import argument, call_of, call_taking, called_word, method_of, text_of
 from devport.syntax.magics import is_shown
-from devport.syntax.tree import Module, dotted, module_of, parent, word_of
+from devport.syntax.tree import dotted, module_of, parent, word_of
 from devport_codemods.facts.torch_api import called, full_name, words
 from devport_codemods.gpu.analysis import Analysis
 
@@ -30,7 +30,8 @@ KEEPS_DTYPE = words("""
 """)
 KEEPS_THE_MODEL = words("to cuda eval train half bfloat16 float requires_grad_")
 PRODUCT = re.compile(r"torch\.(nn\.functional\.)?(matmul|b?mm|einsum|linear|conv\w+d)")
-HALF_WORDS = rb"\.half\b|float16|HalfTensor|dtype"
+HALF = rb"\.half\b|float16|HalfTensor"
+HALF_OR_DTYPE = HALF + b"|dtype"
 
 
 class Cast(NamedTuple):
@@ -52,11 +53,11 @@ class Casts:
 
     @cached_property
     def of_models(self) -> list[Cast]:
-        return [each for each in self._all if self.is_of_a_model(each.call)]
+        return list(filter(None, map(self.read, filter(self.is_of_a_model, self._calls))))
 
     @cached_property
     def of_data(self) -> list[Cast]:
-        return [each for each in self._all if each not in self.of_models]
+        return list(filter(None, (self.read(e) for e in self._calls if not self.is_of_a_model(e))))
 
     @cached_property
     def has_cuda_autocast(self) -> bool:
@@ -145,13 +146,14 @@ class Casts:
         return sorted({path for word in words for path in program.containing(word)})
 
     @cached_property
-    def _all(self) -> list[Cast]:
-        modules = self._project.modules(self._files if self.are_all_seen else [self._path])
-        return [each for module in modules for each in self._in(module)]
-
-    def _in(self, module: Module) -> Iterator[Cast]:
-        calls = (each for each in module.nodes_near(HALF_WORDS) if isinstance(each, ast.Call))
-        return filter(None, map(self.read, calls))
+    def _calls(self) -> list[ast.Call]:
+        """Those that may be casts. In a large program, only to a dtype that they spell out."""
+        paths, near = (self._files, HALF_OR_DTYPE) if self.are_all_seen else ([self._path], HALF)
+        nodes = (
+            each for module in self._project.modules(paths) for each in module.nodes_near(near)
+        )
+        calls = (each for each in nodes if isinstance(each, ast.Call))
+        return [each for each in calls if called_word(each) in BY_METHOD or _dtype_given_to(each)]
 
 
 def is_autocast(call: ast.AST) -> bool:

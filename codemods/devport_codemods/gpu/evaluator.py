@@ -188,7 +188,7 @@ class Evaluator:
             is_gpu = types.options and all(map(is_gpu_type, types.options))
             return exactly(False, Cause.CHECK) if is_gpu else None
         helper = helpers.called_by(call, self._world.symbols)
-        if helper is helpers.USABLE_DEVICE and call.args:
+        if helper in helpers.USABLE and call.args:
             usable = self(call.args[0]).map(_usable).because(Cause.CHECK)
             return union([usable, exactly("mps")]) if self._machine.has_accelerator else usable
         return exactly(HELPER_RESULTS[helper], Cause.CHECK) if helper in HELPER_RESULTS else None

@@ -48,6 +48,8 @@ def {name}(device):
     HOME,
 )
 
+USABLE = (USABLE_DEVICE, accelerator_helpers.USABLE_ACCELERATOR)
+
 TO_GPU = Helper(
     ("to_gpu", "cuda_if_available"),
     '''\

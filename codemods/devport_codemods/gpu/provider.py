@@ -12,6 +12,7 @@ from devport.index.packaging import is_library
 from devport.syntax.magics import is_shown
 from devport.syntax.tree import function_of, lineage, parent, scope_of
 from devport_codemods.gpu import helpers
+from devport_codemods.gpu.accelerator_helpers import USABLE_ACCELERATOR
 from devport_codemods.gpu.analysis import Analysis
 from devport_codemods.gpu.own_device import OwnDevice
 from devport_codemods.gpu.scripting import Scripted
@@ -30,8 +31,14 @@ class Provider(Writer):
 
     def __init__(self, context: Context, use: ast.AST) -> None:
         super().__init__(context, use)
-        self._analysis, wanted = context.shared(Analysis), context.settings.device
-        self.target = "cpu" if wanted == "auto" and not self._analysis.has_accelerator else wanted
+        self._analysis = context.shared(Analysis)
+
+    @cached_property
+    def target(self) -> str:
+        """The setting `device`, unless `auto` cannot be had here."""
+        wanted = self._context.settings.device
+        is_denied = wanted == "auto" and (not self._analysis.has_accelerator or self._scripted)
+        return "cpu" if is_denied else wanted
 
     @property
     def is_scripted(self) -> bool:
@@ -115,7 +122,8 @@ class Provider(Writer):
             raise CannotFix("TorchScript cannot compile the fallback")
         if self._has_no_room:
             return f"{device} if {self.has_gpu()} else {self.fallback()}"
-        return f"{self.helper(helpers.USABLE_DEVICE)}({device})"
+        usable = USABLE_ACCELERATOR if self.target == "auto" else helpers.USABLE_DEVICE
+        return f"{self.helper(usable)}({device})"
 
     @property
     def _has_no_room(self) -> bool:

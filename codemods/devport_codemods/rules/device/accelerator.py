@@ -37,7 +37,8 @@ class OnAccelerator(DeviceRule):
         return settings.device == "auto" and super().applies(settings)
 
     def runs_on_mps(self, node: ast.AST) -> bool:
-        return self.analysis.has_accelerator and self.runs(node)
+        analysis = self.analysis
+        return analysis.has_accelerator and not analysis.scripting.at(node) and self.runs(node)
 
 
 class LeftOnTheCpu(OnAccelerator):

@@ -37,7 +37,8 @@ class AutocastFollowsDevice(DeviceRule):
         is_off = enabled is not None and (
             ported.value(enabled).truth() is False or "!= 'cpu'" in ast.unparse(enabled)
         )
-        if is_off or ported.value(device).may_be(is_gpu_device) or not self.runs(node):
+        is_chosen = not self.analysis.has_accelerator and "mps" in ported.value(device).options
+        if is_off or is_chosen or ported.value(device).may_be(is_gpu_device) or not self.runs(node):
             return
 
         def fix(provider: Provider) -> Edit:

@@ -15,6 +15,7 @@ FLAG = re.compile(
     rb"""(?i)(?<![\w-])(?:--([\w.-]+)(?:=|[ \t]+)|([\w.]+)=)"""
     rb"""["']?(cuda(?::[\w${}]+)?|gpu|nccl)["']?(?![\w./-])"""
 )
+FALLS_BACK = re.compile(rb"is_available|usable_|_at_hand")
 KEYS = ("evice", "EVICE", "ccelerator", "ackend", "ACKEND", "map_location")
 
 
@@ -48,7 +49,7 @@ class DeviceInConfig(DeviceRule):
 
         def look() -> bool:
             paths = project.everything.naming(key, FIELD_READ_PATTERN)
-            checking = (path for path in paths if b"is_available" in project.text(path))
+            checking = (path for path in paths if FALLS_BACK.search(project.text(path)))
             mentions = (
                 each for module in project.modules(checking) for each in module.mentions(key)
             )
@@ -67,7 +68,7 @@ class DeviceInConfig(DeviceRule):
             return isinstance(parent(read), ast.IfExp)
         uses = self.holders(read, world) if isinstance(read, ast.expr) else []
         return any(
-            helpers.called_by(parent(each), world.symbols) is helpers.USABLE_DEVICE for each in uses
+            helpers.called_by(parent(each), world.symbols) in helpers.USABLE for each in uses
         )
 
 

@@ -1,5 +1,4 @@
 import ast
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -8,7 +7,7 @@ from devport.errors import CannotFix
 from devport.evidence import EVERY_SWITCH, Failure
 from devport.fixing.edits import Edit, Replace, quote
 from devport.index.packaging import is_library
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.bindings import assigned_value
 from devport.semantic.branches import Condition, conditions_over, handlers_over, within_scope
 from devport.semantic.exits import IMPORT_ERRORS, fails, leaves
@@ -223,62 +222,3 @@ def _choices_over(node: ast.AST) -> Iterator[tuple[Condition, Sequence[ast.AST]]
 def _with_gpu(test: ast.expr, holds: bool, provider: Provider) -> Edit:
     check = provider.has_gpu(starts_cuda=False)
     return Replace(test, f"{quote(test)} {'and' if holds else 'or not'} {check}")
-
-
-class PackageGate(DeviceRule):
-    """The program asserts or raises because flash-attn or xformers is not installed.
-
-    That is its author's stated wish, so only `--unsafe-fixes` lifts it, and only where there is no
-    GPU. The calls behind it then get their fallbacks.
-
-    ```diff
-    -assert FLASH_ATTN_AVAILABLE
-    +assert FLASH_ATTN_AVAILABLE or not torch.cuda.is_available()
-    ```
-    """
-
-    code = "DP708"
-    name = "package-gate"
-    cure = "Run `devport fix --unsafe-fixes`, which lifts the gate where there is no GPU."
-    fix = "unsafe"
-    symptom = r"^(Assertion|Import|ModuleNotFound|Runtime|Value|NotImplemented)Error"
-    triggers = tuple(
-        Trigger(word, r"\b[^\n]*(?i:flash|xformers|xops)", ("flash", "FLASH", "formers", "FORMERS"))
-        for word in ("assert", "if")
-    )
-    node_types = (ast.Assert, ast.If)
-
-    def check(self, node: ast.Assert | ast.If) -> Iterator[Hazard]:
-        if isinstance(node, ast.Assert):
-            yield from self._lifted(node, Condition(node.test, False))
-        elif fails(node.body[-1]):
-            yield from self._lifted(node.body[-1], Condition(node.test, True))
-
-    def remedies(self, failure: Failure) -> Iterator[Sequence[Hazard]]:
-        """The stop may be deep in a path that does less than the package's."""
-        stop = statement_of(failure.node)
-        own = [Condition(stop.test, False)] if isinstance(stop, ast.Assert) else []
-        for each in [*own, *conditions_over(stop)] if own or fails(stop) else ():
-            yield list(self._lifted(stop, each))
-
-    def _lifted(self, stop: ast.stmt, condition: Condition) -> Iterator[Hazard]:
-        (test, stops_at), analysis = condition, self.analysis
-        absent, installed = analysis.without_packages, analysis.with_packages
-        if not re.search(r"(?i)flash|xformers|xops", ast.unparse(test)):
-            return
-        value = absent.value(test)
-        is_gate = value.cause is Cause.CHECK and value.verdict() is stops_at
-        if is_gate and installed.reach.verdict(test) is not stops_at and self._is_reached(stop):
-            message = "This stops the program without the package; `--unsafe-fixes` lifts it"
-            is_direct = parent(test) in (stop, parent(stop))
-
-            def fix(provider: Provider) -> Edit:
-                check = provider.has_gpu(starts_cuda=is_direct)
-                return Replace(test, f"{quote(test)} {'and' if stops_at else 'or not'} {check}")
-
-            yield self.hazard(test, message, fix, is_safe=False)
-
-    def _is_reached(self, stop: ast.stmt) -> bool:
-        errors = ({"AssertionError", "ImportError", "RuntimeError"},)
-        reached = self.analysis.without_packages.reach.runs(stop, errors)
-        return bool(self.context.evidence.failures) or reached

@@ -1,7 +1,7 @@
 import ast
 import re
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 
 from devport.evidence import Failure
 from devport.fixing.edits import Edit, EditCall, Replace, quote
@@ -29,6 +29,7 @@ from devport_codemods.tensors.inference import Inference
 NO_HALF_ON_CPU = re.compile(r"torch\.(fft\.\w*fft\w*|linalg\.inv|inverse|cdist)")
 LEGACY_TYPES = {"float32": "FloatTensor", "float16": "HalfTensor", "bfloat16": "BFloat16Tensor"}
 METHODS = {"float32": "float", "float16": "half", "bfloat16": "bfloat16"}
+ONLY_LISTS_IT = ast.Dict | ast.Tuple | ast.List | ast.Set | ast.Compare
 TRIGGERS = (
     Trigger(".half()"),
     Trigger(".bfloat16()"),
@@ -46,11 +47,11 @@ class Precision(OptIn):
         return self.context.shared(Casts)
 
     def casts_from(self, site: ast.Call | ast.Attribute) -> list[ast.Call]:
-        if not _dtype_at(site) or not self.analysis.ported.reach.runs_in_its_function(site):
+        if not _dtype_at(site) or isinstance(parent(site), ONLY_LISTS_IT):
             return []
         if isinstance(site, ast.Call):
             return [site]
-        uses = [] if isinstance(parent(site), ast.Dict) else self.holders(site)
+        uses = [site] if is_cast_to(site) else self.holders(site)
         holders = map(parent, filter(is_cast_to, uses))
         return [each if isinstance(each, ast.Call) else parent(each) for each in holders]
 
@@ -65,7 +66,7 @@ class Precision(OptIn):
         if self.context.of(module_of(site)).shared(Inference).is_tensor(receiver):
             choice = f"{provider.torch}.{_dtype_at(site)} if {check} else {provider.torch}.{dtype}"
             return EditCall(site, rename="to", prepend=choice)
-        if dotted(receiver):
+        if dotted(receiver) or self.analysis.scripting.at(site):
             return provider.otherwise(site, f"{quote(receiver)}.{METHODS[dtype]}()", False)
         choice = f'"{word}" if {check} else "{METHODS[dtype]}"'
         return Replace(site, f"getattr({quote(receiver)}, {choice})()")
@@ -102,12 +103,11 @@ class HalfPrecision(Precision):
             sites = (each for each in walk(*node.args) if _dtype_at(each))
             if any(map(self.runs, sites)):
                 yield Hazard(node, f"`{called_word(node)}` raises on half precision; use float32")
-        elif (casts := self.casts_from(node)) and self.is_unasked(node):
+        elif _dtype_at(node) and self._has_slow_model and (casts := self.casts_from(node)):
+            message = "This goes with a model in half precision; use float32 on the CPU"
             if any(map(self.casts.is_of_a_model, casts)):
                 message = "Half precision is very slow on most CPUs; use float32 there"
-            elif self._has_slow_model():
-                message = "This goes with a model in half precision; use float32 on the CPU"
-            else:
+            if not self.is_unasked(node):
                 return
             yield self.hazard(node, message, partial(self.on_the_cpu, node, FULL), is_safe=False)
 
@@ -138,6 +138,7 @@ class HalfPrecision(Precision):
             message = f"Without CUDA autocast this input has another dtype; make it {dtype}"
             yield self.hazard(given, message, partial(fix, dtype))
 
+    @cached_property
     def _has_slow_model(self) -> bool:
         casts = (each for each in self.casts.of_models if each.dtypes - {FULL, UNKNOWN})
         return any(self.is_unasked(each.call) for each in casts)
@@ -182,12 +183,13 @@ class OneSidedPrecision(Precision):
     triggers = TRIGGERS
 
     def check(self, node: ast.Call | ast.Attribute) -> Iterator[Hazard]:
-        casts = self.casts_from(node)
-        if casts and (dtype := self._beside_cudas_own(node)) and self.runs(node):
+        if not _dtype_at(node) or not (self._may_differ or self.analysis.has_accelerator):
+            return
+        if not (casts := self.casts_from(node)):
+            return
+        if (dtype := self._beside_cudas_own(node)) and self.runs(node):
             message = f"This was for CUDA alone, as other casts still are; use {dtype} elsewhere"
             yield self.hazard(node, message, partial(self.on_the_cpu, node, dtype))
-            return
-        if not casts or (not self.casts.has_cuda_autocast and not self._may_differ()):
             return
         models = list(filter(self.casts.is_of_a_model, casts))
         dtype = self._for_model(models[0]) if models else self._for_data(casts, _dtype_at(node))
@@ -210,7 +212,10 @@ class OneSidedPrecision(Precision):
                 return next(filter(None, map(_dtype_at, sites)), FULL)
         return ""
 
+    @cached_property
     def _may_differ(self) -> bool:
+        if not self.casts.are_all_seen or self.casts.has_cuda_autocast:
+            return self.casts.are_all_seen or b"autocast" in self.context.module.source.code
         found = [*self.casts.of_models, *self.casts.of_data]
         kinds = {kind for each in found for kind in each.dtypes} - {FULL, UNKNOWN}
         return any(map(_is_for_gpu_alone, found)) or len(kinds) > 1
