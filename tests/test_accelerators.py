@@ -113,6 +113,11 @@ def test_lightning_picks_mps_where_it_can(project, given, options, on_a_mac):
 
 
 EIGENVALUES = "print(torch.linalg.eigvalsh(torch.eye(2).cuda()).device.type)"
+COLLECTIVE = """
+import torch.distributed as dist
+dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+print(dist.all_reduce(x := torch.ones(1).cuda()) or x.device.type)
+"""
 DOUBLES = "print(torch.tensor(eval('__import__(\"numpy\").ones(2)')).cuda().device.type)"
 
 
@@ -120,6 +125,7 @@ DOUBLES = "print(torch.tensor(eval('__import__(\"numpy\").ones(2)')).cuda().devi
     ("line", "options", "kind", "code"),
     [
         (EIGENVALUES, (), "mps", "DP114"),
+        (COLLECTIVE, (), "cpu", "DP114"),
         (DOUBLES, (), "cpu", "DP114"),
         (DOUBLES, ("--unsafe-fixes",), "mps", "DP803"),
     ],

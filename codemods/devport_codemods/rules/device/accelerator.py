@@ -10,7 +10,7 @@ from devport.evidence import Failure
 from devport.fixing.edits import Edit, Replace, Rewrite, Unwrap, quote, quoted_arguments
 from devport.index.project import Project
 from devport.rule import Hazard, Trigger
-from devport.semantic.names import call_of, call_taking, called_word, is_constant, text_of
+from devport.semantic.names import argument, call_of, call_taking, called_word, is_constant, text_of
 from devport.settings import Settings
 from devport.syntax.tree import dotted, inner_scope, parent, word_of
 from devport_codemods.facts.torch_api import called
@@ -91,10 +91,8 @@ class LeftOnTheCpu(OnAccelerator):
 
     def remedies(self, failure: Failure) -> Iterator[Sequence[Hazard]]:
         call = failure.node
-        is_wrappable = isinstance(call, ast.Call) and not re.search(
-            r"^(backward|step)$|_$", called_word(call)
-        )
-        if isinstance(call, ast.Call) and is_wrappable and re.search(NO_KERNEL, failure.error):
+        is_lacking = re.search(NO_KERNEL, failure.error) and "c10d::" not in failure.error
+        if isinstance(call, ast.Call) and is_lacking and _only_gives_a_result(call):
             message = "MPS has no kernel for this; compute it on the CPU there"
             yield [self.hazard(call, message, partial(_through_the_cpu, call, failure))]
 
@@ -225,6 +223,13 @@ def _by_helper(choice: ast.IfExp, provider: Provider) -> Edit:
     if whole is not choice or gpu is not choice.body:
         return Replace(whole, provider.device(None if is_current else gpu))
     return Replace(choice if is_current else choice.orelse, provider.fallback())
+
+
+def _only_gives_a_result(call: ast.Call) -> bool:
+    """What a call changes in place would be changed in the copies alone."""
+    is_named_so = re.fullmatch(r"backward|step|\w+_", called_word(call))
+    is_in_place = is_named_so or argument(call, "out") or argument(call, "inplace")
+    return not is_in_place and not isinstance(parent(call), ast.Expr)
 
 
 def _through_the_cpu(call: ast.Call, failure: Failure, provider: Provider) -> Edit:
