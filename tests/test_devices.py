@@ -94,3 +94,13 @@ def test_a_library_that_does_not_import_torch_stays_light(project):
         """,
     )
     assert on_cpu(project.path)[:2] == ("1.0\n", "")
+
+
+def test_only_a_script_loses_its_compilation(project):
+    code = "import torch\n\ndef build(model):\n    return torch.compile(model)\n"
+    project.write("setup.py", "requires = ['torch']")
+    project.write("pkg/__init__.py", code)
+    project.write("main.py", f"{code}\nprint(build(abs) is abs)\n")
+    assert project.devport("fix", "--unsafe-fixes").exit_code == 1
+    assert project.read("pkg/__init__.py") == code
+    assert on_cpu(project.path)[:2] == ("True\n", "")

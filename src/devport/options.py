@@ -25,7 +25,8 @@ TRUST_CHECKPOINTS = click.option(
 UNSAFE_FIXES = click.option(
     "--unsafe-fixes/--no-unsafe-fixes",
     default=None,
-    help="Also lift gates, and restore old results by the version that the project names.",
+    help="Also lift gates, use float32 and skip torch.compile without a GPU, and restore old "
+    "results by the version that the project names.",
 )
 TIMEOUT = click.option(
     "--timeout",

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from devport.errors import CannotFix
 from devport.evidence import Failure
 from devport.fixing.edits import Edit, EditCall, Replace, quote
+from devport.index.packaging import is_library
 from devport.rule import Hazard, Trigger
 from devport.semantic.branches import conditions_over
 from devport.semantic.names import argument, call_of, has_unpacking
@@ -14,6 +15,7 @@ from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.rule import DeviceRule
 from devport_codemods.gpu.values import Cause
 
+SLOW = "`torch.compile` takes minutes on the CPU; skip it without a GPU"
 ASKS_FOR_IT = re.compile(r"(?i)half|16|dtype|precision|amp|compile")
 
 
@@ -32,7 +34,8 @@ class OptIn(DeviceRule):
 class TorchCompile(OptIn):
     """`torch.compile` runs on the CPU too, but needs a C++ compiler there and takes minutes.
 
-    `--unsafe-fixes` compiles only where there is a GPU.
+    `--unsafe-fixes` compiles only where there is a GPU. It leaves an installable library, whose
+    users may want it on the CPU too, unless a run of `devport port` fails on the compiler.
 
     ```diff
     -model = torch.compile(model)
@@ -49,7 +52,11 @@ class TorchCompile(OptIn):
     node_types = (ast.Attribute,)
 
     def check(self, node: ast.Attribute) -> Iterator[Hazard]:
-        if _compiles(node) and self.is_unasked(node):
+        if not _compiles(node) or not self.is_unasked(node):
+            return
+        if is_library(self.context.project, self.context.path):
+            yield Hazard(node, SLOW)
+        else:
             yield self._only_with_gpu(node, is_safe=False)
 
     def remedies(self, failure: Failure) -> Iterator[list[Hazard]]:
@@ -75,8 +82,7 @@ class TorchCompile(OptIn):
                 raise CannotFix("its arguments cannot be told")
             return EditCall(call, append=(option,))
 
-        message = "`torch.compile` takes minutes on the CPU; skip it without a GPU"
-        return self.hazard(node, message, fix, is_safe=is_safe)
+        return self.hazard(node, SLOW, fix, is_safe=is_safe)
 
 
 def _compiles(node: ast.Attribute) -> bool:
