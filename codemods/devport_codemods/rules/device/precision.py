@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from devport.evidence import Failure
 from devport.fixing.edits import Edit, EditCall, Replace, quote
 from devport.rule import Hazard, Trigger
+from devport.semantic.bindings import assigned_targets
 from devport.semantic.branches import conditions_over
 from devport.semantic.names import argument, call_of, called_word, method_of
 from devport.syntax.tree import Module, dotted, lineage, module_of, parent, statement_of, walk
@@ -47,10 +48,11 @@ class Precision(OptIn):
         return self.context.shared(Casts)
 
     def casts_from(self, site: ast.Call | ast.Attribute) -> list[ast.Call]:
-        if not _dtype_at(site) or isinstance(parent(site), ONLY_LISTS_IT):
-            return []
         if isinstance(site, ast.Call):
-            return [site]
+            return [site] if _dtype_at(site) else []
+        is_only_listed = isinstance(parent(site), ONLY_LISTS_IT) and not assigned_targets(site)
+        if not _dtype_at(site) or is_only_listed:
+            return []
         uses = [site] if is_cast_to(site) else self.holders(site)
         holders = map(parent, filter(is_cast_to, uses))
         return [each if isinstance(each, ast.Call) else parent(each) for each in holders]
