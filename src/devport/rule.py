@@ -52,6 +52,7 @@ class Rule:
     code: ClassVar[str]
     name: ClassVar[str]
     cure: ClassVar[str]
+    precondition: ClassVar[str] = ""  # what must be true for the fix to be right
     summary: ClassVar[str]
     explanation: ClassVar[str]
     triggers: ClassVar[tuple[Trigger, ...]] = ()

@@ -15,7 +15,10 @@ def listing() -> Iterator[str]:
 
 
 def explanation(rule: type[Rule]) -> str:
-    return f"## {rule.code} {rule.name}\n\n{rule.explanation}\n\nWhat to do: {rule.cure}"
+    paragraphs = [f"## {rule.code} {rule.name}", rule.explanation]
+    if rule.precondition:
+        paragraphs.append(f"When the fix is right: {rule.precondition}")
+    return "\n\n".join([*paragraphs, f"What to do: {rule.cure}"])
 
 
 def page() -> Iterator[str]:
