@@ -3,7 +3,6 @@
 import glob
 import os
 import re
-import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING
 from devport.errors import FileError
 from devport.files import disk, manifests
 from devport.files.data import MAX_ALIKE, without_data
+from devport.files.git import THIS_REPOSITORY, GitError, git
 from devport.files.links import is_junction
 from devport.files.paths import working_folder
 
@@ -147,20 +147,11 @@ class Listing:
 
 def _ask_git(repository: str) -> set[str] | None:
     """Only git knows which of the ignored files are tracked all the same."""
-    # A repository can name a program as its fsmonitor, and reading code must never run any.
-    command = "git -c core.fsmonitor=false --git-dir=.git --work-tree=. ls-files -z -co"
-    environment = {name: value for name, value in os.environ.items() if name != "GIT_INDEX_FILE"}
     try:
-        listed = subprocess.run(
-            [*command.split(), "--exclude-standard"],
-            cwd=repository,
-            env=environment,
-            capture_output=True,
-            check=True,
-        )
-    except (OSError, subprocess.CalledProcessError):
+        listed = git(repository, *THIS_REPOSITORY, "ls-files", "-z", "-co", "--exclude-standard")
+    except GitError:
         return None
-    return set(os.fsdecode(listed.stdout).split("\0")) - {""}
+    return set(listed.split("\0")) - {""}
 
 
 def _is_foreign(folder: str) -> bool:
