@@ -86,16 +86,30 @@ def test_the_rules_are_off_until_asked_for(project):
         ("requirements.txt", "numpy\ntorch==1.1.0  # tested\n"),
         ("environment.yml", "dependencies:\n  - pytorch=1.1.0\n"),
         ("setup.py", "setup(install_requires=['torch>=0.4,<1.2'])\n"),
-        ("README.md", "Needs [PyTorch](https://pytorch.org) v1.1 and patience.\n"),
         ("README.md", "PyTorch == 1.1.0\nNOTE: PyTorch 1.7 is not supported yet.\n"),
-        ("README.md", "Runs on PyTorch 1.1 but won't on PyTorch 1.7.\n"),
+        ("pyproject.toml", '[tool.poetry.dependencies]\ntorch = "1.1.0"\n'),
     ],
 )
-def test_a_stated_version_is_named_and_makes_the_fix_unsafe(project, name, text):
+def test_a_pinned_version_is_named_and_its_results_are_kept(project, name, text):
     project.write("a.py", SILENT)
     project.write(name, text)
     output = project.devport("fix", "--upgrade").stdout
     assert "for torch 1.1" in output and f"as {name} says" in output
+    assert "argmax() // 2" in project.read("a.py")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Needs [PyTorch](https://pytorch.org) v1.1 and patience.\n",
+        "Runs on PyTorch 1.1 but won't on PyTorch 1.7.\n",
+    ],
+)
+def test_a_version_in_prose_is_named_and_makes_the_fix_unsafe(project, text):
+    project.write("a.py", SILENT)
+    project.write("README.md", text)
+    output = project.devport("fix", "--upgrade").stdout
+    assert "for torch 1.1" in output and "as README.md says" in output
     assert project.read("a.py") == SILENT
     project.devport("fix", "--upgrade", "--unsafe-fixes")
     assert "argmax() // 2" in project.read("a.py")

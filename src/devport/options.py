@@ -26,7 +26,7 @@ UNSAFE_FIXES = click.option(
     "--unsafe-fixes/--no-unsafe-fixes",
     default=None,
     help="Also lift gates, use float32 and skip torch.compile without a GPU, and restore old "
-    "results by the version that the project names.",
+    "results in code that only seems to be old.",
 )
 TIMEOUT = click.option(
     "--timeout",

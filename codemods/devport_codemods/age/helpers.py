@@ -8,7 +8,9 @@ FIRST = Helper(
     ("first", "first_value"),
     '''def {name}(value):
     """`value[0]`, which a tensor with no dimensions allowed before torch 0.4."""
-    return value[0] if getattr(value, "ndim", 1) else value.item()''',
+    if getattr(value, "ndim", 1):
+        return value[0]
+    return value if getattr(value, "requires_grad", False) else value.item()''',
 )
 AS_KEY = Helper(
     ("as_key", "tensor_as_key"),

@@ -11,11 +11,14 @@ from devport.files.paths import relative
 from devport.fixing.edits import Edit, Replace, quote
 from devport.index.distance import nearest_first
 from devport.index.project import Project
-from devport.index.requirements import Statement, Version, parse_version, stated_version
+from devport.index.requirements import Version, stated_version
 from devport.rule import Hazard, Rule
 from devport.settings import Settings
 from devport.syntax.tree import module_of, start_of, word_of
+from devport_codemods.age.era import era_before, may_be_before
 from devport_codemods.age.guards import is_examined, is_guarded
+from devport_codemods.facts.releases import LIBRARIES, Release
+from devport_codemods.pins import guarded
 from devport_codemods.tensors.inference import Inference, Reach
 from devport_codemods.tensors.types import UNKNOWN, Trait, Type, Types
 from devport_codemods.writer import Writer, hazard_with_fix
@@ -26,7 +29,10 @@ Fix = Edits | Callable[[Writer], Edits]
 Test = Callable[[Type], object]
 TELLING = re.compile("(?i)loss|^data$")
 MAX_FILES = 8
-TORCH = ("pytorch", "torch")
+SHALLOW = (
+    "This clone is shallow, so the code may be older than its commits show. To find results that "
+    "have changed since it was written, run `git fetch --unshallow` or pass `--from-torch VERSION`."
+)
 
 
 class AgeRule(Rule):
@@ -88,9 +94,17 @@ class AgeRule(Rule):
         return failure.is_mixed or len(sources) > 1 or UNKNOWN in sources
 
     def report(
-        self, node: ast.AST, message: str, fix: Fix | None = None, is_safe: bool = True
+        self,
+        node: ast.AST,
+        message: str,
+        fix: Fix | None = None,
+        is_safe: bool = True,
+        needs: str = "",
     ) -> Iterator[Hazard]:
-        """A failure shows that a guard does not help, and may lead into another file."""
+        """A failure shows that a guard does not help, and may lead into another file.
+
+        `needs` is the first release on which the fix runs, such as "torch 1.8".
+        """
         context, module = self.context, module_of(node)
         if not context.evidence.failures and (
             module is not context.module or is_guarded(node, (set(self.raises),))
@@ -98,46 +112,58 @@ class AgeRule(Rule):
             return
         if fix is None:
             yield Hazard(node, message)
-        else:
-            write = fix if callable(fix) else lambda _: fix
-            yield hazard_with_fix(node, message, Writer(context.of(module), node), write, is_safe)
+            return
+        context = context.of(module)
+
+        def write(writer: Writer) -> list[Edit]:
+            edits = fix(writer) if callable(fix) else fix
+            edits = edits if isinstance(edits, list) else [edits]
+            return [guarded(context, writer, needs, edit) for edit in edits]
+
+        yield hazard_with_fix(node, message, Writer(context, node), write, is_safe)
 
 
 class SilentChange(AgeRule):
     """A fault only in code that was written before the change."""
 
-    effect = "gives the result of the old torch, and no longer that of today's"
+    effect = "gives the result of the old version, and no longer that of today's"
 
-    def predates(self, change: Version) -> bool:
-        context = self.context
-        version = _written_for(context.project, context.path, context.settings)
-        return version is not None and version < change
+    def may_predate(self, change: str) -> bool:
+        """Cheap, so a rule asks it first. `report_change` decides."""
+        return may_be_before(self.context, change)
 
-    def report_change(self, node: ast.AST, message: str, fix: Fix | None) -> Iterator[Hazard]:
-        """The fix is safe only if the user has said when the code was written."""
-        return self.report(node, message, fix, is_safe=bool(self.context.settings.from_torch))
+    def predates(self, change: str | Version) -> bool:
+        """`change` is a release in `facts.releases.DATES`. This may read the file's history."""
+        if not isinstance(change, str):
+            change = self._change = str(Release("torch", change))
+        return era_before(self.context, change) is not None
+
+    def report_change(
+        self,
+        node: ast.AST,
+        message: str,
+        fix: Fix | None,
+        change: str = "",
+        needs: str = "",
+        is_proved: bool = True,
+    ) -> Iterator[Hazard]:
+        """If the file predates the change. A safe fix needs that to be certain."""
+        if era := era_before(self.context, change or self._change):
+            message = f"{message}; {era.remark}" if era.remark else message
+            yield from self.report(node, message, fix, era.is_certain and is_proved, needs)
 
     @classmethod
     def assumption(cls, project: Project, path: str, settings: Settings) -> str | None:
-        stated = None if settings.from_torch else _stated(project, path)
-        if stated is None:
+        if settings.from_torch:
             return None
-        version, place = ".".join(map(str, stated.version)), relative(stated.path)
+        stated = stated_version(project, path, LIBRARIES["torch"].distributions)
+        if stated is None:
+            return SHALLOW if project.head().cut_at else None
+        version = ".".join(map(str, stated.version)) + ("" if stated.version[1:] else ".x")
         return (
-            f"Taking the code to be for torch {version}, as {place} says `{stated.text}`. "
-            "If it is not, pass `--from-torch`."
+            f"Taking the code to be for torch {version}, as {relative(stated.path)} says "
+            f"`{stated.text}`. If it is not, pass `--from-torch`."
         )
-
-
-def _stated(project: Project, path: str) -> Statement | None:
-    return stated_version(project, path, TORCH)
-
-
-def _written_for(project: Project, path: str, settings: Settings) -> Version | None:
-    if settings.from_torch:
-        return parse_version(settings.from_torch)
-    stated = _stated(project, path)
-    return stated.version if stated else None
 
 
 def calling(method: str, node: ast.expr) -> Replace:

@@ -7,6 +7,7 @@ from devport.index.requirements import Version, parse_version
 from devport.semantic.bindings import assigned_value
 from devport.semantic.branches import ORDERINGS
 from devport.syntax.tree import scope_of, walk
+from devport_codemods.pins import VERSION_OF
 
 # The least that a laptop has today. A comparison with anything newer could go either way.
 AT_LEAST = {"torch.__version__": (2, 6), "sys.version_info": (3, 8)}
@@ -22,11 +23,23 @@ def verdict_today(test: ast.expr) -> bool | None:
         case ast.BoolOp(op=joint, values=parts):
             verdicts, decisive = set(map(verdict_today, parts)), isinstance(joint, ast.Or)
             return decisive if decisive in verdicts else None if None in verdicts else not decisive
+        case ast.Compare(left=ast.Call(func=ast.Name() as callee), ops=[ast.GtE()]) if (
+            _is_our_helper(callee)
+        ):
+            return True
         case ast.Compare(left=left, ops=[sign], comparators=[right]) if type(sign) in ORDERINGS:
             today, other = _today(ast.unparse(_definition(left))), _written(right)
             if today and other and (other < today or len(today) == 1):
                 return bool(ORDERINGS[type(sign)](today, other))
     return None
+
+
+def _is_our_helper(callee: ast.Name) -> bool:
+    """With it, a fix only ever asks for a release that is out."""
+    return callee.id.lstrip("_") in VERSION_OF.names and any(
+        isinstance(binding, ast.alias) or VERSION_OF.is_defined_by(binding)
+        for binding in scope_of(callee).lookup(callee.id)
+    )
 
 
 def _definition(node: ast.expr) -> ast.expr:

@@ -40,7 +40,7 @@ class EditCall(NamedTuple):
     node: ast.Call
     rename: str | None = None  # the last name before the parenthesis
     prepend: str | None = None
-    append: tuple[tuple[str, str], ...] = ()  # keywords and their values
+    append: tuple[tuple[str, str], ...] = ()  # keywords, or "**", and their values
     values: Mapping[ast.expr, str] = NOTHING
     keywords: Mapping[ast.expr, str] = NOTHING  # an empty keyword makes an argument positional
     remove: tuple[ast.expr, ...] = ()

@@ -205,6 +205,8 @@ def _is_in_f_string(node: ast.AST) -> bool:
 
 
 def _with_keyword(argument: cst.Arg, keyword: str) -> cst.Arg:
+    if keyword == "**":
+        return argument.with_changes(star="**")
     if not keyword:
         return argument.with_changes(keyword=None, equal=cst.MaybeSentinel.DEFAULT)
     return argument.with_changes(keyword=cst.Name(keyword), equal=TIGHT_EQUALS)

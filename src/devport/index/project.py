@@ -4,11 +4,12 @@ import ast
 import glob
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from datetime import date
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from devport.errors import FileError
-from devport.files import disk
+from devport.files import disk, history
 from devport.files.discovery import is_code, suffix_of
 from devport.index.graph import ImportGraph, Imports, imports_in
 from devport.index.modules import ModuleFinder, packages_of
@@ -43,8 +44,9 @@ class Links(NamedTuple):
     path: str
 
 
-# All that an answer can rest on, besides the list of files. A string is a file's content.
+# All that an answer can rest on, besides the list of files. A string is a file's content, or this.
 Input = str | Search | Names | Links
+COMMITS = "HEAD"
 
 
 class Project:
@@ -98,6 +100,8 @@ class Project:
 
     def answer(self, question: Input) -> object:
         """While this stays the same, so does all that was concluded from the input."""
+        if question == COMMITS:
+            return list(self._head)
         if isinstance(question, str):
             return self.digest(question)
         if isinstance(question, Search):
@@ -137,6 +141,25 @@ class Project:
     def names_in(self, folder: str, pattern: str) -> list[str]:
         self.inputs.add(names := Names(folder, pattern))
         return self.fact(names, names.found)
+
+    def head(self) -> history.Head:
+        self.inputs.add(COMMITS)
+        return self._head
+
+    @cached_property
+    def _head(self) -> history.Head:
+        return history.head_of(self.root)
+
+    def first_commit_date(self) -> date | None:
+        if not self.head().commit:
+            return None
+        return self.fact("first commit", lambda: history.first_commit_date(self.root))
+
+    def date_of_code(self, path: str) -> date | None:
+        """By its commits. This costs far more than the date of the first."""
+        if not self.head().commit:
+            return None
+        return self.fact(("date", path), lambda: history.date_of_code(self.root, path))
 
     def parse(self, path: str) -> Module:
         self.inputs.add(path)

@@ -3,14 +3,16 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from devport.fixing.edits import EditCall
-from devport.index.requirements import Version
+from devport.fixing.edits import Edit, EditCall
 from devport.rule import Hazard, Trigger
 from devport.semantic.names import argument, called_word, has_unpacking, method_of, text_of
 from devport.syntax.tree import function_of, module_of, parent, start_of
 from devport_codemods.age.rule import SilentChange
 from devport_codemods.age.templates import filled
 from devport_codemods.facts.torch_api import called
+from devport_codemods.tensors.sizes import is_used_as_position
+from devport_codemods.tensors.types import OBJECT, Type
+from devport_codemods.writer import Writer
 
 
 class Default(NamedTuple):
@@ -18,25 +20,28 @@ class Default(NamedTuple):
     keyword: str
     position: int | None
     old: str
-    since: Version
+    since: str
+    needs: str = ""  # the first release with the keyword
 
 
 FUNCTIONAL, FLOAT = r"torch\.nn\.functional\.", "{torch.float}"
 DEFAULTS = (
-    Default(FUNCTIONAL + "grid_sample", "align_corners", 4, "True", (1, 3)),
-    Default(FUNCTIONAL + "affine_grid", "align_corners", 2, "True", (1, 3)),
-    Default(FUNCTIONAL + r"upsample|torch\.nn\.Upsample", "align_corners", 4, "True", (0, 4)),
-    Default(FUNCTIONAL + "dropout(2d|3d)?", "training", 2, "False", (1, 0)),
-    Default(r"torch\.full", "dtype", None, FLOAT, (1, 7)),
-    Default(r"torch\.arange", "dtype", None, FLOAT, (0, 4)),
+    Default(FUNCTIONAL + "grid_sample", "align_corners", 4, "True", "torch 1.3", "torch 1.3"),
+    Default(FUNCTIONAL + "affine_grid", "align_corners", 2, "True", "torch 1.3", "torch 1.3"),
+    Default(FUNCTIONAL + "upsample", "align_corners", 4, "True", "torch 0.4"),
+    Default(r"torch\.nn\.Upsample", "align_corners", 3, "True", "torch 0.4"),
+    Default(FUNCTIONAL + "dropout(2d|3d)?", "training", 2, "False", "torch 1.0"),
+    Default(r"torch\.full", "dtype", None, FLOAT, "torch 1.7"),
+    Default(r"torch\.arange", "dtype", None, FLOAT, "torch 0.4.1"),
 )
+SET_THE_DEFAULT_DTYPE = ("set_default_dtype", "set_default_tensor_type")
 
 
 class ChangedDefault(SilentChange):
     """A call relies on a default that has changed since the code was written.
 
     It covers `align_corners` in `grid_sample`, `affine_grid` (1.3) and `upsample` (0.4), the
-    dtype of `torch.full` (1.7) and `torch.arange` (0.4), and `training` in `F.dropout` (1.0).
+    dtype of `torch.full` (1.7) and `torch.arange` (0.4.1), and `training` in `F.dropout` (1.0).
 
     ```diff
     -warped = F.grid_sample(image, grid)
@@ -47,23 +52,29 @@ class ChangedDefault(SilentChange):
     code = "AGE302"
     name = "changed-default"
     cure = "Pass the old default."
+    precondition = (
+        "The imports show that the function is torch's, the call cannot be passing the argument, "
+        "and the file predates the change."
+    )
     triggers = tuple(
         Trigger(word, r"\w*\(", ("torch",))
         for word in ("grid_sample", "affine_grid", "psample", "dropout", "full", "arange")
     )
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
-        default = next((e for e in DEFAULTS if re.fullmatch(e.callee, called(node))), None)
+        default = next((d for d in DEFAULTS if re.fullmatch(d.callee, called(node))), None)
         if not default or has_unpacking(node) or argument(node, default.keyword, default.position):
             return
-        if self.predates(default.since) and self._matters(node):
-            version = ".".join(map(str, default.since))
-            message = f"the default of `{default.keyword}` changed in torch {version}"
-            yield from self.report_change(
-                node,
-                message,
-                lambda w: EditCall(node, append=((default.keyword, filled(default.old, w)),)),
-            )
+
+        def fix(writer: Writer) -> Edit:
+            old = default.old
+            if old == FLOAT and any(map(self.context.program.naming, SET_THE_DEFAULT_DTYPE)):
+                old = "{torch.get_default_dtype}()"
+            return EditCall(node, append=((default.keyword, filled(old, writer)),))
+
+        if self.may_predate(default.since) and self._matters(node):
+            message = f"the default of `{default.keyword}` changed in {default.since}"
+            yield from self.report_change(node, message, fix, default.since, default.needs)
 
     def _matters(self, call: ast.Call) -> bool:
         word = called_word(call)
@@ -72,8 +83,10 @@ class ChangedDefault(SilentChange):
         if word not in ("full", "arange"):
             return True
         is_cast = getattr(parent(call), "attr", "") in ("long", "int", "float", "type_as", "type")
-        is_float = self.surely(call, lambda each: each.is_float)
-        return not (is_cast or is_float or argument(call, "out"))
+        # Floats were never an index, so that code is newer than the rest.
+        if is_cast or argument(call, "out") or is_used_as_position(call):
+            return False
+        return not self.surely(call, lambda t: t.is_float)
 
 
 class ZeroGrad(SilentChange):
@@ -91,17 +104,26 @@ class ZeroGrad(SilentChange):
     code = "AGE304"
     name = "zero-grad"
     cure = "Pass `set_to_none=False`."
+    precondition = (
+        "The file predates torch 2.0, and the program defines no `zero_grad`. The fix is safe only "
+        "if the code shows one of torch's optimizers or modules: another may lack the argument."
+    )
     triggers = (Trigger(".zero_grad()", "", (".grad",)),)
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
-        _, word = method_of(node) or (None, "")
-        if word != "zero_grad" or node.args or node.keywords or not self.predates((2, 0)):
+        receiver, word = method_of(node) or (node, "")
+        if word != "zero_grad" or node.args or node.keywords or not self.may_predate("torch 2.0"):
             return
-        if self.context.program.naming(word, r"def {}\(") or not _is_read_before_backward(node):
+        if self.context.program.defines(word) or not _is_read_before_backward(node):
             return
         message = "`zero_grad()` sets gradients to None since torch 2.0, and one is read next"
         edit = EditCall(node, append=(("set_to_none", "False"),))
-        yield from self.report_change(node, message, edit)
+        is_proved = self.surely(receiver, _is_torchs)
+        yield from self.report_change(node, message, edit, "torch 2.0", "torch 1.7", is_proved)
+
+
+def _is_torchs(value: Type) -> bool:
+    return value.kind == OBJECT and value.name.startswith(("torch.optim.", "torch.nn."))
 
 
 def _is_read_before_backward(call: ast.Call) -> bool:

@@ -1,22 +1,24 @@
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from devport.fixing.edits import Edit, EditCall, Replace, ReplaceOperator, quote
+from devport.fixing.edits import EditCall, Replace, ReplaceOperator, quote
 from devport.rule import Hazard, Trigger
-from devport_codemods.age.rule import SilentChange
+from devport.syntax.tree import parent
+from devport_codemods.age.rule import Fix, SilentChange
 from devport_codemods.facts.torch_api import called
 from devport_codemods.tensors.sizes import inputs_of, is_used_as_position
-from devport_codemods.tensors.types import NUMBER, TENSOR, Trait, Type
-from devport_codemods.writer import Writer
+from devport_codemods.tensors.types import DICT, NUMBER, OBJECT, TENSOR, Trait, Type
+from devport_codemods.tensors.uses import final_uses
 
 TRUNCATING = ("rounding_mode", '"trunc"')
+GIVES_FLOATS, HAS_ROUNDING_MODE, ROUNDS_DOWN = "torch 1.6", "torch 1.8", "torch 1.13"
 
 
 class IntegerDivision(SilentChange):
     """Integer tensors are divided, which gave integers before torch 1.6 and gives floats now.
 
     `//` also rounded towards zero before torch 1.13. A quotient that is used as an index raises
-    today, so that one is mended whatever the version. A count of matches is left alone, since
+    today, so that one is fixed whatever the version. A count of matches is left alone, since
     the author of `100. * correct / total` wanted what it gives now.
 
     ```diff
@@ -29,6 +31,10 @@ class IntegerDivision(SilentChange):
     code = "AGE301"
     name = "integer-division"
     cure = 'Divide with `//`, or with `rounding_mode="trunc"`.'
+    precondition = (
+        "The code or a run shows an integer tensor, and the quotient indexes a tensor or the file "
+        "predates the change. If the divisor may be a float, only the fix of an index is safe."
+    )
     symptom = r"indices must be long|[Ee]xpected dtype int.* for index|integer tensors of a single"
     triggers = (Trigger("/", "", ("torch",)), Trigger("div(", "", ("torch",)))
     node_types = (ast.BinOp, ast.Call, ast.Subscript)
@@ -36,46 +42,64 @@ class IntegerDivision(SilentChange):
     def check(self, node: ast.expr) -> Iterator[Hazard]:
         message = "integer tensors have a quotient of floats since torch 1.7"
         indices = filter(is_used_as_position, inputs_of(node)) if self.failure(node) else ()
-        for each in (found for index in indices for found in self.quotients_in(index, TENSOR)):
-            if isinstance(each, ast.BinOp):
-                yield from self.report(each, message, self._truncating(each))
+        for quotient in (found for index in indices for found in self.quotients_in(index, TENSOR)):
+            if isinstance(quotient, ast.BinOp):
+                fix, needs = self._truncating(quotient)
+                yield from self.report(quotient, message, fix, needs=needs)
         if not (operands := _divided(node)):
             return
         if isinstance(getattr(node, "op", None), ast.FloorDiv):
-            if self.predates((1, 13)) and self.surely(operands[0], _is_signed):
+            if self.may_predate(ROUNDS_DOWN) and self.surely(operands[0], _is_signed):
                 message = "`//` on tensors rounds down since torch 1.13, and no longer towards zero"
-                yield from self.report_change(node, message, self._truncating(node))
+                fix, needs = self._truncating(node)
+                yield from self.report_change(node, message, fix, ROUNDS_DOWN, needs)
             return
-        raises = is_used_as_position(node)
-        was_whole = self.predates((1, 6)) and not any(map(self._was_float, operands))
-        if (raises or was_whole) and self._divides_whole(*operands):
-            report = self.report if raises else self.report_change
-            yield from report(node, message, self._truncating(node))
+        is_index = is_used_as_position(node)
+        if not (is_index or self.may_predate(GIVES_FLOATS)) or not self._divides_whole(*operands):
+            return
+        fix, needs = self._truncating(node)
+        if is_index and not self._may_be_a_key(node):
+            yield from self.report(node, message, fix, needs=needs)
+        elif not any(map(self._was_float, operands)):
+            is_proved = self.surely(operands[1], lambda t: t.is_integer)
+            yield from self.report_change(node, message, fix, GIVES_FLOATS, needs, is_proved)
+
+    def _may_be_a_key(self, quotient: ast.expr) -> bool:
+        """A dictionary or an object of any class may take a float between its brackets."""
+        for use in final_uses(quotient):
+            user = parent(parent(use)) if isinstance(parent(use), ast.Tuple) else parent(use)
+            holder = user.func if isinstance(user, ast.Call) else user
+            if isinstance(holder, ast.Subscript | ast.Attribute) and self.sometimes(
+                holder.value, lambda t: t.kind in (DICT, OBJECT)
+            ):
+                return True
+        return False
 
     def _was_float(self, operand: ast.expr) -> bool:
-        made_floats = Trait.FILLED | (Trait.RANGE if self.predates((0, 4)) else Trait.PLAIN)
-        return self.sometimes(operand, lambda each: each.is_tensor and each.has(made_floats))
+        if self.sometimes(operand, lambda t: t.is_tensor and t.has(Trait.FILLED)):
+            return True
+        is_range = self.sometimes(operand, lambda t: t.is_tensor and t.has(Trait.RANGE))
+        return is_range and self.predates("torch 0.4.1")
 
     def _divides_whole(self, dividend: ast.expr, divisor: ast.expr) -> bool:
-        """Positions are only ever divided by sizes."""
-        if not self.surely(dividend, lambda each: each.is_whole):
+        """A position is taken to be divided by a size, unless the code shows a float."""
+        if not self.surely(dividend, lambda t: t.is_whole):
             is_number = isinstance(dividend, ast.Constant) and isinstance(dividend.value, int)
-            return is_number and self.surely(divisor, lambda each: each.is_whole)
-        if self.surely(dividend, lambda each: each.has(Trait.POSITION)):
-            return not self.sometimes(divisor, lambda each: each.is_float)
+            return is_number and self.surely(divisor, lambda t: t.is_whole)
+        if self.surely(dividend, lambda t: t.has(Trait.POSITION)):
+            return not self.sometimes(divisor, lambda t: t.is_float)
         return self.surely(divisor, lambda t: t.kind in (NUMBER, TENSOR) and t.is_integer)
 
-    def _truncating(self, node: ast.expr) -> Callable[[Writer], Edit]:
-        def fix(writer: Writer) -> Edit:
-            if isinstance(node, ast.Call):
-                return EditCall(node, append=(TRUNCATING,))
-            assert isinstance(node, ast.BinOp)
-            if self.surely(node.left, lambda each: each.has(Trait.POSITION)):
-                return ReplaceOperator(node, "//")
-            operands = f"{quote(node.left)}, {quote(node.right)}"
-            return Replace(node, f"{writer.named('torch.div')}({operands}, {'='.join(TRUNCATING)})")
-
-        return fix
+    def _truncating(self, node: ast.expr) -> tuple[Fix, str]:
+        """The fix, and the release that it needs."""
+        if isinstance(node, ast.Call):
+            return EditCall(node, append=(TRUNCATING,)), HAS_ROUNDING_MODE
+        assert isinstance(node, ast.BinOp)
+        is_position = self.surely(node.left, lambda t: t.has(Trait.POSITION))
+        if is_position and not self.sometimes(node.left, _is_signed):
+            return ReplaceOperator(node, "//"), ""
+        arguments = f"{quote(node.left)}, {quote(node.right)}, {'='.join(TRUNCATING)}"
+        return lambda w: Replace(node, f"{w.named('torch.div')}({arguments})"), HAS_ROUNDING_MODE
 
 
 def _divided(node: ast.AST) -> tuple[ast.expr, ast.expr] | None:

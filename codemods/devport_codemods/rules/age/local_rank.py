@@ -25,6 +25,9 @@ class LocalRank(AgeRule):
     code = "AGE105"
     name = "local-rank"
     cure = f"Accept `{NEW}` too."
+    precondition = (
+        "The file does not take `--local-rank` yet. Both spellings set the same attribute."
+    )
     symptom = "^SystemExit: 2$"
     triggers = (Trigger(OLD),)
 

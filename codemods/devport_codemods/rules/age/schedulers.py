@@ -1,24 +1,30 @@
 import ast
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from devport.errors import CannotFix
-from devport.fixing.edits import Edit, EditCall, MoveToEnd, stands_alone
+from devport.fixing.edits import Edit, EditCall, MoveToEnd, Wrap, stands_alone
 from devport.rule import Hazard, Trigger
 from devport.semantic.branches import loops_around
 from devport.semantic.names import called_word, method_of
 from devport.syntax.tree import (
+    block_of,
     dotted,
     function_of,
     module_of,
     parent,
     start_of,
+    statement_of,
     walk,
     word_of,
 )
 from devport_codemods.age.rule import SilentChange
+from devport_codemods.pins import pins_before, version_check
 from devport_codemods.tensors.types import OBJECT, Type
+from devport_codemods.writer import Writer
 
+STEPS_LAST = "torch 1.1"
 TRAINS = re.compile(r"(?i)backward|step|\w*train\w+|\w*_train|fit|run_epoch")
 
 
@@ -39,15 +45,37 @@ class EarlySchedulerStep(SilentChange):
     code = "AGE306"
     name = "early-scheduler-step"
     cure = "Call it after the optimizer's steps."
+    precondition = (
+        "The code shows one of torch's own schedulers, the file predates torch 1.1, every round of "
+        "the loop gets to its end, and no training follows the loop."
+    )
     triggers = (Trigger(".step()", "", ("cheduler",)),)
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         scheduler, word = method_of(node) or (node, "")
-        if word != "step" or node.args or node.keywords or not self.predates((1, 1)):
+        if word != "step" or node.args or node.keywords or not self.may_predate(STEPS_LAST):
             return
         if self.surely(scheduler, _is_scheduler) and self._comes_first(node):
             message = "since torch 1.1, a scheduler that steps first skips the first learning rate"
-            yield from self.report_change(node, message, lambda _: _moved(node, scheduler))
+            yield from self.report_change(node, message, partial(self._fix, node), STEPS_LAST)
+
+    def _fix(self, step: ast.Call, writer: Writer) -> list[Edit]:
+        statement = _movable(step)
+        loop = loops_around(statement)[-1]
+        block, index = block_of(statement_of(loop))
+        later = (node for node in walk(*block[index + 1 :]) if isinstance(node, ast.Call))
+        if any(map(self._trains, later)):
+            raise CannotFix("training goes on after the loop, at the last rate")
+        if not pins_before(self.context, STEPS_LAST):
+            return [MoveToEnd(statement)]
+        # On the pinned version, a step at the end would come one round too late.
+        is_new, last = version_check(writer, STEPS_LAST), block_of(statement)[0][-1]
+        if last is statement or not stands_alone(last):
+            raise CannotFix("the end of its loop cannot be added to")
+        return [
+            Wrap(statement, f"if {is_new.replace('>=', '<')}:\n    ..."),
+            Wrap(last, f"...\nif {is_new}:\n    {ast.unparse(step)}"),
+        ]
 
     def _comes_first(self, step: ast.Call) -> bool:
         rounds = [*loops_around(step), function_of(step)]
@@ -65,8 +93,8 @@ class EarlySchedulerStep(SilentChange):
         return bool(TRAINS.fullmatch(word)) and not is_scheduled
 
 
-def _moved(step: ast.Call, scheduler: ast.expr) -> Edit:
-    statement = parent(step)
+def _movable(step: ast.Call) -> ast.stmt:
+    statement, (scheduler, _) = parent(step), method_of(step) or (step, "")
     loop = parent(statement)
     if not isinstance(statement, ast.Expr) or not stands_alone(statement):
         raise CannotFix("it shares its line")
@@ -82,7 +110,7 @@ def _moved(step: ast.Call, scheduler: ast.expr) -> Edit:
     is_saved = any(dotted(getattr(each, "value", each)) == dotted(scheduler) for each in saves)
     if is_saved or module.mentions("last_epoch"):
         raise CannotFix("the scheduler is saved or resumed")
-    return MoveToEnd(statement)
+    return statement
 
 
 class SchedulerRate(SilentChange):
@@ -97,15 +125,20 @@ class SchedulerRate(SilentChange):
     code = "AGE307"
     name = "scheduler-rate"
     cure = "Use `get_last_lr()`."
+    precondition = (
+        "The code shows one of torch's own schedulers, the file predates torch 1.4, and the caller "
+        "is not a scheduler's own `get_lr`."
+    )
     triggers = (Trigger(".get_lr()"),)
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         scheduler, word = method_of(node) or (node, "")
-        if word != "get_lr" or not self.predates((1, 4)) or _is_in_a_scheduler(node):
+        if word != "get_lr" or not self.may_predate("torch 1.4") or _is_in_a_scheduler(node):
             return
         if self.surely(scheduler, _is_scheduler):
             message = "since torch 1.4, `get_lr()` applies the schedule's last change once more"
-            yield from self.report_change(node, message, EditCall(node, rename="get_last_lr"))
+            edit = EditCall(node, rename="get_last_lr")
+            yield from self.report_change(node, message, edit, "torch 1.4", needs="torch 1.4")
 
 
 def _is_scheduler(value: Type) -> bool:

@@ -1,0 +1,92 @@
+"""Keeping a fix runnable on the old versions that a project pins."""
+
+import ast
+
+from devport.context import Context
+from devport.errors import CannotFix
+from devport.fixing.edits import Edit, EditCall, Replace, quote, quoted_arguments
+from devport.index.requirements import Version, oldest_version
+from devport.syntax.tree import function_of, word_of
+from devport_codemods.facts.releases import LIBRARIES, Release, companion_of
+from devport_codemods.helper import Helper
+from devport_codemods.writer import Writer
+
+# Before this there were no devices and no `.item()`, so no port can run there.
+OLDEST_TORCH = Release("torch", (0, 4))
+VERSION_OF = Helper(
+    ("version_of", "package_version"),
+    '''def {name}(package):
+    """The first two numbers of a package's version."""
+    return tuple(map(int, package.__version__.split(".")[:2]))''',
+)
+
+
+def pins_before(context: Context, release: str) -> bool:
+    """Whether the project asks for, or allows, a version older than one such as "torch 1.8"."""
+    needed = Release.named(release)
+    oldest = _oldest(context, needed.library)
+    if oldest is None and (torch := _oldest(context, "torch")):
+        oldest = companion_of(torch, needed.library)
+    return oldest is not None and needed.is_after(oldest)
+
+
+def version_check(writer: Writer, release: str) -> str:
+    """Code that is true from this release on."""
+    library, version = Release.named(release)
+    module = writer.named(f"{LIBRARIES[library].module}.__version__").removesuffix(".__version__")
+    # torch's compares as a version since 1.10, and as text before. With one digit, both agree.
+    if library == "torch" and version[1] < 10:
+        return f'{module}.__version__ >= "{version[0]}.{version[1]}"'
+    return f"{writer.helper(VERSION_OF)}({module}) >= {version[:2]}"
+
+
+def guarded(context: Context, writer: Writer, release: str, edit: Edit) -> Edit:
+    """An edit that needs `release`. If an older one is pinned, the old code still runs there."""
+    if not release or not pins_before(context, release):
+        return edit
+    if not isinstance(edit, Replace | EditCall) or _is_scripted(edit.node):
+        raise CannotFix(f"the fix needs {release}, and the project pins an older version")
+    check = version_check(writer, release)
+    if isinstance(edit, Replace):
+        return Replace(edit.node, f"{_operand(edit.code)} if {check} else {quote(edit.node)}")
+    call = edit.node
+    if edit == EditCall(call, append=edit.append):
+        added = ", ".join(f'"{keyword}": {code}' for keyword, code in edit.append)
+        return EditCall(call, append=(("**", f"({{{added}}} if {check} else {{}})"),))
+    return Replace(call, f"{_call_after(edit)} if {check} else {quote(call)}")
+
+
+def _oldest(context: Context, library: str) -> Version | None:
+    found = oldest_version(context.project, context.path, LIBRARIES[library].distributions)
+    return None if found and library == "torch" and OLDEST_TORCH.is_after(found) else found
+
+
+def _is_scripted(node: ast.AST) -> bool:
+    """TorchScript compiles both branches, and knows no `__version__`."""
+    decorators = getattr(function_of(node), "decorator_list", ())
+    return any(word_of(decorator) in ("script", "script_method") for decorator in decorators)
+
+
+def _operand(code: str) -> str:
+    return f"({code})" if isinstance(ast.parse(code, mode="eval").body, ast.IfExp) else code
+
+
+def _call_after(edit: EditCall) -> str:
+    """The code of the call as the edit would leave it."""
+    call = edit.node
+    callee = quote(call.func)
+    if edit.rename:
+        holder = f"{quote(call.func.value)}." if isinstance(call.func, ast.Attribute) else ""
+        callee = holder + edit.rename
+    arguments = [edit.prepend] if edit.prepend else []
+    values = [*call.args, *(keyword.value for keyword in call.keywords)]
+    for value, code in zip(values, quoted_arguments(call), strict=True):
+        if value in edit.keywords:
+            code = f"{edit.keywords[value]}={quote(value)}".removeprefix("=")
+        if value in edit.values:
+            code = code.replace(quote(value), edit.values[value])
+        if value not in edit.remove:
+            arguments.append(code)
+    arguments += [f"{keyword}={code}" for keyword, code in edit.append]
+    code = f"{callee}({', '.join(arguments)})"
+    return f"{edit.inside}({code})" if edit.inside else code
