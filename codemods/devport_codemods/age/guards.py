@@ -5,8 +5,24 @@ import re
 from collections.abc import Iterator
 
 from devport.semantic.branches import Condition, conditions_on
-from devport.semantic.exits import Errors, falls_back, leaves, suppresses
-from devport.semantic.names import called_word
+from devport.semantic.exits import (
+    ANY_ERROR,
+    Errors,
+    caught_by,
+    fails,
+    handler_of,
+    leaves,
+    suppresses,
+)
+from devport.semantic.handlers import (
+    inputs,
+    is_logging,
+    is_placeholder,
+    results,
+    skipped,
+    substitute,
+)
+from devport.semantic.names import called_word, qualified
 from devport.syntax.tree import block_of, dotted, lineage, parent, walk, word_of
 from devport_codemods.age.versions import verdict_today
 
@@ -16,6 +32,9 @@ ABOUT_VERSIONS = re.compile(
 )
 ABOUT_TYPES = {"dim", "ndim", "ndimension", "dtype", "type", "isinstance", "is_tensor", "shape"}
 ABOUT_TYPES |= {"size", "is_contiguous", "is_floating_point", "requires_grad"}
+# Whoever catches just these expects that another version lacks a name or an argument.
+MISSING_API = {"ImportError", "ModuleNotFoundError", "NameError", "AttributeError", "TypeError"}
+VERSION_ERRORS = {"RuntimeError", "ValueError", "IndexError", "AssertionError", "UnpicklingError"}
 EXPECTS_ERROR = re.compile(r"raises|assertRaises\w*|assert_raises\w*|expectedFailure|xfail")
 
 
@@ -32,8 +51,8 @@ def is_guarded(node: ast.AST, errors: Errors) -> bool:
         wrappers = [*managers, *getattr(each, "decorator_list", ())]
         if any(EXPECTS_ERROR.fullmatch(called_word(w) or word_of(w)) for w in [each, *wrappers]):
             return True
-        if suppresses(each, errors):
-            return True
+        if isinstance(each, ast.With) and each is not node and suppresses(each, errors):
+            return all(map(_only_names, each.body)) or _names_missing_api(each)
     return False
 
 
@@ -63,12 +82,60 @@ def _returns(statement: ast.If) -> bool:
 def _has_another_way(statement: ast.Try, part: ast.AST, node: ast.AST, errors: Errors) -> bool:
     """A handler that does the same again, as after `StopIteration`, is no other way."""
     if isinstance(part, ast.ExceptHandler):
-        return not _repeats(statement.body, node) and _is_short(statement.body)
-    if part not in statement.body or _repeats(
-        [s for h in statement.handlers for s in h.body], node
-    ):
+        is_for_old_versions = caught_by(part) & {*MISSING_API, *ANY_ERROR, *VERSION_ERRORS}
+        is_other = _is_short(statement.body) and not _repeats(statement.body, node)
+        return bool(is_for_old_versions) and is_other and _replaces(statement.body, part.body)
+    handlers = [handler_of(statement, kinds) for kinds in errors]
+    return part in statement.body and all(
+        handler is not None and _copes(statement, handler, node) for handler in handlers
+    )
+
+
+def _copes(statement: ast.Try, handler: ast.ExceptHandler, node: ast.AST) -> bool:
+    if fails(handler.body[-1]) or _repeats(handler.body, node) or not _is_short(statement.body, 8):
         return False
-    return falls_back(statement, errors, is_direct=True) and _is_short(statement.body, 8)
+    lost = skipped(statement, handler.body)
+    if all(map(_only_names, lost)):
+        return True
+    if caught_by(handler) <= MISSING_API and not isinstance(handler.body[-1], ast.Continue):
+        return True
+    return _replaces(substitute(statement, handler.body), statement.body)
+
+
+def _replaces(other: list[ast.stmt], block: list[ast.stmt]) -> bool:
+    """Whether the two blocks give the same result, or make the same call, in different ways."""
+    if all(map(_only_names, block)) or all(map(_only_names, other)):
+        is_import = any(isinstance(node, ast.alias) for node in walk(*other))
+        if is_import or all(map(_only_names, block)):
+            return True
+    ours, theirs = results(block), results(other)
+    for place in ours.keys() & theirs.keys():
+        needed = inputs(ours[place])
+        if not is_placeholder(theirs[place]) and (not needed or needed & inputs(theirs[place])):
+            return True
+    return any(
+        called_word(first) == called_word(second) or inputs(first) == inputs(second) != set()
+        for first in _commands(block)
+        for second in _commands(other)
+    )
+
+
+def _commands(block: list[ast.stmt]) -> Iterator[ast.expr]:
+    statements = (node for node in walk(*block) if isinstance(node, ast.Expr))
+    return (statement.value for statement in statements if not is_logging(statement))
+
+
+def _only_names(statement: ast.stmt) -> bool:
+    """An import, an alias such as `range = xrange`, or a flag that says that it worked."""
+    match statement:
+        case ast.Assign(value=value) | ast.Expr(value=value) | ast.Return(ast.expr() as value):
+            is_name = bool(dotted(value)) and not inputs(value)
+            return is_name or isinstance(value, ast.Constant) or is_logging(statement)
+    return isinstance(statement, ast.Import | ast.ImportFrom | ast.Pass)
+
+
+def _names_missing_api(block: ast.With) -> bool:
+    return not MISSING_API.isdisjoint(map(word_of, walk(*block.items)))
 
 
 def _is_short(block: list[ast.stmt], limit: int = 3) -> bool:
@@ -76,7 +143,14 @@ def _is_short(block: list[ast.stmt], limit: int = 3) -> bool:
 
 
 def _repeats(block: list[ast.stmt], node: ast.AST) -> bool:
-    return any(type(e) is type(node) and ast.dump(e) == ast.dump(node) for e in walk(*block))
+    return any(type(e) is type(node) and _form(e) == _form(node) for e in walk(*block))
+
+
+def _form(node: ast.AST) -> object:
+    """Another file, or another device, does not change how `torch.load` reads it."""
+    if isinstance(node, ast.Call) and qualified(node.func) == "torch.load":
+        return {keyword.arg for keyword in node.keywords} - {"f", "map_location"}
+    return ast.dump(node)
 
 
 def _words(test: ast.expr) -> set[str]:

@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from devport.index.solver import Question
 from devport.semantic import exits
-from devport.semantic.branches import conditions_on, handlers_over, within_scope
+from devport.semantic.branches import conditions_on, within_scope
 from devport.semantic.calls import is_method
 from devport.semantic.exits import Errors
 from devport.semantic.names import called_word
@@ -23,6 +23,7 @@ from devport.syntax.tree import (
 )
 from devport_codemods.gpu import helpers
 from devport_codemods.gpu.entries import Declaration, Entries
+from devport_codemods.gpu.handlers import Handlers
 from devport_codemods.gpu.installed import is_ruled_out
 from devport_codemods.gpu.machine import GPU_ERRORS
 from devport_codemods.gpu.parts import Parts
@@ -42,6 +43,7 @@ class Reach:
         self._world = world
         self._is_rough = is_rough
         self._entries = Entries(world)
+        self._handlers = Handlers(world.symbols)
         self._stops_at = Question(world.solver, self._is_stop, False)
 
     def verdict(self, test: ast.expr) -> bool | None:
@@ -54,11 +56,9 @@ class Reach:
         """Whether `node` can run, with no `try` around it that copes with `errors`."""
         if not self.runs_in_its_function(node):
             return False
-        if any(exits.falls_back(each, errors, is_direct) for each in handlers_over(node)):
+        if self._handlers.guard(node, errors, is_direct):
             return False
-        *_, outermost = around = list(within_scope(node))
-        if any(exits.suppresses(each, errors) for each in around if each is not node):
-            return False
+        *_, outermost = within_scope(node)
         owner = parent(outermost)
         if isinstance(owner, Declaration) and not isinstance(outermost, ast.stmt):
             return self.runs(owner, errors, is_direct)  # a default or a decorator
@@ -103,8 +103,9 @@ class Reach:
         if exits.leaves(statement):
             # At the top level it ends one cell of a notebook, or is there for debugging.
             return not isinstance(parent(statement), ast.Module)
-        if _is_probe(statement):
-            return True
+        if _is_tried_move(statement):
+            # If it is guarded it stays, so nothing after it runs.
+            return self._handlers.falls_back(parent(statement), GPU_ERRORS)
         match statement:
             case ast.If():
                 return self._always_takes_a_stop(statement)
@@ -150,14 +151,12 @@ def _may_stop(statement: ast.stmt) -> bool:
             return True
         case ast.Expr(value=ast.Call() as call) if MAY_STOP.search(called_word(call)):
             return True
-    return exits.leaves(statement) or _is_probe(statement)
+    return exits.leaves(statement) or _is_tried_move(statement)
 
 
-def _is_probe(statement: ast.stmt) -> bool:
-    """A move in a `try` that copes with its failure. It stays, so nothing after it runs."""
+def _is_tried_move(statement: ast.stmt) -> bool:
     holder = parent(statement)
     if not isinstance(holder, ast.Try) or block_of(statement)[0] is not holder.body:
         return False
     is_simple = isinstance(statement, ast.Expr | ast.Assign)
-    moves = is_simple and PROBE.search(module_of(statement).source.of(statement))
-    return bool(moves) and exits.falls_back(holder, GPU_ERRORS, is_direct=True)
+    return is_simple and bool(PROBE.search(module_of(statement).source.of(statement)))

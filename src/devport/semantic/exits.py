@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Set
+from collections.abc import Iterator, Set
 
 from devport.semantic.names import called_word, qualified
 from devport.syntax.tree import walk, word_of
@@ -11,6 +11,8 @@ EXITS = {"exit", "quit", "sys.exit", "os._exit", "os.abort"}
 IMPORT_ERRORS = ({"ImportError", "ModuleNotFoundError"},)
 Errors = tuple[Set[str], ...]
 LOGGING = re.compile(r"print\w*|log\w*|debug|info|warn\w*|error|exception|critical|write|format\w*")
+ANY_ERROR = ("Exception", "BaseException")
+EXPECTING = r"raises|assertRaises\w*"
 SHORT_BLOCK = 3
 
 
@@ -40,9 +42,9 @@ def leaves(statement: ast.stmt) -> bool:
 
 
 def falls_back(statement: ast.Try, errors: Errors, is_direct: bool) -> bool:
-    """Whether the `try` copes with these errors, and does not just report that all has failed."""
+    """Whether the `try` does without a missing package or tool, and does not just report it."""
     for kinds in errors:
-        handler = next((each for each in statement.handlers if _catches(each, kinds)), None)
+        handler = handler_of(statement, kinds)
         if handler is None or fails(handler.body[-1]):
             return False
         is_near = is_direct and _size(statement.body) <= SHORT_BLOCK
@@ -52,17 +54,20 @@ def falls_back(statement: ast.Try, errors: Errors, is_direct: bool) -> bool:
 
 
 def suppresses(node: ast.AST, errors: Errors) -> bool:
-    managers = (each.context_expr for each in node.items) if isinstance(node, ast.With) else ()
-    calls = (each for each in managers if isinstance(each, ast.Call))
-    for call in calls:
-        kinds = (each for given in call.args for each in getattr(given, "elts", [given]))
-        names = {*map(word_of, kinds)}
-        caught = [names & {*each, "Exception", "BaseException"} for each in errors]
-        # A test that expects the failure is about the failure.
-        is_expected = re.fullmatch(r"raises|assertRaises\w*", called_word(call)) and any(caught)
-        if is_expected or (called_word(call) == "suppress" and all(caught)):
-            return True
-    return False
+    return any(all(caught) for caught in _caught_by_managers(node, "suppress", errors))
+
+
+def expects(node: ast.AST, errors: Errors) -> bool:
+    """A test that expects the failure is about the failure."""
+    return any(any(caught) for caught in _caught_by_managers(node, EXPECTING, errors))
+
+
+def _caught_by_managers(node: ast.AST, pattern: str, errors: Errors) -> Iterator[list[bool]]:
+    for item in node.items if isinstance(node, ast.With) else ():
+        call = item.context_expr
+        if isinstance(call, ast.Call) and re.fullmatch(pattern, called_word(call)):
+            names = {word_of(e) for given in call.args for e in getattr(given, "elts", [given])}
+            yield [not names.isdisjoint({*kinds, *ANY_ERROR}) for kinds in errors]
 
 
 def caught_by(handler: ast.ExceptHandler) -> set[str]:
@@ -70,8 +75,9 @@ def caught_by(handler: ast.ExceptHandler) -> set[str]:
     return {word_of(each) or "BaseException" for each in kinds}
 
 
-def _catches(handler: ast.ExceptHandler, kinds: Set[str]) -> bool:
-    return bool(caught_by(handler) & {*kinds, "Exception", "BaseException"})
+def handler_of(statement: ast.Try, kinds: Set[str]) -> ast.ExceptHandler | None:
+    wanted = {*kinds, *ANY_ERROR}
+    return next((handler for handler in statement.handlers if caught_by(handler) & wanted), None)
 
 
 def _size(block: list[ast.stmt]) -> int:

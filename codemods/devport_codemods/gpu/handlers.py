@@ -1,0 +1,153 @@
+"""Whether the code that catches an error from torch falls back to the CPU, or only hides it."""
+
+import ast
+from collections.abc import Iterator
+
+from devport.index.symbols import Symbols
+from devport.semantic import exits
+from devport.semantic.branches import handlers_over, loops_around, within_scope
+from devport.semantic.exits import Errors
+from devport.semantic.handlers import (
+    RETURNED,
+    Catcher,
+    inputs,
+    is_logging,
+    is_needed_later,
+    is_placeholder,
+    results,
+    skipped,
+    substitute,
+)
+from devport.semantic.names import argument, called_word, is_constant, text_of
+from devport.syntax.outline import Declaration
+from devport.syntax.tree import parent, statement_of, walk, word_of
+from devport_codemods.facts.torch_api import called, is_torch
+from devport_codemods.gpu.effects import is_move, places_data, without_moves, working_calls
+from devport_codemods.gpu.literals import written_down
+
+# To catch one of these by name says nothing of the GPU: a bad sample raises them too.
+UNSPECIFIC = {"AssertionError", "RuntimeError", "SystemExit", "ValueError"}
+# The errors of code that could run on the CPU, unlike those of a missing package or tool.
+PORTABLE = {*UNSPECIFIC, "ZeroDivisionError", "IndexError", "KeyError", "ModuleAttributeError"}
+
+
+class Handlers:
+    def __init__(self, symbols: Symbols) -> None:
+        self._symbols = symbols
+
+    def guard(self, node: ast.AST, errors: Errors, is_direct: bool) -> bool:
+        """Whether a `try` or a `suppress` around `node` copes with its raising these errors."""
+        is_work = all(kinds <= PORTABLE for kinds in errors)
+        is_work = is_work and not isinstance(node, ast.alias | Declaration)
+        for attempt in handlers_over(node):
+            if is_work and self.falls_back(attempt, errors):
+                return True
+            if not is_work and exits.falls_back(attempt, errors, is_direct):
+                return True
+        for block in within_scope(node):
+            if isinstance(block, ast.With) and block is not node:
+                if exits.expects(block, errors):
+                    return True
+                if exits.suppresses(block, errors):
+                    return not is_work or self._loses_nothing(block, [])
+        return False
+
+    def falls_back(self, attempt: ast.Try, errors: Errors) -> bool:
+        for kinds in errors:
+            handler = exits.handler_of(attempt, kinds)
+            if handler is None or exits.fails(handler.body[-1]):
+                return False
+            is_foreseen = exits.caught_by(handler) & (kinds - UNSPECIFIC)
+            if not is_foreseen and not self._loses_nothing(attempt, handler.body):
+                return False
+        return True
+
+    def _loses_nothing(self, catcher: Catcher, handler: list[ast.stmt]) -> bool:
+        lost, instead = skipped(catcher, handler), substitute(catcher, handler)
+        calls, given = list(working_calls(lost, self._symbols)), results(instead)
+        needed = [
+            place
+            for place, value in results(lost).items()
+            if place == RETURNED or is_needed_later(place, catcher)
+            if _is_data(value, calls) and (place in given or not _is_moved_in_place(place, value))
+        ]
+        if not (calls or needed) or _tries_the_cpu_next(catcher):
+            return True
+        if any(place not in given or is_placeholder(given[place]) for place in needed):
+            return False
+        is_redone = all(any(_replaces(o, call) for o in _calls_in(instead)) for call in calls)
+        return is_redone and _leaves_the_gpu(calls, lost, instead)
+
+
+def _is_data(value: ast.expr, calls: list[ast.Call]) -> bool:
+    """As opposed to a flag, or a fact about the GPU."""
+    if isinstance(parent(value), ast.AugAssign) or any(node in calls for node in walk(value)):
+        return True
+    is_answer = isinstance(value, ast.Compare) or called(value) == "bool"
+    is_answer = is_answer or word_of(value) in ("device", "is_cuda")
+    return not is_answer and any(map(places_data, walk(value)))
+
+
+def _is_moved_in_place(place: str, value: ast.expr) -> bool:
+    return place in (ast.unparse(without_moves(part)) for part in getattr(value, "elts", [value]))
+
+
+def _replaces(other: ast.Call, call: ast.Call) -> bool:
+    """It is the same function, or another implementation that gets the same arguments."""
+    if _callee(other) == _callee(call):
+        return True
+    if is_logging(other) or is_torch(other.func) or is_torch(call.func):
+        return False
+    # `failed.append(x)` takes the same argument as `step(x)`, too.
+    is_command = isinstance(parent(other), ast.Expr) and isinstance(other.func, ast.Attribute)
+    is_used_alike = type(parent(other)) is type(parent(call)) and not is_command
+    return is_used_alike and _operands(other) == _operands(call) != []
+
+
+def _callee(call: ast.Call) -> str:
+    """`model` also in `model.cpu()(x)`."""
+    function = call.func
+    while isinstance(function, ast.Call) and isinstance(function.func, ast.Attribute):
+        function = function.func.value
+    return word_of(function)
+
+
+def _operands(call: ast.Call) -> list[set[str]]:
+    given = [without_moves(value) for value in call.args]
+    is_computed = any(isinstance(value, ast.BinOp) for value in given)
+    return [] if is_computed else [names for value in given if (names := inputs(value))]
+
+
+def _leaves_the_gpu(calls: list[ast.Call], lost: list[ast.stmt], instead: list[ast.stmt]) -> bool:
+    """Not so a second try of the same, as with a smaller batch or after `empty_cache()`."""
+    nodes = list(_outside_logging(instead))
+    if any(called_word(node) == "cuda" or written_down(node) for node in nodes):
+        return False
+    if any(map(_names_the_cpu, nodes)):
+        return True
+    if any(is_move(node) or called(node) == "torch.load" for node in nodes):
+        return False
+    is_another = not {*map(_callee, calls)} <= {*map(_callee, _calls_in(instead))}
+    return is_another or any(places_data(node) or written_down(node) for node in walk(*lost))
+
+
+def _calls_in(block: list[ast.stmt]) -> Iterator[ast.Call]:
+    return (node for node in walk(*block) if isinstance(node, ast.Call))
+
+
+def _outside_logging(block: list[ast.stmt]) -> Iterator[ast.AST]:
+    return (node for node in walk(*block) if not is_logging(statement_of(node)))
+
+
+def _names_the_cpu(node: ast.AST) -> bool:
+    """Or turns a flag off."""
+    if argument(node, "map_location", 1 if called(node) == "torch.load" else None):
+        return True
+    is_off = is_constant(node, False) and word_of(parent(node)) != "strict"
+    return is_off or text_of(node) == "cpu" or called_word(node) == "cpu"
+
+
+def _tries_the_cpu_next(catcher: Catcher) -> bool:
+    """As in `for device in ("cuda", "cpu")`."""
+    loops = (loop for loop in loops_around(catcher) if isinstance(loop, ast.For))
+    return any(text_of(node) == "cpu" for loop in loops for node in walk(loop.iter))
