@@ -14,6 +14,7 @@ from machines import on_cpu, on_gpu
 
 NUMBERED = "import torch\n\n\ndef put(x):\n    return x.cuda(1)\n"
 SCRIPT = NUMBERED + '\n\nif __name__ == "__main__":\n    print(put(torch.ones(1)).item())\n'
+PAIR = {"a.py": SCRIPT, "b.py": "import a\n" + SCRIPT}
 # It takes torch's place where only imports are tried, since starting the real one takes seconds.
 NO_TORCH = "import sys, unittest.mock as m; sys.modules['torch'] = m.MagicMock(); import runpy; "
 
@@ -46,7 +47,7 @@ def starts(project, how):
 LAYOUTS = {
     "flat": (
         {"a.py": SCRIPT, "b.py": SCRIPT, "c.py": "import a\n" + SCRIPT},
-        ["device_utils.py"],
+        ["a_device_utils.py", "b.py"],
         ["a.py", "-m b", "c.py"],
     ),
     "package-below-a-script": (
@@ -57,12 +58,12 @@ LAYOUTS = {
             "pkg/d.py": NUMBERED,
             "pkg/deep/b.py": NUMBERED,
         },
-        ["device_utils.py"],
+        ["pkg/device_utils.py"],
         ["a.py", "-m a"],
     ),
     "scripts-in-a-folder": (
-        {"a.py": SCRIPT, "tools/b.py": SCRIPT, "tools/c.py": SCRIPT},
-        ["a.py", "tools/device_utils.py"],
+        {"a.py": SCRIPT, "tools/b.py": SCRIPT, "tools/c.py": "import b\n" + SCRIPT},
+        ["a.py", "tools/b_device_utils.py"],
         ["a.py", "tools/b.py", "-m tools.b", "tools/c.py"],
     ),
     "twin-folders": (
@@ -70,7 +71,7 @@ LAYOUTS = {
             **{f"{each}/data.py": "" for each in ("one", "two")},
             **{f"{each}/{n}.py": "import data\n" + SCRIPT for each in ("one", "two") for n in "ab"},
         },
-        ["one/device_utils.py", "two/device_utils.py"],
+        ["one/a_device_utils.py", "two/a_two_device_utils.py"],
         ["one/a.py", "two/b.py"],
     ),
     "library": (
@@ -95,8 +96,8 @@ LAYOUTS = {
         ["a.py"],
     ),
     "name-is-taken": (
-        {"a.py": SCRIPT, "b.py": SCRIPT, "device_utils.py": "mine = 1\n"},
-        ["project_device_utils.py"],
+        {**PAIR, "a_device_utils.py": "mine = 1\n"},
+        ["a2_device_utils.py"],
         ["a.py"],
     ),
 }
@@ -114,29 +115,29 @@ def test_a_helper_is_written_once_and_found_however_a_file_starts(project, files
 def test_a_shared_helper_does_the_same_on_a_gpu(project):
     lay_out(project, {"a.py": NUMBERED, "main.py": f"import a\n{SCRIPT}a.put(torch.ones(2))\n"})
     original = on_gpu(project.path)
-    assert "wrote device_utils.py" in project.devport("fix").stdout
+    assert "wrote a_device_utils.py" in project.devport("fix").stdout
     assert on_gpu(project.path) == original
     assert on_cpu(project.path)[:2] == ("1.0\n", "")
 
 
 def test_files_that_are_named_stay_whole(project):
-    lay_out(project, {"a.py": SCRIPT, "b.py": SCRIPT})
+    lay_out(project, PAIR)
     project.devport("fix", "a.py", "b.py")
     assert definers(project) == ["a.py", "b.py"]
 
 
 def test_a_later_port_uses_and_extends_the_shared_module(project):
-    lay_out(project, {"a.py": SCRIPT, "b.py": SCRIPT})
+    lay_out(project, PAIR)
     project.devport("fix")
     timed = "torch.cuda.Event()\n"
-    lay_out(project, {"c.py": SCRIPT + timed, "d.py": "import torch\n" + timed})
+    lay_out(project, {"c.py": f"import a\n{SCRIPT}{timed}", "d.py": f"import a, torch\n{timed}"})
     project.devport("fix")
-    assert definers(project) == definers(project, "elapsed_time") == ["device_utils.py"]
+    assert definers(project) == definers(project, "elapsed_time") == ["a_device_utils.py"]
     assert not on_cpu(project.path, "c.py").error
 
 
 def test_git_applies_a_patch_with_a_new_module(project):
-    original = lay_out(project, {"a.py": SCRIPT, "b.py": SCRIPT})
+    original = lay_out(project, PAIR)
     patch = project.devport("fix", "--diff").stdout_bytes
     assert project.files() == original
     subprocess.run(["git", "apply"], input=patch, check=True)
@@ -144,7 +145,7 @@ def test_git_applies_a_patch_with_a_new_module(project):
 
 
 def test_no_file_is_changed_if_the_shared_module_cannot_be_written(project, monkeypatch):
-    original = lay_out(project, {"a.py": SCRIPT, "b.py": SCRIPT})
+    original = lay_out(project, PAIR)
     opener = type(project.path).open
 
     def refuse(path, mode="r", *rest, **keywords):
@@ -310,11 +311,11 @@ def test_a_formatted_file_stays_formatted(project, formatter, settings):
 
 def test_sorted_imports_stay_sorted(project):
     code = "import os\n\nimport zlib_ng\nfrom torch import ones\n\nones(os).cuda(1)\nzlib_ng\n"
-    lay_out(project, {"a.py": code, "b.py": code})
+    lay_out(project, {"a.py": code, "b.py": code, "c.py": "import a\nimport b\n\na.os, b.os\n"})
     check = [find_ruff_bin(), "check", "--no-cache", "--select", "I001,F401"]
     assert subprocess.run(check, capture_output=True).returncode == 0
     project.devport("fix")
-    assert "device_utils.py" in project.files()
+    assert "a_device_utils.py" in project.files()
     assert subprocess.run(check, capture_output=True).returncode == 0
 
 

@@ -13,56 +13,58 @@ from devport.index.exposure import has_definitions, runs_code
 from devport.index.modules import module_name, packages_of
 from devport.index.packaging import is_library
 from devport.index.project import Project
-from devport.semantic.names import imported_name
-from devport.syntax.tree import Module, module_of, parent
+from devport.semantic.names import imported_name, qualified
+from devport.syntax.tree import Module, module_of, parent, walk
+from devport_codemods.plugin_folders import PluginFolders
 
 # A folder, and what stands before the name of a module there: nothing, "pkg." or "..".
 Route = tuple[str, str]
 # Within its own folder: one for when the file is part of a package, and one for when it is not.
 EITHER_WAY = (".", "")
 LOADS_BY_PATH = r"_from_file_location|load_source|SourceFileLoader|run_path|exec\(|fromfile\("
-LISTS_ITS_FOLDER = re.compile(rb"listdir|scandir|iter_modules|walk_packages|glob\(")
+SHORTENS_PATH = ("sys.path.pop", "sys.path.remove")
 MAX_IMPORTERS = 40
 
 
 class Homes:
+    """A file imports a helper only in a way that works wherever the file itself can be loaded."""
+
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._given: dict[str, list[Route]] = {}
+        self._plugin_folders = PluginFolders(project)
 
-    def of(self, path: str) -> dict[str, tuple[str, ...]]:
-        """By folder, how to import from it; the file's own habits come first."""
+    def of(self, path: str, is_long: bool) -> dict[str, tuple[str, ...]]:
+        """By folder, how to import from it. `is_long`: the helper is too long for the file."""
         module = next(self._project.modules([path] if suffix_of(path) == ".py" else []), None)
-        shown = list(self._shown_by_imports(module)) if module else []
-        if module is None or self._may_stand_alone(module, shown):
+        if module is None or _must_stand_alone(module):
             return {}
         found: dict[str, tuple[str, ...]] = {}
-        for folder, prefix in [*shown, *self._given_by_starters(path)]:
+        for folder, prefix in self._shown_by_imports(module):
             found.setdefault(folder, (prefix,))
-        found.setdefault(os.path.dirname(path), EITHER_WAY)
+        if not self._may_be_loaded_by_path(module):
+            for folder, prefix in self._within_its_package(module):
+                found.setdefault(folder, (prefix,))
+            if self._project.importers(path) or (is_long and not found):
+                found.setdefault(os.path.dirname(path), EITHER_WAY)
         return {folder: way for folder, way in found.items() if self._can_hold(folder, path)}
 
     def _can_hold(self, folder: str, user: str) -> bool:
-        """Only packages are installed, and some take every module in them for a plug-in."""
-        project = self._project
-        if not project.finder.is_package(folder):
-            return not is_library(project, user)
-        return not LISTS_ITS_FOLDER.search(project.text(os.path.join(folder, "__init__.py")))
+        """Only packages are installed."""
+        is_shipped = self._project.finder.is_package(folder) or not is_library(self._project, user)
+        return is_shipped and folder not in self._plugin_folders
 
-    def _may_stand_alone(self, module: Module, shown: list[Route]) -> bool:
-        """Whether it may be run by its path or copied elsewhere, and so have no neighbours."""
-        project, name = self._project, os.path.basename(module.path)
-        if name in ("setup.py", "conftest.py") or b"# /// script" in module.source.text:
+    def _may_be_loaded_by_path(self, module: Module) -> bool:
+        """Its folder is then neither a package nor on `sys.path`."""
+        project, path = self._project, module.path
+        if project.everything.containing(os.path.basename(path), LOADS_BY_PATH):
             return True
-        if shown:
-            return False
-        if project.everything.containing(name, LOADS_BY_PATH):
-            return True
-        if project.importers(module.path) or runs_code(module):
+        if os.path.dirname(path) in self._plugin_folders:
+            return bool(project.everything.containing("", LOADS_BY_PATH))
+        if project.importers(path) or runs_code(module):
             return False
         if not has_definitions(module):
             return True
-        return bool(project.loaders_of(module.path).containing("", LOADS_BY_PATH))
+        return bool(project.loaders_of(path).containing("", LOADS_BY_PATH))
 
     def _shown_by_imports(self, module: Module) -> Iterator[Route]:
         """Where its first imports work, another one beside them will."""
@@ -101,25 +103,23 @@ class Homes:
                     yield folder, "".join(f"{each}." for each in words[:depth])
                 return
 
-    def _given_by_starters(self, path: str) -> list[Route]:
-        """What every way of starting or importing the file leaves open."""
-        if path not in self._given:
-            self._given[path] = []
-            first, *others = list(self._starts(path)) or [[]]
-            self._given[path] = [each for each in first if all(each in way for way in others)]
-        return self._given[path]
+    def _within_its_package(self, module: Module) -> list[Route]:
+        """The relative imports that every way of importing the file leaves open.
 
-    def _starts(self, path: str) -> Iterator[list[Route]]:
-        project, folder = self._project, os.path.dirname(path)
-        importers, is_member = project.importers(path), project.finder.is_package(folder)
-        module = next(project.modules([path]), None)
-        if module is None or len(importers) > MAX_IMPORTERS:
+        An absolute one would fail for whoever imports the project from the folder above.
+        """
+        first, *others = list(self._starts(module)) or [[]]
+        return [route for route in first if all(route in routes for routes in others)]
+
+    def _starts(self, module: Module) -> Iterator[list[Route]]:
+        project, path, folder = self._project, module.path, os.path.dirname(module.path)
+        importers = project.importers(path)
+        if len(importers) > MAX_IMPORTERS or (
+            runs_code(module) and not path.endswith("__init__.py")
+        ):
             yield []
             return
-        is_script = runs_code(module) and not path.endswith("__init__.py")
-        if is_script or not (importers or is_member):
-            yield [(folder, "")] if folder == project.root and not is_member else []
-        if is_member and (is_library(project, path) or not (importers or is_script)):
+        if project.finder.is_package(folder) and (is_library(project, path) or not importers):
             yield self._up_to(self._top_of(path), folder)
         for importer in importers:
             modules = list(project.modules([importer]))
@@ -131,13 +131,12 @@ class Homes:
     def _left_by(self, alias: ast.alias, path: str) -> list[Route]:
         folder = os.path.dirname(path)
         if getattr(parent(alias), "level", 0):
-            inherited = self._given_by_starters(module_of(alias).path)
-            absolute = [each for each in inherited if not each[1].startswith(".")]
             top = self._top_of(path) if self._project.finder.is_package(folder) else folder
-            return [*self._up_to(top, folder), *absolute]
-        routes = [each for each in self._along(alias) if each[0] in ancestors(folder)]
-        packages = [each for each, prefix in routes if prefix]
-        return [*(self._up_to(packages[0], folder) if packages else []), *routes]
+            return self._up_to(top, folder)
+        packages = [
+            place for place, prefix in self._along(alias) if prefix and is_within(folder, place)
+        ]
+        return self._up_to(packages[0], folder) if packages else []
 
     def _top_of(self, path: str) -> str:
         """The outermost package, or an inner one that some file imports by its bare name."""
@@ -156,6 +155,15 @@ class Homes:
     def _up_to(top: str, folder: str) -> list[Route]:
         inside = (each for each in ancestors(folder) if len(each) >= len(top))
         return [(each, "." * level) for level, each in enumerate(inside, 1)]
+
+
+def _must_stand_alone(module: Module) -> bool:
+    """Whether tools run it apart from the project, or it shortens `sys.path` after its imports."""
+    if os.path.basename(module.path) in ("setup.py", "conftest.py"):
+        return True
+    calls = (node for node in walk(*Header(module).statements) if isinstance(node, ast.Call))
+    shortens_path = any(qualified(call.func) in SHORTENS_PATH for call in calls)
+    return shortens_path or b"# /// script" in module.source.text
 
 
 def _is_plain(statement: ast.stmt) -> bool:

@@ -9,11 +9,14 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
 from devport.files.discovery import is_within
 from devport.fixing.edits import import_statement
 from devport.fixing.formatters import as_new_file, conventions_for
+from devport.index.exposure import star_importers
+from devport.index.modules import module_name
 from devport.index.project import Project
 from devport_codemods.age import helpers as age_helpers
 from devport_codemods.gpu import helpers
 from devport_codemods.helper import Helper
 from devport_codemods.homes import Homes
+from devport_codemods.module_names import names_for
 
 Needs = dict[str, set[Helper]]
 TITLES = {
@@ -33,14 +36,15 @@ class Sharing:
         self._folders = folders
         self._light = light
         self._homes = Homes(project)
-        self._users: dict[str, list[str]] = {}
 
     def share(self, home: str, needs: Needs) -> None:
         """Fill the folder that serves the most files, then the next, while one serves several."""
         counts = Counter(each for wanted in needs.values() for each in wanted)
         present = {p: found for p in self._named(home) if (found := self._helpers_in(p, home))}
         common = {e for e in counts if counts[e] > 1 or e.is_always_shared}.union(*present.values())
-        routes = {path: self._routes(path) for path in sorted(needs) if needs[path] & common}
+        routes = {
+            path: self._routes(path, needs[path]) for path in sorted(needs) if needs[path] & common
+        }
         while routes:
             folder = max(
                 sorted({each for ways in routes.values() for each in ways}),
@@ -55,8 +59,8 @@ class Sharing:
                     return
                 del routes[users[0]]
                 continue
-            bare = [user for user in users if "" in routes[user][folder]]
-            path = path or self._new_path(folder, home, bare)
+            is_bare = any("" in routes[user][folder] for user in users)
+            path = path or self._new_path(folder, home, users, is_bare)
             wanted = {user: needs[user] & common for user in users}
             held = self._fill(path, home, wanted, present.get(path, []))
             for user in users:
@@ -64,8 +68,8 @@ class Sharing:
                 names = tuple(each + _stem(path) for each in prefixes)
                 self.imports.update({(user, each): names for each in wanted[user] & held})
 
-    def _routes(self, path: str) -> dict[str, tuple[str, ...]]:
-        found = self._homes.of(path).items()
+    def _routes(self, path: str, needed: set[Helper]) -> dict[str, tuple[str, ...]]:
+        found = self._homes.of(path, any(helper.is_always_shared for helper in needed)).items()
         return {f: way for f, way in found if any(is_within(f, given) for given in self._folders)}
 
     def _named(self, home: str) -> Iterator[str]:
@@ -83,24 +87,19 @@ class Sharing:
             if getattr(node, "name", "") == helper.names[0] and helper.is_defined_by(node)
         ]
 
-    def _new_path(self, folder: str, home: str, users: list[str]) -> str:
-        """Two modules of one name must not meet in a process. `users` import it by that alone."""
-        project = self._project
-        programs = [project.program_of(each) for each in users]
-        prefix = re.sub(r"\W|^(?=\d)", "_", os.path.basename(folder)).lower()
-
-        def is_free(name: str) -> bool:
-            namesakes = (each for each in project.code_files if _stem(each) == name)
-            others = [e for e in namesakes if not project.finder.is_package(os.path.dirname(e))]
-            others += [u for p, them in self._users.items() if _stem(p) == name for u in them]
-            is_near = any(other in program for other in others for program in programs)
-            is_imported = any(each.naming(name, r"(import|from) {}\b") for each in programs)
-            return not (is_near or is_imported or project.names_in(folder, rf"(?i){name}(\..*)?"))
-
-        names = (home, *(f"{prefix}{'_' * n}{home}" for n in range(1, 9)))
-        path = os.path.join(folder, f"{next(filter(is_free, names))}.py")
-        self._users[path] = users
-        return path
+    def _new_path(self, folder: str, home: str, users: list[str], is_bare: bool) -> str:
+        """`is_bare`: some file imports it with no package before its name."""
+        project, package = self._project, os.path.join(folder, "__init__.py")
+        is_in_a_package = project.finder.is_package(folder) and not is_bare
+        if is_in_a_package and not project.names_in(folder, rf"(?i){home}(\..*)?"):
+            # Importing it sets an attribute of the package, which `import *` passes on.
+            files = project.modules([package, *star_importers(project, package)])
+            if not any(module.mentions(home) for module in files):
+                return os.path.join(folder, f"{home}.py")
+        taken = {module_name(path).lower() for path in (*project.code_files, *self.modules)}
+        names = (name for name in names_for(project, home, folder, users) if name not in taken)
+        free = (name for name in names if not project.names_in(folder, rf"(?i){name}(\..*)?"))
+        return os.path.join(folder, f"{next(free)}.py")
 
     def _fill(self, path: str, home: str, wanted: Needs, present: list[Helper]) -> set[Helper]:
         """Write or extend the module. It imports at its top only what all its users can bear."""

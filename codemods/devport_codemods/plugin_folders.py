@@ -1,0 +1,151 @@
+"""The folders whose modules a project may list and load, where a new one would be a plugin."""
+
+import ast
+import os
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+from devport.files.discovery import ancestors, is_within, suffix_of
+from devport.index.exposure import runs_code
+from devport.index.modules import computes_imports
+from devport.index.project import Project
+from devport.semantic.names import call_taking, called_word, qualified, text_of
+from devport.syntax.tree import Module, parent, walk, word_of
+
+LISTS_MODULES = {"iter_modules", "walk_packages"}
+LISTS_SUBFOLDERS = {"walk", "fwalk", "rglob", "walk_packages"}
+LISTS_FILES = {"listdir", "scandir", "iterdir", "glob", "iglob", "contents", "resource_listdir"}
+LISTING = LISTS_MODULES | LISTS_SUBFOLDERS | LISTS_FILES
+OTHER_LOADERS = ("SourceFileLoader", "load_module", "exec_module", "execfile", "pydoc")
+OWN_PLACE = {"__file__", "__path__", "__package__", "__spec__"}
+
+
+class PluginFolders:
+    """It errs towards yes, since the price of that is only a helper in another place."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._known: dict[str, bool] = {}
+
+    def __contains__(self, folder: str) -> bool:
+        if folder not in self._known:
+            is_named = any(is_within(folder, each) for each in self._scanned_trees)
+            self._known[folder] = is_named or folder in self._scanned or self._has_plugin(folder)
+        return self._known[folder]
+
+    @cached_property
+    def _listers(self) -> list[Module]:
+        paths = {path for word in LISTING for path in self._project.everything.naming(word)}
+        paths -= {os.path.join(self._project.root, "setup.py")}
+        return [each for each in self._project.modules(sorted(paths)) if _listings(each)]
+
+    @cached_property
+    def _scans(self) -> list[tuple[Module, set[str]]]:
+        """Each file that may list modules, with the folders that it or its importers point to."""
+        return [(each, self._folders_for(each)) for each in self._listers if self._scans_code(each)]
+
+    @cached_property
+    def _scanned(self) -> set[str]:
+        return {folder for _, folders in self._scans for folder in folders}
+
+    @cached_property
+    def _scanned_trees(self) -> set[str]:
+        return {
+            folder for lister, folders in self._scans if _descends(lister) for folder in folders
+        }
+
+    def _scans_code(self, lister: Module) -> bool:
+        """A package may fill its `__all__` from a listing, which `import *` then loads."""
+        if lister.path.endswith("__init__.py") or lister.path in self._loaders:
+            return True
+        names_python_files = any(text_of(node).endswith(".py") for node in walk(lister.tree))
+        return names_python_files and self._runs_with_a_loader(lister)
+
+    def _folders_for(self, lister: Module) -> set[str]:
+        project = self._project
+        callers = project.modules(project.importers(lister.path))
+        modules = [lister, *callers]
+        words = {word for module in modules for word in _possible_folder_names(module)}
+        found = {each for each in self._folders if os.path.basename(each) in words}
+        found |= {os.path.dirname(each.path) for each in modules if _names_own_folder(each)}
+        if any(map(_lists_working_folder, walk(lister.tree))):
+            found |= {project.root, os.path.dirname(lister.path)}
+        return found
+
+    @cached_property
+    def _folders(self) -> set[str]:
+        parents = {os.path.dirname(path) for path in self._project.code_files}
+        above = (folder for each in parents for folder in ancestors(each))
+        return {folder for folder in above if is_within(folder, self._project.root)}
+
+    def _has_plugin(self, folder: str) -> bool:
+        """A module that nothing imports or starts, for a folder that is named only at run time."""
+        project = self._project
+        if not any(map(self._runs_with_a_loader, self._listers)):
+            return False
+        inside = (path for path in project.code_files if os.path.dirname(path) == folder)
+        unimported = [
+            path
+            for path in inside
+            if suffix_of(path) == ".py"
+            and not os.path.basename(path).startswith("_")
+            and not project.importers(path)
+        ]
+        return not all(
+            module.has_main or (folder == project.root and runs_code(module))
+            for module in project.modules(unimported)
+        )
+
+    def _runs_with_a_loader(self, lister: Module) -> bool:
+        return any(path in self._project.program_of(lister.path) for path in self._loaders)
+
+    @cached_property
+    def _loaders(self) -> set[str]:
+        """The files that import by names that are known only when they run."""
+        project = self._project
+        named = {path for word in OTHER_LOADERS for path in project.everything.naming(word)}
+        return named | {path for path in project.code_files if computes_imports(project.text(path))}
+
+
+def _listings(module: Module) -> set[str]:
+    """The functions that it may list a folder with, under whatever name it imports them."""
+    nodes = (node for word in LISTING for node in module.mentions(word))
+    return {node.name if isinstance(node, ast.alias) else word_of(node) for node in nodes} & LISTING
+
+
+def _descends(lister: Module) -> bool:
+    has_wildcard_folder = any(re.search(r"\*[*/]", text_of(node)) for node in walk(lister.tree))
+    return has_wildcard_folder or bool(_listings(lister) & LISTS_SUBFOLDERS)
+
+
+def _possible_folder_names(module: Module) -> Iterator[str]:
+    """The parts of its paths and dotted names, and the packages that it uses as values."""
+    for node in walk(module.tree):
+        if (text := text_of(node)) and not re.search(r"\s", text):
+            yield from re.split(r"[/\\.]", text)
+        elif isinstance(node, ast.Name | ast.Attribute):
+            is_located = (
+                isinstance(parent(node), ast.Attribute) and word_of(parent(node)) in OWN_PLACE
+            )
+            if is_located or call_taking(node):
+                yield qualified(node).rpartition(".")[2]
+
+
+def _names_own_folder(module: Module) -> bool:
+    names = (node for node in walk(module.tree) if isinstance(node, ast.Name))
+    is_package = module.path.endswith("__init__.py")
+    return any(name.id in OWN_PLACE or (is_package and name.id == "__name__") for name in names)
+
+
+def _lists_working_folder(node: ast.AST) -> bool:
+    if not isinstance(node, ast.Call):
+        return False
+    word = called_word(node)
+    if word not in {*LISTING, "Path"}:
+        return word in ("getcwd", "cwd")
+    if not node.args:
+        return word in ("listdir", "scandir", "Path")
+    given = node.args[0].elts if isinstance(node.args[0], ast.List) else node.args[:1]
+    is_on_a_path = word in ("glob", "rglob") and not qualified(node.func).startswith("glob.")
+    return not is_on_a_path and any(re.fullmatch(r"\./?|(\./)?\w*\*.*", text_of(e)) for e in given)
