@@ -1,137 +1,128 @@
 import ast
+import re
 from collections.abc import Iterator
+from functools import cached_property, partial
 
 from devport.fixing.edits import Replace, quote
 from devport.rule import Hazard, Trigger
-from devport.semantic.bindings import assigned_targets, assigned_value
-from devport.semantic.names import call_taking, called_word, is_divisor, method_of
-from devport.syntax.tree import dotted, module_of, parent, scope_of, walk, word_of
-from devport_codemods.facts.torch_api import called, words
-from devport_codemods.gpu.operators import OPERATORS
+from devport.semantic.names import call_taking
+from devport.syntax.tree import module_of, scope_of, word_of
+from devport_codemods.facts.torch_api import called
+from devport_codemods.gpu.counts import (
+    Counts,
+    counted_again,
+    is_passed_on,
+    is_printed,
+    tells_none_from_one,
+)
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.rule import DeviceRule
+from devport_codemods.gpu.values import Cause
 
-COUNTS = words("nprocs world_size nproc_per_node num_processes processes max_workers num_replicas")
-POSITIONAL_COUNTS = (("spawn", 2), ("Pool", 0), ("divmod", 1))
-NEED_AN_ITEM = words("torch.cat torch.stack max min random.choice")
 ZERO_ERRORS = ({"ZeroDivisionError"},)
+MESSAGE = "`device_count()` is 0 without a GPU, and this use needs at least 1; use `max(..., 1)`"
+# Where a file that never counts the GPUs may still use their number.
+COUNT_NAMES = ("n_gpu", "ngpu", "num_gpu", "gpu_count", "gpu_num", "num_devices", "n_devices")
+LIST_NAME = r"[\w.]*(?i:gpu|device)"
 
 
 class GpuCount(DeviceRule):
-    """`device_count()` is a number of processes, a divisor or a length, and is 0 without a GPU.
+    """A count of GPUs scales, divides or ranges over something, and is 0 without a GPU.
 
-    `spawn(..., nprocs=0)` starts nothing and reports no error. A list with one item for each GPU
-    has no first item.
+    A learning rate that is multiplied by it trains nothing. `spawn(..., nprocs=0)` starts nothing
+    and reports no error. A loop that gives each GPU its share of the work does none of it.
 
     ```diff
     -gpus = torch.cuda.device_count()
     +gpus = max(torch.cuda.device_count(), 1)
     ```
 
-    If the count is also tested for 0, it is left as it is and each failing use is mended.
+    The count is followed through variables, attributes, calls and `len(gpu_ids)`. If it is also
+    tested for 0 or printed, it stays as it is and each use that needs it is fixed. A loop that only
+    inspects each GPU stays too.
     """
 
     code = "DP605"
     name = "gpu-count"
     cure = "Use `max(torch.cuda.device_count(), 1)`."
-    triggers = (Trigger("device_count("),)
+    precondition = (
+        "The count is at least 1 where a GPU is used, so the fix changes nothing there. "
+        "The CPU then computes what one GPU does."
+    )
+    triggers = (
+        Trigger("device_count("),
+        Trigger("len(", LIST_NAME),
+        *map(Trigger, COUNT_NAMES),
+    )
+    node_types = (ast.Call, ast.Name, ast.Attribute)
 
-    def check(self, node: ast.Call) -> Iterator[Hazard]:
-        if called(node) != "torch.cuda.device_count":
-            return
+    @cached_property
+    def _counts(self) -> Counts:
+        return Counts(self.analysis.ported)
+
+    def check(self, node: ast.expr) -> Iterator[Hazard]:
+        if _is_count(node):
+            places = self._places_to_fix(node)
+            yield from map(self._hazard, filter(self.is_here, places))
+            if not all(self.is_here(place) or _is_watched(place) for place in places):
+                yield Hazard(node, f"{MESSAGE} (no fix: it is used in another file, and tested)")
+        elif _is_watched(node) and self._fails(node) and self._is_left_to_this_use(node):
+            yield self._hazard(node)
+
+    def _hazard(self, place: ast.expr) -> Hazard:
+        return self.hazard(place, MESSAGE, partial(_at_least_one, place))
+
+    def _places_to_fix(self, count: ast.expr) -> list[ast.expr]:
+        """The count itself, unless other uses depend on it as it is."""
         world = self.analysis.ported
-        found = world.flow.holders(node, world.reach.runs_in_its_function, _counted_again)
-        holders = [each for each in found if not _is_replaced_if_zero(each)]
-        is_listed = any(called(each) == "list" for each in holders)
-        needy = (each for each in holders if _needs_one(each) or self._is_indexed_length(each))
-        failing = list(filter(self._may_be_zero, needy))
-        yield from self.at_source_or_uses(
-            node,
-            failing,
-            not is_listed and not any(map(_tells_none_from_one, holders)),
-            "`device_count()` is 0 without a GPU, and this use needs at least 1; use `max(..., 1)`",
-            _at_least_one,
-        )
+        is_counted = world.reach.runs_in_its_function(count)
+        if not is_counted:
+            world = self.analysis.with_gpus[0]  # as in `device_count() if has_gpu else 0`
+        uses = list(world.flow.holders(count, world.reach.runs_in_its_function, counted_again))
+        failing = list(filter(self._fails, uses))
+        is_listed = any(called(use) == "list" for use in uses)
+        if not failing or not is_counted or is_listed or any(map(tells_none_from_one, uses)):
+            return failing
+        others = [use for use in uses if use not in failing and not self._is_passed_on(use)]
+        is_only_printed = others and all(map(is_printed, others))
+        return failing if is_only_printed and all(map(self.is_here, failing)) else [count]
 
-    def _is_indexed_length(self, count: ast.expr) -> bool:
-        """Whether it is that of a list that must have an item, come what may."""
-        found = [use for each in _lists_as_long_as(count) for use in self.holders(each)]
-        lengths = [parent(each) for each in found if called(parent(each)) == "len"]
-        if any(map(_tells_none_from_one, [*found, *lengths])):
+    def _is_passed_on(self, use: ast.expr) -> bool:
+        is_followed = call_taking(use) and any(self.analysis.ported.flow.onward(use))
+        return is_passed_on(use) or bool(is_followed)
+
+    def _fails(self, use: ast.expr) -> bool:
+        if not self._counts.needs_one(use):
             return False
-        look_ups = (parent(each) for each in found if isinstance(parent(each), ast.Subscript))
-        items = (each for each in look_ups if not isinstance(each.slice, ast.Slice))
-        joined = (each for each in found if called(parent(each)) in NEED_AN_ITEM)
-        needy = [*items, *joined, *filter(is_divisor, lengths)]
-        return any(self.runs(each, ({"IndexError", "KeyError"},)) for each in needy)
+        value = self.analysis.ported.value(use)
+        is_zero = value.cause is Cause.CHECK and value.may_be(lambda n: type(n) is int and n == 0)
+        return is_zero and self.runs(use, ZERO_ERRORS)
 
-    def _may_be_zero(self, use: ast.expr) -> bool:
-        return 0 in self.analysis.ported.value(use).options and self.runs(use, ZERO_ERRORS)
+    def _is_left_to_this_use(self, use: ast.expr) -> bool:
+        """Whether no `device_count()` gets the fix, or reports this use from the same file."""
+        sources: list[ast.AST] = [use]
+        for source in sources:
+            is_wrapped = isinstance(source, ast.Call) and called(source) in ("len", "list", "range")
+            steps = getattr(source, "args", []) if is_wrapped else []
+            steps = [*steps, *self.analysis.ported.places.roots(source)]
+            sources += [step for step in steps if step not in sources]
+        counts = [node for node in sources if isinstance(node, ast.Call) and _is_count(node)]
+        return all(not self.is_here(n) and use in self._places_to_fix(n) for n in counts)
+
+
+def _is_count(node: ast.AST) -> bool:
+    return called(node) in ("torch.cuda.device_count", "torch.accelerator.device_count")
+
+
+def _is_watched(use: ast.expr) -> bool:
+    """Whether a trigger of this rule leads to it."""
+    if called(use) == "len":
+        return bool(re.match(rf"len\({LIST_NAME}", ast.unparse(use)))
+    is_read = isinstance(getattr(use, "ctx", None), ast.Load)
+    return is_read and any(name in word_of(use) for name in COUNT_NAMES)
 
 
 def _at_least_one(count: ast.expr, _: Provider) -> Replace:
     """NumPy and torch each have a `max` that a star import brings."""
     is_builtin = not scope_of(count).lookup("max") and not module_of(count).star_imports
     return Replace(count, f"max({quote(count)}, 1)" if is_builtin else f"{quote(count)} or 1")
-
-
-def _counted_again(node: ast.expr) -> Iterator[ast.expr]:
-    """Through `len(list(range(count)))`."""
-    holder = parent(node)
-    if called(holder) in ("len", "list") or (called(holder) == "range" and len(holder.args) == 1):
-        yield holder
-
-
-def _lists_as_long_as(count: ast.expr) -> Iterator[ast.expr]:
-    holder = parent(count)
-    if isinstance(holder, ast.BinOp) and isinstance(holder.op, ast.Mult):
-        yield from [holder] if isinstance(holder.left, ast.List) else []
-    elif called(holder) == "range" and len(holder.args) == 1:
-        match user := parent(holder):
-            case ast.comprehension():
-                yield parent(user)
-            case ast.Call() if called(user) in ("list", "tuple"):
-                yield user
-            case ast.For(body=body):
-                methods = filter(None, map(method_of, walk(*body)))
-                names = (dotted(receiver) for receiver, word in methods if word == "append")
-                lists = (each for name in names for each in scope_of(user).bindings.get(name, []))
-                yield from filter(None, map(assigned_value, lists))
-
-
-def _is_replaced_if_zero(node: ast.expr) -> bool:
-    match parent(node):
-        case ast.BoolOp(op=ast.Or(), values=[*_, ast.Constant()]):
-            return True
-    return False
-
-
-def _needs_one(node: ast.expr) -> bool:
-    holder = parent(node)
-    match holder, call_taking(node):
-        case ast.AugAssign(op=ast.Mult(), target=target), _:
-            return _is_a_size(target)
-        case ast.BinOp(op=ast.Mult()), _:
-            return any(map(_is_a_size, [*assigned_targets(holder), parent(holder)]))
-        case _, (call, _) if called(call) == "range" and isinstance(loop := parent(call), ast.For):
-            return any(called_word(each) in ("Process", "Popen") for each in walk(*loop.body))
-        case _, (call, slot):
-            return slot in COUNTS or (called_word(call), slot) in POSITIONAL_COUNTS
-    return is_divisor(node)
-
-
-def _is_a_size(place: ast.AST) -> bool:
-    return word_of(place).lower().endswith(("size", *COUNTS))
-
-
-def _tells_none_from_one(node: ast.expr) -> bool:
-    match holder := parent(node):
-        case ast.Compare(ops=[ast.Eq() | ast.NotEq()], comparators=[ast.Constant(value=1)]):
-            return (
-                False  # the author's path for one process, which is just what the CPU should take
-            )
-        case ast.Compare(ops=[op], comparators=[ast.Constant(value=int(bound))]):
-            return bool(OPERATORS[type(op)](0, bound) != OPERATORS[type(op)](1, bound))
-        case ast.Compare(left=ast.Constant()) | ast.BoolOp() | ast.UnaryOp():
-            return True
-    return getattr(holder, "test", None) is node

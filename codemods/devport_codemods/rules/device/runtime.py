@@ -7,7 +7,7 @@ from devport.errors import CannotFix
 from devport.fixing.edits import Edit, EditCall, Replace, quote
 from devport.rule import Hazard, Trigger
 from devport.semantic.bindings import assigned_targets
-from devport.semantic.names import argument, call_taking, called_word, is_divisor, text_of
+from devport.semantic.names import argument, call_taking, called_word, text_of
 from devport.syntax.magics import is_shown
 from devport.syntax.tree import module_of, parent, word_of
 from devport_codemods.facts.torch_api import (
@@ -22,6 +22,7 @@ from devport_codemods.facts.torch_api import (
 )
 from devport_codemods.gpu import helpers
 from devport_codemods.gpu.accelerator_helpers import SYNCHRONIZE
+from devport_codemods.gpu.memory import memory_without_gpu
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.rule import DeviceRule
 from devport_codemods.gpu.sinks import is_index_slot, takes_device
@@ -40,13 +41,18 @@ class RunTimeCall(DeviceRule):
     +    torch.cuda.synchronize()
     ```
 
-    One that is asked for an answer gets a stand-in of the same type: the name is `"cpu"`, the
-    capability `(0, 0)`, the memory 0 (1 where it divides), and the random state the CPU's.
+    One that is asked for an answer gets a fallback of the same type: the name is `"cpu"`, the
+    capability `(0, 0)`, and the random state the CPU's. The memory is 0 where it is only printed or
+    compared. Where a size is computed from it, it is 8 GiB, or more if the size would round to 0.
     """
 
     code = "DP401"
     name = "run-time-call"
     cure = "Make the call only if `torch.cuda.is_available()`."
+    precondition = (
+        "The call is `torch.cuda`'s, as the imports show. On a GPU it is still made, with the same "
+        "arguments."
+    )
     triggers = (*cuda_triggers(COMMANDS, QUERIES, CONTEXTS), Trigger("fork_rng"))
     node_types = (ast.Call, ast.Attribute)
 
@@ -86,8 +92,9 @@ class RunTimeCall(DeviceRule):
             return self._properties(provider, call)
         if name == "current_device" and self._is_device(call):
             return provider.otherwise(call, provider.fallback())
-        if name == "mem_get_info" and self._may_divide(call):
-            return provider.otherwise(call, "(1, 1)")
+        if name == "mem_get_info":
+            size = memory_without_gpu(call, self.analysis.ported)
+            return provider.otherwise(call, f"({size}, {size})")
         return provider.otherwise(call, QUERIES[name].format(torch=provider.torch))
 
     def _is_device(self, call: ast.Call) -> bool:
@@ -101,7 +108,7 @@ class RunTimeCall(DeviceRule):
         return is_named and not any(isinstance(parent(u), ast.BinOp | ast.Compare) for u in uses)
 
     def _properties(self, provider: Provider, call: ast.Call) -> Edit:
-        values = PROPERTIES | ({"total_memory": "1"} if self._may_divide(call) else {})
+        values = PROPERTIES | {"total_memory": memory_without_gpu(call, self.analysis.ported)}
         if isinstance(field := parent(call), ast.Attribute) and field.attr in values:
             return provider.otherwise(field, values[field.attr])
         readers = (parent(each) for each in self.holders(call))
@@ -109,19 +116,6 @@ class RunTimeCall(DeviceRule):
             raise CannotFix(f"the CPU has no `{min(unknown)}`")
         fields = ", ".join(f"{key}={value}" for key, value in values.items())
         return provider.otherwise(call, f"{provider.imported('types')}.SimpleNamespace({fields})")
-
-    def _may_divide(self, call: ast.Call) -> bool:
-        world = self.analysis.ported
-
-        def derived(node: ast.expr) -> Iterator[ast.expr]:
-            if isinstance(holder := parent(node), ast.BinOp | ast.Attribute | ast.Subscript):
-                yield holder
-            for part in (each for t in assigned_targets(node) for each in getattr(t, "elts", [])):
-                yield from world.flow.reads_of(part, None)
-
-        return any(
-            map(is_divisor, world.flow.holders(call, world.reach.runs_in_its_function, derived))
-        )
 
 
 def _message(name: str) -> str:
