@@ -76,8 +76,8 @@ def test_both_runs_see_untracked_files_and_neither_touches_the_checkout(folder):
     assert outcome.stdout == "old ignored outside\nnew ignored outside\n"
     assert files_in(folder.path) == before
     assert list(folder.temporary.iterdir()) == []
-    assert outcome.status == 0
-    assert "no operation to compare" in outcome.stderr
+    assert outcome.status == 3
+    assert "nothing was compared" in outcome.stderr
 
 
 def test_a_large_untracked_file_is_linked(repository):

@@ -113,7 +113,7 @@ def test_a_missing_torch_is_named_with_its_interpreter(folder):
     [
         (["no-such-command"], "cannot run 'no-such-command'"),
         ([], "Missing argument"),
-        (["--against", "HEAD", "python"], "add --gpu"),
+        (["--steps", "1", "python"], "add --against"),
         (["--gpu", "--keep-going", "python"], "does not go with --gpu"),
         (["--gpu", "python", "-E", "-c", ""], "loaded the probe"),
     ],

@@ -19,7 +19,13 @@ from devport.options import TIMEOUT
 @click.option(
     "--against",
     metavar="REV",
-    help="With --gpu: run this git revision too, and show the first operation that differs.",
+    help="Run this git revision on a simulated GPU too, and show the first value that differs.",
+)
+@click.option(
+    "--steps",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="With --against: stop each run after this many optimizer steps.",
 )
 @TIMEOUT
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
@@ -30,6 +36,7 @@ def verify(
     gpu: bool,
     mps: bool,
     against: str | None,
+    steps: int | None,
     timeout: float | None,
     command: tuple[str, ...],
 ) -> None:
@@ -37,17 +44,19 @@ def verify(
 
     \b
     devport verify -- python train.py
-    devport verify --gpu --against HEAD -- python train.py
+    devport verify --against HEAD --steps 3 -- python train.py
 
-    Exits 0 with no device fault, 1 on a device fault or a differing operation, 2 on wrong usage,
-    and 3 when COMMAND failed for another reason.
+    Exits 0 with no device fault, 1 on a device fault or a difference, 2 on wrong usage, and 3 when
+    COMMAND failed for another reason or nothing could be compared.
     """
     if mps and (gpu or keep_going or against is not None):
         raise click.UsageError("--mps does not go with --gpu, --against or --keep-going")
     if keep_going and gpu:
         raise click.UsageError("--keep-going runs without a GPU, so it does not go with --gpu")
-    if against is not None and not gpu:
-        raise click.UsageError("--against compares runs on the simulated GPU; add --gpu")
+    if keep_going and against is not None:
+        raise click.UsageError("--keep-going does not go with --against")
+    if steps and against is None:
+        raise click.UsageError("--steps limits a comparison; add --against")
 
     # Imported here, so that `devport --help` does not pay for them.
     from devport.interrupts import Interrupted, interrupts_as_exception
@@ -59,7 +68,7 @@ def verify(
     from devport.verify.verdict import judge
 
     mode = settings.GPU if gpu else settings.KEEP_GOING if keep_going else settings.PLAIN
-    job = Job(command, settings.MPS if mps else mode, timeout)
+    job = Job(command, settings.MPS if mps else mode, timeout, steps or 0)
     try:
         with interrupts_as_exception(), tempfile.TemporaryDirectory(prefix="devport-") as folder:
             scratch = Path(folder).resolve()

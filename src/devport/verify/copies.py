@@ -70,6 +70,11 @@ class Checkout:
         ).splitlines()
         return any(line.startswith("+") and text in line for line in lines)
 
+    def edited(self, commit: str) -> list[Path]:
+        """The tracked files that differ from the commit."""
+        names = _git(self.root, "diff", "--name-only", "--no-renames", "-z", commit, "--")
+        return [Path(name) for name in names.split("\0")[:-1]]
+
     def copy_revision(self, commit: str, folder: Path) -> Copy:
         copy = self._clone(folder, is_working_tree=False)
         _git(copy.root, "checkout", "--quiet", "--detach", commit)

@@ -55,7 +55,7 @@ def show_fault(fault: Fault) -> None:
             code = next((each for each in SPELLINGS if each in known), code)
         rule = next(rule for rule in api.rules() if rule.code == code)
         label, cure, summary, is_news = f"{code} {rule.name}", rule.cure, rule.summary, not known
-    _show_line(line, f"{label}: {headline(fault.raised) if fault.raised else summary}")
+    show_line(line, f"{label}: {headline(fault.raised) if fault.raised else summary}")
     if library:
         say(f"{INDENT}through {place(library)}: {text_of(library).strip()}")
     say(f"{INDENT}cure: {cure}")
@@ -68,17 +68,17 @@ def show_cure_for_age(errors: Sequence[Raised]) -> None:
         return
     if remedy := remedy_for_age(errors):
         rule, hazard = remedy.rule, remedy.hazards[0]
-        _show_line(errors[0].site.line, f"{rule.code} {rule.name}: {hazard.message}")
+        show_line(errors[0].site.line, f"{rule.code} {rule.name}: {hazard.message}")
         say(f"{INDENT}cure: {rule.cure}" + " `devport port` does that." * bool(hazard.edits))
     elif change := incurable(str(errors[0])):
-        _show_line(errors[0].site.line, change)
+        show_line(errors[0].site.line, change)
 
 
 def show_difference(difference: Difference, revision: str, root: Path) -> None:
     before, after = difference.before, difference.after
     message = f"the first operation that differs ({difference.worker})"
     if after:
-        _show_line(after.line, message)
+        show_line(after.line, message)
     else:
         say(message)
     _show_side(revision, before, after, root)
@@ -99,10 +99,10 @@ def _show_side(
             say(f"{INDENT * 2}{operand} since {place(operand.origin, root)}: {source}")
 
 
-def _show_line(line: Line | None, message: str) -> None:
-    text = text_of(line) if line else ""
+def show_line(line: Line | None, message: str, text: str = "", root: Path | None = None) -> None:
+    text = text or (text_of(line) if line else "")
     column = len(text) - len(text.lstrip()) + 1
-    say(f"{place(line)}:{column}: {message}" if line else message)
+    say(f"{place(line, root)}:{column}: {message}" if line else message)
     if text:
         say(f"{INDENT}{text.strip()}")
 

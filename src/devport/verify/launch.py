@@ -36,6 +36,9 @@ class Job:
     """The optimizer steps after which to stop it, if any."""
     is_repeated: bool = False
     keeps_stdout_free: bool = False
+    values: Path | None = None
+    """The folder in which to record what it computes."""
+    one_gpu: bool = False
 
 
 def launch(job: Job, scratch: Path, copy: Copy | None = None) -> Run:
@@ -43,8 +46,11 @@ def launch(job: Job, scratch: Path, copy: Copy | None = None) -> Run:
     journal = scratch / "journal"
     journal.write_bytes(b"")
     told: dict[str, object] = {"mode": job.mode, "journal": str(journal), "steps": job.steps}
+    told |= {"values": str(job.values or ""), "one_gpu": job.one_gpu}
     if copy:
-        told |= {"traces": str(copy.traces), "checkout": str(copy.checkout), "copy": str(copy.root)}
+        told |= {"checkout": str(copy.checkout), "copy": str(copy.root)}
+    if copy and job.mode == settings.GPU and not job.one_gpu:
+        told["traces"] = str(copy.traces)
     environment = _environment(job, scratch) | {settings.VARIABLE: json.dumps(told)}
     if copy:
         environment |= {"PWD": str(copy.directory), "PYTHONHASHSEED": "0"}

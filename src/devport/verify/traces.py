@@ -1,4 +1,4 @@
-"""Compare what two runs did on the simulated GPU."""
+"""Compare the devices and dtypes of what two runs did on the simulated GPU."""
 
 import itertools
 import json
@@ -53,10 +53,6 @@ class Comparison:
     difference: Difference | None
 
 
-class RanInCheckout(Exception):
-    """The revision's run reached the working tree's code, so its trace proves nothing."""
-
-
 class Trace:
     def __init__(self, copy: Copy, is_whole: bool) -> None:
         """A run that was stopped, or failed for a reason of its own, leaves no whole trace."""
@@ -83,8 +79,6 @@ class Trace:
         name, operands, place = json.loads(text)
         copy = self._copy
         line = read_line(place, copy.relocate)
-        if line and not copy.is_working_tree and _is_source_in(copy, line.path):
-            raise RanInCheckout(line.path)
         given = [Operand(dtype, on, read_line(at, copy.relocate)) for dtype, on, at in operands]
         return Operation(name, given, line)
 
@@ -105,12 +99,6 @@ def compare(before: Trace, after: Trace) -> Comparison:
 
 def _essence(operation: Operation | None) -> object:
     return operation and (operation.name, [operand[:2] for operand in operation.operands])
-
-
-def _is_source_in(copy: Copy, path: Path) -> bool:
-    is_installed = "site-packages" in path.parts
-    in_copy = path.is_relative_to(copy.root)
-    return path.is_relative_to(copy.checkout) and not is_installed and not in_copy
 
 
 def _whole_lines(file: Path) -> Iterator[bytes]:

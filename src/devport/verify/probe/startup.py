@@ -20,7 +20,8 @@ def start(sitecustomize: str) -> None:
     journal.write("start", python=sys.executable)
     if settings.mode != settings.GPU:
         hiding.hide_gpus()
-    if settings.traces:
+    if settings.values:
+        os.environ.update(settings.NO_COMPILER)
         after_import("random", lambda random: random.seed(0))
         after_import("numpy.random", lambda random: random.seed(0))
         after_import("torch", lambda torch: torch.manual_seed(0))
@@ -53,8 +54,15 @@ def _on_torch(torch: "Any") -> None:
     journal.write("torch", version=torch.__version__, arguments=getattr(sys, "argv", []))
     if settings.mode == settings.ANY_MAC:
         settings.mode = _mode_for_a_mac(torch)
-    if settings.mode == settings.PLAIN:
-        return
+    if settings.mode != settings.PLAIN:
+        _simulate(torch)
+    if settings.values and not choice.unmet_needs(settings.GPU, torch):
+        from .recording.install import install
+
+        install()
+
+
+def _simulate(torch: "Any") -> None:
     needs = choice.unmet_needs(settings.mode, torch)
     if needs:
         journal.write("too old", needs=needs)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 
+from .. import settings
 from ..hiding import VISIBLE
 
 DEFAULT_CARDS = "0,1"
@@ -24,6 +25,8 @@ class Driver:
         """The physical card behind each index. The machine has whichever cards are named."""
         if self._settled is not None:
             return self._settled
+        if settings.one_gpu:
+            return ["0"]
         named = (card.strip() for card in os.environ.get(VISIBLE, DEFAULT_CARDS).split(","))
         return list(itertools.takewhile(lambda card: card.isdigit() or "GPU-" in card, named))
 
@@ -35,6 +38,7 @@ class Driver:
         if self._forked:
             raise RuntimeError("Cannot re-initialize CUDA in forked subprocess")
         self.start()
-        if not 0 <= index < len(self.cards()):
+        # One GPU answers to any index, so that a program written for `cuda:1` can be compared.
+        if not settings.one_gpu and not 0 <= index < len(self.cards()):
             seen = f"cuda:{index} was asked for, and {len(self.cards())} GPU(s) are visible"
             raise RuntimeError(f"CUDA error: invalid device ordinal: {seen}")
