@@ -82,3 +82,39 @@ def test_a_program_that_is_seeded_from_the_clock(folder):
     assert outcome.status == 3
     assert "train.py:3:1: HEAD does not repeat itself" in outcome.stderr
     assert "edit" not in outcome.stderr
+
+
+LIBRARIES = """
+import os
+os.environ["HF_HUB_OFFLINE"] = "1"
+import bitsandbytes, lightning, torch
+from diffusers import UNet2DModel
+from transformers import GPT2Config, GPT2LMHeadModel
+
+class Both(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.text = GPT2LMHeadModel(GPT2Config(vocab_size=9, n_embd=8, n_layer=1, n_head=2))
+        self.image = UNet2DModel(
+            block_out_channels=(8,), down_block_types=("AttnDownBlock2D",),
+            up_block_types=("UpBlock2D",), layers_per_block=1, norm_num_groups=2,
+        )
+    def training_step(self, tokens):
+        noise = torch.randn(1, 3, 4, 4, device=self.device)
+        return self.text(tokens, labels=tokens).loss + self.image(noise, 1).sample.pow(2).mean()
+    def configure_optimizers(self):
+        return torch.optim.AdamW(self.parameters())
+
+trainer = lightning.Trainer(accelerator="gpu", max_epochs=1, gradient_clip_val=1, logger=False)
+model = Both()
+trainer.fit(model, torch.utils.data.DataLoader(torch.randint(9, (4, 5)), 2))
+print(model.text.cuda().generate(torch.tensor([[1]]).cuda(), max_new_tokens=3, do_sample=True))
+"""
+
+
+def test_the_simulated_gpu_runs_the_common_libraries(folder):
+    folder.write("train.py", LIBRARIES)
+    folder.commit()
+    outcome = against(folder, LIBRARIES.replace('"gpu"', '"cpu"').replace(".cuda()", ""))
+    assert outcome.status == 0, outcome.stderr
+    assert "the same weights as HEAD on a simulated GPU, over 2 steps and" in outcome.stderr

@@ -12,6 +12,8 @@ from ..machines.gpu import SimulatedGpu
 
 CUDA_VERSION = "12.4"
 CUDNN_VERSION = 90100
+# These load CUDA kernels of their own as they are imported, and have others for the CPU.
+WITH_OWN_KERNELS = ("bitsandbytes",)
 
 
 def install(gpu: SimulatedGpu) -> None:
@@ -41,7 +43,9 @@ def _tell_program(module: object, name: str, answer: Callable[[], object]) -> No
     truth = getattr(module, name)
 
     def ask(*args: Any, **kwargs: Any) -> object:
-        asked_by_torch = callers.owner(sys._getframe(1).f_code.co_filename) == callers.TORCH
-        return truth(*args, **kwargs) if asked_by_torch else answer()
+        asker = sys._getframe(1)
+        is_torch = callers.owner(asker.f_code.co_filename) == callers.TORCH
+        package = asker.f_globals.get("__name__", "").partition(".")[0]
+        return truth(*args, **kwargs) if is_torch or package in WITH_OWN_KERNELS else answer()
 
     setattr(module, name, ask)
