@@ -28,6 +28,11 @@ class Helper(NamedTuple):
     uses: tuple["Helper", ...] = ()  # those that it calls, each a field by its first name
     is_always_shared: bool = False  # it is too long to stand in the user's own file
 
+    def formerly(self, part: str, earlier: str) -> "Helper":
+        """The same, known also by its code in a release that had `earlier` for `part`."""
+        assert part in self.code, part
+        return self._replace(other_forms=(*self.other_forms, self.code.replace(part, earlier)))
+
     def with_all_it_uses(self) -> set["Helper"]:
         return {self}.union(*(each.with_all_it_uses() for each in self.uses))
 

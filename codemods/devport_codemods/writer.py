@@ -17,7 +17,15 @@ from devport_codemods.helper import Helper
 
 W = TypeVar("W", bound="Writer")
 # Importing their package does not import these.
-LAZY_MODULES = ("collections.abc", "scipy.", "sklearn.", "PIL.", "urllib.", "torch.utils.model_zoo")
+LAZY_MODULES = (
+    "collections.abc",
+    "scipy.",
+    "sklearn.",
+    "PIL.",
+    "matplotlib.",
+    "urllib.",
+    "torch.utils.model_zoo",
+)
 
 
 BUILTIN = re.compile(

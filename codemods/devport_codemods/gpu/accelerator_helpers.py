@@ -22,10 +22,17 @@ def {name}(gpu=None):
 
 
 def _helper(names: str, code: str) -> Helper:
-    imports = tuple(each for each in ("time", "torch") if f"{{{each}}}" in code)
+    imports = tuple(each for each in ("sys", "time", "torch") if f"{{{each}}}" in code)
     uses = (GET_ACCELERATOR,) if "{get_device}" in code else ()
     return Helper(tuple(names.split()), code, imports, HOME, uses=uses)
 
+
+# Research code often silences `warnings`, and `logging` here would preempt its `basicConfig`.
+WARNING = """\
+    if not hasattr({name}, "has_warned"):
+        {name}.has_warned = True
+        {sys}.stderr.write("There is no GPU for device %s; using %s\\n" % (device, {fallback}))
+"""
 
 TO_ACCELERATOR = _helper(
     "to_accelerator move_to_accelerator",
@@ -41,6 +48,7 @@ def {name}(value, *args, **kwargs):
     return move(*args, **kwargs)''',
 )
 
+_WARNING = WARNING.replace("{fallback}", "{get_device}()")
 USABLE_ACCELERATOR = _helper(
     "usable_accelerator accelerator_at_hand",
     '''\
@@ -49,8 +57,10 @@ def {name}(device):
     is_gpu = isinstance(device, int) or str(device).startswith("cuda")
     if not is_gpu or {torch}.cuda.is_available():
         return device
-    return {get_device}() if isinstance(device, {torch}.device) else {get_device}().type''',
-)
+'''
+    + _WARNING
+    + "    return {get_device}() if isinstance(device, {torch}.device) else {get_device}().type",
+).formerly(_WARNING, "")
 
 IS_ACCELERATED = _helper(
     "is_accelerated is_off_the_host",
@@ -81,9 +91,9 @@ def {name}(*args, **kwargs):
     kind = {get_device}().type
     if kind == "cuda":
         {torch}.cuda.synchronize(*args, **kwargs)
-    elif kind != "cpu":
+    elif kind != "cpu" and hasattr({torch}, kind):
         getattr({torch}, kind).synchronize()''',
-)
+).formerly(" and hasattr({torch}, kind)", "")
 
 CLOCK_EVENT = _helper(
     "DeviceEvent AcceleratorEvent",
@@ -92,7 +102,7 @@ class {name}:
     """Stands in for `torch.cuda.Event`: it waits for the device, and reads the clock."""
 
     def record(self, stream=None):
-        if {get_device}().type != "cpu":
+        if {get_device}().type != "cpu" and hasattr({torch}, {get_device}().type):
             getattr({torch}, {get_device}().type).synchronize()
         self.seconds = {time}.perf_counter()
 
@@ -107,7 +117,7 @@ class {name}:
 
     def wait(self, stream=None):
         pass''',
-)
+).formerly(" and hasattr({torch}, {get_device}().type)", "")
 
 EMPTY_CACHE = _helper(
     "empty_device_cache release_device_cache",
@@ -115,9 +125,9 @@ EMPTY_CACHE = _helper(
 def {name}():
     """Free the cached memory of the GPU, or of the accelerator in its place."""
     kind = {get_device}().type
-    if kind != "cpu":
+    if kind != "cpu" and hasattr({torch}, kind):
         getattr({torch}, kind).empty_cache()''',
-)
+).formerly(" and hasattr({torch}, kind)", "")
 
 SEED = _helper(
     "seed_mps seed_apple_gpu",
@@ -128,14 +138,17 @@ def {name}(seed):
         {torch}.mps.manual_seed(seed)''',
 )
 
+# MPS has autocast since torch 2.5, but a gradient scaler only since 2.8, and float16 needs both.
+_TOO_OLD = ' or {torch}.__version__ < "2.8"'
+
 AMP_DEVICE = _helper(
     "amp_device_type mixed_precision_device",
     '''\
 def {name}():
     """Where mixed precision is used. That for CUDA switches itself off on the CPU."""
     kind = {get_device}().type
-    return "cuda" if kind == "cpu" else kind''',
-)
+    return "cuda" if kind == "cpu" or {torch}.__version__ < "2.8" else kind''',
+).formerly(_TOO_OLD, "")
 
 AUTOCAST = _helper(
     "device_autocast accelerator_autocast",
@@ -143,10 +156,10 @@ AUTOCAST = _helper(
 def {name}(enabled=True, **options):
     """`torch.cuda.amp.autocast`, or the same for the accelerator in CUDA's place."""
     kind = {get_device}().type
-    if kind in ("cuda", "cpu"):
+    if kind in ("cuda", "cpu") or {torch}.__version__ < "2.8":
         return {torch}.cuda.amp.autocast(enabled, **options)
     return {torch}.autocast(kind, enabled=enabled, **options)''',
-)
+).formerly(_TOO_OLD, "")
 
 GRAD_SCALER = _helper(
     "device_grad_scaler accelerator_grad_scaler",
@@ -154,10 +167,10 @@ GRAD_SCALER = _helper(
 def {name}(*args, **kwargs):
     """`torch.cuda.amp.GradScaler`, or the same for the accelerator in CUDA's place."""
     kind = {get_device}().type
-    if kind in ("cuda", "cpu"):
+    if kind in ("cuda", "cpu") or {torch}.__version__ < "2.8":
         return {torch}.cuda.amp.GradScaler(*args, **kwargs)
     return {torch}.amp.GradScaler(kind, *args, **kwargs)''',
-)
+).formerly(_TOO_OLD, "")
 
 PARALLEL = _helper(
     "AcceleratorParallel OneDeviceParallel",

@@ -3,7 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from devport.context import Context
@@ -11,9 +11,11 @@ from devport.semantic.bindings import assigned_targets
 from devport.semantic.branches import within_scope
 from devport.semantic.names import argument, call_of, call_taking, called_word, method_of, text_of
 from devport.syntax.magics import is_shown
-from devport.syntax.tree import dotted, module_of, parent, word_of
+from devport.syntax.tree import Function, dotted, module_of, parameters, parent, start_of, word_of
 from devport_codemods.facts.torch_api import called, full_name, words
 from devport_codemods.gpu.analysis import Analysis
+from devport_codemods.gpu.own_methods import Definer, definer_of
+from devport_codemods.gpu.rivals import is_module, is_tensor
 
 BY_NAME = {
     "torch.float16": "float16",
@@ -28,6 +30,7 @@ KEEPS_DTYPE = words("""
     to cuda cpu contiguous clone detach view reshape flatten permute transpose squeeze unsqueeze
     expand repeat requires_grad_ pin_memory div div_ mul mul_ clamp
 """)
+CASTS = words("float double type_as")
 KEEPS_THE_MODEL = words("to cuda eval train half bfloat16 float requires_grad_")
 PRODUCT = re.compile(r"torch\.(nn\.functional\.)?(matmul|b?mm|einsum|linear|conv\w+d)")
 HALF = rb"\.half\b|float16|HalfTensor"
@@ -42,6 +45,7 @@ class Cast(NamedTuple):
 
 class Casts:
     def __init__(self, context: Context) -> None:
+        self._definer_of = partial(definer_of, context)
         self._analysis = context.shared(Analysis)
         self._world = self._analysis.ported
         self._project, self._path = context.project, context.path
@@ -68,6 +72,8 @@ class Casts:
     def read(self, call: ast.Call) -> Cast | None:
         runs = self._world.reach.runs_in_its_function
         if called_word(call) in BY_METHOD and method_of(call) and not call.args:
+            if self.definer_of(call) is Definer.PROJECT:
+                return None
             kinds: dict[ast.AST, str] = {call: BY_METHOD[called_word(call)]}
         elif (given := _dtype_given_to(call)) and not is_autocast(call):
             kinds = {each: _kind(each) for each in self._world.places.roots(given)}
@@ -75,6 +81,16 @@ class Casts:
             return None
         dtypes = frozenset(kind for each, kind in kinds.items() if runs(each) and runs(call))
         return Cast(call, dtypes, not set(kinds.values()).isdisjoint(BY_METHOD.values()))
+
+    def definer_of(self, cast: ast.Call) -> Definer:
+        """A class that has a `float()` beside its `half()` is cast like a tensor."""
+        symbols = self._analysis.symbols
+
+        def means_otherwise(class_: ast.ClassDef) -> bool:
+            has_float = symbols.member(symbols.ancestry(class_), "float")
+            return not (has_float or is_module(class_, symbols) or is_tensor(class_, symbols))
+
+        return self._definer_of(cast, means_otherwise)
 
     def is_of_a_model(self, call: ast.Call) -> bool:
         if called_word(call) in MAKES_A_MODEL:
@@ -96,9 +112,33 @@ class Casts:
         for each in self._world.flow.holders(data, runs, _in_the_same_dtype):
             holder = parent(each)
             call = parent(holder) if isinstance(holder, ast.keyword | ast.Starred) else holder
-            if isinstance(call, ast.Call) and call.func is not each and self.runs_a_model(call):
+            if not isinstance(call, ast.Call) or call.func is each:
+                continue
+            if self.runs_a_model(call) and not self._takes_any_dtype(call, each):
                 return call
         return None
+
+    def _takes_any_dtype(self, call: ast.Call, given: ast.expr) -> bool:
+        kinds = (text_of(argument(each, "device_type", 0)) for each in _autocasts_over(call))
+        return "cpu" in kinds or self._casts_its_input(call, given)
+
+    def _casts_its_input(self, call: ast.Call, given: ast.expr) -> bool:
+        """Whether the model's `forward` begins by casting it."""
+        symbols, places = self._analysis.symbols, self._world.places
+        roots = (root for root in places.roots(call.func) if isinstance(root, ast.expr))
+        classes = [class_ for root in roots for class_ in places.classes_of(_without_chain(root))]
+        found = [each for c in classes for each in symbols.member(symbols.ancestry(c), "forward")]
+        if (
+            len(found) != 1
+            or not isinstance(forward := found[0], Function)
+            or given not in call.args
+        ):
+            return False
+        names = [parameter.arg for parameter in parameters(forward)][call.args.index(given) + 1 :]
+        mentions = module_of(forward).mentions(names[0], forward) if names else []
+        reads = [node for node in mentions if isinstance(getattr(node, "ctx", None), ast.Load)]
+        first = call_of(parent(min(reads, key=start_of))) if reads else None
+        return bool(first and (called_word(first) in CASTS or _dtype_given_to(first)))
 
     def multiplied_with(self, data: ast.Call) -> Iterator[ast.expr]:
         """The other operands of the products that take this value, which need one dtype."""
@@ -160,13 +200,16 @@ def is_autocast(call: ast.AST) -> bool:
     return called_word(call) == "autocast"
 
 
-def is_under_cuda_autocast(node: ast.AST) -> bool:
+def _autocasts_over(node: ast.AST) -> Iterator[ast.expr]:
     items = (item for each in within_scope(node) for item in getattr(each, "items", []))
-    calls = (each.context_expr for each in items if is_autocast(each.context_expr))
+    return (item.context_expr for item in items if is_autocast(item.context_expr))
+
+
+def is_under_cuda_autocast(node: ast.AST) -> bool:
     return any(
         "cuda" in called(each) + text_of(argument(each, "device_type", 0))
         or "cuda" in ast.unparse(argument(each, "enabled") or ast.Pass())
-        for each in calls
+        for each in _autocasts_over(node)
     )
 
 

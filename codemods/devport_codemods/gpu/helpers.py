@@ -7,7 +7,7 @@ from devport.index.symbols import Symbols
 from devport.semantic.names import called_word
 from devport.syntax.tree import once_per_node
 from devport_codemods.gpu import accelerator_helpers
-from devport_codemods.gpu.plain import apex, flash_attn, xformers
+from devport_codemods.gpu.plain import apex, attention, flash_attn, xformers
 from devport_codemods.helper import Helper
 
 TORCH = ("torch",)
@@ -43,10 +43,12 @@ def {name}(device):
     is_gpu = isinstance(device, int) or str(device).startswith("cuda")
     if not is_gpu or {torch}.cuda.is_available():
         return device
-    return {torch}.device({fallback}) if isinstance(device, {torch}.device) else {fallback}''',
-    TORCH,
+'''
+    + accelerator_helpers.WARNING
+    + "    return {torch}.device({fallback}) if isinstance(device, {torch}.device) else {fallback}",
+    ("sys", "torch"),
     HOME,
-)
+).formerly(accelerator_helpers.WARNING, "")
 
 USABLE = (USABLE_DEVICE, accelerator_helpers.USABLE_ACCELERATOR)
 
@@ -81,6 +83,19 @@ PINNED = Helper(
 def {name}(tensor):
     """The tensor in pinned memory, if there is a GPU to copy it to."""
     return tensor.pin_memory() if {torch}.cuda.is_available() else tensor''',
+    TORCH,
+    HOME,
+)
+
+PINNED_IF_TENSOR = Helper(
+    ("pin_if_possible", "pinned_or_own"),
+    '''\
+def {name}(value, *args, **kwargs):
+    """`value.pin_memory()`, unless that is PyTorch's own and there is no GPU."""
+    owner = getattr(value.pin_memory, "__module__", None) or "torch"
+    if owner.split(".")[0] == "torch" and not {torch}.cuda.is_available():
+        return value
+    return value.pin_memory(*args, **kwargs)''',
     TORCH,
     HOME,
 )
@@ -189,6 +204,7 @@ def {name}(*args, **kwargs):
     HOME,
 )
 
+# Naming the module lets any object load on every torch; `weights_only` came with 1.13.
 CPU_UNPICKLER = Helper(
     ("PortableUnpickler", "CpuUnpickler"),
     '''\
@@ -198,13 +214,13 @@ class {name}({pickle}.Unpickler):
     def find_class(self, module, name):
         is_storage = (module, name) == ("torch.storage", "_load_from_bytes")
         if is_storage and not {torch}.cuda.is_available():
-            return lambda data: {torch}.load({io}.BytesIO(data), "cpu", weights_only=False)
+            return lambda data: {torch}.load({io}.BytesIO(data), "cpu", {pickle})
         return super().find_class(module, name)''',
     ("io", "pickle", "torch"),
     HOME,
-)
+).formerly('"cpu", {pickle})', '"cpu", weights_only=False)')
 
-_HOMES = (globals(), vars(accelerator_helpers), vars(flash_attn), vars(xformers), vars(apex))
+_HOMES = (globals(), *map(vars, (accelerator_helpers, attention, flash_attn, xformers, apex)))
 ALL = list({e: None for home in _HOMES for e in list(home.values()) if type(e) is Helper})
 _NAMES = re.compile("|".join(name for each in ALL for name in each.names))
 

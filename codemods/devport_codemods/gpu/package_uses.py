@@ -33,8 +33,10 @@ class PackageUses:
     def package_of(self, alias: ast.AST) -> str:
         """Nothing if the project has a module of that name."""
         package, path = package_imported_by(alias), self._path
-        home = self._project.locate(package, path) if package else None
-        return package if home in (None, path) else ""
+        if not package or not isinstance(alias, ast.alias):
+            return ""
+        homes = {self._project.locate(package, path), *self._project.files_imported_by(alias)}
+        return package if homes <= {None, path} else ""
 
     def imports_behind(self, name: ast.Name) -> list[ast.alias]:
         bindings = scope_of(name).lookup(name.id)

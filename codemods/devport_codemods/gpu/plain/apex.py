@@ -32,9 +32,9 @@ class {name}({torch}.nn.Module):
 
     def forward(self, x):
         axes = tuple(range(-len(self.normalized_shape), 0))
-        out = x * (x.float().square().mean(axes, keepdim=True) + self.eps).rsqrt()
+        out = x * (x.float().pow(2).mean(axes, keepdim=True) + self.eps).rsqrt()
         return (out if self.weight is None else out * self.weight).to(x.dtype)''',
-)
+).formerly(".pow(2)", ".square()")
 
 ADAM_DIRECTION = fallback(
     "adam_direction",
@@ -76,7 +76,9 @@ class {name}({torch}.optim.Optimizer):
         self.adam_w_mode, self.set_grad_none = adam_w_mode, set_grad_none
 
     def zero_grad(self, set_to_none=None):
-        super().zero_grad(self.set_grad_none if set_to_none is None else set_to_none)
+        is_dropped = self.set_grad_none if set_to_none is None else set_to_none
+        for p in (each for group in self.param_groups for each in group["params"]):
+            p.grad = None if is_dropped or p.grad is None else p.grad.detach().zero_()
 
     def step(self, closure=None):
         loss = closure() if closure else None
@@ -87,6 +89,12 @@ class {name}({torch}.optim.Optimizer):
                 p.data.sub_(group["lr"] * {adam_direction}(*given))
         return loss''',
     ADAM_DIRECTION,
+).formerly(
+    """\
+is_dropped = self.set_grad_none if set_to_none is None else set_to_none
+        for p in (each for group in self.param_groups for each in group["params"]):
+            p.grad = None if is_dropped or p.grad is None else p.grad.detach().zero_()""",
+    "super().zero_grad(self.set_grad_none if set_to_none is None else set_to_none)",
 )
 
 LAMB = fallback(
@@ -116,7 +124,7 @@ class {name}({torch}.optim.Optimizer):
     def step(self, closure=None):
         loss = closure() if closure else None
         grads = [p.grad for group in self.param_groups for p in group["params"]]
-        squares = (each.float().square().sum() for each in grads if each is not None)
+        squares = (each.float().pow(2).sum() for each in grads if each is not None)
         excess = max(float(sum(squares)) ** 0.5 / self.max_grad_norm, 1)
         for group in self.param_groups:
             group["step"] = group.get("step", 0) + 1
@@ -129,7 +137,7 @@ class {name}({torch}.optim.Optimizer):
                 p.data.sub_(group["lr"] * direction)
         return loss''',
     ADAM_DIRECTION,
-)
+).formerly(".pow(2)", ".square()")
 
 AMP = fallback(
     "PlainAmp",

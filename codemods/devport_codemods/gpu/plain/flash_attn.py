@@ -1,4 +1,5 @@
 from devport_codemods.gpu.plain import fallback
+from devport_codemods.gpu.plain.attention import SCALED
 
 ATTENTION = fallback(
     "plain_flash_attn_func",
@@ -20,7 +21,7 @@ def {name}(
     """`flash_attn_func` in plain torch, on tensors of (batch, length, heads, size)."""
     if return_attn_probs:
         raise NotImplementedError("return_attn_probs needs flash-attn and a GPU")
-    attend = {torch}.nn.functional.scaled_dot_product_attention
+    attend = {scaled_attention}
     scale = q.shape[-1] ** -0.5 if softmax_scale is None else softmax_scale
     k, v = (each.repeat_interleave(q.shape[2] // k.shape[2], 2) for each in (k, v))
     q, k, v = (each.transpose(1, 2) for each in (q, k, v))
@@ -44,6 +45,7 @@ def {name}(
         bias = bias + (softcap * (scores / softcap).tanh() - scores)
     out = attend(q.float(), k.float(), v.float(), bias, dropout_p, scale=scale)
     return out.masked_fill(sees_nothing, 0).to(q.dtype).transpose(1, 2).contiguous()''',
+    SCALED,
 )
 
 QKV_PACKED = fallback(
@@ -132,7 +134,7 @@ def {name}(
     causal=False,
 ):
     """The attention of flash-attn 1, whose causal mask starts at the first key."""
-    attend = {torch}.nn.functional.scaled_dot_product_attention
+    attend = {scaled_attention}
     q, k, v = (each.transpose(0, 1) for each in (q, k, v))
     out = {torch}.zeros_like(q)
     for n in range(len(cu_seqlens_q) - 1):
@@ -141,6 +143,7 @@ def {name}(
         sequence = q[:, rows], k[:, keys], v[:, keys]
         out[:, rows] = attend(*sequence, None, dropout_p, causal, scale=softmax_scale)
     return out.transpose(0, 1).contiguous()''',
+    SCALED,
 )
 
 UNPADDED_KV_PACKED = fallback(

@@ -1,4 +1,5 @@
 from devport_codemods.gpu.plain import fallback
+from devport_codemods.gpu.plain.attention import SCALED
 
 ATTENTION = fallback(
     "plain_memory_efficient_attention",
@@ -7,7 +8,7 @@ def {name}(
     query, key, value, attn_bias=None, p=0.0, scale=None, *, op=None, output_dtype=None
 ):
     """xformers' attention in plain torch, on (batch, length, [groups, heads,] size)."""
-    attend = {torch}.nn.functional.scaled_dot_product_attention
+    attend = {scaled_attention}
     q, k, v = (each.movedim(1, -2) for each in (query, key, value))
     if hasattr(attn_bias, "materialize"):
         shape = (*q.shape[:-1], k.shape[-2])
@@ -15,6 +16,7 @@ def {name}(
     bias = None if attn_bias is None else attn_bias.to(q.dtype)
     out = attend(q, k, v, bias, p, scale=scale).movedim(-2, 1)
     return out.contiguous().to(output_dtype or out.dtype)''',
+    SCALED,
 )
 
 BAND = fallback(

@@ -61,6 +61,10 @@ class LeftOnTheCpu(OnAccelerator):
     code = "DP114"
     name = "left-on-the-cpu"
     cure = 'Test `get_device().type != "cpu"`, and move to `get_device()`.'
+    precondition = (
+        "The check decides where tensors or modules go, and all else that a GPU would run can go "
+        "to MPS. With CUDA the widened check has the same answer."
+    )
     symptom = r"(?i)\bmps\b|SparseMPS"
     triggers = (
         Trigger("is_available", r"\(", ("cuda",)),

@@ -30,6 +30,7 @@ class CudaExtension(DeviceRule):
     code = "DP703"
     name = "cuda-extension"
     cure = "Build it only if there is a GPU, and give the operation a version in plain torch."
+    precondition = "Every use of the extension can be followed, and none is reached without a GPU."
     symptom = r"(?i)ninja|Error building extension"
     triggers = (Trigger("CUDAExtension"), Trigger("cpp_extension"))
 

@@ -46,6 +46,10 @@ class FaissOnGpu(DeviceRule):
     code = "DP113"
     name = "faiss-on-gpu"
     cure = "Use an index on the CPU when `faiss.get_num_gpus()` is 0."
+    precondition = (
+        "The CPU has an index of the same kind and metric, and the code calls no method that only"
+        " the GPU's has. Where faiss has a GPU, the original runs."
+    )
     symptom = (
         r"module 'faiss' has no attribute '(\w*Gpu|\w+_gpu)"
         r"|cannot import name '\w*Gpu\w+' from 'faiss"

@@ -47,6 +47,11 @@ class GpuOnlyImport(DeviceRule):
     code = "DP702"
     name = "gpu-only-import"
     cure = "Use the portable equivalent, or import the package only where it is needed."
+    precondition = (
+        "The package is not the project's own, and nothing catches its absence. With a GPU the "
+        "original import still runs, and a name gets a fallback only if that takes every argument"
+        " that the code passes."
+    )
     triggers = import_triggers(PORTABLE)
     node_types = (ast.Import, ast.ImportFrom)
 

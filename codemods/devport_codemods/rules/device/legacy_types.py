@@ -6,10 +6,19 @@ from devport.errors import CannotFix
 from devport.evidence import Failure
 from devport.fixing.edits import Edit, Replace, quote, quoted_arguments
 from devport.rule import Hazard, Trigger
-from devport.semantic.names import argument, call_of, called_word, has_unpacking, method_of, text_of
-from devport.syntax.tree import word_of
+from devport.semantic.names import (
+    argument,
+    call_of,
+    call_taking,
+    called_word,
+    has_unpacking,
+    method_of,
+    text_of,
+)
+from devport.syntax.tree import walk, word_of
 from devport_codemods.facts.torch_api import DTYPES, LEGACY_TYPE, called, full_name
 from devport_codemods.gpu.literals import written_down
+from devport_codemods.gpu.own_methods import Definer, definer_of
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.sinks import starts_cuda
 from devport_codemods.gpu.travel import TENSOR_TYPE, Route
@@ -42,6 +51,11 @@ class LegacyType(Travelling):
     code = "DP201"
     name = "legacy-type"
     cure = "Make the tensor with `dtype=` and `device=`, or fall back on the CPU's type."
+    precondition = (
+        "The type is called, or gets to torch's own `type()`, `isinstance` or default. A call "
+        "becomes a factory only if its arguments are plainly sizes or plainly numbers; any other "
+        "keeps the legacy constructor, which tells them apart as before."
+    )
     cargo = TENSOR_TYPE
     triggers = (
         Trigger("cuda.", rf"(?:sparse\.)?{KINDS}(?:Tensor|Storage)"),
@@ -60,8 +74,16 @@ class LegacyType(Travelling):
                 yield self.hazard(
                     node, message, lambda p: p.otherwise(node, f"{p.torch}.{stand_in}")
                 )
-        else:
+        elif self.may_carry(node) and not self._goes_to_own_method(node):
             yield from super().check(node)
+
+    def _goes_to_own_method(self, node: ast.expr) -> bool:
+        """To a `type()` of the project's that casts nothing."""
+        route = self.analysis.travel.route(node)
+        call, _ = (route and call_taking(route.sink)) or (None, None)
+        if call is None or called_word(call) != "type":
+            return False
+        return definer_of(self.context, call, _casts_nothing) is Definer.PROJECT
 
     def remedies(self, failure: Failure) -> Iterator[Sequence[Hazard]]:
         """A type that is looked up by name in `torch.cuda` is then looked up in `torch`."""
@@ -102,6 +124,10 @@ class LegacyType(Travelling):
             raise CannotFix("only CUDA and the CPU have legacy types; use `dtype=` and `device=`")
         data = ", ".join(quoted_arguments(call))
         return provider.otherwise(call, f"{stand_in}({data}).to({provider.fallback()})")
+
+
+def _casts_nothing(class_: ast.ClassDef) -> bool:
+    return not any(method_of(node) and called_word(node) == "type" for node in walk(class_))
 
 
 def _or_torch(module: ast.expr, provider: Provider) -> Edit:

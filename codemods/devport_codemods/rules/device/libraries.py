@@ -6,10 +6,11 @@ from functools import partial
 from devport.evidence import Failure
 from devport.fixing.edits import Edit, EditCall, quote
 from devport.index.fields import Fields
+from devport.index.requirements import Version, oldest_version
 from devport.rule import Hazard, Trigger
 from devport.semantic.calls import makes_record
 from devport.semantic.names import argument, called_word, qualified, text_of
-from devport.syntax.tree import dotted, word_of
+from devport.syntax.tree import dotted, walk, word_of
 from devport_codemods.facts.torch_api import called
 from devport_codemods.gpu.demands import Demand, Demanding
 from devport_codemods.gpu.indices import AN_INDEX
@@ -20,6 +21,7 @@ from devport_codemods.gpu.values import UNKNOWN
 LIGHTNING = re.compile(
     r"(pytorch_lightning|lightning|lightning_fabric)\.(\w+\.)*(Trainer|Fabric)(\.from_argparse_args)?"
 )
+LIGHTNING_DISTRIBUTIONS = ("pytorch[-_]lightning", "lightning")
 HUGGING_FACE = ("transformers.", "diffusers.", "sentence_transformers.", "peft.")
 # The functions of accelerate, with the position of each argument that names a GPU.
 ACCELERATE = {
@@ -66,6 +68,11 @@ class LibraryDevice(Demanding):
     code = "DP109"
     name = "library-device"
     cure = "Ask the library for the CPU when there is no GPU."
+    precondition = (
+        "The value gets to the library, directly or through a function of the project that calls "
+        "`from_pretrained`, and it asks for a GPU. What replaces it is a value that the pinned "
+        "version of the library takes."
+    )
     symptom = "|".join([NO_ACCELERATOR, NO_GPUS, BAD_DEVICES, BAD_STRATEGY, NO_INDEX])
     triggers = (
         *(Trigger(word, r"\w*[(.]", ("lightning",)) for word in ("Trainer", "Fabric")),
@@ -126,7 +133,8 @@ class LibraryDevice(Demanding):
         if not (callees := self.analysis.symbols.callees(call, guess=False)):
             return word == "from_pretrained"
         return all(
-            (each.args.kwarg or not self.is_here(each)) and "from_pretrained(" in ast.unparse(each)
+            (each.args.kwarg or not self.is_here(each))
+            and "from_pretrained" in map(called_word, walk(each))
             for each in callees
         )
 
@@ -180,8 +188,16 @@ class LibraryDevice(Demanding):
 
         yield Demand("gpus", is_some, "None", f"{NO_GPUS}|{NO_ACCELERATOR}")
         yield Demand("accelerator", is_gpu, elsewhere, NO_ACCELERATOR, first)
-        yield Demand("strategy", suits_no_cpu, '"auto"', BAD_STRATEGY, second)
+        # Before 1.9 there is no "auto", and since 2.0 no `None`.
+        is_old = self._pins_before(LIGHTNING_DISTRIBUTIONS, (1, 9)) and not is_on_mps
+        yield Demand(
+            "strategy", suits_no_cpu, '"ddp"' if is_old else '"auto"', BAD_STRATEGY, second
+        )
         yield Demand("devices", are_too_many, "1", BAD_DEVICES, third)
+
+    def _pins_before(self, distributions: tuple[str, ...], release: Version) -> bool:
+        oldest = oldest_version(self.context.project, self.context.path, distributions)
+        return oldest is not None and oldest < release[: len(oldest)]
 
     def _is_gpu_strategy(self, strategy: ast.expr) -> bool:
         names = (text_of(e) or called_word(e) for e in self.arguments.origins(strategy))
@@ -210,11 +226,16 @@ class LibraryDevice(Demanding):
     def _for_hugging_face(self, call: ast.Call, takes_a_name: bool) -> Iterator[Demand]:
         """Unless it `takes_a_name`, a map must be a dictionary."""
         demand = partial(Demand, symptom=NO_DEVICE, starts_cuda=True)
+        takes_a_name = takes_a_name and not self._pins_before(("transformers",), (4, 30))
+        is_pipeline = (
+            called(call).startswith("transformers.") and self.context.settings.device == "cpu"
+        )
+        takes_only_numbers = is_pipeline and self._pins_before(("transformers",), (4, 22))
         yield demand(
             "device_map", self._maps_to_gpu, "{device}" if takes_a_name else '{"": {device}}'
         )
         yield demand("max_memory", partial(self._budgets_a_gpu, call), "None")
-        yield demand("device", self._is_index, "{device}")
+        yield demand("device", self._is_index, "-1" if takes_only_numbers else "{device}")
         if called(call).startswith("accelerate."):
             yield demand("execution_device", self._is_index, "{device}", starts_cuda=False)
 

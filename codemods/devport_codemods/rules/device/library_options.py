@@ -19,7 +19,7 @@ from devport.semantic.names import (
     text_of,
 )
 from devport.semantic.options import option_of
-from devport.syntax.tree import own_nodes, parent, statement_of, word_of
+from devport.syntax.tree import own_nodes, parent, statement_of, walk, word_of
 from devport_codemods.facts.torch_api import called
 from devport_codemods.gpu.demands import Demand, Demanding
 from devport_codemods.gpu.provider import TOO_EARLY, Provider
@@ -67,6 +67,11 @@ class LibraryOption(Demanding):
     code = "DP111"
     name = "library-option"
     cure = "Use the option only if `torch.cuda.is_available()`."
+    precondition = (
+        "The option gets to transformers or diffusers, or is kept under the name of their "
+        "setting. A loader of the project that calls none of theirs, and a method of the project,"
+        " are left alone."
+    )
     symptom = "|".join([NO_FLASH, NO_TF32, NO_BF16, NO_FP16, NO_XFORMERS, NO_OFFLOAD, OLD_KEYWORD])
     triggers = (
         Trigger("flash_attention_", r"""\d["']"""),
@@ -100,7 +105,7 @@ class LibraryOption(Demanding):
         return f"`{demands[0].keyword}` raises without a GPU; set it only if there is one"
 
     def demands(self, call: ast.Call) -> Iterator[Demand]:
-        if called_word(call).startswith(("from_", "_from_")):
+        if _is_named_like_a_loader(call) and not self._is_own_loader(call):
             yield Demand(
                 "use_flash_attention_2", self._is_on, "False", NO_FLASH, errors=IMPORT_ERRORS
             )
@@ -112,6 +117,12 @@ class LibraryOption(Demanding):
             if not any(self.arguments.given(call, each) for each in ("use_cpu", "no_cuda")):
                 yield demand("bf16", self._is_on, symptom=NO_BF16)
                 yield demand("bf16_full_eval", self._is_on, symptom=NO_BF16)
+
+    def _is_own_loader(self, call: ast.Call) -> bool:
+        """One of the project's that calls no library's."""
+        callees = self.analysis.symbols.callees(call, guess=False)
+        is_own = bool(callees) and _is_named_like_a_loader(call)
+        return is_own and not any(map(_is_named_like_a_loader, walk(*callees)))
 
     def _sets_up_training(self, call: ast.Call) -> bool:
         is_named_so = called_word(call).endswith(("Arguments", "Config"))
@@ -129,6 +140,9 @@ class LibraryOption(Demanding):
         if any(self.analysis.ported.reach.verdict(each) is None for each in tests):
             return  # it only passes on a choice that is made elsewhere
         holders = list(self.analysis.ported.flow.holders(name, lambda _: True))
+        taken = filter(None, map(call_taking, holders))
+        if any(self._is_own_loader(call) for call, _ in taken):
+            return
         uses = list(filter(_selects_attention, holders))
         live = set(self.holders(name))
         failing = [each for each in uses if each in live and self.runs(each, IMPORT_ERRORS)]
@@ -184,6 +198,10 @@ def _name_the_attention(call: ast.Call, flag: ast.expr, provider: Provider) -> E
 
 def _only_a_run_tells(value: ast.expr) -> bool:
     return False
+
+
+def _is_named_like_a_loader(node: ast.AST) -> bool:
+    return called_word(node).startswith(("from_", "_from_"))
 
 
 def _is_loader(call: ast.Call) -> bool:

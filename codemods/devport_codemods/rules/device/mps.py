@@ -54,6 +54,10 @@ class DoubleOnMps(OnAccelerator):
     code = "DP803"
     name = "double-on-mps"
     cure = "Use float32 on MPS, or keep the tensor on the CPU."
+    precondition = (
+        "A cast follows the move with nothing but changes of shape between them, so casting first"
+        " gives the same values."
+    )
     symptom = r"(?i)mps.*(float64|complex128)|(float64|complex128).*mps"
     triggers = (
         Trigger(".double()"),
@@ -181,6 +185,9 @@ class NonBlocking(OnAccelerator):
     code = "DP805"
     name = "non-blocking-on-mps"
     cure = "Pass `non_blocking=torch.cuda.is_available()`."
+    precondition = (
+        "Always: a blocking copy gives the same data, and with CUDA the argument keeps its value."
+    )
     symptom = r"non_blocking"
     triggers = (Trigger("non_blocking", r"\s*=\s*(?!False)"),)
 
@@ -206,7 +213,7 @@ class ForCudaAlone(OnAccelerator):
     """With `device = "auto"`: a seed, autocast or `empty_cache` does nothing on MPS.
 
     The fix has it follow the device. `torch.manual_seed` seeds MPS too, so beside that a seed for
-    CUDA stays. On the CPU autocast stays off.
+    CUDA stays. On the CPU autocast stays off, as it does on MPS before torch 2.8.
 
     ```diff
     -with torch.autocast("cuda"):
@@ -217,6 +224,10 @@ class ForCudaAlone(OnAccelerator):
     code = "DP407"
     name = "for-cuda-alone"
     cure = "Do the same for the device at hand."
+    precondition = (
+        "The call is torch's, by its import, and is meant for CUDA. With CUDA it does what it "
+        "did, and on a torch that lacks the same for MPS it stays without effect."
+    )
     triggers = (*cuda_triggers(SEEDS, ["empty_cache"]), *(Trigger(each, r"\(") for each in AMP))
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
@@ -229,7 +240,8 @@ class ForCudaAlone(OnAccelerator):
         elif name.startswith("amp.") and word in AMP:
             fix = partial(_through, node.func, AMP[word]) if len(node.args) < 2 else None
         elif called(node).startswith("torch.") and word in AMP:
-            is_cuda = text_of(kind) == "cuda" or not (kind or word == "autocast")
+            is_cuda_by_default = word == "GradScaler" and not called(node).startswith("torch.cpu.")
+            is_cuda = text_of(kind) == "cuda" or (is_cuda_by_default and not kind)
             fix = partial(_on_amp_device, node, kind) if is_cuda else None
         else:
             return
@@ -280,6 +292,7 @@ class NotScattered(OnAccelerator):
     code = "DP607"
     name = "not-scattered"
     cure = "Move the inputs to the model's device."
+    precondition = "The class is torch's `DataParallel`, by its import. With CUDA it is still used."
     triggers = (Trigger("DataParallel", r"\b"),)
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:

@@ -7,6 +7,7 @@ from devport.errors import CannotFix
 from devport.evidence import EVERY_SWITCH, Failure
 from devport.fixing.edits import Edit, Replace, quote
 from devport.index.packaging import is_library
+from devport.index.requirements import is_required
 from devport.rule import Hazard
 from devport.semantic.bindings import assigned_value
 from devport.semantic.branches import Condition, conditions_over, handlers_over, within_scope
@@ -16,6 +17,7 @@ from devport.syntax.tree import block_of, own_nodes, parent, scope_of, statement
 from devport_codemods.facts.gpu_packages import FOR_ATTENTION, PORTABLE, WITH_FALLBACKS
 from devport_codemods.facts.torch_api import is_torch
 from devport_codemods.gpu import helpers
+from devport_codemods.gpu.absence import fails_on_none, is_asked_about, is_tested, looks_up_module
 from devport_codemods.gpu.package_uses import WHEN_ABSENT, PackageUses, Use, spelled, use_at
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.rule import DeviceRule
@@ -49,11 +51,17 @@ class GpuOnlyCall(DeviceRule):
     ```
 
     A function that has no fallback is reported, as is an argument that its fallback cannot honour.
+    A name that is `None` without the package stays where it is only printed, kept or tested.
     """
 
     code = "DP707"
     name = "gpu-only-call"
     cure = "Call it only if there is a GPU, and give the CPU a version in plain torch."
+    precondition = (
+        "The name, or a variable that holds it, is called or looked into where the package is "
+        "absent or has no GPU, and the fallback takes all its arguments. Code that tests the name"
+        " or has a fallback of its own keeps its path."
+    )
     symptom = (
         r"^NameError|'NoneType' object (is not callable|has no attribute)|No operator found"
         r"|from the 'CPU' backend|must be on CUDA|(?i:expected .*cuda)"
@@ -88,7 +96,7 @@ class GpuOnlyCall(DeviceRule):
         ]
 
     def _hazards(self, use: Use, alias: ast.alias, package: str) -> Iterator[Hazard]:
-        if _only_asks(use):
+        if use.node is use.root and is_tested(use.node):
             return
         stand_in = self._uses.stand_in(use.name, [use])
         is_unguarded = self.runs_by_default(alias, IMPORT_ERRORS) and not self._is_required(alias)
@@ -101,7 +109,7 @@ class GpuOnlyCall(DeviceRule):
             if stand_in or self.runs_by_default(use.root, WHEN_ABSENT):
                 yield self._falling_back(use, alias)
         elif package in FOR_ATTENTION and self._may_lack_gpu(use, alias):
-            yield self._by_own_path(use) or self._falling_back(use, alias)
+            yield from self._where_installed(use, alias)
 
     def _is_required(self, alias: ast.alias) -> bool:
         """Whether the import is given up only for want of a GPU."""
@@ -123,8 +131,7 @@ class GpuOnlyCall(DeviceRule):
         return is_ours and self._is_required(alias)
 
     def _may_be_absent(self, use: Use, alias: ast.alias, package: str) -> bool:
-        others = (e for e in scope_of(use.root).lookup(use.root.id) if not self._uses.package_of(e))
-        if any(not is_constant(assigned_value(each), None) for each in others):
+        if self._has_own_fallback(use):
             return False
         if not self._is_required(alias):
             # A library offers much that is meant for those who have apex.
@@ -132,7 +139,40 @@ class GpuOnlyCall(DeviceRule):
             attempt = next(handlers_over(alias), None)
             if is_offered or not attempt or not self.runs_by_default(attempt, IMPORT_ERRORS):
                 return False
-        return self.analysis.without_packages.reach.runs(use.root, WHEN_ABSENT)
+        world = self.analysis.without_packages
+        if not world.reach.runs(use.root, WHEN_ABSENT) or self._is_after_asking(use, package):
+            return False
+        # A port makes a name `None` that the code around it has never had to test.
+        was_unguarded = self._is_required(alias) and any(handlers_over(alias))
+        if was_unguarded or not self._other_bindings(use) or fails_on_none(use.root):
+            return True
+        holders = self._holders(use)
+        failing = (each for each in holders if fails_on_none(each))
+        is_needed = any(world.reach.runs(each, WHEN_ABSENT) for each in failing)
+        return is_needed and not any(map(is_tested, holders))
+
+    def _other_bindings(self, use: Use) -> list[ast.AST]:
+        bindings = scope_of(use.root).lookup(use.root.id)
+        return [binding for binding in bindings if not self._uses.package_of(binding)]
+
+    def _has_own_fallback(self, use: Use) -> bool:
+        values = map(assigned_value, self._other_bindings(use))
+        return not all(is_constant(value, None) for value in values)
+
+    def _is_after_asking(self, use: Use, package: str) -> bool:
+        """Behind a test for the package that the evaluator cannot answer, such as `hasattr`."""
+        tests = [condition.test for condition, _ in _choices_over(use.root)]
+        names = (node for node in walk(*tests) if isinstance(node, ast.Name))
+        is_asked = any(is_asked_about(name) and self._uses.imports_behind(name) for name in names)
+        return is_asked or any(looks_up_module(test, package) for test in tests)
+
+    def _holders(self, use: Use) -> list[ast.expr]:
+        flow = self.analysis.ported.flow
+
+        def runs(_: ast.AST) -> bool:
+            return True
+
+        return list(flow.holders(use.node, runs, lambda item: flow.through_container(item, runs)))
 
     def _may_lack_gpu(self, use: Use, alias: ast.alias) -> bool:
         reach, found = self.analysis.with_packages.reach, stand_ins_for(use.name)
@@ -141,10 +181,27 @@ class GpuOnlyCall(DeviceRule):
             return False
         return reach.runs(use.root, WHEN_ON_THE_CPU)
 
-    def _by_own_path(self, use: Use) -> Hazard | None:
+    def _where_installed(self, use: Use, alias: ast.alias) -> Iterator[Hazard]:
+        """Whatever the code does when the package is absent, it must go on doing."""
+        reach, holders = self.analysis.with_packages.reach, self._holders(use)
+        calls = [e for e in holders if fails_on_none(e) and reach.runs(e, WHEN_ON_THE_CPU)]
+        if not calls:
+            return
+        own_paths = [
+            self._by_own_path(use, node) for node in (use.root, *calls) if self.is_here(node)
+        ]
+        if own_path := next(filter(None, own_paths), None):
+            yield own_path
+        elif not self._has_own_fallback(use) and not any(map(is_tested, holders)):
+            yield self._falling_back(use, alias)
+        elif is_required(self.context.project, _package(use).replace("_", "[-_]")):
+            message = f"`{_package(use)}` is required, so it may be installed with no GPU"
+            yield Hazard(use.node, f"{message}; import it only if there is one")
+
+    def _by_own_path(self, use: Use, node: ast.expr) -> Hazard | None:
         """Take the path that the code has for when the package is absent, if that does the work."""
         absent = self.analysis.without_packages.reach
-        for (test, holds), other in _choices_over(use.root):
+        for (test, holds), other in _choices_over(node):
             stops = any(isinstance(e, ast.Assert | ast.Raise) for e in walk(*other))
             if other and not stops and absent.verdict(test) is (not holds):
                 message = f"`{_package(use)}` may be installed with no GPU; test for that too"
@@ -194,13 +251,6 @@ def _is_in_decorator(node: ast.AST) -> bool:
     decorators = getattr(statement_of(node), "decorator_list", [])
     heads = (getattr(each, "func", each) for each in decorators)
     return node in walk(*heads)
-
-
-def _only_asks(use: Use) -> bool:
-    """A test of whether the name is there, as in `if flash_attn is not None`."""
-    holder = parent(use.node)
-    is_tested = isinstance(holder, ast.Compare | ast.UnaryOp | ast.BoolOp)
-    return use.node is use.root and (is_tested or getattr(holder, "test", None) is use.node)
 
 
 def _choices_over(node: ast.AST) -> Iterator[tuple[Condition, Sequence[ast.AST]]]:

@@ -28,6 +28,10 @@ class PackageGate(DeviceRule):
     code = "DP708"
     name = "package-gate"
     cure = "Run `devport fix --unsafe-fixes`, which lifts the gate where there is no GPU."
+    precondition = (
+        "The test fails only because the package is absent, and the author did not stop for "
+        "another reason. devport can tell the first but not the second, so the fix is unsafe."
+    )
     fix = "unsafe"
     symptom = r"^(Assertion|Import|ModuleNotFound|Runtime|Value|NotImplemented)Error"
     triggers = tuple(

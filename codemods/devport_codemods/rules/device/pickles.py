@@ -12,7 +12,7 @@ from devport_codemods.gpu.provider import TOO_EARLY, Provider
 from devport_codemods.gpu.rule import DeviceRule
 
 LOADERS = words("pickle.load pickle.loads _pickle.load _pickle.loads")
-OF_TORCH = words("cpu cuda detach eval state_dict requires_grad_ is_cuda device")
+TORCH_METHODS = words("cpu cuda detach eval state_dict requires_grad_")
 
 
 class PickledTensors(DeviceRule):
@@ -33,6 +33,11 @@ class PickledTensors(DeviceRule):
     code = "DP502"
     name = "pickled-tensors"
     cure = "Save with `torch.save`, and load with `map_location`."
+    precondition = (
+        "The call is the standard library's `pickle.load` or `loads`. The unpickler differs from "
+        "it only for a tensor's storage, and only without a GPU, so it is right whatever the file"
+        " holds."
+    )
     triggers = (Trigger("pickle", r"\b", ("import torch", "from torch")),)
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
@@ -46,10 +51,11 @@ class PickledTensors(DeviceRule):
 
     def _gives_tensors(self, load: ast.Call) -> bool:
         world = self.analysis.ported
+        if called_word(load.args[0]) == "dumps":
+            return False  # a copy of what this process holds
         for each in world.flow.holders(load, world.reach.runs_in_its_function, _parts):
             holder = parent(each)
-            is_asked = isinstance(holder, ast.Attribute) and holder.attr in OF_TORCH
-            if is_asked or called_word(holder) == "load_state_dict":
+            if _is_torchs_member(holder) or called_word(holder) == "load_state_dict":
                 return called_word(load) == "load" or self.is_here(each)
         return False
 
@@ -60,6 +66,15 @@ class PickledTensors(DeviceRule):
         file = f"{provider.named('io.BytesIO')}({file})" if called(load).endswith("s") else file
         options = "".join(f", {each.arg}={quote(each.value)}" for each in load.keywords)
         return Replace(load, f"{provider.helper(helpers.CPU_UNPICKLER)}({file}{options}).load()")
+
+
+def _is_torchs_member(node: ast.AST) -> bool:
+    """Not `options.cuda`, nor pandas' `frame.eval("a + b")`."""
+    if not isinstance(node, ast.Attribute):
+        return False
+    if not (call := call_of(node)):
+        return node.attr == "is_cuda"
+    return node.attr in TORCH_METHODS and not (node.attr == "eval" and call.args)
 
 
 def _parts(value: ast.expr) -> Iterator[ast.expr]:

@@ -1,15 +1,18 @@
 import ast
 from collections.abc import Iterator
+from functools import partial
 
-from devport.fixing.edits import Edit, Replace, quote
+from devport.fixing.edits import Edit, Replace, quote, quoted_arguments
 from devport.rule import Hazard, Trigger
-from devport.semantic.names import argument, called_word, is_constant, method_of
-from devport.syntax.tree import dotted
-from devport_codemods.facts.torch_api import called
+from devport.semantic.names import argument, call_of, called_word, is_constant, method_of
+from devport.syntax.tree import dotted, function_of, word_of
+from devport_codemods.facts.torch_api import called, words
 from devport_codemods.gpu import helpers
+from devport_codemods.gpu.own_methods import Definer, definer_of
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.rule import DeviceRule
 
+FACTORY_METHODS = words("new_empty new_empty_strided new_full new_ones new_tensor new_zeros")
 MESSAGE = "Pinning memory raises without a GPU; pin only if there is one"
 
 
@@ -27,26 +30,45 @@ class PinnedMemory(DeviceRule):
     code = "DP402"
     name = "pinned-memory"
     cure = "Pin only if `torch.cuda.is_available()`."
+    precondition = (
+        "The method or the factory is torch's. A `pin_memory` of the project's own class stays "
+        "and its body is ported; where it may be either, a helper tells them apart when it runs."
+    )
     triggers = (Trigger("pin_memory", r"\(|\s*=\s*True"),)
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         method, flag = method_of(node), argument(node, "pin_memory")
         if method and method[1] == "pin_memory" and not called(node).startswith("torch."):
             if self._fails(node):
-                yield self.hazard(node, MESSAGE, lambda provider: _pin(provider, node, method[0]))
+                yield self.hazard(node, MESSAGE, partial(self._pin, node, method[0]))
         elif flag and is_constant(flag, True) and _is_factory(node) and self._fails(node):
             yield self.hazard(flag, MESSAGE, lambda provider: Replace(flag, provider.has_gpu()))
 
     def _fails(self, call: ast.Call) -> bool:
-        return self.runs(call) and not self.is_anothers(call)
+        if not (self.runs(call) or self._runs_in_hook(call)) or self.is_anothers(call):
+            return False
+        return definer_of(self.context, call) is not Definer.PROJECT
+
+    def _runs_in_hook(self, call: ast.Call) -> bool:
+        """A loader calls a batch's own `pin_memory` only with a GPU, but the project may too."""
+        if word_of(function_of(call)) != "pin_memory":
+            return False
+        modules = self.context.project.modules(self.context.program.containing(".pin_memory("))
+        callers = (call_of(node) for module in modules for node in module.mentions("pin_memory"))
+        return self.analysis.ported.reach.runs_in_its_function(call) and any(
+            self.runs(caller) and definer_of(self.context, caller) is not Definer.LIBRARY
+            for caller in filter(None, callers)
+        )
+
+    def _pin(self, call: ast.Call, tensor: ast.expr, provider: Provider) -> Edit:
+        if definer_of(self.context, call) is Definer.EITHER and not provider.is_scripted:
+            arguments = ", ".join([quote(tensor), *quoted_arguments(call)])
+            return Replace(call, f"{provider.helper(helpers.PINNED_IF_TENSOR)}({arguments})")
+        if dotted(tensor) or call.args or call.keywords or provider.is_scripted:
+            return provider.otherwise(call, quote(tensor))
+        return Replace(call, f"{provider.helper(helpers.PINNED)}({quote(tensor)})")
 
 
 def _is_factory(call: ast.Call) -> bool:
     is_function = called(call).startswith("torch.") and called(call).count(".") == 1
-    return is_function or called_word(call).startswith("new_")
-
-
-def _pin(provider: Provider, call: ast.Call, tensor: ast.expr) -> Edit:
-    if dotted(tensor) or call.args or call.keywords or provider.is_scripted:
-        return provider.otherwise(call, quote(tensor))
-    return Replace(call, f"{provider.helper(helpers.PINNED)}({quote(tensor)})")
+    return is_function or (bool(method_of(call)) and called_word(call) in FACTORY_METHODS)

@@ -3,6 +3,7 @@ import re
 from collections.abc import Iterator
 from functools import cached_property, partial
 
+from devport.errors import CannotFix
 from devport.evidence import Failure
 from devport.fixing.edits import Edit, EditCall, Replace, quote
 from devport.rule import Hazard, Trigger
@@ -22,6 +23,7 @@ from devport_codemods.gpu.casts import (
     is_cast_to,
     is_under_cuda_autocast,
 )
+from devport_codemods.gpu.own_methods import Definer
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.values import Cause
 from devport_codemods.rules.device.slow import OptIn
@@ -49,7 +51,7 @@ class Precision(OptIn):
 
     def casts_from(self, site: ast.Call | ast.Attribute) -> list[ast.Call]:
         if isinstance(site, ast.Call):
-            return [site] if _dtype_at(site) else []
+            return [site] if _dtype_at(site) and not self.is_own(site) else []
         is_only_listed = isinstance(parent(site), ONLY_LISTS_IT) and not assigned_targets(site)
         if not _dtype_at(site) or is_only_listed:
             return []
@@ -57,10 +59,18 @@ class Precision(OptIn):
         holders = map(parent, filter(is_cast_to, uses))
         return [each if isinstance(each, ast.Call) else parent(each) for each in holders]
 
+    def is_own(self, site: ast.AST) -> bool:
+        return isinstance(site, ast.Call) and self.casts.definer_of(site) is Definer.PROJECT
+
     def on_the_cpu(self, site: ast.expr, dtype: str, provider: Provider) -> Edit:
         if not isinstance(site, ast.Call) or not (method := method_of(site)):
             name = LEGACY_TYPES[dtype] if full_name(site).endswith("Tensor") else dtype
             return provider.otherwise(site, f"{provider.torch}.{name}", starts_cuda=False)
+        if self.casts.definer_of(site) is Definer.EITHER:
+            if not dotted(method[0]) or provider.is_scripted:
+                raise CannotFix(f"it may be the project's own `{method[1]}`")
+            either = f'getattr({quote(method[0])}, "{METHODS[dtype]}", {quote(site.func)})()'
+            return provider.otherwise(site, either, starts_cuda=False)
         if isinstance(parent(site), ast.Expr) and dtype == FULL:
             return provider.only_with_gpu(site, starts_cuda=False)
         # `to` also casts the complex weights of a module, and a class may have its own `half`.
@@ -91,6 +101,11 @@ class HalfPrecision(Precision):
     code = "DP801"
     name = "half-precision"
     cure = "Use float32 when there is no GPU, as `devport fix --unsafe-fixes` does."
+    precondition = (
+        "Results in float32 will do on the CPU, which only you can say. A `half()` of the "
+        "project's own class stays, and one that may be keeps being called on whatever has no "
+        "`float()`."
+    )
     fix = "unsafe"
     effect = "computes in float32 where there is no GPU"
     symptom = (
@@ -161,6 +176,7 @@ class HalfPrecision(Precision):
         for node in module.nodes_near(rb"[hH]alf|float16"):
             is_apart = any(is_autocast(e) or isinstance(e, ast.Compare) for e in lineage(node))
             is_site = isinstance(node, ast.expr) and _dtype_at(node) and not is_apart
+            is_site = is_site and not self.is_own(node)
             if is_site and isinstance(node, ast.expr) and self.analysis.ported.reach.runs(node):
                 yield self.hazard(node, message, partial(self.on_the_cpu, node, FULL))
 
@@ -182,6 +198,10 @@ class OneSidedPrecision(Precision):
     code = "DP804"
     name = "one-sided-precision"
     cure = "Give the model and its inputs the same dtype when there is no GPU."
+    precondition = (
+        "The value goes to a model or a product whose other side has another dtype without a GPU,"
+        " and the model's `forward` does not begin by casting it. With a GPU the dtype stays."
+    )
     triggers = TRIGGERS
 
     def check(self, node: ast.Call | ast.Attribute) -> Iterator[Hazard]:

@@ -6,6 +6,7 @@ from functools import partial
 from devport.errors import CannotFix
 from devport.evidence import Failure
 from devport.fixing.edits import Edit, EditCall, quote
+from devport.index.requirements import oldest_version
 from devport.rule import Hazard, Trigger
 from devport.semantic.names import argument, called_word, is_constant
 from devport.syntax.tree import dotted
@@ -36,6 +37,10 @@ class QuantizedLoading(DeviceRule):
     code = "DP112"
     name = "quantized-loading"
     cure = "Pass `quantization_config=BitsAndBytesConfig(...)`."
+    precondition = (
+        "The installed transformers has `BitsAndBytesConfig`, and the call has no other "
+        "configuration. There is no fix if the project allows a version before 4.28."
+    )
     fix = "unsafe"
     symptom = r"unexpected keyword argument '(load_in_[48]bit|bnb_4bit_\w+|llm_int8_\w+)'"
     triggers = (Trigger("from_pretrained", r"\(", FLAGS),)
@@ -47,6 +52,10 @@ class QuantizedLoading(DeviceRule):
         flags = (each for flag in FLAGS for each in arguments.given(node, flag))
         origins = (each for flag in flags for each in arguments.origins(flag))
         if any(is_constant(each, True) for each in origins) and self.runs(node):
+            oldest = oldest_version(self.context.project, self.context.path, ("transformers",))
+            if oldest and oldest < (4, 28)[: len(oldest)]:
+                yield Hazard(node, f"{MESSAGE} (no fix: the pinned version may lack that class)")
+                return
             yield self.hazard(node, MESSAGE, partial(self._configure, node), is_safe=False)
 
     def remedies(self, failure: Failure) -> Iterator[Sequence[Hazard]]:

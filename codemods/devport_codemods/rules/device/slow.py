@@ -46,6 +46,10 @@ class TorchCompile(OptIn):
     code = "DP802"
     name = "torch-compile"
     cure = "Compile only if there is a GPU, as `devport fix --unsafe-fixes` does."
+    precondition = (
+        "The program does not depend on being compiled, which only you can say. With a GPU it is "
+        "compiled as before."
+    )
     fix = "unsafe"
     symptom = r"InductorError|BackendCompilerFailed|InvalidCxxCompiler|CppCompileError"
     triggers = (Trigger("torch.compile", r"\b"),)

@@ -6,10 +6,11 @@ from devport.errors import CannotFix
 from devport.fixing.edits import Edit
 from devport.rule import Hazard, Trigger
 from devport.semantic.names import argument, is_constant, method_of
-from devport.syntax.tree import parent
+from devport.syntax.tree import function_of, parent, word_of
 from devport_codemods.facts.torch_api import EVENTS, STREAMS, called_in_cuda, cuda_triggers, words
 from devport_codemods.gpu import helpers
 from devport_codemods.gpu.accelerator_helpers import CLOCK_EVENT
+from devport_codemods.gpu.own_methods import Definer, definer_of
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.rule import DeviceRule
 
@@ -33,6 +34,11 @@ class CudaStream(DeviceRule):
     code = "DP403"
     name = "cuda-stream"
     cure = "Use `None` for the stream, and skip its methods, when there is no GPU."
+    precondition = (
+        "The receiver comes from `torch.cuda`, and no use of the stream needs more than `None`. A"
+        " `record_stream` of the project's own class stays, and one that may be is skipped only "
+        "if it is given a CUDA stream or passes its own on."
+    )
     triggers = (
         *cuda_triggers(STREAMS, CONTEXTS),
         *(
@@ -55,28 +61,39 @@ class CudaStream(DeviceRule):
             if (self.context.settings.device == "auto" or not is_idle) and self.runs(node):
                 yield self.hazard(node, MESSAGE, partial(_only_with_gpu, node))
         elif method and self._is_stream_call(node) and self.runs(node):
-            is_query = method[1] == "query"
-            yield self.hazard(
-                node,
-                MESSAGE,
-                lambda p: p.otherwise(node, "True") if is_query else p.only_with_gpu(node),
-            )
+            yield self.hazard(node, MESSAGE, partial(self._skip, node, method[1]))
+
+    def _skip(self, call: ast.Call, word: str, provider: Provider) -> Edit:
+        if word == "record_stream" and definer_of(self.context, call) is Definer.EITHER:
+            stream = argument(call, "stream", 0)
+            is_passed_on = word_of(function_of(call)) == word
+            if not is_passed_on and not (stream and self._is_stream(stream)):
+                raise CannotFix("it may be the project's own `record_stream`")
+        return provider.otherwise(call, "True") if word == "query" else provider.only_with_gpu(call)
 
     def _is_stream_call(self, call: ast.AST) -> bool:
         method = method_of(call)
         if not method or method[1] not in {*STREAM_METHODS, "record_stream", "wait"}:
             return False
         if isinstance(call, ast.Call) and method[1] == "record_stream":
-            return not self.is_anothers(call)
+            return (
+                not self.is_anothers(call) and definer_of(self.context, call) is not Definer.PROJECT
+            )
         return self._is_stream(method[0])
 
     def _is_stream(self, node: ast.expr) -> bool:
         """Or an event that one has recorded. A stream that is already optional counts too."""
         for root in self.analysis.today.places.roots(node):
-            method = method_of(root)
-            if called_in_cuda(root) in STREAMS or (method and method[1] == "record_event"):
+            if called_in_cuda(root) in STREAMS or self._records_an_event(root):
                 return not self._has_stand_in(root)
         return False
+
+    def _records_an_event(self, node: ast.AST) -> bool:
+        method = method_of(node)
+        if not isinstance(node, ast.Call) or not method or method[1] != "record_event":
+            return False
+        streams = self.analysis.today.places.roots(method[0])
+        return any(called_in_cuda(stream) in STREAMS for stream in streams)
 
     @staticmethod
     def _has_stand_in(stream: ast.AST) -> bool:
@@ -115,6 +132,10 @@ class CudaEvent(DeviceRule):
     code = "DP404"
     name = "cuda-event"
     cure = "Time with `time.perf_counter()` when there is no GPU."
+    precondition = (
+        "The call is `torch.cuda.Event`, by its import. Work on the CPU has finished when its "
+        "call returns, so the clock gives its real time."
+    )
     triggers = cuda_triggers(EVENTS)
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:

@@ -31,6 +31,10 @@ class CudaVersion(DeviceRule):
     code = "DP301"
     name = "cuda-version"
     cure = 'Test it for `None`, or use `torch.version.cuda or "0.0"`.'
+    precondition = (
+        "The value gets to a use that raises on `None`, outside any test or handler for that. If "
+        "other code also prints or tests it, only the failing uses change."
+    )
     triggers = (
         Trigger("version.cuda"),
         Trigger("cudnn.version"),
@@ -56,12 +60,12 @@ class CudaVersion(DeviceRule):
             each
             for world in worlds
             for each in self.holders(node, world)
-            if _fails_on_none(each)
+            if self._fails_on_none(each)
             and None in world.value(each).options
             and world.reach.runs(each, NONE_ERRORS)
         ]
         holders = self.holders(node)
-        can_change_source = all(_fails_on_none(each) or _passes_on(each) for each in holders)
+        can_change_source = all(self._fails_on_none(each) or _passes_on(each) for each in holders)
         yield from self.at_source_or_uses(
             node,
             list(dict.fromkeys(failing)),
@@ -69,6 +73,12 @@ class CudaVersion(DeviceRule):
             f"`{name}` is None on a build without CUDA, and then raises; add `or {zero}`",
             lambda place, _: Replace(place, f"{quote(place)} or {zero}"),
         )
+
+    def _fails_on_none(self, node: ast.expr) -> bool:
+        """The value is followed into a function of the project, whatever its name."""
+        taken = call_taking(node)
+        is_own = taken and self.analysis.symbols.callees(taken[0], guess=False)
+        return not is_own and _fails_on_none(node)
 
     def _is_the_source(self, node: ast.expr) -> bool:
         is_read = isinstance(getattr(node, "ctx", None), ast.Load)
