@@ -81,6 +81,10 @@ class Receivers:
         """Whether, without a GPU, no `cuda` that this may be has anything to do."""
         return all(each.only_moves or each.replaces_torchs for each in self._rivals(call))
 
+    def moves_a_tensor(self, move: ast.Call) -> bool:
+        method = method_of(move)
+        return method is not None and self._is_tensor(method[0], self._rivals(move))
+
     def _is_plain(self, receiver: ast.expr) -> bool:
         """A layer or a new tensor. An operation on a derived tensor gives one of its class."""
         names = map(called, self._roots(receiver))

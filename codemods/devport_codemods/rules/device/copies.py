@@ -1,21 +1,28 @@
 import ast
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from os.path import basename
 
-from devport.fixing.edits import EditCall
+from devport.errors import CannotFix
+from devport.evidence import Failure
+from devport.fixing.edits import Edit, EditCall, Replace, quote
 from devport.rule import Hazard, Trigger
-from devport.semantic.bindings import assigned_targets
-from devport.semantic.branches import within_scope
-from devport.semantic.names import argument, called_word, method_of
-from devport.syntax.tree import parent, word_of
+from devport.semantic.names import argument, call_of, called_word, has_unpacking, method_of
+from devport.syntax.tree import dotted, own_nodes, statement_of, walk
+from devport_codemods.facts.torch_api import called
+from devport_codemods.gpu import helpers
+from devport_codemods.gpu.aliasing.calls import MOVING_HELPERS
+from devport_codemods.gpu.aliasing.runs import Site, site_of
+from devport_codemods.gpu.aliasing.screening import shared_operand
+from devport_codemods.gpu.copies import Need
 from devport_codemods.gpu.owners import Owner
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.rule import DeviceRule
-from devport_codemods.gpu.values import is_gpu_device
 
-MESSAGE = "On the CPU this move makes no copy, and the code relies on one; pass `copy=`"
-WEIGHTS = ("state_dict", "parameters", "named_parameters")
-KEPT = re.compile(r"(?i)best|snap|backup|copy|init|old|prev|orig|saved|before|ema|histor")
+MESSAGE = "On the CPU this move makes no copy, and {} relies on one"
+LOST_COPY = "LostCopy"
+CHANGED_SINCE = "modified by an inplace operation"
+MAX_TRAIL = 40
 
 
 class MoveWasACopy(DeviceRule):
@@ -28,70 +35,148 @@ class MoveWasACopy(DeviceRule):
     -best = {k: v.cpu() for k, v in model.state_dict().items()}
     +best = {k: v.to("cpu", copy=not torch.cuda.is_available()) for k, v in ...}
     ```
+
+    A move is reported if one side is changed in place and the other is read afterwards, through
+    any view, container, attribute or call. Optimizers, `load_state_dict()`, `backward()`, batch
+    normalisation and `inplace=True` all change tensors in place. A move is also reported if the
+    code needs its result to be dense, or to be no leaf. `.cpu().numpy()` of a model's output stays
+    as it is. `port` also restores a copy whose loss makes a run fail.
     """
 
     code = "DP105"
     name = "move-was-a-copy"
     cure = "Pass `copy=not torch.cuda.is_available()` to `.to()`."
+    precondition = (
+        "The operand is a tensor, as its origin or its use shows, and on a GPU it comes from"
+        " another device. If its device cannot be traced the fix is unsafe, except for a snapshot"
+        " taken with `.cpu()`; if it may be a module or another object there is none."
+    )
+    symptom = "|".join(
+        [
+            f"^{LOST_COPY}$",
+            CHANGED_SINCE,
+            r"leaf Variable that requires grad (is being|has been) used in an in-place",
+            r"is a view and (is being|its base or another view of its base has been) modified",
+            r"A view was created in no_grad mode",
+            r"refers? to a single memory location",
+            r"view size is not compatible with input tensor's size and stride",
+            r"resize storage that is not resizable|cannot resize variables that require grad",
+            r"Can't call numpy\(\) on \w+ that requires grad",
+            r"(assignment destination|output array) is read-only",
+        ]
+    )
     triggers = (
-        Trigger(".cpu()", "", ("state_dict()", "parameters()", ".cuda(")),
-        Trigger(".to(", "", ('= "cuda', "= 'cuda", '("cuda")', "('cuda')", '"cuda:', "'cuda:")),
+        Trigger(".cpu()"),
+        Trigger(".to(", r"(?!dtype=[\w.]+\)|torch\.(?:b?float|u?int|long|bool|half|double))"),
+        Trigger(".type(", r"(?!\)|torch\.(?!cuda))"),
+        Trigger("as_tensor("),
+        *(Trigger(f"{helper.names[0]}(") for helper in MOVING_HELPERS),
     )
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
-        method = method_of(node)
-        if not method or method[1] not in ("cpu", "to"):
+        if called_word(node) == "cuda" or not self._is_move(node):
             return
-        tensor, is_return = method[0], method[1] == "cpu"
+        lost = self.analysis.copies.lost_at(node)
+        if lost is None or not self.runs(node) or not self._is_torchs(node):
+            return
+        message = MESSAGE.format(self._named(lost.cause) if lost.cause else "the code")
+        if lost.moves_a_module:
+            yield Hazard(node, f"{message} (no fix: clone the tensors that share its weights)")
+        elif lost.need is Need.MIXED:
+            yield Hazard(node, f"{message} (no fix: other calls rely on there being no copy)")
+        elif not lost.is_tensor:
+            yield Hazard(node, f"{message} (no fix: it may not be a tensor)")
+        else:
+            yield self._restored(node, message, is_safe=lost.need is Need.CERTAIN)
 
-        def fix(provider: Provider) -> EditCall:
-            copy = "copy", f"not {provider.has_gpu(starts_cuda=not is_return)}"
-            return EditCall(node, "to", prepend='"cpu"' if is_return else None, append=(copy,))
+    def _named(self, statement: Site) -> str:
+        path, (line, _), _ = statement
+        if not path.endswith(".py"):  # a notebook's lines are counted by cell
+            return "the code"
+        return f"line {line}" if path == self.context.path else f"{basename(path)}:{line}"
 
-        is_needed = (is_return and self._is_snapshot(node)) or self._copies(node, tensor)
-        if is_needed and self.runs(node) and self.analysis.travel.owner_of(node, 0) is Owner.TORCH:
-            yield self.hazard(node, MESSAGE, fix)
+    @classmethod
+    def may_cure(cls, failure: Failure) -> bool:
+        return not failure.device_rule and super().may_cure(failure)
 
-    def _copies(self, move: ast.Call, tensor: ast.expr) -> bool:
-        copies, device = self.analysis.copies, argument(move, "device", 0)
-        if not copies.are_relied_on(move, tensor):
+    def remedies(self, failure: Failure) -> Iterable[Sequence[Hazard]]:
+        """One move at a time, the nearest first, and then all of them."""
+        if failure.error == LOST_COPY:
+            nodes = (
+                own_nodes(failure.node) if isinstance(failure.node, ast.stmt) else [failure.node]
+            )
+            moves = [node for node in nodes if isinstance(node, ast.Call) and self._is_move(node)]
+            # Only the move that the comparison names is known to be that of a tensor.
+            moves = [move for move in moves if len(moves) == 1 or self._may_have_copied(move)]
+        else:
+            suspects = dict.fromkeys([*self._moves_behind(failure), *self._moves_written(failure)])
+            moves = list(filter(self._may_have_copied, suspects))
+        hazards = [
+            self._restored(move, MESSAGE.format("the code"))
+            for move in moves
+            if self._is_torchs(move)
+        ]
+        if failure.error != LOST_COPY:
+            yield from ([hazard] for hazard in hazards)
+        yield hazards
+
+    def _moves_behind(self, failure: Failure) -> Iterator[ast.Call]:
+        """Those that an operand of the failed statement is, or is a view of."""
+        statement = statement_of(failure.node)
+        target = [getattr(statement, "target", None), *getattr(statement, "targets", [])]
+        trail = [node for node in target if node] if failure.node is statement else []
+        trail += [node for node in walk(failure.node) if isinstance(node, ast.expr)]
+        for node in trail:
+            if isinstance(node, ast.Call) and self._is_move(node):
+                yield node
+            earlier = filter(None, [shared_operand(node), *self.analysis.today.places.roots(node)])
+            trail += [new for new in earlier if new not in trail and len(trail) < MAX_TRAIL]
+
+    def _moves_written(self, failure: Failure) -> Iterator[ast.Call]:
+        """Those in the file to one side of which the statement writes; for `backward()`, any."""
+        statement = site_of(statement_of(failure.node))
+        mentions = (node for word in ("to", "cpu") for node in self.context.module.mentions(word))
+        for move in (call for node in mentions if (call := call_of(node)) and self._is_move(call)):
+            writes = {
+                site
+                for seen in self.analysis.copies.observations(move, is_thorough=True)
+                for site in seen.writes
+            }
+            if statement in writes or (writes and CHANGED_SINCE in failure.error):
+                yield move
+
+    def _may_have_copied(self, move: ast.Call) -> bool:
+        seen = self.analysis.copies.observations(move, is_thorough=True)
+        return any(found.may_copy for found in seen) and all(found.is_tensor for found in seen)
+
+    def _is_move(self, call: ast.Call) -> bool:
+        if has_unpacking(call) or argument(call, "copy"):
             return False
-        if called_word(move) == "cpu":
-            return copies.is_on_gpu(tensor)
-        is_to_gpu = device is not None and self.analysis.today.value(device).may_be(is_gpu_device)
-        return is_to_gpu and not copies.is_on_gpu(tensor)
-
-    def _is_snapshot(self, move: ast.Call) -> bool:
-        """Weights that are gathered with `.cpu()` alone, and kept."""
-        code = ast.unparse(move)
-        if isinstance(parent(move), ast.Attribute) or re.search(r"clone|copy", code):
-            return False
-        for holder in within_scope(move):
-            is_loop = isinstance(holder, ast.For)
-            for clause in [holder] if is_loop else getattr(holder, "generators", []):
-                items = getattr(clause, "target", None)
-                weight = word_of(getattr(items, "elts", [items])[-1])
-                if code.startswith(f"{weight}.") and self._gives_weights(
-                    getattr(clause, "iter", move)
-                ):
-                    return self._is_kept(holder if isinstance(holder, ast.expr) else move)
-        return False
-
-    def _gives_weights(self, iterable: ast.expr) -> bool:
-        if (method := method_of(iterable)) and method[1] in ("items", "values"):
-            iterable = method[0]
-        is_variable = isinstance(iterable, ast.Name)
-        roots = self.analysis.today.places.roots(iterable) if is_variable else [iterable]
-        return any(called_word(each) in WEIGHTS for each in roots)
-
-    def _is_kept(self, weights: ast.expr) -> bool:
-        while called_word(parent(weights)) in ("OrderedDict", "dict", "list"):
-            weights = parent(weights)
-        targets = assigned_targets(weights)
-        if any(KEPT.search(ast.unparse(each)) for each in targets):
+        if method_of(call) and called_word(call) in ("cpu", "cuda", "to", "type"):
             return True
-        uses = [parent(each) for each in self.holders(weights)]
-        is_restored = bool(targets) and "load_state_dict" in map(called_word, uses)
-        is_read = any(isinstance(each, ast.Subscript) for each in uses)
-        is_tied_to_cuda = b".cuda(" in self.context.module.source.text
-        return is_restored or "append" in map(called_word, uses) or (is_read and is_tied_to_cuda)
+        if called(call) == "torch.as_tensor":
+            return argument(call, "device") is not None
+        return helpers.called_by(call, self.analysis.symbols) in MOVING_HELPERS
+
+    def _is_torchs(self, move: ast.Call) -> bool:
+        is_helper = helpers.called_by(move, self.analysis.symbols) is not None
+        return is_helper or self.analysis.travel.owner_of(move, 0) is not Owner.OTHER
+
+    def _restored(self, move: ast.Call, message: str, is_safe: bool = True) -> Hazard:
+        fix = partial(_copying, move)
+        return self.hazard(move, f"{message}; pass `copy=`", fix, is_safe=is_safe)
+
+
+def _copying(move: ast.Call, provider: Provider) -> Edit:
+    word = called_word(move)
+    copy = f"not {provider.has_gpu(starts_cuda=word != 'cpu')}"
+    if word in ("to", "cpu"):
+        device = '"cpu"' if word == "cpu" else None
+        return EditCall(move, "to", prepend=device, append=(("copy", copy),))
+    # `to()` with neither a device nor a dtype aborts torch 1.1.
+    if (given := argument(move, "device")) and word == "as_tensor" and dotted(given):
+        return Replace(move, f"{quote(move)}.to({quote(given)}, copy={copy})")
+    operand = move.args[0] if word != "type" and move.args else (method_of(move) or (move,))[0]
+    if word in ("as_tensor", "cuda") or not dotted(operand):
+        raise CannotFix("this call has no `copy=`")
+    return Replace(operand, f"{quote(operand)}.to({quote(operand)}.device, copy={copy})")

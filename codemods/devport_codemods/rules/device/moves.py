@@ -22,9 +22,10 @@ from devport.semantic.names import (
     text_of,
 )
 from devport.syntax.parsing import ASYNC
-from devport.syntax.tree import module_of, parent
+from devport.syntax.tree import Function, module_of, parameters, parent
 from devport_codemods.facts.torch_api import called, called_in_cuda, full_name, is_torch
 from devport_codemods.gpu import accelerator_helpers, helpers
+from devport_codemods.gpu.copies import Need
 from devport_codemods.gpu.literals import written_down
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.receivers import Receiver
@@ -47,7 +48,7 @@ class CudaMove(DeviceRule):
     +model = Net().to(device)
     ```
 
-    `.cuda(n)` becomes `.to(get_device(n))`, so that it stays GPU `n`. If the result is changed in
+    `.cuda(n)` becomes `.to(get_device(n))`, so that it stays GPU `n`. If either side is changed in
     place, the fix keeps the copy that the move made. A class's own `cuda()` is still called, and
     its body is ported instead. Another framework's is left alone.
     """
@@ -55,6 +56,11 @@ class CudaMove(DeviceRule):
     code = "DP101"
     name = "cuda-move"
     cure = "Use `.to(device)`, with a device that falls back on the CPU."
+    precondition = (
+        "The receiver's `cuda()` and `to()` are PyTorch's, as its origin and the classes of the"
+        " project show. Where that is in doubt, `cuda()` is still what a GPU calls. `copy=` is"
+        " added only under the conditions of DP105."
+    )
     triggers = (
         Trigger("cuda", r"\s*\((?<![\w\"']cuda\()"),
         Trigger("Tensor.cuda"),
@@ -82,10 +88,11 @@ class CudaMove(DeviceRule):
             yield self.hazard(call, MESSAGE, lambda p: _keep_call(p, call, receiver, is_idle))
 
     def _to(self, provider: Provider, call: ast.Call, receiver: ast.expr) -> Edit | list[Edit]:
-        copies = self.analysis.copies
-        keeps_copy = copies.are_relied_on(call, receiver) and not copies.is_on_gpu(receiver)
+        lost = self.analysis.copies.lost_at(call)
+        # In any other case DP105 says what is left to do, once the call is `to`.
+        keeps_copy = lost is not None and lost.need is Need.CERTAIN and lost.is_tensor
         gpu = argument(call, "device", 0) or argument(call, "device_id")
-        is_plain = not keeps_copy and b"#" not in module_of(call).source.of(call)
+        is_plain = not lost and b"#" not in module_of(call).source.of(call)
         if is_plain and (provider.keeps_moves or (gpu and provider.is_closed)):
             return _keep_call(provider, call, receiver, is_idle=True)
         copy = (("copy", f"not {provider.has_gpu()}"),) if keeps_copy else ()
@@ -164,15 +171,27 @@ class AsyncKeyword(Rule):
     code = "DP106"
     name = "async-keyword"
     cure = "Write `non_blocking=`."
+    precondition = (
+        "The call is one of `cuda`, `to`, `copy_` and `type`, and no function of that name in the"
+        " project has a parameter named `async`."
+    )
     triggers = (Trigger("async", r"\s*=[^=]"),)
     node_types = (ast.keyword, ast.arg)
 
     def check(self, node: ast.keyword | ast.arg) -> Iterator[Hazard]:
         if node.arg != ASYNC or not self.context.module.source.of(node).startswith(b"async"):
             return
-        is_torch_call = called_word(parent(node)) in ("cuda", "to", "copy_", "type")
-        if isinstance(node, ast.keyword) and is_torch_call:
+        if isinstance(node, ast.keyword) and self._is_torch_call(parent(node)):
             message = "`async=` is a syntax error since Python 3.7; use `non_blocking=`"
             yield Hazard(node, message, [RenameKeyword(node, "non_blocking")])
         else:
             yield Hazard(node, "`async` is a reserved word since Python 3.7; rename the parameter")
+
+    def _is_torch_call(self, call: ast.AST) -> bool:
+        word = called_word(call)
+        if word not in ("cuda", "to", "copy_", "type"):
+            return False
+        modules = self.context.project.modules(self.context.program.naming("async"))
+        own = (node for module in modules for node in module.mentions(word))
+        functions = (node for node in own if isinstance(node, Function))
+        return all(p.arg != ASYNC for function in functions for p in parameters(function))

@@ -1,0 +1,1 @@
+"""An abstract interpreter that finds the moves whose copy a program relies on."""
