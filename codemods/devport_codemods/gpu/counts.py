@@ -86,6 +86,8 @@ class Counts:
     def _loop_does_work(self, loop: ast.For | ast.comprehension) -> bool:
         """One that only inspects each GPU, or searches for one, is right to do nothing."""
         if isinstance(loop, ast.comprehension):
+            if assigned_targets(parent(loop)) and len(self._holders(parent(loop))) == 1:
+                return False  # nothing reads it
             body = [part for part in ast.iter_child_nodes(parent(loop)) if part is not loop]
         elif loop.orelse or any(isinstance(n, ast.Return | ast.Break) for n in walk(*loop.body)):
             return False

@@ -46,9 +46,7 @@ def working_calls(block: list[ast.stmt], symbols: Symbols, depth: int = 0) -> It
         if _is_incidental(call) or (_is_scratch(call, block) and not _is_shown(call)):
             continue
         callees = symbols.callees(call, guess=False) if depth < MAX_CALLS_DEEP else []
-        if not callees or any(
-            any(working_calls(callee.body, symbols, depth + 1)) for callee in callees
-        ):
+        if not callees or any(working_calls([*callees], symbols, depth + 1)):
             yield call
 
 

@@ -137,6 +137,8 @@ class _Rewriter:
             case edits.Rewrite():
                 lines = [self._expressions.statement(each) for each in edit.code.splitlines()]
                 return self._statements.rewrite(edit.node, lines)
+            case edits.AddElse():
+                return self._statements.add_else(edit)
             case edits.MoveToEnd():
                 return self._statements.move_to_end(edit.node)
         assert isinstance(edit, edits.Unwrap)

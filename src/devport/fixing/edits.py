@@ -98,6 +98,13 @@ class Prepend(NamedTuple):
     code: str
 
 
+class AddElse(NamedTuple):
+    """Give an `if` that has no `else` one, with these statements."""
+
+    node: ast.If
+    code: str
+
+
 class Define(NamedTuple):
     """Add an import or a definition to the module, once, after the earliest `node` asked for."""
 
@@ -130,6 +137,7 @@ Edit = (
     | Unwrap
     | MoveToEnd
     | Prepend
+    | AddElse
     | Define
     | Import
     | Mark

@@ -4,12 +4,11 @@ import ast
 import re
 from collections.abc import Sequence
 from itertools import takewhile
-from typing import cast
 
 import libcst as cst
 
 from devport.errors import CannotFix
-from devport.fixing.edits import Define, Prepend, Unwrap, Wrap, stands_alone
+from devport.fixing.edits import AddElse, Define, Prepend, Unwrap, Wrap, stands_alone
 from devport.fixing.expressions import UNFAITHFUL
 from devport.fixing.style import Requote, Style
 from devport.syntax.source import Splice, splice
@@ -28,8 +27,8 @@ class StatementRewriter:
     def wrap(self, edit: Wrap, inner: Sequence[Splice]) -> Splice:
         """`inner` are changes to the statements that are wrapped."""
         start, end, originals = self._parse(edit.node, edit.last, inner)
-        filled = (each.visit(_PutInside(originals)) for each in self._build(edit.code))
-        return Splice(start, end, self._print([cast(cst.CSTNode, e) for e in filled], edit.node))
+        filled = cst.Module(self._build(edit.code)).visit(_PutInside(originals))
+        return Splice(start, end, self._print(filled.body, edit.node))
 
     def rewrite(self, node: ast.stmt, lines: Sequence[str]) -> Splice:
         start, end = self._source.span(node)
@@ -45,6 +44,17 @@ class StatementRewriter:
         code = self._print(self._build(edit.code), edit.node)
         gap = 2 if _blank_lines_around(edit.code) == 2 else 1
         return Splice(start, start, code + self._style.newline.encode() * gap)
+
+    def add_else(self, edit: AddElse) -> Splice:
+        at = self._source.end_of_line(edit.node.end_lineno or 0)
+        first = edit.node.body[0]
+        indent = self._style.margin(first).removeprefix(self._style.margin(edit.node))
+        block = cst.IndentedBlock(
+            self._build(edit.code), indent=indent if stands_alone(first) else None
+        )
+        return Splice(
+            at, at, self._style.newline.encode() + self._print([cst.Else(block)], edit.node)
+        )
 
     def move_to_end(self, node: ast.stmt) -> Splice:
         source, last = self._source, block_of(node)[0][-1]
