@@ -82,7 +82,7 @@ class Reads:
         value = self._world.value(definition.value)
         # `--evaluate` is off by default too, but the code behind it must be ported all the same.
         is_open = definition.kind in (Kind.OPTION, Kind.DEFAULT) and not value.cause
-        is_about_gpu = SWITCH.search(word) or value.may_be(needs_gpu)
+        is_about_gpu = SWITCH.search(word) or value.may_be(needs_gpu) or "gpu" in value.options
         if is_open and self._may_be_on(word):
             return union([value, ANYTHING])
         return ANYTHING if is_open and not (is_about_gpu or self._machine.takes_defaults) else value

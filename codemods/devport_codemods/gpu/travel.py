@@ -26,6 +26,7 @@ from devport_codemods.gpu import sinks
 from devport_codemods.gpu.literals import written_down
 from devport_codemods.gpu.machine import Machine
 from devport_codemods.gpu.owners import Owner, Owners
+from devport_codemods.gpu.requests import chooses_gpu_code, is_option_default
 from devport_codemods.gpu.timing import Timing
 from devport_codemods.gpu.values import is_gpu_backend, is_gpu_device, is_gpu_type
 from devport_codemods.gpu.world import World
@@ -81,7 +82,8 @@ class Travel:
             if value.may_be(cargo.includes):
                 cuts, unsure = self.today.flow.cuts, None
                 for each in self.holders(node, cargo):
-                    if (owner := self._owner_of_use(cargo, each)) is Owner.TORCH:
+                    owner = self._owner_of_use(cargo, each)
+                    if owner is Owner.TORCH or (cargo is DEVICE and self._selects(node, each)):
                         return Route(cargo, each, self._when(node, cargo, each))
                     unsure = unsure or (each if owner is Owner.UNSURE else None)
                 if unsure:
@@ -90,6 +92,13 @@ class Travel:
                 if is_lost and self.owners.uses_torch(module_of(node).path):
                     return Route(cargo, node, When.UNKNOWN)
         return None
+
+    def _selects(self, source: ast.expr, use: ast.expr) -> bool:
+        """`if args.device == "cuda": net.cuda()` is fixed in the option's default."""
+        if self.today.machine.has_accelerator or not chooses_gpu_code(use, self.today):
+            return False
+        roots = self.today.places.roots(source)
+        return any(map(is_option_default, roots)) and self.owners.uses_torch(module_of(use).path)
 
     def _owner_of_use(self, cargo: Cargo, node: ast.expr) -> Owner:
         """`OTHER` too if this is no use at all."""

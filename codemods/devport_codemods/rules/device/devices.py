@@ -16,6 +16,7 @@ from devport_codemods.gpu.configs import names_a_gpu
 from devport_codemods.gpu.literals import written_down
 from devport_codemods.gpu.observed import devices_given, same_reads, source_of
 from devport_codemods.gpu.provider import TOO_EARLY, Provider
+from devport_codemods.gpu.requests import is_chosen_by_name, is_requested
 from devport_codemods.gpu.sinks import is_torch_device_slot, starts_cuda
 from devport_codemods.gpu.travel import DEVICE, Route
 from devport_codemods.gpu.travelling import Travelling, reads_by_key, reads_of_setting
@@ -32,8 +33,8 @@ NAMED_DEVICE = re.compile(r"(?i)device|(^|_)dev$|location")
 class HardCodedDevice(Travelling):
     """A device is written as `"cuda"`, `"cuda:1"` or `f"cuda:{n}"`, and reaches a use.
 
-    The string may travel: through a constant, an attribute, a parameter's default, a dataclass
-    field or a command-line option, and into another file. It is mended where it is written. One
+    The string is followed through a constant, an attribute, a parameter's default, a dataclass
+    field or a command-line option, and into another file. It is fixed where it is written. One
     that is only compared, printed or used as a key stays.
 
     ```diff
@@ -41,13 +42,20 @@ class HardCodedDevice(Travelling):
     +parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     ```
 
-    Where a check would be too early there, the value is mended further on, through a helper:
-    `x.to(usable_device(args.device))`. So is one that only a run shows to be a GPU.
+    Only the default changes, so `--device cuda:0` still asks for that GPU, and raises without it.
+
+    Some values are fixed further on, with `usable_device(...)`, which says on stderr when it falls
+    back: a default where a check would be too early, a name that is built from an option, such as
+    `f"cuda:{args.gpu}"`, and a device that only a run shows to be a GPU.
     """
 
     code = "DP102"
     name = "hard-coded-device"
     cure = 'Fall back on `"cpu"` when `torch.cuda.is_available()` is false.'
+    precondition = (
+        "The value reaches a call that takes a torch device, as devport sees by following it or in "
+        "a run. If it only reaches an unknown library, the fix is unsafe."
+    )
     cargo = DEVICE
     triggers = (Trigger("cuda", NOT_JUST_COMPARED), *reads_of_setting("device"))
 
@@ -80,7 +88,7 @@ class HardCodedDevice(Travelling):
 
     def mend(self, provider: Provider, node: ast.expr, route: Route) -> Edit:
         literal, starts = written_down(node), starts_cuda(route.sink)
-        if not literal:
+        if not literal or (self._is_requested(node) and not provider.is_scripted):
             if not starts and self.analysis.timing.is_early(node):
                 raise CannotFix(TOO_EARLY)
             return Replace(node, provider.usable(quote(node)))
@@ -96,6 +104,11 @@ class HardCodedDevice(Travelling):
                 node, f"{provider.torch}.device({provider.fallback()})", starts
             )
         return provider.otherwise(node, provider.fallback(), starts)
+
+    def _is_requested(self, literal: ast.expr) -> bool:
+        world = self.analysis.today
+        is_built = not isinstance(literal, ast.Constant) and is_requested(literal, world)
+        return is_built or is_chosen_by_name(literal, world)
 
     def _takes_any_device(self, node: ast.expr, route: Route) -> bool:
         """A `to` that is not torch's may want the very string."""
@@ -123,6 +136,10 @@ class ConfiguredDevice(HardCodedDevice):
     code = "DP107"
     name = "configured-device"
     cure = "Fall back on the CPU where the setting is read."
+    precondition = (
+        "A configuration file gives a GPU for this key, and the value reaches a call that takes a "
+        "torch device. The helper passes any other device on as it is."
+    )
     triggers = (*reads_of_setting("device"), reads_by_key("device"))
 
     @classmethod

@@ -14,6 +14,7 @@ from devport_codemods.facts.torch_api import called
 from devport_codemods.gpu.indices import AN_INDEX
 from devport_codemods.gpu.owners import Owner
 from devport_codemods.gpu.provider import TOO_EARLY, Provider
+from devport_codemods.gpu.requests import is_requested
 from devport_codemods.gpu.rule import DeviceRule
 from devport_codemods.gpu.sinks import is_index_slot, starts_cuda
 
@@ -23,8 +24,9 @@ INTEGER_MESSAGE = "An integer device is a GPU, and raises without one; fall back
 class IntegerDevice(DeviceRule):
     """An integer is used as a device, which always means a GPU.
 
-    One that serves only as a device is mended where it is made. One that is also a rank, or is
-    counted with, is mended where it is used.
+    One that serves only as a device is fixed where it is made. One that is also a rank, or is
+    counted with, is fixed where it is used. One that the user gives, as in `--gpu 0`, goes through
+    `usable_device(...)`, which says on stderr when it falls back.
 
     ```diff
     -model.to(0)
@@ -35,6 +37,10 @@ class IntegerDevice(DeviceRule):
     code = "DP104"
     name = "integer-device"
     cure = 'Fall back on `"cpu"` when `torch.cuda.is_available()` is false.'
+    precondition = (
+        "The integer is the device argument of one of torch's calls. It is changed at its source "
+        "only if every use of it takes a device's name too."
+    )
     triggers = (
         Trigger(".to", rf"\({AN_INDEX}"),
         Trigger("device", rf"(?:\s*(?::\s*int\s*)?=|\(){AN_INDEX}"),
@@ -52,12 +58,12 @@ class IntegerDevice(DeviceRule):
         uses = [node] if is_slot else filter(is_index_slot, self.holders(node))
         failing = [each for each in uses if self.runs(each) and self._is_for_torch(each)]
         if failing and indices.is_mended_at_source(node):
-            yield self.hazard(node, INTEGER_MESSAGE, lambda p: p.otherwise(node, p.fallback()))
+            yield self.hazard(node, INTEGER_MESSAGE, partial(self._fix_source, node))
             return
         for use in filterfalse(indices.come_mended, failing):
             place = use if self.is_here(use) else node
             if place is use or call_taking(place):
-                yield self.hazard(place, INTEGER_MESSAGE, partial(self._mend, place))
+                yield self.hazard(place, INTEGER_MESSAGE, partial(self._fix_use, place))
             else:
                 yield Hazard(node, f"{INTEGER_MESSAGE} (no fix: it is used in another file)")
 
@@ -65,10 +71,17 @@ class IntegerDevice(DeviceRule):
         taken = call_taking(use)
         return taken is not None and self.analysis.travel.owner_of(*taken) is Owner.TORCH
 
-    def _mend(self, node: ast.expr, provider: Provider) -> Edit:
+    def _fix_source(self, node: ast.expr, provider: Provider) -> Edit:
+        if is_requested(node, self.analysis.today) and not provider.is_scripted:
+            return Replace(node, provider.usable(quote(node)))
+        return provider.otherwise(node, provider.fallback())
+
+    def _fix_use(self, node: ast.expr, provider: Provider) -> Edit:
         options = self.analysis.ported.value(node).options
         is_computed = isinstance(node, ast.BinOp) or called(node) == "int"
-        if is_computed or word_of(node).endswith("rank") or all(type(o) is int for o in options):
+        is_integer = is_computed or word_of(node).endswith("rank")
+        is_integer = is_integer or all(type(option) is int for option in options)
+        if is_integer and (provider.is_scripted or not is_requested(node, self.analysis.today)):
             return provider.otherwise(node, provider.fallback(), starts_cuda(node))
         if not starts_cuda(node) and self.analysis.timing.is_early(node):
             raise CannotFix(TOO_EARLY)
@@ -93,6 +106,10 @@ class GetDevice(DeviceRule):
     code = "DP103"
     name = "get-device"
     cure = "Use `x.device`."
+    precondition = (
+        "The method is the tensor's, as the project defines none of that name, and its result is "
+        "used as a device. If it is also printed or counted with, only those uses change."
+    )
     triggers = (Trigger(".get_device()"),)
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from functools import partial
 
 from devport.errors import CannotFix
-from devport.fixing.edits import Edit, EditCall, Replace, quote
+from devport.fixing.edits import Edit, EditCall, Replace, Wrap, quote, stands_alone
 from devport.rule import Hazard, Trigger
 from devport.semantic.bindings import assigned_targets
+from devport.semantic.branches import loops_around
 from devport.semantic.names import argument, call_taking, called_word, text_of
 from devport.syntax.magics import is_shown
 from devport.syntax.tree import module_of, parent, word_of
@@ -24,8 +25,10 @@ from devport_codemods.gpu import helpers
 from devport_codemods.gpu.accelerator_helpers import SYNCHRONIZE
 from devport_codemods.gpu.memory import memory_without_gpu
 from devport_codemods.gpu.provider import Provider
+from devport_codemods.gpu.requests import is_requested
 from devport_codemods.gpu.rule import DeviceRule
 from devport_codemods.gpu.sinks import is_index_slot, takes_device
+from devport_codemods.pins import pins_before
 
 MEMORY_FIGURE = re.compile(r"(max_)?memory_(allocated|cached|reserved)")
 
@@ -41,9 +44,13 @@ class RunTimeCall(DeviceRule):
     +    torch.cuda.synchronize()
     ```
 
+    If the GPU for `set_device` comes from the user, the CPU's branch says that there is none.
+
     One that is asked for an answer gets a fallback of the same type: the name is `"cpu"`, the
     capability `(0, 0)`, and the random state the CPU's. The memory is 0 where it is only printed or
     compared. Where a size is computed from it, it is 8 GiB, or more if the size would round to 0.
+
+    `is_bf16_supported()` raises only on older torch, and is guarded if the project allows that.
     """
 
     code = "DP401"
@@ -53,7 +60,10 @@ class RunTimeCall(DeviceRule):
         "The call is `torch.cuda`'s, as the imports show. On a GPU it is still made, with the same "
         "arguments."
     )
-    triggers = (*cuda_triggers(COMMANDS, QUERIES, CONTEXTS), Trigger("fork_rng"))
+    triggers = (
+        *cuda_triggers(COMMANDS, QUERIES, CONTEXTS, ["is_bf16_supported"]),
+        Trigger("fork_rng"),
+    )
     node_types = (ast.Call, ast.Attribute)
 
     def check(self, node: ast.Call | ast.Attribute) -> Iterator[Hazard]:
@@ -71,11 +81,15 @@ class RunTimeCall(DeviceRule):
         if name in ("device", "set_device") and (index := argument(call, "device", 0)):
             options = self.analysis.ported.value(index).options
             return not options or not all(type(each) is int and each < 0 for each in options)
+        if name == "is_bf16_supported":
+            return pins_before(self.context, "torch 2.5")
         return name in COMMANDS or name in QUERIES or name in CONTEXTS
 
     def _mend(self, provider: Provider, call: ast.Call, name: str) -> Edit:
         if name == "synchronize" and provider.target == "auto":
             return Replace(call.func, provider.helper(SYNCHRONIZE))
+        if name == "is_bf16_supported":
+            return Replace(call, f"{provider.has_gpu()} and {quote(call)}")
         if name == "nvtx.range":
             return Replace(call.func, provider.helper(helpers.NVTX_RANGE))
         if name == "device" and (index := argument(call, "device", 0)):
@@ -86,6 +100,10 @@ class RunTimeCall(DeviceRule):
         if name == "current_device" and MEMORY_FIGURE.fullmatch(called_in_cuda(holder)):
             return provider.otherwise(holder, "0")  # old versions raise for any index
         is_unused = isinstance(holder, ast.Expr) and not is_shown(holder, module_of(call).source)
+        if name == "set_device" and is_unused and self._ignores_request(call):
+            stderr = f"{provider.imported('sys')}.stderr"
+            notice = f'{stderr}.write("There is no GPU; using the CPU.\\n")'
+            return Wrap(holder, f"if {provider.has_gpu()}:\n    ...\nelse:\n    {notice}")
         if name in COMMANDS or is_unused:
             return provider.only_with_gpu(call, starts_cuda=not name.startswith("nvtx"))
         if name == "get_device_properties":
@@ -96,6 +114,13 @@ class RunTimeCall(DeviceRule):
             size = memory_without_gpu(call, self.analysis.ported)
             return provider.otherwise(call, f"({size}, {size})")
         return provider.otherwise(call, QUERIES[name].format(torch=provider.torch))
+
+    def _ignores_request(self, call: ast.Call) -> bool:
+        """Whether the user chose this GPU, and the call is made just once."""
+        gpu, statement = argument(call, "device", 0), parent(call)
+        is_once = stands_alone(statement) and not loops_around(call)
+        is_for_cpu = not self.analysis.has_accelerator
+        return is_once and is_for_cpu and gpu is not None and is_requested(gpu, self.analysis.today)
 
     def _is_device(self, call: ast.Call) -> bool:
         """As opposed to a number."""
