@@ -1,6 +1,7 @@
 """The base of every rule about devices."""
 
 import ast
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
@@ -93,3 +94,14 @@ class DeviceRule(Rule):
             yield Hazard(
                 source, f"{message} (no fix: it fails in another file, and is also tested)"
             )
+
+
+class CpuPathRule(DeviceRule):
+    """A hazard whose error, such as a `KeyError`, says nothing of devices."""
+
+    @classmethod
+    def may_cure(cls, failure: Failure) -> bool:
+        return bool(re.search(cls.symptom, failure.error))
+
+    def remedies(self, failure: Failure) -> Iterable[Sequence[Hazard]]:
+        return Rule.remedies(self, failure)

@@ -25,6 +25,10 @@ class AutocastFollowsDevice(DeviceRule):
     code = "DP108"
     name = "autocast-follows-device"
     cure = "Pass `enabled=torch.cuda.is_available()`."
+    precondition = (
+        "The call is torch's, and its device is a GPU before the port and the CPU after it. "
+        "Without a GPU the block then computes in float32."
+    )
     triggers = (Trigger("autocast(", r"""\s*(?!(device_type=)?["']|enabled|\)|dtype)"""),)
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:

@@ -43,6 +43,10 @@ class GpuCheckpoint(DeviceRule):
     code = "DP501"
     name = "gpu-checkpoint"
     cure = 'Pass `map_location="cpu"` when there is no GPU.'
+    precondition = (
+        "The loader is torch's, as the imports show, and is given no place for tensors from a GPU. "
+        "On a GPU it gets the `map_location` that it had."
+    )
     triggers = (
         Trigger("torch.load"),
         Trigger("jit.load"),

@@ -35,6 +35,10 @@ class NcclBackend(Travelling):
     code = "DP601"
     name = "nccl-backend"
     cure = 'Fall back on `"gloo"` when there is no GPU.'
+    precondition = (
+        "The name reaches the `backend` of a process group, as devport sees by following it. One "
+        "that is only compared or printed stays."
+    )
     cargo = BACKEND
     triggers = (
         Trigger("nccl", "[\"']"),
@@ -70,6 +74,10 @@ class DeviceIds(DeviceRule):
     code = "DP602"
     name = "device-ids"
     cure = "Pass `None` for `device_ids` and `output_device` when there is no GPU."
+    precondition = (
+        "The call is torch's, as the imports show, and the argument is not `None` already when "
+        "there is no GPU."
+    )
     triggers = tuple(map(Trigger, GPU_ARGUMENTS))
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
@@ -105,6 +113,10 @@ class SyncBatchNorm(DeviceRule):
     code = "DP603"
     name = "sync-batch-norm"
     cure = "Use plain batch norm when there is no GPU."
+    precondition = (
+        "The class is torch's, and the program uses `DistributedDataParallel`. One process on the "
+        "CPU computes what one GPU does; several do not share their statistics."
+    )
     triggers = (Trigger("SyncBatchNorm"),)
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
@@ -141,6 +153,10 @@ class DataParallel(DeviceRule):
     code = "DP604"
     name = "data-parallel"
     cure = "Call the module itself when there is no GPU."
+    precondition = (
+        "The function is torch's, and its module and inputs are written out. A tuple of inputs is "
+        "spread, and its type is tested at run time where devport cannot tell it."
+    )
     triggers = (Trigger("data_parallel", r"\b", ("nn.parallel", "import parallel")),)
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:

@@ -43,7 +43,7 @@ class Gate(DeviceRule):
     +model.to(device)
     ```
 
-    What a gate asks of a GPU beyond its being there, it still asks where there is one.
+    Checks of the GPUs' number, memory or model still apply when there is a GPU.
 
     ```diff
     -assert torch.cuda.device_count() >= 2
@@ -55,6 +55,10 @@ class Gate(DeviceRule):
     name = "gate"
     cure = "Run `devport fix --unsafe-fixes`, which lifts the gate and ports what is behind it."
     fix = "unsafe"
+    precondition = (
+        "The test fails only for want of a GPU, and the code behind it can do without one. Only "
+        "the first can be seen, so the fix is unsafe. Any other part of the test is kept."
+    )
     triggers = (
         Trigger("assert", rf"\b(?:[^\n]*|\s*\([^,]{{0,200}}?){GPU_WORDS}"),
         Trigger("assert", rf"{ANY_NAME}[,#\r\n]", ASKS),

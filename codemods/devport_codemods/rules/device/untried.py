@@ -1,69 +1,18 @@
 """Code that has a path for the CPU, on which its author never ran it."""
 
 import ast
-import re
 from collections.abc import Iterator
 
 from devport.fixing.edits import Edit, Replace, quote
 from devport.rule import Hazard, Trigger
 from devport.semantic.branches import conditions_over
-from devport.semantic.names import called_word, is_constant, method_of, text_of
-from devport.syntax.tree import (
-    parent,
-)
-from devport_codemods.facts.torch_api import called_in_cuda, words
+from devport.semantic.names import argument, called_word, is_constant, text_of
+from devport.syntax.tree import parent, word_of
+from devport_codemods.facts.torch_api import called, called_in_cuda, words
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.rule import DeviceRule
 
-KEEPS_THE_WRAPPER = words("to cuda eval train half float")
-ASKS_FOR_WRAPPER = re.compile(r"(?i)module|parallel|isinstance|hasattr|ddp|distributed")
-MAX_STEPS = 40
-
-
-class WrappedOnlyOnGpu(DeviceRule):
-    """`.module` is read of a model that is wrapped in `DataParallel` only if there is a GPU.
-
-    ```diff
-     if torch.cuda.is_available():
-         net = nn.DataParallel(net)
-    -torch.save(net.module.state_dict(), path)
-    +torch.save(getattr(net, "module", net).state_dict(), path)
-    ```
-    """
-
-    code = "DP606"
-    name = "wrapped-only-on-gpu"
-    cure = 'Read `getattr(model, "module", model)`.'
-    symptom = r"^AttributeError: '\w+' object has no attribute 'module'"
-    triggers = (Trigger(".module", r"\b"),)
-    node_types = (ast.Attribute,)
-
-    def check(self, node: ast.Attribute) -> Iterator[Hazard]:
-        if node.attr != "module" or not isinstance(node.ctx, ast.Load):
-            return
-        has_failed = node in self.context.evidence.failures
-        if has_failed or (self._is_bare(node) and self.runs(node, ({"AttributeError"},))):
-            model = quote(node.value)
-            message = "Without a GPU the model is not wrapped, and has no `module`; use `getattr`"
-            if not any(isinstance(each, ast.Call) for each in ast.walk(node)):
-                code = f'getattr({model}, "module", {model})'
-                yield self.hazard(node, message, lambda _: Replace(node, code))
-            else:
-                yield self.hazard(node, message, lambda p: p.otherwise(node, model, False))
-
-    def _is_bare(self, read: ast.Attribute) -> bool:
-        if not self.context.program.containing("DataParallel"):
-            return False
-        if any(ASKS_FOR_WRAPPER.search(ast.unparse(each.test)) for each in conditions_over(read)):
-            return False
-        world, made = self.analysis.ported, list[ast.AST]([read.value])
-        for each in made:
-            method = method_of(each)
-            is_same = method and method[1] in KEEPS_THE_WRAPPER
-            steps = [method[0]] if method and is_same else world.places.roots(each)
-            made += [step for step in steps if step not in made and len(made) < MAX_STEPS]
-        wrappers = [each for each in made if re.search("DataParallel|DDP", called_word(each))]
-        return bool(wrappers) and not any(map(world.reach.runs_in_its_function, wrappers))
+OPTIMIZER_SETTINGS = words("lr params betas weight_decay")
 
 
 class Capturable(DeviceRule):
@@ -78,6 +27,10 @@ class Capturable(DeviceRule):
     code = "DP405"
     name = "capturable"
     cure = "Pass `capturable=torch.cuda.is_available()`."
+    precondition = (
+        "The value is true by default and goes to an optimizer: one of `torch.optim`, or a call "
+        "that also gets `lr` or a model's `parameters()`. On a GPU it is unchanged."
+    )
     triggers = (Trigger("capturable", r"""["']?\s*[=:]\s*(?!False)"""),)
     node_types = (ast.keyword, ast.Dict)
 
@@ -87,9 +40,16 @@ class Capturable(DeviceRule):
         else:
             pairs = zip(node.keys, node.values, strict=True)
             given = [value for key, value in pairs if text_of(key) == "capturable"]
-        for value in given:
+        settings = parent(node) if isinstance(node, ast.keyword) else node
+        for value in given if given and self._is_for_optimizer(settings) else ():
             if self.analysis.with_defaults.value(value).options == {True} and self.runs(value):
                 yield self._only_with_gpu(value)
+
+    def _is_for_optimizer(self, settings: ast.AST) -> bool:
+        """A call, or a dictionary that may be unpacked into one."""
+        uses = self.holders(settings) if isinstance(settings, ast.expr) else []
+        unpacked = (parent(use) for use in uses if isinstance(parent(use), ast.keyword))
+        return any(map(_sets_up_optimizer, [settings, *map(parent, unpacked)]))
 
     def _only_with_gpu(self, value: ast.expr) -> Hazard:
         def fix(provider: Provider) -> Edit:
@@ -97,6 +57,14 @@ class Capturable(DeviceRule):
             return Replace(value, wanted + provider.has_gpu(starts_cuda=False))
 
         return self.hazard(value, "`capturable` raises on the CPU; ask for it only on a GPU", fix)
+
+
+def _sets_up_optimizer(settings: ast.AST) -> bool:
+    names = [*getattr(settings, "keywords", ()), *getattr(settings, "keys", ())]
+    weights = argument(settings, "params", 0)
+    has_weights = called_word(weights) == "parameters"
+    is_torch = called(settings).startswith("torch.optim.")
+    return is_torch or has_weights or not OPTIMIZER_SETTINGS.isdisjoint(map(word_of, names))
 
 
 class MemoryStatistic(DeviceRule):
@@ -111,6 +79,7 @@ class MemoryStatistic(DeviceRule):
     code = "DP406"
     name = "memory-statistic"
     cure = "Look it up with `.get(key, 0)`."
+    precondition = "The dictionary comes from `torch.cuda.memory_stats()`, and is not tested first."
     triggers = (Trigger("memory_stats"),)
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
