@@ -14,10 +14,12 @@ CASTS = {
     "byte": "uint8",
     "bool": "bool",
 }
+MODULE_CASTS = words("float double half bfloat16 to type")
 DTYPE_NAMES = words("float16 float32 float64 bfloat16 int8 int16 int32 int64 uint8 bool")
 
 # The same values and the same order in memory.
 COPIES = words("cuda cpu clone detach detach_ pin_memory requires_grad_ copy to share_memory_")
+MOVES = words("cuda cpu to")
 ELEMENTWISE = words("""
     abs neg clamp clamp_min clamp_max clip sign round floor ceil relu fmod remainder
 """)
@@ -39,6 +41,22 @@ REDUCTIONS = words("sum mean prod norm std var any all argmax argmin max min med
 TO_SCALAR = words("dot trace dist det")
 WITH_INDICES = words("topk sort kthvalue mode")
 PIECES = words("chunk split unbind")
+# The values of an argument go into the result, and so does its gradient.
+MIXTURES = words("mm bmm matmul scatter masked_fill masked_scatter")
+# The result may share the memory of the first operand.
+VIEWS = words("""
+    view view_as reshape reshape_as expand expand_as broadcast_to as_strided squeeze unsqueeze
+    flatten unflatten ravel narrow select unfold diagonal tensor_split split_with_sizes detach
+    contiguous numpy from_numpy as_tensor asarray type type_as dropout Variable Parameter
+""").union(PERMUTATIONS, PIECES, MOVES, CASTS)
+# Functions that give floats whatever they are given.
+FLOAT_FUNCTIONS = words("""
+    math.sqrt math.exp math.log math.log2 math.log10 math.pow math.sin math.cos math.tan math.fabs
+    time.time time.clock time.perf_counter timeit.default_timer random.random random.uniform
+    numpy.sqrt numpy.exp numpy.log numpy.log2 numpy.log10 numpy.sin numpy.cos numpy.tan numpy.float
+    numpy.mean numpy.average numpy.std numpy.var numpy.linalg.norm numpy.random.rand
+    numpy.random.randn numpy.random.random numpy.random.uniform numpy.random.normal numpy.spacing
+""")
 
 # No common class but a tensor has these, so a value on which one is called is a tensor.
 TENSORS_ONLY = words("""

@@ -10,8 +10,8 @@ from devport.context import Context
 from devport.evidence import Description
 from devport.index.symbols import Symbols
 from devport.semantic.bindings import assigned_value, bindings_of
-from devport.semantic.calls import default_of, function_having, passed_to
-from devport.semantic.names import argument, has_unpacking, qualified
+from devport.semantic.calls import default_of, function_having, is_self, passed_to
+from devport.semantic.names import argument, call_taking, has_unpacking, is_constant, qualified
 from devport.semantic.options import Option
 from devport.syntax.tree import (
     Function,
@@ -24,6 +24,7 @@ from devport.syntax.tree import (
     walk,
     word_of,
 )
+from devport_codemods.facts import operations as facts
 from devport_codemods.tensors import library, operations, sources, uses
 from devport_codemods.tensors.types import (
     ANYTHING,
@@ -51,8 +52,11 @@ from devport_codemods.tensors.types import (
 MAX_STEPS = 600
 MAX_DEPTH = 120
 MAX_ALTERNATIVES = 12
+MAX_TURNS = 4
 LIBRARIES = frozenset({"torch", "numpy", "torchvision"})
 OPTIONS = re.compile(r"args?|opts?|options|params|flags|FLAGS|config|cfg|hparams")
+# These always gave floats in Python 2, and may give integers now.
+ROUNDINGS = ("round", "math.floor", "math.ceil", "numpy.floor", "numpy.ceil", "numpy.trunc")
 LITERALS = {
     bool: Type(NUMBER, "bool", 0),
     int: INTEGER,
@@ -83,8 +87,23 @@ class Inference:
         """Whatever a run saw, all that can reach this place."""
         return Query(self.symbols, {}).of(node) or ANYTHING
 
+    def in_python2(self, node: ast.expr) -> Types:
+        return Python2Query(self.symbols, {}).of(node) or ANYTHING
+
     def is_tensor(self, node: ast.expr) -> bool:
         return all(each.is_tensor for each in self.from_text(node))
+
+    def may_run_own_code(self, call: ast.Call) -> bool:
+        """Whether the callee may be the project's, though a library has one of that name."""
+        callee = call.func
+        if qualified(callee) or not isinstance(callee, ast.Attribute):
+            is_declared = bool(self.symbols.declarations(callee))
+            return is_declared or any(map(_is_own_object, self.from_text(callee)))
+        if any(map(_is_own_object, self.from_text(callee))):
+            return True
+        if not _is_defined(callee.attr, callee, self.symbols):
+            return False
+        return any(not t.kind or _is_own_object(t) for t in self.from_text(callee.value))
 
 
 class Query:
@@ -98,6 +117,7 @@ class Query:
         self._seen = seen
         self._steps = self._depth = 0
         self._bound: dict[tuple[ast.AST, ast.Call | None], Types] = {}
+        self._open: dict[tuple[ast.AST, ast.Call | None], bool] = {}  # whether it was asked again
         self._entered: dict[ast.AST | None, ast.Call] = {}
 
     def of(self, node: ast.expr) -> Types:
@@ -120,9 +140,11 @@ class Query:
                 return one(LITERALS.get(type(value), UNKNOWN))
             case ast.Name():
                 return self._variable(node)
-            case ast.Attribute(attr="shape"):
+            case ast.Attribute(attr="shape") if not is_self(node.value):
                 return one(operations.SHAPE)
-            case ast.Call(func=ast.Attribute(attr="size"), args=[]) if not self._has_own_size(node):
+            case ast.Call(func=ast.Attribute(attr="size"), args=[]) if not self._is_own(
+                "size", node
+            ):
                 return one(operations.SHAPE)
             case ast.Attribute():
                 return self._attribute(node)
@@ -150,8 +172,8 @@ class Query:
                 return self._any_of(values)
         return one(self._container(node))
 
-    def _has_own_size(self, beside: ast.AST) -> bool:
-        return self._symbols.project.program_of(module_of(beside).path).defines("size")
+    def _is_own(self, word: str, beside: ast.AST) -> bool:
+        return _is_defined(word, beside, self._symbols)
 
     def _container(self, node: ast.expr) -> Type:
         match node:
@@ -174,13 +196,15 @@ class Query:
     def _arithmetic(
         self, node: ast.BinOp | ast.AugAssign, left: ast.expr, right: ast.expr
     ) -> Types:
-        found = set()
-        for pair in product(self.of(left), self.of(right)):
-            result = operations.binary(type(node.op).__name__, *pair)
-            if isinstance(node.op, ast.Div) and not any(each.is_float for each in pair):
-                result = result._replace(origin=node).gaining(Trait.QUOTIENT)
-            found.add(result)
-        return one(*found)
+        return one(*(self._binary(node, *pair) for pair in product(self.of(left), self.of(right))))
+
+    def _binary(self, node: ast.BinOp | ast.AugAssign, left: Type, right: Type) -> Type:
+        result = operations.binary(type(node.op).__name__, left, right)
+        if any(side.is_float and not side.has(Trait.QUOTIENT) for side in (left, right)):
+            return result.keeping(~Trait.QUOTIENT)
+        if isinstance(node.op, ast.Div) and not (left.is_float or right.is_float):
+            return result._replace(origin=node).gaining(Trait.QUOTIENT)
+        return result
 
     def _variable(self, node: ast.Name) -> Types:
         bindings, _ = bindings_of(node)
@@ -197,9 +221,23 @@ class Query:
     def _binding(self, binding: ast.AST) -> Types:
         owner = function_having(binding) if isinstance(binding, ast.arg) else function_of(binding)
         key = binding, self._entered.get(owner)
-        if key not in self._bound:
-            self._bound[key] = one()  # what a loop brings back adds nothing new
-            self._bound[key] = self._refined(binding, self._bound_to(binding))
+        if key in self._open:
+            self._open[key] = True
+        if key in self._bound:
+            return self._bound[key]
+        # A loop may bring the value back changed, so repeat until nothing new comes.
+        self._bound[key], settled = one(), len(self._bound) + 1
+        for _ in range(MAX_TURNS):
+            self._open[key] = False
+            found = self._refined(binding, self._bound_to(binding))
+            if not self._open.pop(key) or found <= self._bound[key]:
+                break
+            self._bound[key] |= found
+            while len(self._bound) > settled:
+                self._bound.popitem()
+        else:
+            found |= ANYTHING
+        self._bound[key] |= found
         return self._bound[key]
 
     def _bound_to(self, binding: ast.AST) -> Types:
@@ -230,12 +268,14 @@ class Query:
             return types
         reads = uses.reads_of(binding)
         is_loss = any(map(uses.is_loss, reads))
-        is_tensor = is_loss or any(map(uses.is_used_as_tensor, reads))
+        proofs = filter(uses.is_used_as_tensor, reads)
+        is_tensor = is_loss or any(not self._is_own(parent(read).attr, read) for read in proofs)
 
         def refine(each: Type) -> Type:
             if each.kind == LIST and each.items:
                 return each._replace(items=(each.items[0] | _union(map(self._added, reads)),))
-            each = each._replace(kind=TENSOR) if is_tensor and not each.kind else each
+            if is_tensor and not each.kind:
+                each = each._replace(kind=TENSOR).keeping(~Trait.CAST)
             return each.gaining(Trait.LOSS) if is_loss and each.is_tensor else each
 
         return one(*map(refine, types))
@@ -245,6 +285,9 @@ class Query:
         if call and call.args and word in ("append", "insert", "extend"):
             given = self.of(call.args[-1])
             return _union(map(operations.elements, given)) if word == "extend" else given
+        call, slot = call_taking(to_list) or (None, 0)
+        if call and self._reach > Reach.FILE and sources.fills(call, slot, self._symbols):
+            return ANYTHING
         holder = parent(to_list)
         is_stored = isinstance(holder, ast.Subscript) and isinstance(holder.ctx, ast.Store)
         return self._bound_to(holder) if is_stored and holder.value is to_list else one()
@@ -328,7 +371,11 @@ class Query:
                 return _union(self._result(each, call) for each in members)
             if callee.attr not in library.RETURN_THEIR_MODULE:
                 return _union(self._applied(each, call) for each in self._field(holder, callee))
-        return library.method(holder, callee.attr, call, self.of)
+        found = library.method(holder, callee.attr, call, self.of)
+        is_guess = not holder.kind and not holder.dtype and callee.attr not in facts.MOVES
+        if is_guess and any(t.kind or t.dtype for t in found) and self._is_own(callee.attr, call):
+            return one(Type(origin=call))
+        return found
 
     def _applied(self, callee: Type, call: ast.Call) -> Types:
         if callee.kind == OBJECT and isinstance(callee.origin, ast.ClassDef):
@@ -352,6 +399,33 @@ class Query:
         found = self._any_of(returned) if returned else ANYTHING
         del self._entered[declaration]
         return _told_apart(one(Type(origin=call)) if found == ANYTHING else found, call)
+
+
+class Python2Query(Query):
+    """It answers with what the value was under Python 2."""
+
+    def _expression(self, node: ast.expr) -> Types:
+        if is_constant(node, 0):
+            return one(INTEGER.gaining(Trait.ZERO))
+        if isinstance(node, ast.Call) and qualified(node.func) in ROUNDINGS:
+            return one(Type(dtype="float", traits=Trait.ROUNDED))
+        return super()._expression(node)
+
+    def _binary(self, node: ast.BinOp | ast.AugAssign, left: Type, right: Type) -> Type:
+        operator = type(node.op).__name__
+        if operator == "Div" and not module_of(node).scope.lookup("division"):
+            if left.has(Trait.ZERO) and right.kind in ("", NUMBER) and not right.is_float:
+                return left
+            operator = "FloorDiv"
+        return operations.binary(operator, left, right)
+
+
+def _is_defined(word: str, beside: ast.AST, symbols: Symbols) -> bool:
+    return symbols.project.program_of(module_of(beside).path).defines(word)
+
+
+def _is_own_object(value: Type) -> bool:
+    return value.kind == OBJECT and isinstance(value.origin, ast.ClassDef)
 
 
 @once_per_node

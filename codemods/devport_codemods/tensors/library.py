@@ -38,6 +38,12 @@ PLAIN = {
     "dict": Type(DICT),
     "slice": Type(SLICE),
 }
+PANDAS = {
+    "DataFrame": ["DataFrame"],
+    "Series": ["Series"],
+    "read_csv": ["DataFrame"],
+    "concat": ["DataFrame", "Series"],
+}
 LEARNED = Type(TENSOR, "float", traits=Trait.NEEDS_GRADIENT)
 LOSS = LEARNED._replace(dtype="")  # that of L1 on integers is an integer
 PARAMETER = LEARNED.gaining(Trait.PARAMETER)
@@ -50,21 +56,27 @@ def called(call: ast.Call, infer: Infer) -> Types | None:
     if name in VARIABLE and first:
         flag = argument(call, "requires_grad", 1)
         traits = PARAMETER.traits if is_constant(flag, True) else Trait.PLAIN
-        return one(*(_as_tensor(each).gaining(traits) for each in infer(first)))
+        values = (_as_tensor(value).keeping(~Trait.DETACHED) for value in infer(first))
+        return one(*(value.gaining(traits) for value in values))
     if name == word:
         return _builtin(word, call, infer)
-    if library == "pandas" and word in ("DataFrame", "Series", "read_csv", "concat"):
-        return one(Type(OBJECT, name="pandas.DataFrame"))
+    if library == "pandas" and word in PANDAS:
+        return one(*(Type(OBJECT, name=f"pandas.{class_}") for class_ in PANDAS[word]))
     if library not in ("torch", "numpy"):
-        return None
+        return one(FLOAT) if name in facts.FLOAT_FUNCTIONS else None
     if found := operations.made(library, word, call, infer):
         return one(found)
     if library == "numpy":
         is_alike = word in facts.REDUCTIONS | facts.ELEMENTWISE | facts.TO_FLOAT
-        arrays = [t for t in infer(first) if t.kind == ARRAY] if first and is_alike else []
-        return _as_method(arrays, word, call, infer) or one(Type(origin=call))
+        operands = list(infer(first)) if first and is_alike else []
+        arrays = [operand for operand in operands if operand.kind == ARRAY]
+        is_float = name in facts.FLOAT_FUNCTIONS and not argument(call, "dtype")
+        other = Type(dtype="float" if is_float else "", origin=call)
+        has_others = not arrays or len(arrays) < len(operands)
+        return _as_method(arrays, word, call, infer) | (one(other) if has_others else one())
     if word == "Parameter":
-        return one(PARAMETER)
+        flag = argument(call, "requires_grad", 1)
+        return one(PARAMETER if not flag or is_constant(flag, True) else Type(TENSOR))
     if word in facts.WRAPPERS and first:
         return infer(first)
     if word[:1].isupper():
@@ -78,7 +90,8 @@ def called(call: ast.Call, infer: Infer) -> Types | None:
     operands = [_as_tensor(each) for each in infer(first)]
     if word in ("cat", "stack"):
         parts = (_as_tensor(part) for each in infer(first) for part in elements(each))
-        return one(*(each.ranked(None).keeping(operations.OF_VALUES) for each in parts))
+        kept = operations.OF_VALUES & ~Trait.DETACHED & ~Trait.LOSS
+        return one(*(part.ranked(None).keeping(kept).gaining(Trait.DIMENSIONED) for part in parts))
     if word in facts.LIKE_FACTORIES:
         given = argument(call, "dtype")
         dtypes = (operations.dtype_named(given) if given else each.dtype for each in operands)
@@ -92,7 +105,9 @@ def _as_method(operands: list[Type], word: str, call: ast.Call, infer: Infer) ->
 
 
 def _as_tensor(value: Type) -> Type:
-    return value._replace(kind=TENSOR) if value.kind in ("", TENSOR) else Type(TENSOR)
+    if value.kind not in ("", TENSOR):
+        return Type(TENSOR)
+    return value._replace(kind=TENSOR).keeping(~Trait.CAST)
 
 
 def _instance(name: str, call: ast.Call) -> Type:

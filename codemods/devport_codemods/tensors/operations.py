@@ -30,9 +30,10 @@ Infer = Callable[[ast.expr], Types]
 # What an elementwise operation hands on.
 LAYOUT = Trait.PERMUTED | Trait.REORDERED
 ONCE_FLOAT = Trait.RANGE | Trait.FILLED
-MEANING = Trait.SIGNED | Trait.COUNT | Trait.LOSS | Trait.QUOTIENT | ONCE_FLOAT
-FLOWING = LAYOUT | Trait.NEEDS_GRADIENT | MEANING
-OF_VALUES = ~(LAYOUT | Trait.PIECE | Trait.PARAMETER)
+MEANING = Trait.SIGNED | Trait.COUNT | Trait.LOSS | Trait.QUOTIENT | Trait.ROUNDED | ONCE_FLOAT
+FLOWING = LAYOUT | Trait.NEEDS_GRADIENT | Trait.DETACHED | Trait.DIMENSIONED | MEANING
+OF_MEMORY = Trait.PIECE | Trait.PARAMETER
+OF_VALUES = ~(LAYOUT | OF_MEMORY)
 NO_GRADIENT = ~(Trait.NEEDS_GRADIENT | Trait.PARAMETER | Trait.PIECE)
 SHAPE = Type(LIST, name="torch.Size", items=(one(INTEGER),))
 
@@ -49,23 +50,26 @@ def dtype_named(node: ast.expr | None) -> str:
 
 
 def binary(operator: str, left: Type, right: Type) -> Type:
+    left, right = _operand(left), _operand(right)
     first, second = sorted((left, right), key=lambda each: _PRECEDENCE.get(each.kind, 4))
     if left.kind == SET:
         return left
-    if LIST in (left.kind, right.kind) and first.kind not in (TENSOR, ARRAY):
+    joins = operator in ("Add", "Mult")
+    if joins and LIST in (left.kind, right.kind) and first.kind not in (TENSOR, ARRAY):
         items = frozenset().union(*left.items, *right.items)
         return Type(LIST, items=(items,))
     if {left.kind, right.kind} - set(_PRECEDENCE) or {left.kind, right.kind} == {TENSOR, ARRAY}:
         return UNKNOWN
     ranks = [each.rank for each in (left, right)]
     rank = None if None in ranks or operator == "MatMult" else max(r or 0 for r in ranks)
-    traits = (left.traits | right.traits) & FLOWING & ~LAYOUT
-    traits |= _computed(first).traits & LAYOUT | (
-        Trait.SIGNED if operator == "Sub" else Trait.PLAIN
-    )
-    if not all(each.rank == 0 or each.has(Trait.LOSS) for each in (left, right)):
-        traits &= ~Trait.LOSS
+    traits = _combined(left, right) | _computed(first).traits & LAYOUT
+    if operator == "Sub":
+        traits |= Trait.SIGNED
+    if rank is None and any(ranks):
+        traits |= Trait.DIMENSIONED
     dtype = _promoted(first, second)
+    if operator == "Pow" and dtype == "int" and right.has(Trait.SIGNED):
+        dtype = ""
     if operator == "Div" and not first.is_float:
         dtype = "float"
     if dtype == "bool" and operator in ("Mod", "FloorDiv", "Pow"):
@@ -73,8 +77,26 @@ def binary(operator: str, left: Type, right: Type) -> Type:
     if dtype == "bool":
         traits |= left.traits & right.traits & Trait.COMPARISON
     origin = right.origin if right.has(Trait.QUOTIENT) else left.origin or right.origin
+    for side in (left, right):
+        if operator in ("BitOr", "Add") and side.has(Trait.INVERTED) and side.dtype == "uint8":
+            origin, traits = side.origin, traits | Trait.INVERTED
     kind = "" if (first.kind, second.kind) == (ARRAY, "") else first.kind
     return Type(kind, dtype, rank, traits, origin=origin)
+
+
+def _combined(left: Type, right: Type) -> Trait:
+    """Most traits of either operand pass to the result, and some only if both have them."""
+    traits = (left.traits | right.traits) & FLOWING & ~LAYOUT
+    if not all(side.rank == 0 or side.has(Trait.LOSS) for side in (left, right)):
+        traits &= ~Trait.LOSS
+    if not (left.is_constant and right.is_constant):
+        traits &= ~Trait.DETACHED
+    return traits
+
+
+def _operand(value: Type) -> Type:
+    """No module is computed with, so what was cast is a tensor."""
+    return value._replace(kind=TENSOR).keeping(~Trait.CAST) if value.has(Trait.CAST) else value
 
 
 def _computed(value: Type) -> Type:
@@ -137,8 +159,9 @@ def elements(value: Type) -> Types:
 
 
 def attribute(value: Type, word: str) -> Types:
+    value = _operand(value) if word in ("data", "T") else value
     if word == "data" and (value.is_tensor or (not value.kind and value.rank == 0)):
-        return one(value._replace(kind=TENSOR).keeping(NO_GRADIENT))
+        return one(_detached(value._replace(kind=TENSOR)))
     if word == "data" and value.kind in (NUMBER, NONE):
         return one()
     if word in ("T", "mT") and value.kind in (TENSOR, ARRAY):
@@ -146,10 +169,20 @@ def attribute(value: Type, word: str) -> Types:
     return one(Type(origin=value.origin))
 
 
+def _detached(value: Type) -> Type:
+    return value.keeping(NO_GRADIENT).gaining(Trait.DETACHED)
+
+
 def method(
     value: Type, word: str, arguments: Sequence[ast.expr], call: ast.Call, infer: Infer
 ) -> Types:
     """Also for `torch.word(value, *arguments)`."""
+    if word not in facts.MODULE_CASTS | facts.MOVES:
+        value = _operand(value)
+    if word in facts.MIXTURES or word in ("copy_", "requires_grad_"):
+        value = value.keeping(~Trait.DETACHED)
+    if word in facts.MOVES:
+        value = value.keeping(~OF_MEMORY)  # it is a copy if it crosses devices
     if not value.kind and word in facts.TENSORS_ONLY:
         value = value._replace(kind=TENSOR)
     if value.kind in (NUMBER, NONE):
@@ -183,13 +216,23 @@ def _like(value: Type, word: str, other: Type) -> Type:
 
 def _cast(value: Type, word: str, arguments: list[ast.expr], infer: Infer) -> Type:
     if dtype := next(filter(None, map(dtype_named, arguments)), ""):
-        kind = value.kind or ("" if word == "astype" else TENSOR)
-        return value._replace(kind=kind, dtype=dtype).keeping(FLOWING & ~ONCE_FLOAT)
+        return _as_dtype(value, word, dtype)
     may_cast = any(
         "dtype" in word_of(each) or any(t.is_tensor or t.is_float for t in infer(each))
         for each in arguments
     )
     return value._replace(dtype="").keeping(FLOWING) if may_cast or word != "to" else value
+
+
+def _as_dtype(value: Type, word: str, dtype: str) -> Type:
+    result = value._replace(dtype=dtype).keeping(FLOWING & ~ONCE_FLOAT)
+    if value.is_constant and value.kind != ARRAY:
+        result = result.gaining(Trait.DETACHED)
+    if value.kind or word == "astype":
+        return result
+    may_be_module = word in facts.MODULE_CASTS and result.is_float and value.rank is None
+    may_be_module = may_be_module and (not value.dtype or value.has(Trait.CAST))
+    return result.gaining(Trait.CAST) if may_be_module else result._replace(kind=TENSOR)
 
 
 def _reduced(
@@ -209,7 +252,9 @@ def _reduced(
         rank = value.rank if is_constant(keeps, True) else None
     else:
         rank = 0 if dimension is None else value.rank - 1 if value.rank and is_one else None
-    result = value.ranked(rank).keeping(Trait.NEEDS_GRADIENT | Trait.SIGNED)
+    result = value.ranked(rank).keeping(Trait.NEEDS_GRADIENT | Trait.SIGNED | Trait.DETACHED)
+    if rank is None and keeps:
+        result = result.gaining(Trait.DIMENSIONED)
     positions = result._replace(dtype="int64", traits=Trait.POSITION)
     if word in ("max", "min", "median") and dimension and value.kind != ARRAY:
         if not (is_one or argument(call, "dim")) or argument(call, "axis"):
@@ -225,7 +270,8 @@ def _reduced(
     if word in ("any", "all"):
         return one(result._replace(dtype="" if value.dtype in ("", "uint8") else "bool"))
     is_kept = result.is_float or word in ("max", "min", "sum", "prod") or value.is_tensor
-    return one(result if is_kept else result._replace(dtype="float" if value.kind else ""))
+    is_float = value.kind or word in ("mean", "std", "var")
+    return one(result if is_kept else result._replace(dtype="float" if is_float else ""))
 
 
 def _shaped(
@@ -248,7 +294,11 @@ def _shaped(
         )
         return _sized(result._replace(kind=TENSOR) if is_tensor else result, arguments, infer)
     if bare == "unsqueeze":
-        return value.ranked(None if rank is None else rank + 1)
+        return (
+            value.ranked(None).gaining(Trait.DIMENSIONED)
+            if rank is None
+            else value.ranked(rank + 1)
+        )
     if bare == "squeeze":
         return value.ranked(None)
     if word in facts.REARRANGEMENTS:
@@ -271,13 +321,16 @@ def _shaped(
 
 def _converted(value: Type, word: str, call: ast.Call) -> Type:
     if word in facts.CASTS and not call.args:
-        result = value._replace(kind=TENSOR, dtype=facts.CASTS[word])
-        result = result if value.dtype in ("", result.dtype) else _computed(result)
-        return result.keeping(FLOWING if result.is_float else LAYOUT | Trait.SIGNED)
+        dtype = facts.CASTS[word]
+        result = _as_dtype(value if value.dtype in ("", dtype) else _computed(value), word, dtype)
+        if result.is_float:
+            return result.gaining(value.traits & ONCE_FLOAT)
+        inverted = Trait.INVERTED if value.dtype == dtype == "uint8" else Trait.PLAIN
+        return result.keeping(LAYOUT | Trait.SIGNED).gaining(value.traits & inverted)
     if word in facts.COPIES:
         is_new = word in ("clone", "copy")
         result = _computed(value).gaining(value.traits & OF_VALUES) if is_new else value
-        return result.keeping(NO_GRADIENT) if word.startswith("detach") else result
+        return _detached(result) if word.startswith("detach") else result
     if word == "size":
         return INTEGER if call.args else SHAPE
     if word in ("numel", "nelement", "dim"):
@@ -362,7 +415,9 @@ def made(library: str, word: str, call: ast.Call, infer: Infer) -> Type | None:
         return result._replace(dtype="")
     if given:
         return result._replace(dtype=dtype_named(given))
-    return result.gaining({"arange": Trait.RANGE, "full": Trait.FILLED}.get(word, Trait.PLAIN))
+    if word == "full":
+        return result._replace(origin=call).gaining(Trait.FILLED)
+    return result.gaining(Trait.RANGE) if word == "arange" else result
 
 
 def _of_data(result: Type, data: ast.expr, infer: Infer) -> Type:

@@ -3,19 +3,26 @@
 import ast
 import re
 
-from devport.index.symbols import Symbols
 from devport.semantic.bindings import bindings_of
+from devport.semantic.branches import conditions_over, handlers_over
 from devport.semantic.calls import receiving
-from devport.semantic.names import call_taking, called_word, qualified
-from devport.syntax.tree import parent
+from devport.semantic.names import call_taking, called_word, qualified, text_of
+from devport.syntax.tree import parent, word_of
 from devport_codemods.facts.torch_api import called, words
+from devport_codemods.tensors.inference import Inference
+from devport_codemods.tensors.types import ARRAY, LIST, NUMBER, TENSOR, TEXT, TUPLE
 from devport_codemods.tensors.uses import final_uses, reads_of
 
 MAX_HOLDERS = 40
 METHODS = words("view reshape expand repeat narrow resize_ chunk")
+# A method of one of these names, with one argument, may well be another library's.
+COMMON_METHODS = words("expand repeat narrow chunk")
+TAKE_FLOATS = words("loc ix mgrid ogrid r_ c_")
+SEQUENCES = (TENSOR, ARRAY, LIST, TUPLE, TEXT)
 SHAPES = re.compile(r"(torch|numpy)\.(zeros|ones|empty)|torch\.(randn?|\w*Tensor)")
 LAYERS = re.compile(
-    r"torch\.nn\.(Linear|Conv\w*d|BatchNorm\dd|InstanceNorm\dd|LSTM\w*|GRU\w*|Embedding|\w+Pool\dd)"
+    r"torch\.nn\.(Linear|Conv\w*d|BatchNorm\dd|InstanceNorm\dd|LSTM\w*|GRU\w*|Embedding"
+    r"|(Adaptive)?(Max|Avg)Pool\dd)"
 )
 SIZE_KEYWORDS = words("""
     in_features out_features in_channels out_channels kernel_size stride padding groups hidden_size
@@ -24,15 +31,27 @@ SIZE_KEYWORDS = words("""
 TAKE_POSITIONS = {"index_select": 1, "gather": 1, "scatter": 1, "scatter_": 1, "index_add_": 1}
 
 
-def is_used_as_size(value: ast.expr, symbols: Symbols, is_stored: bool = False) -> bool:
-    """`is_stored` is for the target of `/=`, whose later reads are what counts."""
-    holders = [*reads_of(value)] if is_stored else [value]
-    for each in holders:
-        for use in final_uses(each) if len(holders) < MAX_HOLDERS else ():
-            if takes_size(use):
-                return True
-            holders += [other for other in _next_holders(use, symbols) if other not in holders]
-    return False
+def is_used_as_size(division: ast.BinOp | ast.AugAssign, inference: Inference) -> bool:
+    """Whether a float for its quotient raises: at a use that always follows, or at every use."""
+    holders: list[ast.expr] = []
+    holders += [division] if isinstance(division, ast.BinOp) else reads_of(division.target)
+    has_sizes = has_others = False
+    for holder in holders:
+        for use in final_uses(holder) if len(holders) < MAX_HOLDERS else ():
+            if _takes_only_sizes(use, inference):
+                if _conditions(use) <= _conditions(division):
+                    return True
+                has_sizes = True
+            elif onward := _next_holders(use, inference):
+                holders += [other for other in onward if other not in holders]
+            else:
+                has_others |= not isinstance(parent(use), ast.Assign)
+    return has_sizes and not has_others and len(holders) < MAX_HOLDERS
+
+
+def _conditions(node: ast.AST) -> set[object]:
+    """Those under which it runs, other than that a loop is not empty."""
+    return {c for c in conditions_over(node) if getattr(parent(c.test), "iter", 0) is not c.test}
 
 
 def is_used_as_position(value: ast.expr) -> bool:
@@ -61,22 +80,19 @@ def inputs_of(node: ast.AST) -> list[ast.expr]:
     return [each for each in pending if each and not isinstance(each, ast.Tuple | ast.Slice)]
 
 
-def _next_holders(use: ast.expr, symbols: Symbols) -> list[ast.expr]:
+def _next_holders(use: ast.expr, inference: Inference) -> list[ast.expr]:
     holder, (call, slot) = parent(use), call_taking(use) or (None, 0)
     if isinstance(holder, ast.BinOp) and isinstance(holder.op, ast.Add | ast.Sub | ast.Mult):
         return [holder]
-    functions = symbols.callees(call, guess=False) if call else []
-    parameters = (receiving(each, call, slot) for each in functions if call)
-    reads = (read for each in parameters if each for read in reads_of(each))
-    return [each for each in reads if len(bindings_of(each)[0]) == 1]
+    functions = inference.symbols.callees(call, guess=False) if call else []
+    parameters = (receiving(function, call, slot) for function in functions if call)
+    reads = (read for parameter in parameters if parameter for read in reads_of(parameter))
+    return [read for read in reads if len(bindings_of(read)[0]) == 1]
 
 
-def takes_size(use: ast.expr) -> bool:
+def may_take_size(use: ast.expr) -> bool:
+    """By the name of the function or the method that it is passed to."""
     is_listed = isinstance(parent(use), ast.Tuple)
-    if isinstance(parent(use), ast.Slice):
-        sliced = parent(parent(use))
-        sliced = parent(sliced) if isinstance(sliced, ast.Tuple) else sliced
-        return getattr(sliced.value, "attr", "") not in ("loc", "mgrid", "ogrid", "r_")
     call, slot = call_taking(parent(use) if is_listed else use) or (None, None)
     if call is None:
         return False
@@ -86,5 +102,42 @@ def takes_size(use: ast.expr) -> bool:
     if SHAPES.fullmatch(name):
         return isinstance(slot, int) and not (is_listed and name.endswith("Tensor"))
     is_method = not name and isinstance(call.func, ast.Attribute) and call.func.attr in METHODS
-    is_range = qualified(call.func) in ("range", "xrange")
-    return isinstance(slot, int) and (is_method or is_range)
+    return isinstance(slot, int) and (is_method or qualified(call.func) in ("range", "xrange"))
+
+
+def _takes_only_sizes(use: ast.expr, inference: Inference) -> bool:
+    """As `may_take_size`, with proof. Other classes take floats as bounds and as arguments."""
+
+    def kinds(node: ast.expr) -> set[str]:
+        return {value.kind for value in inference.from_text(node)}
+
+    handlers = (handler for statement in handlers_over(use) for handler in statement.handlers)
+    if any(word_of(handler.type) == "TypeError" for handler in handlers):
+        return False
+    holder = parent(use)
+    if isinstance(holder, ast.BinOp):
+        other = holder.right if holder.left is use else holder.left
+        is_repeated = isinstance(other, ast.List) or bool(text_of(other))
+        return is_repeated and isinstance(holder.op, ast.Mult)
+    index = holder if isinstance(holder, ast.Slice) else use
+    index = parent(index) if isinstance(parent(index), ast.Tuple) else index
+    if isinstance(subscript := parent(index), ast.Subscript) and subscript.slice is index:
+        indexed = kinds(subscript.value)
+        if not isinstance(holder, ast.Slice):
+            return indexed <= {*SEQUENCES} and kinds(use) == {NUMBER}
+        if indexed == {""}:
+            return isinstance(index, ast.Tuple) and word_of(subscript.value) not in TAKE_FLOATS
+        return indexed <= {*SEQUENCES, ""}
+    if not may_take_size(use):
+        return False
+    call, _ = call_taking(holder if isinstance(holder, ast.Tuple) else use) or (None, None)
+    assert call
+    is_alone = len(call.args) == 1 and call.args[0] is use
+    if called(call):
+        return not (is_alone and called(call).endswith("Tensor")) or kinds(use) == {NUMBER}
+    assert isinstance(call.func, ast.Attribute)
+    receivers = kinds(call.func.value)
+    if receivers <= {TENSOR, ARRAY}:
+        return True
+    is_rare = not is_alone or call.func.attr not in COMMON_METHODS
+    return is_rare and receivers <= {TENSOR, ARRAY, ""} and not inference.may_run_own_code(call)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from devport.index.project import FileSet
 from devport.index.symbols import Symbols
 from devport.semantic.bindings import assigned_targets
-from devport.semantic.calls import is_self
+from devport.semantic.calls import is_self, receiving
 from devport.semantic.names import argument, call_of, called_word, qualified, text_of
 from devport.semantic.options import Option, option_of
 from devport.syntax.tree import Function, class_of, module_of, parent
@@ -35,10 +35,26 @@ def calls_of_instances(function: Function, word: str, symbols: Symbols) -> Itera
     keywords = (e for e in module_of(function).mentions(word) if isinstance(e, ast.keyword))
     calls = (call for call in map(parent, keywords) if isinstance(call, ast.Call))
     yield from (call for call in calls if not qualified(call.func))
+    yield from _calls_of_made(function, symbols)
+
+
+def known_calls_of(function: Function, symbols: Symbols) -> Iterator[ast.Call]:
+    """Those that can be seen, though there may be more."""
+    for reference in _references(function, symbols):
+        yield from symbols.calls_through(reference)
+    yield from _calls_of_made(function, symbols)
+
+
+def _calls_of_made(function: Function, symbols: Symbols) -> Iterator[ast.Call]:
+    owner = class_of(function)
+    if not owner or function.name not in ("forward", "__call__"):
+        return
     for reference in _references(owner, symbols):
         made = call_of(reference)
         while made and (chained := method_called_on(made)):
             made = chained[1]
+        if made and (call := call_of(made)):
+            yield call
         for target in assigned_targets(made) if made else ():
             yield from filter(None, map(call_of, reads_of(target)))
 
@@ -64,6 +80,17 @@ def stores_of_field(class_: ast.ClassDef, word: str, symbols: Symbols) -> Iterat
                 yield from filter(None, [argument(holder, "tensor", 1)])
             elif isinstance(node, ast.Name) and parent(holder) is each:
                 yield from [node] if isinstance(node.ctx, ast.Store) else ()
+
+
+def fills(call: ast.Call, slot: int | str, symbols: Symbols) -> bool:
+    """Whether a function of the project puts something into the list that it is given."""
+    parameters = (receiving(callee, call, slot) for callee in symbols.callees(call, guess=False))
+    for read in (read for parameter in parameters if parameter for read in reads_of(parameter)):
+        holder, (word, _) = parent(read), method_called_on(read) or ("", None)
+        is_stored = isinstance(holder, ast.Subscript) and isinstance(holder.ctx, ast.Store)
+        if word in ("append", "insert", "extend") or (is_stored and holder.value is read):
+            return True
+    return False
 
 
 def options_named(word: str, program: FileSet, symbols: Symbols) -> Iterator[Option]:

@@ -27,6 +27,11 @@ class Trait(Flag):
     RANGE = auto()  # by `arange`, so a float before torch 0.4
     FILLED = auto()  # by `full`, so a float before torch 1.7
     LOSS = auto()  # it has one element, since `backward()` is called on it
+    DIMENSIONED = auto()  # the code gives it a dimension, though its rank may be unknown
+    DETACHED = auto()  # no gradient can flow through it
+    CAST = auto()  # by a method that modules have too, so a tensor or a module
+    ROUNDED = auto()  # by `round` or the like, so a float in Python 2 and an integer now
+    ZERO = auto()  # the literal 0, which is the same however it is divided
 
 
 class Type(NamedTuple):
@@ -61,6 +66,12 @@ class Type(NamedTuple):
     def is_whole(self) -> bool:
         """An integer tensor, but no count of matches, whose quotient was meant to be a ratio."""
         return self.is_tensor and self.is_integer and not self.has(Trait.COUNT)
+
+    @property
+    def is_constant(self) -> bool:
+        """No gradient can flow through it."""
+        is_discrete = self.is_integer or self.dtype == "bool"
+        return self.kind in (NUMBER, ARRAY) or is_discrete or self.has(Trait.DETACHED)
 
     def has(self, trait: Trait) -> bool:
         return bool(self.traits & trait)

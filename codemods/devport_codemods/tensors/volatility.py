@@ -16,12 +16,11 @@ from devport.syntax.tree import (
     walk,
     word_of,
 )
+from devport_codemods.facts.operations import MOVES
+from devport_codemods.tensors.flow import WITHOUT_GRAPH
 from devport_codemods.tensors.uses import reads_of
 
-# These give something that was not volatile, and that has no graph.
-ESCAPES = ("data", "detach", "item", "size", "shape", "numpy", "tolist")
 ONLY_HOLD = ("Variable", "append", "print", "len", "format", "isinstance", "range", "enumerate")
-MOVES = ("cuda", "cpu", "to")
 
 
 def flag_of(node: ast.AST) -> ast.expr | None:
@@ -65,7 +64,7 @@ class Volatility:
     def is_volatile(self, node: ast.AST) -> bool:
         if flag_of(node):
             return True
-        if isinstance(node, ast.Attribute) and node.attr in ESCAPES:
+        if isinstance(node, ast.Attribute) and node.attr in WITHOUT_GRAPH:
             return False
         if isinstance(node, ast.Name | ast.Attribute) and dotted(node):
             start = start_of(statement_of(node))
@@ -105,7 +104,7 @@ class Volatility:
         else:
             computes = isinstance(node, ast.Call | ast.BinOp | ast.AugAssign)
         value = node.value if isinstance(node, ast.AugAssign) else node
-        is_inert = not computes or word in (*ONLY_HOLD, *ESCAPES)
+        is_inert = not computes or word in (*ONLY_HOLD, *WITHOUT_GRAPH)
         return not (is_inert or self.is_volatile(value) or _is_data(value))
 
 
@@ -118,7 +117,7 @@ def _stores(statement: ast.stmt) -> Iterator[ast.expr]:
 def _is_data(node: ast.AST) -> bool:
     """Whether it is computed from constants and from the data of tensors alone."""
     match node:
-        case ast.Attribute(attr=word) if word in ESCAPES:
+        case ast.Attribute(attr=word) if word in WITHOUT_GRAPH:
             return True
         case ast.Attribute(value=inner) | ast.Subscript(value=inner) | ast.UnaryOp(operand=inner):
             return _is_data(inner)

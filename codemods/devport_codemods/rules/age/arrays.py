@@ -1,19 +1,34 @@
 import ast
 import re
 from collections.abc import Iterator
+from functools import partial
 
-from devport.fixing.edits import Edit, EditCall, ListOf, Replace, quote
+from devport.errors import CannotFix
+from devport.fixing.edits import Edit, EditCall, ListOf, Replace, quote, quoted_arguments
 from devport.rule import Hazard, Trigger
-from devport.semantic.names import argument
+from devport.semantic.names import argument, called_word, has_unpacking, is_constant
 from devport_codemods.age import helpers
-from devport_codemods.age.rule import AgeRule, SilentChange, calling, passed_through
+from devport_codemods.age.rule import AgeRule, SilentChange, calling, is_plain, passed_through
 from devport_codemods.facts.torch_api import called, words
 from devport_codemods.tensors.inference import Reach
 from devport_codemods.tensors.operations import elements, number_in
-from devport_codemods.tensors.types import ARRAY, ITERATOR, LIST, SLICE, VIEW, Type
+from devport_codemods.tensors.types import (
+    ARRAY,
+    ITERATOR,
+    LIST,
+    NONE,
+    NUMBER,
+    SLICE,
+    TEXT,
+    TUPLE,
+    VIEW,
+    Type,
+)
 from devport_codemods.writer import Writer
 
 STACKS = re.compile(r"numpy\.(h|v|d|column_)?stack")
+# Functions that make an array of an argument, and its position.
+MAKE_ARRAYS = {"choice": 0, "permutation": 0, "array_split": 0, "save": 1}
 
 
 class NumpyInput(AgeRule):
@@ -24,17 +39,24 @@ class NumpyInput(AgeRule):
     +size = sum(p.numel() for p in parameters)
     -batch = np.stack(load(name) for name in names)
     +batch = np.stack([load(name) for name in names])
+     modes = (None, (0.1, 0.9))
+    -mode = np.random.choice(modes)
+    +mode = modes[np.random.choice(len(modes))]
     ```
     """
 
     code = "AGE211"
     name = "numpy-input"
     cure = "Pass a list, say `dtype=object`, or index with a tuple."
+    precondition = (
+        "The argument is of a kind that NumPy now refuses, by inference or as a run saw it. The "
+        "fix does what the old NumPy did with it, and draws the same random numbers."
+    )
     raises = words("TypeError ValueError IndexError")
     symptom = r"np\.sum\(generator\)|arrays to stack must|inhomogeneous shape|only integers, slices"
     reach = Reach.FILE
     triggers = (
-        *(Trigger(word, r"\(", ("numpy",)) for word in (".sum", "stack")),
+        *(Trigger(word, r"\(", ("numpy",)) for word in (".sum", "stack", "choice")),
         Trigger("array(", r"\s*\[\s*\[", ("numpy",)),
         Trigger("[", r"\w+\]|\[\[", ("slice(",)),
     )
@@ -45,9 +67,11 @@ class NumpyInput(AgeRule):
             yield from self._index(node)
             return
         name, first, error = called(node), argument(node, None, 0), self.error(node)
+        if called_word(node) in MAKE_ARRAYS:
+            yield from self._rows(node)
         if first is None or not name.startswith("numpy."):
             return
-        if name == "numpy.sum" and (error or self.surely(first, lambda t: t.name == "generator")):
+        if name == "numpy.sum" and ("(generator)" in error or self.surely(first, _is_generator)):
             message = "`numpy.sum` takes no generator since NumPy 2.4; use the builtin `sum`"
             yield from self.report(node, message, lambda writer: _summed(writer, node))
         elif STACKS.fullmatch(name) and ("to stack" in error or self.surely(first, _is_lazy)):
@@ -57,8 +81,30 @@ class NumpyInput(AgeRule):
             message = "rows of unequal length need `dtype=object` since NumPy 1.24"
             yield from self.report(node, message, lambda writer: _ragged(writer, node))
 
+    def _rows(self, call: ast.Call) -> Iterator[Hazard]:
+        rows, name = argument(call, None, MAKE_ARRAYS[called_word(call)]), called(call)
+        if rows is None or (name and not name.startswith("numpy.")):
+            return
+        has_failed = "inhomogeneous" in self.error(call)
+        is_ragged = has_failed or (name and self.surely(rows, _has_unequal_members))
+        if is_ragged and not self.inference.may_run_own_code(call):
+            message = "NumPy makes no array of rows of unequal length since 1.24"
+            yield from self.report(call, message, partial(self._take_rows, call, rows))
+
+    def _take_rows(self, call: ast.Call, rows: ast.expr, writer: Writer) -> Edit:
+        """A choice of one is made by position, which needs no array."""
+        is_one = called_word(call) == "choice" and not argument(call, "size", 1)
+        if is_one and is_plain(rows) and not has_unpacking(call):
+            arguments = ", ".join([f"len({quote(rows)})", *quoted_arguments(call)[1:]])
+            return Replace(call, f"{quote(rows)}[{quote(call.func)}({arguments})]")
+        return Replace(rows, f"{writer.helper(helpers.ARRAY_OF)}({quote(rows)})")
+
     def _index(self, node: ast.Subscript) -> Iterator[Hazard]:
         is_listed = (lambda t: t.kind == LIST) if self.failure(node) else _is_list_of_slices
+        if self.failure(node) and any(
+            map(_is_list_of_numbers, self.inference.from_text(node.slice))
+        ):
+            return
         if self.surely(node.slice, is_listed) and self.sometimes(
             node.value, lambda t: t.kind == ARRAY
         ):
@@ -71,8 +117,36 @@ def _guesses_dtype(call: ast.Call) -> bool:
 
 
 def _summed(writer: Writer, call: ast.Call) -> Edit:
-    is_alone = len(call.args) + len(call.keywords) == 1
-    return Replace(call.func, writer.named("sum")) if is_alone else _listed(call)
+    """The old NumPy gave a generator to the builtin, and ignored the other arguments."""
+    options = len(call.args) + len(call.keywords) - 1
+    if options == 0:
+        return Replace(call.func, writer.named("sum"))
+    if options > 1 or not is_constant(argument(call, "axis", 1), 0):
+        raise CannotFix("the old NumPy ignored its other arguments")
+    return _listed(call)
+
+
+def _is_generator(value: Type) -> bool:
+    return value.name == "generator"
+
+
+def _has_unequal_members(value: Type) -> bool:
+    """Whether it surely has members of two lengths, where one that is no sequence counts as 0."""
+    members = value.items if value.kind == TUPLE else ()
+    lengths = [{_length(alternative) for alternative in member} for member in members]
+    return (
+        len({*(known for length in lengths if len(length) == 1 for known in length)} - {None}) > 1
+    )
+
+
+def _length(value: Type) -> int | None:
+    if value.kind == TUPLE and value.items:
+        return len(value.items)
+    return 0 if value.kind in (NUMBER, NONE, TEXT) else None
+
+
+def _is_list_of_numbers(value: Type) -> bool:
+    return value.kind == LIST and all(member.kind == NUMBER for member in elements(value))
 
 
 def _is_lazy(value: Type) -> bool:
@@ -118,6 +192,10 @@ class ByteOverflow(SilentChange):
     code = "AGE305"
     name = "byte-overflow"
     cure = "Cast to a wider integer first."
+    precondition = (
+        "The operand is known to be NumPy bytes. The operation raises today, or the operand is "
+        "a scalar and the code was written before NumPy 2.0."
+    )
     raises = words("OverflowError")
     symptom = "OverflowError: Python integer .* out of bounds for uint8"
     reach = Reach.FILE
@@ -126,6 +204,8 @@ class ByteOverflow(SilentChange):
 
     def check(self, node: ast.BinOp) -> Iterator[Hazard]:
         message = "a Python integer does not widen a NumPy byte since NumPy 2.0"
+        if isinstance(node.op, ast.Div):
+            return
         for array, other in ((node.left, node.right), (node.right, node.left)):
             number, failure = number_in(other), self.failure(node)
             if (number is None and not failure) or not self.surely(array, _is_bytes):
@@ -135,8 +215,10 @@ class ByteOverflow(SilentChange):
                 yield from self.report(
                     node, message, None if is_mixed else calling("astype(int)", array)
                 )
-            elif self.predates((2, 3)) and self.surely(array, lambda each: each.rank == 0):
-                yield from self.report_change(node, message, calling("astype(int)", array))
+            elif self.may_predate("NumPy 2.0") and self.surely(array, lambda each: each.rank == 0):
+                yield from self.report_change(
+                    node, message, calling("astype(int)", array), "NumPy 2.0"
+                )
 
 
 def _is_bytes(value: Type) -> bool:

@@ -2,6 +2,7 @@ import ast
 from collections.abc import Iterator
 
 from devport.fixing.edits import Edit, Replace, Rewrite
+from devport.index.requirements import is_required
 from devport.rule import Hazard
 from devport.syntax.tree import Module, dotted, module_of, parent, walk
 from devport_codemods.age import imports
@@ -11,7 +12,7 @@ from devport_codemods.age.rule import AgeRule
 class ForeignPath(AgeRule):
     """The project imports its own modules by the path that they had in a larger repository.
 
-    Only a run shows that the outer package is missing, so only `devport port` mends this. The end
+    Only a run shows that the outer package is missing, so only `devport port` fixes this. The end
     of the path, two names or more, must be a module of the project that has all that is used of it.
 
     ```diff
@@ -23,11 +24,17 @@ class ForeignPath(AgeRule):
     code = "AGE005"
     name = "foreign-path"
     cure = "Import the module by its path in this project."
+    precondition = (
+        "A run found the outer package missing, and the project does not list it as a requirement. "
+        "Another module of the project has the rest of the path and every name that is used."
+    )
     symptom = r"ModuleNotFoundError: No module named '\w+'"
     node_types = (ast.Import, ast.ImportFrom)
 
     def check(self, node: imports.Import) -> Iterator[Hazard]:
         package = self.error(node).split("'")[1] if self.failure(node) else None
+        if package and is_required(self.context.project, f"(?i:{package.replace('_', '[-_]')})"):
+            return
         statements = (e for e in walk(module_of(node).tree) if isinstance(e, imports.Import))
         for statement in statements if package else ():
             path = getattr(statement, "module", None) or statement.names[0].name
@@ -41,7 +48,7 @@ class ForeignPath(AgeRule):
         for short in (".".join(words[start:]) for start in range(1, len(words) - 1)):
             found = project.locate(short, self.context.path)
             for module in project.modules([found] if found else []):
-                if _has_all(module, statement, uses):
+                if module.path != self.context.path and _has_all(module, statement, uses):
                     code = ast.unparse(statement).replace(path, short, 1)
                     renamed = (Replace(each, short) for each in uses if isinstance(each, ast.expr))
                     return [Rewrite(statement, code), *renamed]

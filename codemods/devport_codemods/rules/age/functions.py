@@ -9,6 +9,7 @@ from devport.semantic.names import call_of, qualified
 from devport.syntax.tree import Function, inner_scope, parent
 from devport_codemods.age import helpers
 from devport_codemods.age.rule import AgeRule
+from devport_codemods.tensors.uses import final_uses
 from devport_codemods.writer import Writer
 
 BASES = ("torch.autograd.Function", "torch.autograd.function.Function")
@@ -30,27 +31,32 @@ class LegacyFunction(AgeRule):
     code = "AGE209"
     name = "legacy-function"
     cure = "Make `forward` and `backward` static, and call the function through `apply`."
+    precondition = (
+        "An instance is called, which raises today. Nothing calls the class's `apply`, and "
+        "it has no `__call__` of its own."
+    )
     triggers = (Trigger("Function", r"\s*\)", ("autograd",)),)
     node_types = (ast.ClassDef,)
 
     def check(self, node: ast.ClassDef) -> Iterator[Hazard]:
         if len(node.bases) != 1 or qualified(node.bases[0]) not in BASES:
             return
-        methods = inner_scope(node).bindings.get("forward", [])
-        if not any(
-            isinstance(e, Function) and not is_decorated(e, "staticmethod") for e in methods
-        ):
+        members = inner_scope(node).bindings
+        methods = (found for found in members.get("forward", []) if isinstance(found, Function))
+        is_legacy = any(not is_decorated(m, "staticmethod", "classmethod") for m in methods)
+        if not is_legacy or "__call__" in members:
             return
-        references = self.inference.symbols.references(node) or []
-        holders = [parent(call_of(each) or each) for each in references]
-        is_applied = any(getattr(each, "attr", "") == "apply" for each in holders)
-        if any(
-            call_of(e) and getattr(h, "attr", "") != "apply"
-            for e, h in zip(references, holders, strict=True)
-        ):
+        symbols = self.inference.symbols
+        classes = [node, *(symbols.subclasses(node) or [])]
+        references = [found for class_ in classes for found in symbols.references(class_) or []]
+        instances = [use for call in map(call_of, references) if call for use in final_uses(call)]
+        words = {getattr(parent(use), "attr", "") for use in (*references, *instances)}
+        is_called = any(map(call_of, instances))
+        is_named = bool(words & {"apply", "forward"})
+        if is_called or (instances and not is_named):
 
             def fix(writer: Writer) -> Edit:
-                if is_applied:
+                if "apply" in words:
                     raise CannotFix("it is also called through `apply`")
                 return Replace(node.bases[0], writer.helper(helpers.LEGACY_FUNCTION))
 

@@ -7,8 +7,8 @@ from devport.fixing.edits import EditCall
 from devport.rule import Hazard, Trigger
 from devport.semantic.bindings import assigned_value, bindings_of
 from devport.semantic.names import argument, call_taking, called_word, qualified
-from devport.syntax.tree import module_of, parent, word_of
-from devport_codemods.age.rule import AgeRule
+from devport.syntax.tree import Module, dotted, module_of, parent, word_of
+from devport_codemods.age.rule import AgeRule, is_plain
 from devport_codemods.tensors.uses import final_uses
 
 MAKES_GREY = re.compile(rb"""\.convert\(["']L["']\)""")
@@ -33,24 +33,33 @@ class NormalizeChannels(AgeRule):
     code = "AGE210"
     name = "normalize-channels"
     cure = "Give one value for each channel."
+    precondition = (
+        "The three values are equal and the transform broadcasts them, as torchvision's does, so "
+        "one value gives the same result for any image."
+    )
     symptom = r"output with shape \[1, .*broadcast shape \[3, "
     triggers = (Trigger("Normalize("),)
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
-        if qualified(node.func).startswith("torchvision.") and _triples(node) and _is_grey(node):
+        if not qualified(node.func).startswith("torchvision.") or not _triples(node):
+            return
+        if _is_for_grey_set(node) or (_are_equal(node) and _makes_grey(module_of(node))):
             yield from self._one_channel(node)
 
     def remedies(self, failure: Failure) -> Iterator[list[Hazard]]:
         """The transform fails in a data set, far from where it is made."""
         for calls in self.elsewhere("Normalize("):
-            yield [hazard for each in filter(_triples, calls) for hazard in self._one_channel(each)]
+            by_callee: dict[str, list[Hazard]] = {}
+            for call in filter(_triples, calls):
+                by_callee.setdefault(dotted(call.func), []).extend(self._one_channel(call))
+            yield from by_callee.values()
 
     def _one_channel(self, call: ast.Call) -> Iterator[Hazard]:
         message, triples = (
             "three values cannot normalise a grey image since torchvision 0.2.2",
             _triples(call),
         )
-        if any(len(set(map(ast.dump, each.elts))) > 1 for each in triples.values()):
+        if not _are_equal(call):
             return self.report(call, f"{message} (no fix: they differ; keep the first for grey)")
         values = {
             given: ("[{}]" if isinstance(each, ast.List) else "({},)").format(
@@ -73,10 +82,16 @@ def _triples(call: ast.Call) -> dict[ast.expr, ast.Tuple | ast.List]:
     return found if called_word(call) == "Normalize" and len(found) == 2 else {}
 
 
-def _is_grey(normalize: ast.Call) -> bool:
-    text = module_of(normalize).source.text
-    if MAKES_GREY.search(text) and b"RGB" not in text:
-        return True
+def _are_equal(normalize: ast.Call) -> bool:
+    triples = _triples(normalize).values()
+    return all(is_plain(t) and len(set(map(ast.dump, t.elts))) == 1 for t in triples)
+
+
+def _makes_grey(module: Module) -> bool:
+    return bool(MAKES_GREY.search(module.source.text)) and b"RGB" not in module.source.text
+
+
+def _is_for_grey_set(normalize: ast.Call) -> bool:
     steps = parent(normalize)
     compose, _ = call_taking(steps) or (None, None)
     if not compose or not isinstance(steps, ast.List) or called_word(compose) != "Compose":

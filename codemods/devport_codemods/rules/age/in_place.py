@@ -13,17 +13,21 @@ from devport.fixing.edits import (
     stands_alone,
 )
 from devport.rule import Hazard, Trigger
-from devport.semantic.names import argument, method_of
-from devport.syntax.tree import dotted, lineage, statement_of, word_of
-from devport_codemods.age.rule import AgeRule
+from devport.semantic.names import called_word, method_of
+from devport.syntax.tree import lineage, statement_of, word_of
+from devport_codemods.age.rule import AgeRule, is_plain
+from devport_codemods.facts.operations import MOVES
+from devport_codemods.pins import pins_before, version_check
 from devport_codemods.rules.age.division import TRUNCATING
+from devport_codemods.tensors.aliases import base_of, is_unshared, writes_in_place
 from devport_codemods.tensors.inference import Reach
-from devport_codemods.tensors.types import Trait, Type
+from devport_codemods.tensors.types import NUMBER, TENSOR, Trait, Type
 from devport_codemods.tensors.volatility import stops_gradients
 from devport_codemods.writer import Writer
 
 OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
-RESIZES = ("resize_", "resize_as_")
+SIMPLE = ast.Expr | ast.Assign | ast.AugAssign | ast.Return
+Write = ast.AugAssign | ast.Assign | ast.Call
 
 
 class InPlace(AgeRule):
@@ -35,74 +39,127 @@ class InPlace(AgeRule):
     +q = q * scaling
     -counts.div_(2)
     +counts.div_(2, rounding_mode="trunc")
-    -label.data.resize_(n).fill_(1)
-    +label.resize_(n).fill_(1)
     ```
 
-    A write to a part of a parameter goes under `torch.no_grad()`. A resize through `.data` no
-    longer reaches the tensor itself.
+    A write of constants to a part of a parameter goes under `torch.no_grad()`.
     """
 
     code = "AGE206"
     name = "in-place"
-    cure = "Make a new tensor, or change it under `torch.no_grad()`."
+    cure = "Make a new tensor, write through a slice, or change it under `torch.no_grad()`."
+    precondition = (
+        "A view is copied only if nothing else can read its memory, and `no_grad` is added only "
+        "if what is written needs no gradient. Only a quotient of integers is truncated."
+    )
     symptom = (
-        "is a view and is being modified inplace|leaf Variable that requires grad"
-        "|result type Float can't be cast|Tensor created from .data|single memory location"
+        "is a view and is being modified inplace|view of a leaf Variable that requires grad"
+        "|result type Float can't be cast|single memory location"
     )
     reach = Reach.FILE
     triggers = (
-        *(Trigger(f"{each}=", "", ("torch",)) for each in OPERATORS.values()),
+        *(Trigger(f"{sign}=", "", ("torch",)) for sign in OPERATORS.values()),
         Trigger("] =", "", ("torch",)),
         Trigger("_(", r"(?<!__\()", ("torch",)),
     )
     node_types = (ast.AugAssign, ast.Assign, ast.Call)
 
-    def check(self, node: ast.AugAssign | ast.Assign | ast.Call) -> Iterator[Hazard]:
+    def check(self, node: Write) -> Iterator[Hazard]:
         target = _target(node)
         if target is None:
             return
-        failure = self.failure(node) or self.failure(getattr(node, "targets", [node])[0])
-        error, word = failure.error if failure else "", word_of(getattr(node, "func", None))
-        is_division = word == "div_" or isinstance(getattr(node, "op", None), ast.Div)
-        is_off = any(map(stops_gradients, lineage(node)))
-        if word in RESIZES and isinstance(target, ast.Attribute) and target.attr == "data":
-            if not self.sometimes(target.value, lambda each: each.has(Trait.PARAMETER)):
-                message = "a resize through `.data` does not reach the tensor since torch 1.1"
-                yield from self.report(node, message, Replace(target, quote(target.value)))
-        elif is_division and (
-            "can't be cast" in error or self.surely(target, lambda t: t.is_whole)
-        ):
-            if not argument(node, "rounding_mode"):
-                message = "an integer tensor cannot hold a quotient since torch 1.7"
-                yield from self.report(node, message, lambda _: self._truncated(node, target))
-        elif "leaf Variable" in error or (not is_off and self._is_part_of_parameter(node, target)):
+        inner = getattr(node, "targets", [getattr(node, "target", node)])[0]
+        error = self.error(node) or self.error(inner)
+        if error and isinstance(node, ast.Call) and self.inference.may_run_own_code(node):
+            return
+        is_on = not any(map(stops_gradients, lineage(node)))
+        if _divides(node) and ("be cast" in error or self.surely(target, lambda t: t.is_whole)):
+            message = "an integer tensor cannot hold a quotient since torch 1.7"
+            yield from self.report(node, message, lambda w: self._truncated(w, node, target))
+        elif "leaf Variable" in error or (is_on and self._initialises_parameter(node, target)):
             message = "a part of a parameter cannot be changed with gradients on since torch 1.7"
-            yield from self.report(node, message, lambda writer: _without_gradients(writer, node))
-        elif (
-            "is a view" in error
-            or "single memory" in error
-            or (not is_off and self.surely(target, _is_piece))
-        ):
-            message = "a view that shares its memory with others cannot be changed since torch 1.7"
-            yield from self.report(node, message, lambda _: _copied(node, target))
+            yield from self.report(node, message, lambda w: self._unrecorded(w, node, target))
+        elif "is a view" in error or "single memory" in error:
+            yield from self._report_view(node, target)
+        elif is_on and self.surely(target, _is_piece) and self._can_be_copied(node, target):
+            # With gradients off it works today, so a write that others can see is left to a run.
+            yield from self._report_view(node, target)
 
-    def _is_part_of_parameter(self, node: ast.AST, target: ast.expr) -> bool:
+    def _initialises_parameter(self, node: Write, target: ast.expr) -> bool:
         """A function may be called with gradients off, but hardly a constructor."""
-        is_sure = any(word_of(each) == "__init__" for each in lineage(node))
+        is_sure = any(word_of(holder) == "__init__" for holder in lineage(node))
         is_part = isinstance(node, ast.Assign) or isinstance(target, ast.Subscript)
         return is_sure and is_part and self.surely(target, lambda t: t.has(Trait.PARAMETER))
 
-    def _truncated(self, node: ast.AST, target: ast.expr) -> Edit:
-        if self.varies(target, self.failure(node)):
-            raise CannotFix("floats may be divided here too")
+    def _truncated(self, writer: Writer, node: Write, target: ast.expr) -> Edit:
+        types = self.inference.from_text(target)
+        if any(t.has(Trait.COUNT) for t in types):
+            raise CannotFix("a ratio of counts would become 0; convert the count to a float")
+        keyword, mode = TRUNCATING
+        if not all(t.is_integer for t in types):
+            if not is_plain(target) or any(t.kind not in ("", TENSOR) for t in types):
+                raise CannotFix("floats may be divided here too")
+            mode = f"None if {quote(target)}.is_floating_point() else {mode}"
+        if pins_before(self.context, "torch 1.8"):
+            check = version_check(writer, "torch 1.8")
+            keyword, mode = "**", f'({{"{keyword}": {mode}}} if {check} else {{}})'
         if isinstance(node, ast.Call):
-            return EditCall(node, append=(TRUNCATING,))
-        assert isinstance(node, ast.AugAssign)
-        return Rewrite(node, f"{quote(target)}.div_({quote(node.value)}, {'='.join(TRUNCATING)})")
+            return EditCall(node, append=((keyword, mode),))
+        option = keyword + mode if keyword == "**" else f"{keyword}={mode}"
+        return Rewrite(node, f"{quote(target)}.div_({quote(node.value)}, {option})")
+
+    def _unrecorded(self, writer: Writer, node: Write, target: ast.expr) -> Edit:
+        statement = statement_of(node)
+        if not self._is_in_parameter(target):
+            raise CannotFix("it may be a move's copy, whose source must not change")
+        if any(map(self._may_need_gradient, _written_values(node))):
+            raise CannotFix("what is written may need a gradient")
+        is_simple = statement is node or getattr(statement, "value", None) is node
+        if not is_simple or not stands_alone(statement) or _keeps_result(node):
+            raise CannotFix("it is part of a larger statement")
+        return Wrap(statement, f"with {writer.torch}.no_grad():\n    ...")
+
+    def _is_in_parameter(self, target: ast.expr) -> bool:
+        while (base := base_of(target)) and called_word(target) not in MOVES:
+            target = base
+        is_of_layer = isinstance(target, ast.Attribute) and target.attr in ("weight", "bias")
+        types = self.inference.from_text(target)
+        return all(t.has(Trait.PARAMETER) or (is_of_layer and not t.kind) for t in types)
+
+    def _may_need_gradient(self, value: ast.expr) -> bool:
+        """In a constructor, only what is known to. Elsewhere, all that is not known not to."""
+        if any(word_of(holder) == "__init__" for holder in lineage(value)):
+            return any(t.has(Trait.NEEDS_GRADIENT) for t in self.inference.from_text(value))
+        if isinstance(value, ast.Constant | ast.UnaryOp) and is_plain(value):
+            return not isinstance(getattr(value, "operand", value), ast.Constant)
+        return not all(t.is_constant for t in self.inference.of(value))
+
+    def _report_view(self, node: Write, target: ast.expr) -> Iterator[Hazard]:
+        message = "a view that shares its memory with others cannot be changed since torch 1.7"
+        return self.report(node, message, lambda _: self._copied(node, target))
+
+    def _can_be_copied(self, node: Write, target: ast.expr) -> bool:
+        view = _view_in(target)
+        is_container = any(t.kind not in ("", TENSOR) for t in self.inference.of(view))
+        is_rebound = isinstance(view, ast.Name)
+        if is_container or not (is_rebound or isinstance(node, ast.Call)):
+            return False
+        return is_unshared(view, self.inference, is_rebound)
+
+    def _copied(self, node: Write, target: ast.expr) -> Edit:
+        view, statement = _view_in(target), statement_of(node)
+        if not self._can_be_copied(node, target):
+            raise CannotFix("other code may read that memory, and would miss a write to a copy")
+        if not isinstance(view, ast.Name):
+            return Replace(view, f"{quote(view)}.clone()")
+        match node:
+            case ast.AugAssign(ast.Name(name), operator, value) if self.surely(value, _is_number):
+                return Rewrite(node, f"{name} = {name} {OPERATORS[type(operator)]} {quote(value)}")
+        if not isinstance(statement, SIMPLE) or not stands_alone(statement):
+            raise CannotFix("it is part of a larger statement")
+        return Prepend(statement, f"{view.id} = {view.id}.clone()")
 
 
-def _target(node: ast.AST) -> ast.expr | None:
+def _target(node: Write) -> ast.expr | None:
     """The tensor that is changed."""
     match node:
         case ast.AugAssign(target=target, op=operator) if type(operator) in OPERATORS:
@@ -110,32 +167,36 @@ def _target(node: ast.AST) -> ast.expr | None:
         case ast.Assign(targets=[ast.Subscript(value=target)]):
             return target
     tensor, word = method_of(node) or (None, "")
-    is_change = word.endswith("_") and word not in ("requires_grad_", "detach_", "share_memory_")
-    return tensor if is_change and not word.endswith("__") else None
+    return tensor if writes_in_place(word) else None
+
+
+def _view_in(target: ast.expr) -> ast.expr:
+    """The variable in `q[:, 0]`, or else the target itself."""
+    view = target
+    while isinstance(view, ast.Subscript):
+        view = view.value
+    return view if isinstance(view, ast.Name) else target
+
+
+def _divides(node: Write) -> bool:
+    if isinstance(node, ast.Call):
+        return called_word(node) == "div_" and len(node.args) == 1 and not node.keywords
+    return isinstance(node, ast.AugAssign) and isinstance(node.op, ast.Div)
+
+
+def _written_values(node: Write) -> list[ast.expr]:
+    if isinstance(node, ast.Call):
+        return [*node.args, *(keyword.value for keyword in node.keywords)]
+    return [node.value]
+
+
+def _keeps_result(node: Write) -> bool:
+    return isinstance(node, ast.Call) and not isinstance(statement_of(node), ast.Expr)
+
+
+def _is_number(value: Type) -> bool:
+    return value.kind == NUMBER
 
 
 def _is_piece(value: Type) -> bool:
     return value.has(Trait.PIECE) and value.has(Trait.NEEDS_GRADIENT)
-
-
-def _without_gradients(writer: Writer, node: ast.AST) -> Edit:
-    statement = statement_of(node)
-    is_simple = isinstance(statement, ast.Expr | ast.Assign | ast.AugAssign)
-    if not is_simple or not stands_alone(statement):
-        raise CannotFix("it is part of a larger statement")
-    return Wrap(statement, f"with {writer.torch}.no_grad():\n    ...")
-
-
-def _copied(node: ast.AST, target: ast.expr) -> Edit:
-    if isinstance(node, ast.AugAssign) and dotted(target):
-        name = dotted(target)
-        return Rewrite(node, f"{name} = {name} {OPERATORS[type(node.op)]} {quote(node.value)}")
-    while isinstance(target, ast.Subscript):
-        target = target.value
-    statement = statement_of(node)
-    if isinstance(node, ast.Call) and not isinstance(statement, ast.Expr):
-        return Replace(target, f"{quote(target)}.clone()")
-    if not dotted(target) or not stands_alone(statement):
-        raise CannotFix("the view has no name")
-    name = dotted(target)
-    return Prepend(statement, f"{name} = {name}.clone()")

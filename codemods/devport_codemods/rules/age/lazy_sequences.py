@@ -7,6 +7,7 @@ from devport.syntax.tree import parent, walk
 from devport_codemods.age.rule import AgeRule, passed_through
 from devport_codemods.facts.torch_api import words
 from devport_codemods.tensors.inference import Reach
+from devport_codemods.tensors.operations import number_in
 from devport_codemods.tensors.types import ITERATOR, VIEW, Type
 from devport_codemods.tensors.uses import final_uses
 
@@ -24,6 +25,10 @@ class LazySequence(AgeRule):
     code = "AGE003"
     name = "lazy-sequence"
     cure = "Make a list of it."
+    precondition = (
+        "The value is known to be lazy and its use raises today, or a run has failed on it. The "
+        "`keys()` of an unknown object become a list only to give one of them by its position."
+    )
     raises = words("TypeError")
     symptom = r"'(map|zip|filter|range|o?dict_\w+)'"
     reach = Reach.FILE
@@ -41,7 +46,7 @@ class LazySequence(AgeRule):
             )
             made = [
                 *(t.origin for each in lazy for t in self.inference.from_text(each)),
-                *walk(node),
+                *(part for part in walk(node) if f"{called_word(part)}'" in failure.error),
             ]
         elif isinstance(node, ast.Call) and _makes_lazy(node) and self._is_used_as_list(node):
             made = [node]
@@ -51,17 +56,16 @@ class LazySequence(AgeRule):
                 yield from self.report(each, message, passed_through("list", each))
 
     def _is_used_as_list(self, call: ast.Call) -> bool:
-        is_method = isinstance(call.func, ast.Attribute)
         uses = [use for use in final_uses(call) if _needs_list(use, called_word(call))]
-        return any(
-            self.surely(use, _is_lazy) or (is_method and use is call and _is_keys(call))
-            for use in uses
-        )
+        if call in uses and _takes_one_key(call):
+            return not self.inference.may_run_own_code(call)
+        return any(self.surely(use, _is_lazy) for use in uses)
 
 
-def _is_keys(call: ast.Call) -> bool:
-    """Tensors and pandas have a `values` that can be indexed."""
-    return called_word(call) in ("keys", "items")
+def _takes_one_key(call: ast.Call) -> bool:
+    """Tensors have a `values` that can be indexed, and pandas' `keys` can be sliced."""
+    is_position = number_in(getattr(parent(call), "slice", None)) is not None
+    return called_word(call) in ("keys", "items") and is_position
 
 
 def _is_lazy(value: Type) -> bool:

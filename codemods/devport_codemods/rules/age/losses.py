@@ -1,17 +1,25 @@
 import ast
-import math
 import re
 from collections.abc import Iterator
 
-from devport.fixing.edits import Edit, Replace, quote
+from devport.fixing.edits import Edit, EditCall, Replace, quote
 from devport.rule import Hazard, Trigger
-from devport.semantic.names import argument, qualified
-from devport_codemods.age.rule import AgeRule, is_plain
+from devport.semantic.names import argument, called_word, qualified
+from devport.syntax.tree import module_of
+from devport_codemods.age.rule import AgeRule, calling, is_plain
+from devport_codemods.facts.operations import LOSS_FUNCTIONS
 from devport_codemods.facts.torch_api import called, words
-from devport_codemods.tensors.types import Type
+from devport_codemods.tensors.shapes import is_regrouping, shapes_in
+from devport_codemods.tensors.types import TENSOR, Trait, Type
 
 BINARY = re.compile(r"torch\.nn\..*(binary_cross_entropy|BCELoss)")
 WITH_LOGITS = re.compile(r"torch\.nn\..*(binary_cross_entropy_with_logits|BCEWithLogitsLoss)")
+# Torch's errors. The group is the dtype that it found.
+WANTS_CLASSES = re.compile(
+    r"(?:scalar type Long but found|target dtype to be Long.* but got|not implemented for) '?(\w+)"
+)
+WANTS_FLOATS = re.compile(r"Found dtype \w+ but expected (Float|Double)|Float can't be cast")
+INTEGERS = ("Int", "Short", "Char", "Byte", "Bool")
 
 
 class LossTarget(AgeRule):
@@ -20,20 +28,22 @@ class LossTarget(AgeRule):
     `torch.full((n,), 1)` made floats, and binary cross entropy took shapes `(n, 1)` and `(n,)`.
 
     ```diff
-     label = torch.full((n,), 1)
+    -label = torch.full((n,), 1)
+    +label = torch.full((n,), 1, dtype=torch.float)
     -loss = criterion(output, label)
-    +loss = criterion(output, label.type_as(output))
+    +loss = criterion(output, label.view_as(output))
     ```
     """
 
     code = "AGE207"
     name = "loss-target"
     cure = "Give the target the dtype and the shape of the prediction."
-    raises = words("RuntimeError ValueError")
-    symptom = (
-        r"[Tt]arget size .* input size|Found dtype \w+ but expected|result type Float can't be cast"
-        r"|expected (scalar type|target dtype to be) Long|not implemented for 'Int'"
+    precondition = (
+        "The call is a loss of torch, and the target keeps its values and their order. Floats "
+        "never become classes, and a shape changes only by joining or splitting dimensions."
     )
+    raises = words("RuntimeError ValueError")
+    symptom = rf"[Tt]arget size .* input size|{WANTS_FLOATS.pattern}|{WANTS_CLASSES.pattern}"
     triggers = (
         Trigger("binary_cross_entropy"),
         Trigger("(", r"[^\n]*,", ("BCELoss", "BCEWithLogitsLoss")),
@@ -43,38 +53,83 @@ class LossTarget(AgeRule):
         output, target = argument(node, "input", 0), argument(node, "target", 1)
         if not output or not target:
             return
-        failure = self.failure(node)
-        error = failure.error if failure else ""
-        is_binary = not failure and self._is(BINARY, node)
-        is_strict = is_binary or (not failure and self._is(WITH_LOGITS, node))
-        if "arget size" in error or (is_binary and self._differ_in_rank(output, target)):
-            if not error or _hold_as_many(error):
-                message = "a loss takes no target of another shape since torch 1.6"
-                yield from self.report(node, message, _reshaped(output, target))
-        elif re.search("Long but|to be Long|'Int'", error.replace("Found dtype Long but", "")):
+        if error := self.error(node):
+            if self._may_be_loss(node):
+                yield from self._after(error, node, output, target)
+        elif (is_binary := self._is(BINARY, node)) or self._is(WITH_LOGITS, node):
+            if is_binary and self._is_one_flat(output, target):
+                yield from self._reshape(node, _reshaped(output, target))
+            elif self.surely(target, _is_integer):
+                yield from self._make_floats(node, output, target)
+
+    def _after(
+        self, error: str, call: ast.Call, output: ast.expr, target: ast.expr
+    ) -> Iterator[Hazard]:
+        if "arget size" in error:
+            shapes = shapes_in(error)
+            if len(shapes) == 2 and is_regrouping(*shapes):
+                yield from self._reshape(call, _reshaped(output, target))
+        elif self.sometimes(output, _is_integer):
+            return
+        elif found := WANTS_CLASSES.search(error):
             message = "the classes given to a loss must be int64"
-            yield from self.report(node, message, Replace(target, f"{quote(target)}.long()"))
-        elif self.surely(target, _is_integer) if is_strict else "dtype" in error or "cast" in error:
-            message = "the target of this loss must have the dtype of the prediction"
-            yield from self.report(node, message, _cast(output, target))
+            if found[1] in INTEGERS and not self.sometimes(target, lambda t: t.is_float):
+                yield from self.report(call, message, calling("long()", target))
+            elif found[1] in ("Float", "Double"):
+                yield from self.report(call, f"{message} (no fix: a cast would truncate floats)")
+        elif not self.surely(target, lambda t: t.dtype == "float32") or "Double" in error:
+            yield from self._make_floats(call, output, target)
+
+    def _reshape(self, call: ast.Call, edits: Edit | list[Edit]) -> Iterator[Hazard]:
+        return self.report(call, "a loss takes no target of another shape since torch 1.6", edits)
+
+    def _make_floats(self, call: ast.Call, output: ast.expr, target: ast.expr) -> Iterator[Hazard]:
+        """Best where the target is made, since a later `fill_(0.9)` would be truncated."""
+        sources = self.inference.from_text(target)
+        fills = {t.origin for t in sources if t.is_integer and t.has(Trait.FILLED)}
+        match [*fills]:
+            case [ast.Call() as fill] if called(fill) == "torch.full" and (
+                module_of(fill) is module_of(call)
+            ):
+                message = (
+                    "`torch.full` makes integers of an integer since torch 1.7; a loss needs floats"
+                )
+                yield from self.report(
+                    fill,
+                    message,
+                    lambda w: EditCall(fill, append=(("dtype", w.named("torch.float")),)),
+                )
+            case _:
+                message = "the target of this loss must have the dtype of the prediction"
+                cast = f"type_as({quote(output)})" if is_plain(output) else "float()"
+                yield from self.report(call, message, calling(cast, target))
 
     def _is(self, kind: re.Pattern[str], call: ast.Call) -> bool:
         if qualified(call.func):
             return bool(kind.fullmatch(called(call))) and called(call).islower()
-        return self.surely(call.func, lambda each: kind.fullmatch(each.name))
+        return self.surely(call.func, lambda t: kind.fullmatch(t.name))
 
-    def _differ_in_rank(self, output: ast.expr, target: ast.expr) -> bool:
-        ranks = [{each.rank for each in self.types(side)} for side in (output, target)]
-        return all(None not in each for each in ranks) and ranks[0].isdisjoint(ranks[1])
+    def _may_be_loss(self, call: ast.Call) -> bool:
+        """Other operations raise these errors too, as does each frame that leads to a loss."""
+        word, callees = called_word(call), self.types(call.func)
+        if self.inference.symbols.is_external(call.func):
+            return word.endswith("_loss") or word in LOSS_FUNCTIONS
+        if isinstance(call.func, ast.Attribute) and self.sometimes(
+            call.func.value, lambda t: t.kind == TENSOR
+        ):
+            return False
+        is_other_module = any("Module" in t.name and "_Loss" not in t.name for t in callees)
+        return not is_other_module and not self.inference.may_run_own_code(call)
+
+    def _is_one_flat(self, output: ast.expr, target: ast.expr) -> bool:
+        """Whether they differ in rank, and one has a single dimension and so no order to lose."""
+        ours, theirs = ({t.rank for t in self.types(side)} for side in (output, target))
+        is_known = None not in ours | theirs
+        return is_known and ours.isdisjoint(theirs) and (ours <= {0, 1} or theirs <= {0, 1})
 
 
 def _is_integer(value: Type) -> bool:
     return value.is_tensor and (value.is_integer or value.is_mask)
-
-
-def _hold_as_many(error: str) -> bool:
-    shapes = re.findall(r"Size\(\[([\d, ]*)\]\)", error)
-    return len({math.prod(map(int, re.findall(r"\d+", each))) for each in shapes}) == 1
 
 
 def _reshaped(output: ast.expr, target: ast.expr) -> Edit | list[Edit]:
@@ -82,9 +137,4 @@ def _reshaped(output: ast.expr, target: ast.expr) -> Edit | list[Edit]:
         return Replace(target, f"{quote(target)}.view_as({quote(output)})")
     if is_plain(target):
         return Replace(output, f"{quote(output)}.view_as({quote(target)})")
-    return [Replace(each, f"{quote(each)}.reshape(-1)") for each in (output, target)]
-
-
-def _cast(output: ast.expr, target: ast.expr) -> Edit:
-    cast = f"type_as({quote(output)})" if is_plain(output) else "float()"
-    return Replace(target, f"{quote(target)}.{cast}")
+    return [Replace(side, f"{quote(side)}.reshape(-1)") for side in (output, target)]

@@ -1,15 +1,19 @@
 import ast
+import re
 from collections.abc import Iterator
 
 from devport.fixing.edits import Edit, Replace, Rewrite, quote
 from devport.rule import Hazard, Trigger
 from devport.semantic.names import argument, call_taking, called_word, method_of
-from devport.syntax.tree import dotted, parent
+from devport.syntax.tree import parent
 from devport_codemods.age import helpers
-from devport_codemods.age.rule import AgeRule, SilentChange, calling
+from devport_codemods.age.rule import AgeRule, SilentChange, calling, is_plain
 from devport_codemods.facts.operations import CASTS, TAKE_MASKS
 from devport_codemods.facts.torch_api import called
-from devport_codemods.tensors.types import Trait, Type
+from devport_codemods.pins import pins_before
+from devport_codemods.tensors.aliases import is_unshared
+from devport_codemods.tensors.shapes import is_regrouping, shapes_in
+from devport_codemods.tensors.types import TENSOR, Trait, Type
 from devport_codemods.tensors.uses import final_uses, may_be_mask, method_called_on
 from devport_codemods.writer import Writer
 
@@ -43,6 +47,10 @@ class ByteMask(AgeRule):
     code = "AGE202"
     name = "byte-mask"
     cure = "Convert the mask with `.bool()`."
+    precondition = (
+        "The method is torch's, and the mask holds integers, by inference or as a run saw it. "
+        "The conversion does nothing to a mask of bools."
+    )
     symptom = (
         r"boolean masks|[Bb]ool.* for mask|[Mm]ask.*[Bb]ool|bool and floating types of \w*mask"
     )
@@ -54,6 +62,9 @@ class ByteMask(AgeRule):
             masks = filter(None, (argument(node, each) for each in ATTENTION_MASKS))
             mask = next((each for each in masks if self.surely(each, _is_bytes)), None)
         if mask is None or not (failure or self.sometimes(mask, _is_bytes)):
+            return
+        is_of_floats = failure and re.search(r"dtype (float|double)", failure.error)
+        if is_of_floats or (mask_of(node) and self.inference.may_run_own_code(node)):
             return
         message = "a mask of bytes raises since torch 2.0; use `.bool()`"
         sources = self.inference.from_text(mask)
@@ -68,7 +79,40 @@ class ByteMask(AgeRule):
         is_cast = word == "byte" and self.surely(
             source, lambda t: t.is_integer or t.dtype == "bool"
         )
-        return calling("bool()", source if is_cast else mask)._replace(node=mask)
+        conversion = " != 0" if pins_before(self.context, "torch 1.2") else ".bool()"
+        return Replace(mask, quote(source if is_cast else mask) + conversion)
+
+
+class MaskShape(AgeRule):
+    """A tensor is indexed with a mask of as many elements but another shape, as torch 0.3 allowed.
+
+    Only a run shows this fault.
+
+    ```diff
+     losses = losses.view(-1, 1)
+    -losses[is_positive] = 0
+    +losses[is_positive.reshape(losses.shape)] = 0
+    ```
+    """
+
+    code = "AGE217"
+    name = "mask-shape"
+    cure = "Give the mask the shape of the tensor."
+    precondition = (
+        "In the run, one shape only joins dimensions of the other, so no element changes its "
+        "place. A mask that may be transposed is not fixed."
+    )
+    symptom = r"The shape of the mask \[.*does not match the shape of the indexed tensor"
+    node_types = (ast.Subscript,)
+
+    def check(self, node: ast.Subscript) -> Iterator[Hazard]:
+        shapes, tensor, mask = shapes_in(self.error(node)), node.value, node.slice
+        if len(shapes) != 2 or not is_regrouping(*shapes) or isinstance(mask, ast.Tuple):
+            return
+        if all(self.surely(side, lambda t: t.kind in ("", TENSOR)) for side in (tensor, mask)):
+            message = "a mask must have the shape of the tensor since torch 0.4"
+            edit = calling(f"reshape({quote(tensor)}.shape)", mask)
+            yield from self.report(node, message, edit if is_plain(tensor) else None)
 
 
 class MaskArithmetic(AgeRule):
@@ -87,13 +131,17 @@ class MaskArithmetic(AgeRule):
     code = "AGE203"
     name = "mask-arithmetic"
     cure = "Use `~mask`, or convert it to numbers first."
+    precondition = (
+        "The operand is known to be a tensor of bools, for which the operation raises. Where a "
+        "run saw one and other values may come too, a helper converts only bools."
+    )
     symptom = "the `-` operator|(argm..|topk|abs).*[Bb]ool|not implemented for 'Bool'"
     triggers = (Trigger("-", r"(?![-\d>])", ("torch",)), *(Trigger(f"{w}(") for w in NOT_FOR_BOOL))
     node_types = (ast.BinOp, ast.AugAssign, ast.UnaryOp, ast.Call)
 
     def check(self, node: ast.expr | ast.AugAssign) -> Iterator[Hazard]:
         operands, failure = _operands(node), self.failure(node)
-        is_a_mask = isinstance(node, ast.expr) and bool(operands) and _is_taken_as_mask(node)
+        is_a_mask = isinstance(node, ast.expr) and bool(operands) and self._goes_to_torch(node)
         masks = [
             each
             for each in operands
@@ -106,9 +154,14 @@ class MaskArithmetic(AgeRule):
             message = "arithmetic on a comparison raises since torch 1.2, which made it bool"
             yield from self.report(node, message, lambda writer: self._fix(writer, node, masks))
 
+    def _goes_to_torch(self, value: ast.expr) -> bool:
+        call, _ = call_taking(value) or (None, None)
+        return bool(call and mask_of(call) is value and not self.inference.may_run_own_code(call))
+
     def _fix(self, writer: Writer, node: ast.AST, masks: list[ast.expr]) -> list[Edit]:
         """What a run saw once may be a float the next time, which `.byte()` would truncate."""
-        is_sure = all(t.dtype == "bool" for each in masks for t in self.inference.from_text(each))
+        types = (t for mask in masks for t in self.inference.from_text(mask))
+        is_sure = all(t.dtype == "bool" and t.kind in ("", TENSOR) for t in types)
         match node:
             case ast.BinOp(left=ast.Constant(value=1), right=mask) if _is_only_a_mask(node):
                 if is_sure:
@@ -137,7 +190,11 @@ def _operands(node: ast.AST) -> list[ast.expr]:
             return [value]
         case ast.Call() if called_word(node) in NOT_FOR_BOOL:
             method = method_of(node)
-            return node.args[:1] if called(node) else [method[0]] if method else []
+            if called(node):
+                return (
+                    node.args[:1] if called(node) in (f"torch.{called_word(node)}", "abs") else []
+                )
+            return [method[0]] if method else []
     return []
 
 
@@ -174,20 +231,33 @@ class MaskSum(SilentChange):
     code = "AGE303"
     name = "mask-sum"
     cure = "Convert one mask to bytes before adding; invert a byte mask with `1 - mask`."
+    precondition = (
+        "The code was written before torch 1.2, and the operands are known to be comparisons or "
+        "bytes. `+=` becomes an assignment only if nothing else can read the old tensor."
+    )
     triggers = (Trigger("+", "", ("torch",)), Trigger("~", "", ("torch",)))
     node_types = (ast.BinOp, ast.UnaryOp, ast.AugAssign)
 
     def check(self, node: ast.BinOp | ast.UnaryOp | ast.AugAssign) -> Iterator[Hazard]:
-        if not self.predates((1, 2)):
+        if not self.may_predate("torch 1.2"):
             return
         if isinstance(node, ast.UnaryOp):
             if isinstance(node.op, ast.Invert) and self.surely(node.operand, _is_bytes):
                 message = "`~` on bytes gives 254 and 255 since torch 1.2; use `1 - mask`"
                 edit = Replace(node, f"1 - {quote(node.operand)}")
-                yield from self.report_change(node, message, edit)
+                yield from self.report_change(node, message, edit, "torch 1.2")
         elif isinstance(node.op, ast.Add) and all(map(self._is_comparison, _sides(node))):
             message = "a sum of comparisons is their `or` since torch 1.2, and no longer a count"
-            yield from self.report_change(node, message, _counted(node))
+            yield from self.report_change(node, message, self._counted(node), "torch 1.2")
+
+    def _counted(self, node: ast.BinOp | ast.AugAssign) -> Edit | None:
+        if isinstance(node, ast.BinOp):
+            return calling("byte()", node.left)
+        if not isinstance(node.target, ast.Name):
+            return None
+        name = node.target.id
+        edit = Rewrite(node, f"{name} = {name}.byte() + {quote(node.value)}")
+        return edit if is_unshared(node.target, self.inference, is_rebound=True) else None
 
     def _is_comparison(self, side: ast.expr) -> bool:
         return may_be_mask(side) and self.surely(
@@ -197,10 +267,3 @@ class MaskSum(SilentChange):
 
 def _sides(node: ast.BinOp | ast.AugAssign) -> list[ast.expr]:
     return [node.left, node.right] if isinstance(node, ast.BinOp) else [node.target, node.value]
-
-
-def _counted(node: ast.BinOp | ast.AugAssign) -> Edit | None:
-    if isinstance(node, ast.BinOp):
-        return calling("byte()", node.left)
-    name = dotted(node.target)
-    return Rewrite(node, f"{name} = {name}.byte() + {quote(node.value)}") if name else None

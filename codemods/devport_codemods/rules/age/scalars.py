@@ -4,15 +4,15 @@ from functools import partial
 
 from devport.fixing.edits import Edit, Replace, quote
 from devport.rule import Hazard, Trigger
-from devport.semantic.names import is_constant, qualified
+from devport.semantic.names import call_taking, is_constant, qualified
 from devport.syntax.tree import parent, word_of
 from devport_codemods.age import helpers
-from devport_codemods.age.rule import AgeRule, calling
+from devport_codemods.age.rule import AgeRule, calling, is_plain
 from devport_codemods.facts.torch_api import called, words
+from devport_codemods.tensors.flow import computed_from, holders_of, may_be_differentiated
 from devport_codemods.tensors.inference import Reach
 from devport_codemods.tensors.operations import elements
-from devport_codemods.tensors.types import ARRAY, TENSOR, Trait, Type
-from devport_codemods.tensors.uses import is_loss
+from devport_codemods.tensors.types import ARRAY, OBJECT, TENSOR, Trait, Type
 from devport_codemods.writer import Writer
 
 
@@ -32,6 +32,10 @@ class ScalarIndex(AgeRule):
     code = "AGE201"
     name = "scalar-index"
     cure = "Use `.item()`."
+    precondition = (
+        "The value has no dimensions, by inference or as a run saw it, or it is the `.data` of a "
+        "loss and is only used as a number. It stays a tensor where a gradient may flow through it."
+    )
     raises = words("IndexError")
     symptom = "0-dim|invalid index to scalar|too many indices for (tensor of dimension 0|array)"
     reach = Reach.CALLEES
@@ -44,21 +48,62 @@ class ScalarIndex(AgeRule):
         failure, is_data = self.failure(node), word_of(node.value) == "data"
         if failure and "too many indices for array" in failure.error:
             failure = failure if "0-dimensional" in failure.error else None
-        if failure or self.surely(node.value, _has_one_value if is_data else _is_scalar):
+        if failure and self.sometimes(node.value, lambda t: t.rank or t.kind == OBJECT):
+            return
+        if failure or self.surely(node.value, _is_scalar) or (is_data and self._is_of_loss(node)):
             message = "a tensor with no dimensions cannot be indexed since torch 0.4; use `.item()`"
             yield from self.report(node, message, lambda writer: self._fix(writer, node))
 
+    def _is_of_loss(self, node: ast.Subscript) -> bool:
+        """A loss of shape `(1,)` can be indexed today, so a number must do as well as a tensor."""
+        if not self.surely(node.value, _has_one_value):
+            return False
+        holders = holders_of(node, _in_arithmetic, self.inference.symbols)
+        return not any(map(_needs_tensor, holders))
+
     def _fix(self, writer: Writer, node: ast.Subscript) -> Edit:
         value = node.value
-        if self.varies(value, self.failure(node)):
-            return Replace(node, f"{writer.helper(helpers.FIRST)}({quote(value)})")
-        if isinstance(parent(node), ast.Attribute):
-            return Replace(node, quote(value))
-        if isinstance(value, ast.Attribute) and value.attr == "data":
-            return Replace(node, f"{quote(value.value)}.item()")
+        is_data = isinstance(value, ast.Attribute) and value.attr == "data"
         # Indexing a variable gave a variable, through which gradients flowed.
-        flows = is_loss(node) or self.sometimes(value, lambda each: each.has(Trait.NEEDS_GRADIENT))
-        return Replace(node, quote(value) if flows else f"{quote(value)}.item()")
+        stays_tensor = isinstance(parent(node), ast.Attribute) or (
+            not is_data and self._may_carry_gradient(node)
+        )
+        is_proved = all(map(_is_scalar, self.inference.from_text(value)))
+        is_mixed = self.varies(value, self.failure(node)) and not is_proved
+        if stays_tensor and (is_proved or isinstance(parent(node), ast.Attribute)):
+            if is_mixed and is_plain(value):
+                return Replace(node, f"{quote(node)} if {quote(value)}.ndim else {quote(value)}")
+            return Replace(node, quote(value))
+        if is_mixed or stays_tensor:
+            return Replace(node, f"{writer.helper(helpers.FIRST)}({quote(value)})")
+        return Replace(
+            node, f"{quote(getattr(value, 'value', value) if is_data else value)}.item()"
+        )
+
+    def _may_carry_gradient(self, node: ast.Subscript) -> bool:
+        """A run that saw no gradient may have been evaluating, so where it goes counts too."""
+        if all(t.is_constant for t in self.inference.from_text(node.value)):
+            return False
+        if self.sometimes(node.value, lambda t: t.has(Trait.NEEDS_GRADIENT)):
+            return True
+        symbols = self.inference.symbols
+        holders = holders_of(node, computed_from, symbols, enters_calls=False)
+        is_returned = any(isinstance(parent(holder), ast.Return) for holder in holders)
+        return is_returned or may_be_differentiated(node, symbols)
+
+
+def _in_arithmetic(use: ast.expr) -> ast.expr | None:
+    holder = parent(use)
+    is_formatted = isinstance(holder, ast.BinOp) and isinstance(holder.op, ast.Mod)
+    return holder if isinstance(holder, ast.BinOp | ast.UnaryOp) and not is_formatted else None
+
+
+def _needs_tensor(use: ast.expr) -> bool:
+    call, _ = call_taking(use) or (None, None)
+    is_method = isinstance(parent(use), ast.Attribute) and not hasattr(list, parent(use).attr)
+    return is_method or (
+        called(call).startswith("torch.") and not called(call).lower().endswith(("tensor", "save"))
+    )
 
 
 def _is_scalar(value: Type) -> bool:
@@ -66,7 +111,8 @@ def _is_scalar(value: Type) -> bool:
 
 
 def _has_one_value(value: Type) -> bool:
-    return _is_scalar(value) or (value.has(Trait.LOSS) and value.rank is None)
+    is_loss = value.has(Trait.LOSS) and value.rank is None and not value.has(Trait.DIMENSIONED)
+    return is_loss or _is_scalar(value)
 
 
 class ScalarsJoined(AgeRule):
@@ -81,6 +127,10 @@ class ScalarsJoined(AgeRule):
     code = "AGE212"
     name = "scalars-joined"
     cure = "Use `torch.stack`."
+    precondition = (
+        "For `stack`, every part is known to have no dimensions. After a run the fix is "
+        "`atleast_1d`, which is right for parts of any rank."
+    )
     symptom = "zero-dimensional tensor .* cannot be concatenated"
     reach = Reach.FILE
     triggers = (Trigger("cat("),)
@@ -100,7 +150,7 @@ class ScalarsJoined(AgeRule):
                 return Replace(parts, f"{writer.named('torch.atleast_1d')}(list({quote(parts)}))")
 
             message = "tensors with no dimensions cannot be concatenated since torch 0.4"
-            yield from self.report(node, message, fix)
+            yield from self.report(node, message, fix, needs="" if are_scalars else "torch 1.7")
 
 
 class ScalarAsKey(AgeRule):
@@ -118,6 +168,10 @@ class ScalarAsKey(AgeRule):
     code = "AGE215"
     name = "scalar-as-key"
     cure = "Use `.item()`."
+    precondition = (
+        "A run failed to find a tensor as a key. Where other keys may come too, a helper "
+        "converts only tensors."
+    )
     symptom = r"^KeyError: .*tensor\("
     node_types = (ast.Subscript,)
 
@@ -125,8 +179,9 @@ class ScalarAsKey(AgeRule):
         message = "an element of a tensor is a tensor since torch 0.4, and no key; use `.item()`"
         failure = self.failure(node)
         keys = _parts_of_key(node.slice) if failure else []
+        kinds = ("", TENSOR) if len(keys) == 1 else (TENSOR,)
         for key in keys:
-            if len(keys) == 1 or self.sometimes(key, lambda each: each.is_tensor):
+            if self.sometimes(key, lambda t: t.kind in kinds):
                 is_mixed = self.varies(key, failure)
                 fix = partial(_any_as_key, key) if is_mixed else calling("item()", key)
                 yield from self.report(key, message, fix)
@@ -165,6 +220,10 @@ class ArrayAsNumber(AgeRule):
     code = "AGE208"
     name = "array-as-number"
     cure = "Use `.item()`."
+    precondition = (
+        "The value is an array, by inference or as a run saw it, and a number is needed there. "
+        "`.item()` raises if it has more than one element."
+    )
     raises = words("TypeError")
     symptom = "only 0-dimensional arrays can be converted|setting an array element with a sequence"
     reach = Reach.FILE
@@ -177,6 +236,8 @@ class ArrayAsNumber(AgeRule):
         if isinstance(node, ast.Assign):
             failure = failure or self.failure(node.targets[0])
         if not failure and not is_conversion:
+            return
+        if isinstance(node, ast.Call) and failure and self.inference.may_run_own_code(node):
             return
         for operand in _operands(node):
             is_lone = failure and is_conversion

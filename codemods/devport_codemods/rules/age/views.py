@@ -5,12 +5,11 @@ from functools import partial
 from devport.fixing.edits import EditCall
 from devport.rule import Hazard, Trigger
 from devport.semantic.names import method_of
-from devport.syntax.tree import parent
 from devport_codemods.age.rule import AgeRule
+from devport_codemods.tensors.aliases import base_may_be_written, is_unshared, may_be_written
 from devport_codemods.tensors.inference import Reach
 from devport_codemods.tensors.operations import number_in
 from devport_codemods.tensors.types import Trait, Type
-from devport_codemods.tensors.uses import final_uses, method_called_on
 
 RESHAPES = {"view": "reshape", "view_as": "reshape_as"}
 
@@ -25,13 +24,15 @@ class ViewOfPermuted(AgeRule):
     -hits = correct[:k].view(-1).sum()
     +hits = correct[:k].reshape(-1).sum()
     ```
-
-    There is no fix if the view is then written to, since `reshape` may copy.
     """
 
     code = "AGE204"
     name = "view-of-permuted"
     cure = "Use `.reshape`."
+    precondition = (
+        "`reshape` gives the same view wherever `view` works, and a copy elsewhere. So neither the "
+        "result nor its base may be changed in place later, unless nothing else can read the base."
+    )
     symptom = "view size is not compatible"
     reach = Reach.CALLEES
     triggers = (Trigger(".view(", "", (".t()", ".T", "transpose", "permute")),)
@@ -40,12 +41,16 @@ class ViewOfPermuted(AgeRule):
         tensor, word = method_of(node) or (None, "")
         if tensor is None or word not in RESHAPES:
             return
-        if self.failure(node) or self.sometimes(tensor, partial(_cannot_be_viewed, node)):
-            message = "`.view` raises, as this tensor is not contiguous since torch 1.5"
-            if any(map(_is_written, final_uses(node))):
-                yield from self.report(node, f"{message} (no fix: the view is written to)")
-            else:
-                yield from self.report(node, message, EditCall(node, RESHAPES[word]))
+        if not (self.failure(node) or self.sometimes(tensor, partial(_cannot_be_viewed, node))):
+            return
+        if self.inference.may_run_own_code(node):
+            return
+        message = "`.view` raises, as this tensor is not contiguous since torch 1.5"
+        is_written = base_may_be_written(node) or may_be_written(node, self.inference.symbols)
+        if is_written and not is_unshared(tensor, self.inference):
+            yield from self.report(node, f"{message} (no fix: a copy would miss a later write)")
+        else:
+            yield from self.report(node, message, EditCall(node, RESHAPES[word]))
 
 
 def _cannot_be_viewed(call: ast.Call, value: Type) -> bool:
@@ -54,12 +59,3 @@ def _cannot_be_viewed(call: ast.Call, value: Type) -> bool:
     is_flat = len(sizes) <= 2 and any(number_in(each) == -1 for each in sizes)
     joins = is_flat or (len(sizes) == 1 and number_in(sizes[0])) or len(sizes) == value.rank == 2
     return value.has(Trait.REORDERED) and bool(joins)
-
-
-def _is_written(use: ast.expr) -> bool:
-    holder, (word, _) = parent(use), method_called_on(use) or ("", None)
-    if isinstance(holder, ast.Subscript) and holder.value is use:
-        return isinstance(holder.ctx, ast.Store)
-    is_target = isinstance(holder, ast.AugAssign) and holder.target is use
-    is_statement = bool(word) and isinstance(parent(parent(holder)), ast.Expr)
-    return is_target or (is_statement and word.endswith("_"))

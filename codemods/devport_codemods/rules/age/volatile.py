@@ -5,9 +5,11 @@ from itertools import groupby
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit, EditCall, Wrap, stands_alone
 from devport.rule import Hazard, Trigger
-from devport.semantic.names import is_constant
-from devport.syntax.tree import block_of, blocks_in, lineage, parent, statement_of, walk
+from devport.semantic.names import is_constant, method_of, qualified
+from devport.syntax.tree import block_of, blocks_in, lineage, parent, statement_of, walk, word_of
 from devport_codemods.age.rule import AgeRule, calling, is_plain
+from devport_codemods.facts.operations import MOVES
+from devport_codemods.tensors.flow import may_be_differentiated
 from devport_codemods.tensors.inference import Reach
 from devport_codemods.tensors.types import Trait
 from devport_codemods.tensors.volatility import (
@@ -40,12 +42,25 @@ class Volatile(AgeRule):
     code = "AGE205"
     name = "volatile"
     cure = "Put the evaluation under `with torch.no_grad():`."
+    precondition = (
+        "No gradient is taken of what is computed from a volatile variable, in the function or in "
+        "its callers, and the statements that are wrapped compute nothing else with a graph."
+    )
     triggers = (Trigger("volatile", r"\s*="),)
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         if flag_of(node) and not any(map(stops_gradients, lineage(node))):
+            if self._is_unrelated(node):
+                return
             message = "`volatile` is ignored since torch 0.4; use `with torch.no_grad():`"
             yield from self.report(node, message, lambda writer: self._fix(writer, node))
+
+    def _is_unrelated(self, call: ast.Call) -> bool:
+        """Whether it is a `Variable` of the project's own that does not wrap torch's."""
+        declarations = self.inference.symbols.declarations(call.func)
+        names = (qualified(node) for node in walk(*declarations) if word_of(node) == "Variable")
+        is_class = any(isinstance(found, ast.ClassDef) for found in declarations)
+        return is_class and not any(name.startswith("torch.") for name in names)
 
     def _fix(self, writer: Writer, call: ast.Call) -> list[Edit]:
         first = statement_of(call)
@@ -59,6 +74,10 @@ class Volatile(AgeRule):
         free = volatility.needing_no_graph()
         if not computing <= free or self._is_trained_on(volatility):
             raise CannotFix("it is mixed with what may need a gradient")
+        # Under a flag that varies, the calls that train keep their gradients.
+        is_always = is_constant(flag_of(call), True)
+        if is_always and may_be_differentiated(call, self.inference.symbols):
+            raise CannotFix("a gradient may be taken of what is computed from it")
         runs = list(_runs(block[index:], free, computing))
         if any(isinstance(e, ast.Yield | ast.YieldFrom) for run in runs for e in walk(*run)):
             raise CannotFix("what is computed from it is yielded")
@@ -124,6 +143,10 @@ class GradientToNumpy(AgeRule):
     code = "AGE213"
     name = "gradient-to-numpy"
     cure = "Call `.detach()` first."
+    precondition = (
+        "The tensor becomes an array there, so no gradient is lost. An argument of a library's "
+        "function is detached only if the result does not get to `backward`."
+    )
     symptom = r"Can't call numpy\(\) on \w+ that requires grad"
     reach = Reach.FILE
     triggers = (Trigger(".numpy()"),)
@@ -134,9 +157,22 @@ class GradientToNumpy(AgeRule):
         if isinstance(node.func, ast.Attribute) and node.func.attr == "numpy":
             tensor = node.func.value
             is_off = any(map(stops_gradients, lineage(node)))
-            if failure or (not is_off and self.surely(tensor, lambda t: t.has(Trait.PARAMETER))):
+            raises = failure or (not is_off and self._is_parameter(tensor))
+            if raises and not self.inference.may_run_own_code(node):
                 yield from self.report(node, message, calling("detach()", tensor))
-        elif failure:
-            for each in node.args:
-                if self.surely(each, lambda t: t.has(Trait.NEEDS_GRADIENT)):
-                    yield from self.report(each, message, calling("detach()", each))
+        elif failure and self._needs_no_gradient(node):
+            for value in node.args:
+                if self.surely(value, lambda t: t.has(Trait.NEEDS_GRADIENT)):
+                    yield from self.report(value, message, calling("detach()", value))
+
+    def _is_parameter(self, tensor: ast.expr) -> bool:
+        while (method := method_of(tensor)) and method[1] in MOVES:
+            tensor = method[0]
+        return self.surely(tensor, lambda t: t.has(Trait.PARAMETER))
+
+    def _needs_no_gradient(self, call: ast.Call) -> bool:
+        """Each frame on the way to the error is asked, and a model's input must stay attached."""
+        is_module = self.sometimes(call.func, lambda t: "Module" in t.name.split())
+        if is_module or self.inference.may_run_own_code(call):
+            return False
+        return not may_be_differentiated(call, self.inference.symbols)

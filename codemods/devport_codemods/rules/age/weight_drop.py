@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from devport.rule import Hazard, Trigger
 from devport.semantic.bindings import assigned_value, bindings_of
 from devport.semantic.names import argument, is_constant, qualified
+from devport.syntax.tree import Module, module_of
 from devport_codemods.age.rule import AgeRule, calling
 from devport_codemods.facts.torch_api import called, words
 
@@ -24,6 +25,10 @@ class WeightDrop(AgeRule):
     code = "AGE214"
     name = "weight-drop"
     cure = "Set a clone."
+    precondition = (
+        "The file takes the weight out of the module's parameters, or a run has failed there. "
+        "A clone has the same values and passes on the same gradient."
+    )
     raises = words("TypeError")
     symptom = "cannot assign '.*Tensor' as parameter"
     triggers = (Trigger("setattr(", "", ("dropout(",)),)
@@ -31,11 +36,18 @@ class WeightDrop(AgeRule):
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         if qualified(node.func) != "setattr" or len(node.args) != 3:
             return
+        if not self.failure(node) and not _unregisters(module_of(node)):
+            return
         weight = node.args[2]
         values = [weight, *map(assigned_value, bindings_of(weight)[0])]
         if any(map(_may_pass_through, values)):
             message = "`dropout` returns the parameter itself in evaluation since torch 1.0"
             yield from self.report(node, message, calling("clone()", weight))
+
+
+def _unregisters(module: Module) -> bool:
+    """On a module that keeps the parameter, a plain tensor is refused in evaluation too."""
+    return bool(module.mentions("_parameters") or module.mentions("delattr"))
 
 
 def _may_pass_through(value: ast.expr | None) -> bool:
