@@ -24,7 +24,7 @@ def exists(name):
 
 def is_checked(name):
     package = name.partition(".")[0]
-    return package not in ("torchvision", "six") or importlib.util.find_spec(package)
+    return package not in ("matplotlib", "torchvision", "six") or importlib.util.find_spec(package)
 
 
 def test_no_name_that_is_said_to_be_gone_is_there():

@@ -23,6 +23,8 @@ VERSION_OF = Helper(
 
 def pins_before(context: Context, release: str) -> bool:
     """Whether the project asks for, or allows, a version older than one such as "torch 1.8"."""
+    if not release:
+        return False
     needed = Release.named(release)
     oldest = _oldest(context, needed.library)
     if oldest is None and (torch := _oldest(context, "torch")):
@@ -42,9 +44,9 @@ def version_check(writer: Writer, release: str) -> str:
 
 def guarded(context: Context, writer: Writer, release: str, edit: Edit) -> Edit:
     """An edit that needs `release`. If an older one is pinned, the old code still runs there."""
-    if not release or not pins_before(context, release):
+    if not pins_before(context, release):
         return edit
-    if not isinstance(edit, Replace | EditCall) or _is_scripted(edit.node):
+    if not isinstance(edit, Replace | EditCall) or not _can_be_chosen(edit.node):
         raise CannotFix(f"the fix needs {release}, and the project pins an older version")
     check = version_check(writer, release)
     if isinstance(edit, Replace):
@@ -53,6 +55,14 @@ def guarded(context: Context, writer: Writer, release: str, edit: Edit) -> Edit:
     if edit == EditCall(call, append=edit.append):
         added = ", ".join(f'"{keyword}": {code}' for keyword, code in edit.append)
         return EditCall(call, append=(("**", f"({{{added}}} if {check} else {{}})"),))
+    last = call.keywords[-1] if call.keywords else None
+    if (
+        last
+        and (new := edit.keywords.get(last.value))
+        and edit == EditCall(call, keywords={last.value: new})
+    ):
+        chosen = f'{{"{new}" if {check} else "{last.arg}": {quote(last.value)}}}'
+        return EditCall(call, remove=(last.value,), append=(("**", chosen),))
     return Replace(call, f"{_call_after(edit)} if {check} else {quote(call)}")
 
 
@@ -61,10 +71,11 @@ def _oldest(context: Context, library: str) -> Version | None:
     return None if found and library == "torch" and OLDEST_TORCH.is_after(found) else found
 
 
-def _is_scripted(node: ast.AST) -> bool:
-    """TorchScript compiles both branches, and knows no `__version__`."""
+def _can_be_chosen(node: ast.AST) -> bool:
+    """Not a target. Nor in TorchScript, which compiles both branches."""
     decorators = getattr(function_of(node), "decorator_list", ())
-    return any(word_of(decorator) in ("script", "script_method") for decorator in decorators)
+    is_scripted = any(word_of(decorator) in ("script", "script_method") for decorator in decorators)
+    return not is_scripted and not isinstance(getattr(node, "ctx", None), ast.Store | ast.Del)
 
 
 def _operand(code: str) -> str:

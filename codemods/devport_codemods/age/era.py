@@ -32,6 +32,11 @@ def may_be_before(context: Context, release: str) -> bool:
     return _began_before(context, release) if by_version is None else bool(by_version)
 
 
+def is_known_since(context: Context, release: str) -> bool:
+    """Whether the project names this release or a later one."""
+    return _by_version(context, release) is False
+
+
 def _by_version(context: Context, release: str) -> Era | bool | None:
     """False if a version rules it out, and None if no version decides."""
     change = Release.named(release)

@@ -51,6 +51,58 @@ CMP = Helper(
     """-1, 0 or 1, as in Python 2."""
     return int(a > b) - int(a < b)''',
 )
+GCD = Helper(
+    ("gcd",),
+    '''def {name}(a, b):
+    """`fractions.gcd`, which unlike `math.gcd` takes floats and keeps the sign of `b`."""
+    while b:
+        a, b = b, a % b
+    return a''',
+)
+SIMPS = Helper(
+    ("simps",),
+    '''def {name}(y, x=None, dx=1, axis=-1, even="avg"):
+    """Simpson's rule as before SciPy 1.11, with the trapezoid rule for an interval left over."""
+    y = {numpy}.moveaxis({numpy}.asarray(y), axis, -1)
+    if x is None:
+        steps = {numpy}.full(y.shape[-1] - 1, dx)
+    else:
+        steps = {numpy}.diff(x if {numpy}.ndim(x) == 1 else {numpy}.moveaxis(x, axis, -1))
+
+    def simpson(y, steps):
+        a, b = steps[..., ::2], steps[..., 1::2]
+        ends = y[..., :-2:2] * (2 - b / a) + y[..., 2::2] * (2 - a / b)
+        return ((a + b) / 6 * (ends + y[..., 1::2] * (a + b) ** 2 / (a * b))).sum(-1)
+
+    if y.shape[-1] % 2:
+        return simpson(y, steps)
+    first = simpson(y[..., :-1], steps[..., :-1]) + steps[..., -1] * y[..., -2:].mean(-1)
+    last = simpson(y[..., 1:], steps[..., 1:]) + steps[..., 0] * y[..., :2].mean(-1)
+    return {{"first": first, "last": last, "avg": (first + last) / 2}}[even]''',
+    ("numpy",),
+)
+TEXT_SIZE = Helper(
+    ("text_size", "size_of_text"),
+    '''def {name}(box):
+    """The width and the height that Pillow gave before version 10, from a text's bounding box."""
+    return box[2] - box[0], box[3]''',
+)
+STFT = Helper(
+    ("stft", "stft_as_pairs"),
+    '''def {name}(input, *args, **kwargs):
+    """`torch.stft` as it was: for a real signal, complex numbers are pairs of reals."""
+    spectrum = {torch}.stft(input, *args, return_complex=True, **kwargs)
+    return spectrum if input.is_complex() else {torch}.view_as_real(spectrum)''',
+    TORCH,
+)
+BTRISOLVE = Helper(
+    ("btrisolve",),
+    '''def {name}(b, LU_data, LU_pivots):
+    """`torch.btrisolve`, which unlike `lu_solve` takes a batch of vectors too."""
+    columns = b if b.dim() == 3 else b.unsqueeze(-1)
+    return {torch}.linalg.lu_solve(LU_data, LU_pivots, columns).reshape(b.shape)''',
+    TORCH,
+)
 SOLVE = Helper(
     ("solve",),
     '''def {name}(input, A):
@@ -127,10 +179,7 @@ IMREAD = Helper(
     return {numpy}.array(image)''',
     IMAGES,
 )
-_TO_IMAGE = """
-    arr = {numpy}.asarray(arr)
-    if arr.ndim == 3:
-        arr = {numpy}.moveaxis(arr, arr.shape.index(3 if 3 in arr.shape else 4), -1)
+_TO_BYTES = """
     if arr.dtype != {numpy}.uint8%s:
         low, high = float(arr.min()), float(arr.max())
         arr = ((arr - low) * (255 / (high - low or 1)) + 0.5).astype({numpy}.uint8)
@@ -138,16 +187,20 @@ _TO_IMAGE = """
 IMSAVE = Helper(
     ("imsave",),
     '''def {name}(name, arr, format=None):
-    """Save an array as `scipy.misc.imsave` did: what is not bytes is stretched to 0..255."""'''
-    + _TO_IMAGE % ""
+    """Save an array as `scipy.misc.imsave` did: what is not bytes is stretched to 0..255."""
+    arr = {numpy}.asarray(arr)'''
+    + _TO_BYTES % ""
     + "    {Image}.fromarray(arr).save(name, format)",
     IMAGES,
 )
 IMRESIZE = Helper(
     ("imresize",),
     '''def {name}(arr, size, interp="bilinear", mode=None):
-    """Resize as `scipy.misc.imresize` did: what is not bytes is stretched to 0..255."""'''
-    + _TO_IMAGE % ' and mode != "F"'
+    """Resize as `scipy.misc.imresize` did: what is not bytes is stretched to 0..255."""
+    arr = {numpy}.asarray(arr)
+    if arr.ndim == 3:
+        arr = {numpy}.moveaxis(arr, arr.shape.index(3 if 3 in arr.shape else 4), -1)'''
+    + _TO_BYTES % ' and mode != "F"'
     + """    image = {Image}.fromarray(arr.astype({numpy}.float32) if mode == "F" else arr)
     if {numpy}.ndim(size) == 0:
         scale = size / 100 if isinstance(size, (int, {numpy}.integer)) else size
@@ -168,7 +221,10 @@ ARRAY_OF = Helper(
     '''def {name}(rows):
     """`numpy.array(rows)`, which makes an array of objects if their lengths differ."""
     if len({{{numpy}.array(row, dtype=object).shape for row in rows}}) > 1:
-        return {numpy}.fromiter(rows, dtype=object, count=len(rows))
+        ragged = {numpy}.empty(len(rows), dtype=object)
+        for index, row in enumerate(rows):
+            ragged[index] = row
+        return ragged
     return {numpy}.array(rows)''',
     ("numpy",),
 )

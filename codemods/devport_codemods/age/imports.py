@@ -36,15 +36,20 @@ def replaced(statement: Import, replacements: Mapping[ast.alias, str]) -> Edit:
     """Each of these names gives way to a statement, or to nothing."""
     lines = [each for each in replacements.values() if each]
     if kept := [each for each in statement.names if each not in replacements]:
-        rest = copy(statement)
-        rest.names = kept
-        lines.insert(0, ast.unparse(rest))
+        lines.insert(0, only(statement, kept))
     if not lines and stands_alone(statement):
         return Unwrap(statement)
-    return Rewrite(statement, "\n".join(_merged(lines)) or "pass")
+    return Rewrite(statement, "\n".join(merged(lines)) or "pass")
 
 
-def _merged(lines: list[str]) -> list[str]:
+def only(statement: Import, names: list[ast.alias]) -> str:
+    """The code of the statement with just these of its names."""
+    part = copy(statement)
+    part.names = names
+    return ast.unparse(part)
+
+
+def merged(lines: list[str]) -> list[str]:
     """With one `from` import for each module."""
     names: dict[str, list[str]] = {}
     for line in lines:

@@ -36,9 +36,21 @@ def bound(signature: str, call: ast.Call, positional: Sequence[ast.expr]) -> Arg
     return given | {name: default for name, default in defaults.items() if name not in given}
 
 
+def with_rest(form: Form, arguments: Arguments) -> Form:
+    """With a keyword in the place of `{rest}` for each argument that its code leaves out."""
+    placed = FIELD.findall(form.code)
+    given = (name for name, value in arguments.items() if not isinstance(value, str))
+    rest = "".join(f", {name}={{{name}}}" for name in given if name not in placed)
+    return form._replace(code=form.code.replace("{rest}", rest))
+
+
 def fits(form: Form, arguments: Arguments) -> bool:
     """Its constants match, and arguments with effects still run once each, in their order."""
     texts = {n: v if isinstance(v, str) else ast.unparse(v) for n, v in arguments.items()}
     effects = [n for n, v in arguments.items() if not isinstance(v, str) and not is_plain(v)]
     is_in_order = [name for name in FIELD.findall(form.code) if name in effects] == effects
-    return is_in_order and all(texts[name] == repr(value) for name, value in form.when.items())
+    return is_in_order and all(_matches(texts[name], value) for name, value in form.when.items())
+
+
+def _matches(code: str, wanted: object) -> bool:
+    return bool(wanted.fullmatch(code)) if isinstance(wanted, re.Pattern) else code == repr(wanted)

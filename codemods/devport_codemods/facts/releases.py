@@ -39,6 +39,7 @@ DATES = {
     "torch 2.0": date(2023, 3, 15),
     "torch 2.3": date(2024, 4, 24),
     "torchvision 0.17": date(2024, 1, 30),
+    "NetworkX 3.0": date(2023, 1, 8),
     "NumPy 2.0": date(2024, 6, 16),
 }
 # An earlier date on a commit of PyTorch code is a wrong clock's.
@@ -63,9 +64,11 @@ class Release(NamedTuple):
 
 
 def companion_of(torch: Version, library: str) -> Version | None:
-    """The newest version of another library that works with this torch, if there is a limit."""
+    """The version of another library that goes with this torch, if that much is known."""
     if library == "NumPy":
         return (1,) if Release("torch", (2, 3)).is_after(torch) else None
+    if library == "NetworkX":
+        return (2,) if Release("torch", (1, 13)).is_after(torch) else None
     if library != "torchvision":
         return None
     major, minor = (*torch, 13)[:2]

@@ -1,5 +1,6 @@
 """Names that a library has lost, with the release that removed each and what took its place."""
 
+import json
 from typing import NamedTuple
 
 # On the right is a full name, or code in which `{a.b}` is one, or advice after `!`.
@@ -36,7 +37,6 @@ urllib.urlopen                  urllib.request.urlopen
 time.clock                      time.perf_counter
 cgi.escape                      ! use `html.escape`, which also escapes quotes
 [Python 3.9]
-fractions.gcd                   math.gcd
 base64.encodestring             base64.encodebytes
 base64.decodestring             base64.decodebytes
 [torch 1.0]
@@ -47,7 +47,6 @@ torch.nn._functions.thnn        ! use the functions of `torch.nn.functional`
 [torch 1.2]
 torch.btrifact                  torch.lu
 torch.btriunpack                torch.lu_unpack
-torch.btrisolve                 torch.lu_solve
 torch.trtrs                     torch.triangular_solve
 torch.pstrf                     ! use `torch.linalg.cholesky`, which does not pivot
 torch.utils.data.dataloader._DataLoaderIter       torch.utils.data.dataloader._BaseDataLoaderIter
@@ -96,11 +95,20 @@ torchvision.transforms.functional.scale           torchvision.transforms.functio
 torchvision.models.resnet.load_state_dict_from_url  torch.hub.load_state_dict_from_url
 torchvision.models.resnet.model_zoo               torch.utils.model_zoo
 [torchvision 0.15]
-torchvision.models.resnet.model_urls              ! use `ResNet50_Weights.IMAGENET1K_V1.url`
-torchvision.models.vgg.model_urls                 ! use `VGG16_Weights.IMAGENET1K_V1.url`
+torchvision.models.efficientnet.model_urls        ! use `EfficientNet_B0_Weights.IMAGENET1K_V1.url`
+torchvision.models.inception.model_urls           ! use `Inception_V3_Weights.IMAGENET1K_V1.url`
+torchvision.models.regnet.model_urls              ! use `RegNet_Y_400MF_Weights.IMAGENET1K_V1.url`
+torchvision.models.shufflenetv2.model_urls        ! use `ShuffleNet_V2_X1_0_Weights.DEFAULT.url`
+torchvision.models.vision_transformer.model_urls  ! use `ViT_B_16_Weights.IMAGENET1K_V1.url`
 [torchvision 0.17]
 torchvision.transforms.functional_tensor          torchvision.transforms._functional_tensor
 torchvision.transforms.functional_pil             torchvision.transforms._functional_pil
+[torchvision 0.26]
+torchvision.io.video            ! decode with `torchcodec` or PyAV
+torchvision.io.read_video       ! decode with `torchcodec.decoders.VideoDecoder` or PyAV
+torchvision.io.read_video_timestamps              ! use `torchcodec.decoders.VideoDecoder` or PyAV
+torchvision.io.VideoReader      ! use `torchcodec.decoders.VideoDecoder` or PyAV
+torchvision.io.write_video      ! encode with PyAV or `imageio`
 [NumPy 1.24]
 numpy.float                     float
 numpy.int                       int
@@ -201,12 +209,10 @@ networkx.connected_component_subgraphs            ! use `G.subgraph` on `connect
 [NetworkX 3.0]
 networkx.from_numpy_matrix      networkx.from_numpy_array
 networkx.from_scipy_sparse_matrix                 networkx.from_scipy_sparse_array
-networkx.adj_matrix             networkx.adjacency_matrix
 networkx.OrderedGraph           networkx.Graph
 networkx.OrderedDiGraph         networkx.DiGraph
 networkx.read_gpickle           ! use `pickle.load`
 networkx.write_gpickle          ! use `pickle.dump`
-networkx.to_scipy_sparse_matrix ! use `scipy.sparse.csr_matrix` on `to_scipy_sparse_array(G)`
 [Pillow 7]
 PIL.PILLOW_VERSION              PIL.__version__
 [Pillow 10]
@@ -219,7 +225,60 @@ pandas.read_msgpack             ! read the file with an old pandas, and save it 
 [pandas 2.0]
 pandas.np                       numpy
 pandas.datetime                 datetime.datetime
+[Matplotlib 3.9]
+matplotlib.cm.register_cmap     ! use `matplotlib.colormaps.register`
+[Matplotlib 3.11]
+matplotlib.cm.get_cmap          matplotlib.pyplot.get_cmap
+matplotlib.pyplot.cm.get_cmap   matplotlib.pyplot.get_cmap
 """
+# The first release of each successor that some versions with the old name lack.
+ADDED = """
+torch.lu                                            torch 1.1
+torch.lu_unpack                                     torch 1.1
+torch.triangular_solve                              torch 1.1
+torch.hub                                           torch 1.1
+torch.hub.load_state_dict_from_url                  torch 1.1
+torch.utils.data.dataloader._BaseDataLoaderIter     torch 1.2
+torch.utils.data._utils.pin_memory.pin_memory       torch 1.2
+torch.hub.download_url_to_file                      torch 1.3
+torch._assert                                       torch 1.8
+torch.use_deterministic_algorithms                  torch 1.8
+torch.are_deterministic_algorithms_enabled          torch 1.8
+torch.nn.modules.linear.NonDynamicallyQuantizableLinear  torch 1.9
+torchvision.models.mobilenetv2.InvertedResidual     torchvision 0.9
+torchvision.models._utils._make_divisible           torchvision 0.11
+torchvision.transforms._functional_tensor           torchvision 0.15
+torchvision.transforms._functional_pil              torchvision 0.15
+numpy.exceptions.AxisError                          NumPy 1.25
+numpy.exceptions.ComplexWarning                     NumPy 1.25
+numpy.exceptions.VisibleDeprecationWarning          NumPy 1.25
+numpy.exceptions.RankWarning                        NumPy 2.0
+numpy.trapezoid                                     NumPy 2.0
+scipy.integrate.simpson                             SciPy 1.6
+scipy.integrate.trapezoid                           SciPy 1.6
+scipy.integrate.cumulative_trapezoid                SciPy 1.6
+scipy.optimize._optimize._status_message            SciPy 1.8
+sklearn.metrics.calinski_harabasz_score             scikit-learn 0.21
+networkx.from_scipy_sparse_array                    NetworkX 2.7
+PIL.__version__                                     Pillow 5.2
+pandas.json_normalize                               pandas 1.0
+"""
+# The keys of the `model_urls` that these modules of `torchvision.models` had.
+PRETRAINED = {
+    "alexnet": "alexnet",
+    "densenet": "densenet121 densenet161 densenet169 densenet201",
+    "googlenet": "googlenet",
+    "mobilenet": "mobilenet_v2",
+    "mobilenetv2": "mobilenet_v2",
+    "mobilenetv3": "mobilenet_v3_large mobilenet_v3_small",
+    "resnet": "resnet18 resnet34 resnet50 resnet101 resnet152 resnext50_32x4d resnext101_32x8d "
+    "wide_resnet50_2 wide_resnet101_2",
+    "squeezenet": "squeezenet1_0 squeezenet1_1",
+    "vgg": "vgg11 vgg13 vgg16 vgg19 vgg11_bn vgg13_bn vgg16_bn vgg19_bn",
+}
+URLS = "{name: {torchvision.models.get_model_weights}(name).IMAGENET1K_V1.url for name in %s}"
+# These can be tested against, but not instantiated or extended.
+ABSTRACT = {"torch.utils.data.dataloader._BaseDataLoaderIter"}
 # For where a name of NumPy's own is needed, and a builtin will not do.
 NUMPY_SCALARS = {
     "numpy.float": "numpy.float64",
@@ -238,16 +297,26 @@ class Removal(NamedTuple):
     since: str
     code: str = ""
     advice: str = ""
+    needs: str = ""  # the first release on which `code` runs
 
 
 def _read() -> dict[str, Removal]:
     found, since = {}, ""
+    added = dict(line.split(maxsplit=1) for line in ADDED.strip().splitlines())
     for line in TABLE.strip().splitlines():
         if line.startswith("["):
             since = line.strip("[]")
         else:
             old, new = line.split(maxsplit=1)
-            found[old] = Removal(since, advice=new[2:]) if new[0] == "!" else Removal(since, new)
+            code, advice = ("", new[2:]) if new[0] == "!" else (new, "")
+            found[old] = Removal(since, code, advice, added.get(code, ""))
+    for module, models in PRETRAINED.items():
+        found[f"torchvision.models.{module}.model_urls"] = Removal(
+            "torchvision 0.15",
+            URLS % json.dumps(models.split()),
+            "use `get_model_weights(name).IMAGENET1K_V1.url`",
+            "torchvision 0.14",
+        )
     for word in ABSTRACT_CLASSES.split():
         found[f"collections.{word}"] = Removal("Python 3.10", f"collections.abc.{word}")
     return found

@@ -2,9 +2,10 @@ import ast
 import re
 from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 from devport.errors import CannotFix
-from devport.fixing.edits import Edit, EditCall, RenameKeyword, Replace, quote
+from devport.fixing.edits import Edit, EditCall, RenameKeyword, Replace, quote, quoted_arguments
 from devport.rule import Hazard, Trigger
 from devport.semantic.names import (
     argument,
@@ -15,16 +16,25 @@ from devport.semantic.names import (
     text_of,
 )
 from devport.syntax.tree import class_of, parent, word_of
+from devport_codemods.age import helpers
 from devport_codemods.age.rule import AgeRule, Fix, is_plain, passed_through
 from devport_codemods.age.templates import filled
 from devport_codemods.facts import changed_arguments as facts
 from devport_codemods.facts.torch_api import called, full_name, words
+from devport_codemods.pins import pins_before
 from devport_codemods.tensors.operations import number_in
-from devport_codemods.tensors.types import DICT, NUMBER, SET, VIEW, Type
+from devport_codemods.tensors.types import DICT, NUMBER, OBJECT, SET, TEXT, VIEW, Type
 from devport_codemods.writer import Writer
 
-Found = Iterator[tuple[str, Fix]]
-CALLS = "linspace logspace stft fromstring sample factorial multinomial"
+
+class Change(NamedTuple):
+    message: str
+    fix: Fix
+    needs: str = ""  # the first release on which the fix runs
+
+
+Found = Iterator[Change]
+CALLS = "linspace logspace stft fromstring sample factorial multinomial cross_val_score SearchCV"
 
 
 class ChangedArgument(AgeRule):
@@ -43,6 +53,10 @@ class ChangedArgument(AgeRule):
     code = "AGE103"
     name = "changed-argument"
     cure = "Pass what the function takes today."
+    precondition = (
+        "The imports show the library's own function; a method is not one that the project "
+        "defines. An argument is dropped only if evaluating it has no effect."
+    )
     raises = words("TypeError ValueError RuntimeError")
     symptom = "TypeError|ValueError|return_complex|complex input|bool"
     triggers = (
@@ -62,30 +76,61 @@ class ChangedArgument(AgeRule):
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         name = _callee(node)
         for find in (self._keywords, self._values, self._of_torch, self._of_numpy, self._of_python):
-            for message, fix in find(node, name):
-                yield from self.report(node, message, fix)
+            for message, fix, needs in find(node, name):
+                if not self._may_be_own(node, name):
+                    yield from self.report(node, message, fix, needs=needs)
+
+    def _may_be_own(self, call: ast.Call, name: str) -> bool:
+        """Whether a method of the project's own may take the call as it stands."""
+        method = method_of(call)
+        if not method or not name.startswith(".") or self.failure(call):
+            return False
+        if self.sometimes(method[0], lambda t: t.kind == OBJECT and "pandas" not in t.name):
+            return True
+        keywords = {keyword.arg for keyword in call.keywords}
+        signatures = (function.args for function in self.inference.symbols.callees(call))
+        return any(
+            signature.kwarg or keywords <= {p.arg for p in [*signature.args, *signature.kwonlyargs]}
+            for signature in signatures
+        )
 
     def _keywords(self, call: ast.Call, name: str) -> Found:
         word = name.rpartition(".")[2]
-        for each in facts.KEYWORDS:
-            if (value := argument(call, each.old)) and re.fullmatch(each.callee, name):
-                message = f"`{word}` takes no `{each.old}` since {each.since}"
-                yield message, partial(_renamed, call, value, each.new)
+        for keyword in facts.KEYWORDS:
+            if (value := argument(call, keyword.old)) and re.fullmatch(keyword.callee, name):
+                message = f"`{word}` takes no `{keyword.old}` since {keyword.since}"
+                yield Change(message, partial(self._renamed, call, value, keyword), keyword.needs)
         for needed in facts.REQUIRED:
             is_given = has_unpacking(call) or argument(call, needed.keyword, needed.position)
             if not is_given and re.fullmatch(needed.callee, name):
                 message = f"`{word}` needs `{needed.keyword}` since {needed.since}"
-                yield message, partial(_appended, call, needed.keyword, needed.value)
+                fix = partial(_appended, call, needed.keyword, needed.value)
+                yield Change(message, fix, needed.needs)
+
+    def _renamed(
+        self, call: ast.Call, value: ast.expr, keyword: facts.Keyword, writer: Writer
+    ) -> Edit:
+        if not keyword.new:
+            return _dropped(call, value, writer)
+        if argument(call, keyword.new):
+            raise CannotFix(f"it passes `{keyword.new}` too")
+        bins = argument(call, "bins", 1)
+        is_normed = called(call) == "numpy.histogram" and not is_constant(value, False)
+        if is_normed and bins and not self.surely(bins, lambda t: t.kind in (NUMBER, TEXT)):
+            raise CannotFix("`density` gives another result if the bins differ in width")
+        if pins_before(self.context, keyword.needs):
+            return EditCall(call, keywords={value: keyword.new})
+        return RenameKeyword(parent(value), keyword.new)
 
     def _values(self, call: ast.Call, name: str) -> Found:
-        for each in call.keywords:
-            is_flag = re.fullmatch(facts.FLAGS.get(each.arg or "", "$."), name)
-            if is_flag and (is_constant(each.value, 0) or is_constant(each.value, 1)):
-                flag = Replace(each.value, str(is_constant(each.value, 1)))
-                yield f"`{each.arg}` must now be True or False", flag
+        for keyword in call.keywords:
+            is_flag = re.fullmatch(facts.FLAGS.get(keyword.arg or "", "$."), name)
+            if is_flag and (is_constant(keyword.value, 0) or is_constant(keyword.value, 1)):
+                flag = Replace(keyword.value, str(is_constant(keyword.value, 1)))
+                yield Change(f"`{keyword.arg}` must now be True or False", flag)
         dropout = argument(call, "dropout")
         if dropout and is_constant(dropout, False) and re.fullmatch(facts.FLAGS["bias"], name):
-            yield "`dropout` must now be a number", Replace(dropout, "0")
+            yield Change("`dropout` must now be a number", Replace(dropout, "0"))
         betas = argument(call, "betas", 2)
         is_adam = re.fullmatch(r"torch\.optim\..*Adam\w*", name)
         if betas and (is_adam or "betas must" in self.error(call)):
@@ -95,64 +140,90 @@ class ChangedArgument(AgeRule):
         message = "`betas` must be floats since torch 2.6"
         has_failed = "betas must" in self.error(call)
         if isinstance(betas, ast.Tuple | ast.List):
-            whole = [each for each in betas.elts if self.sometimes(each, _is_int)]
-            whole = whole or [e for e in betas.elts if has_failed and not _is_float_literal(e)]
+            whole = [beta for beta in betas.elts if self.sometimes(beta, _is_int)]
+            whole = whole or [b for b in betas.elts if has_failed and not _is_float_literal(b)]
             if whole:
-                yield message, [Replace(each, _as_float(each)) for each in whole]
+                yield Change(message, [Replace(beta, _as_float(beta)) for beta in whole])
         elif has_failed or self.sometimes(betas, _holds_int):
-            yield message, Replace(betas, f"tuple(map(float, {quote(betas)}))")
+            yield Change(message, Replace(betas, f"tuple(map(float, {quote(betas)}))"))
 
     def _of_torch(self, call: ast.Call, name: str) -> Found:
         last = call.args[-1] if call.args else None
         if (signal := self._signal(call, name)) and not has_unpacking(call):
-            is_complex = self.sometimes(signal, lambda each: "complex" in each.dtype)
+            is_complex = self.surely(signal, lambda t: "complex" in t.dtype)
             if not is_complex and not argument(call, "return_complex", 9):
-                yield "`stft` needs `return_complex` since torch 2.0", partial(_stft, call)
+                message = "`stft` needs `return_complex` since torch 2.0"
+                yield Change(message, partial(self._stft, call, signal), "torch 1.7")
         elif name == "torch.istft" and last and "complex input" in self.error(call):
-            yield "`istft` takes no pairs of reals since torch 2.0", partial(_istft, call.args[0])
+            message = "`istft` takes no pairs of reals since torch 2.0"
+            yield Change(message, partial(_istft, call.args[0]), "torch 1.7")
         elif name == ".multinomial" and not call.args and not call.keywords:
-            yield (
-                "`multinomial` needs a count since torch 0.4",
-                EditCall(call, prepend="1"),
-            )
+            yield Change("`multinomial` needs a count since torch 0.4", EditCall(call, prepend="1"))
         elif last and _is_dropped(call, name, last):
             message = f"`{name.rpartition('.')[2]}` no longer takes its last argument here"
-            yield message, partial(_renamed, call, last, "")
+            needs = facts.SAMPLERS_NEED if re.fullmatch(facts.SAMPLERS, name) else ""
+            yield Change(message, partial(_dropped, call, last), needs)
 
     def _signal(self, call: ast.Call, name: str) -> ast.expr | None:
         """What torch's `stft` is applied to."""
         if name == ".stft" and (method := method_of(call)):
-            is_tensor = self.surely(method[0], lambda each: each.is_tensor)
+            is_tensor = self.surely(method[0], lambda t: t.is_tensor)
             return method[0] if is_tensor or "return_complex" in self.error(call) else None
         return argument(call, "input", 0) if name == "torch.stft" else None
+
+    def _stft(self, call: ast.Call, signal: ast.expr, writer: Writer) -> Edit:
+        """A complex signal needs no `return_complex`, and has always given complex numbers."""
+        is_onesided = is_constant(argument(call, "onesided"), True)
+        if is_onesided or self.surely(signal, lambda t: t.is_float):
+            pairs = writer.named("torch.view_as_real")
+            return EditCall(call, append=(("return_complex", "True"),), inside=pairs)
+        name = writer.helper(helpers.STFT)
+        if called(call):
+            return Replace(call.func, name)
+        return Replace(call, f"{name}({', '.join([quote(signal), *quoted_arguments(call)])})")
 
     def _of_numpy(self, call: ast.Call, name: str) -> Found:
         copy, count = argument(call, "copy"), argument(call, "num", 2)
         if name == "numpy.array" and copy and (is_constant(copy, False) or is_constant(copy, 0)):
             message = "`copy=False` raises since NumPy 2.0 if a copy is needed; use `asarray`"
-            if any(argument(call, each) for each in ("ndmin", "subok")):
-                yield message, Replace(copy, "None")
+            has_more = argument(call, "ndmin") or argument(call, "subok") or has_unpacking(call)
+            if has_more or not isinstance(call.func, ast.Attribute):
+                yield Change(message, Replace(copy, "None"), "NumPy 2.0")
             else:
-                yield message, partial(_asarray, call, copy)
+                yield Change(message, EditCall(call, rename="asarray", remove=(copy,)))
         elif name == "numpy.fromstring" and not has_unpacking(call):
             if is_constant(argument(call, "sep", 3) or ast.Constant(""), ""):
-                yield "`fromstring` reads no bytes since NumPy 2.3", partial(_frombuffer, call)
+                message = "`fromstring` reads no bytes since NumPy 2.3"
+                yield Change(message, partial(self._frombuffer, call))
         elif name in ("numpy.linspace", "numpy.logspace") and count:
-            is_float = self.surely(count, lambda each: each.is_float)
+            is_float = self.surely(count, lambda t: t.is_float)
             if is_float or "integer" in self.error(call):
-                yield "`num` must be an integer since NumPy 1.18", passed_through("int", count)
+                message = "`num` must be an integer since NumPy 1.18"
+                yield Change(message, passed_through("int", count))
+
+    def _frombuffer(self, call: ast.Call, writer: Writer) -> Edit:
+        """It takes no text, and what it gives cannot be written to."""
+        if not call.args:
+            raise CannotFix("its arguments are not those that devport knows")
+        arguments = [quote(value) for value in call.args[:3]]
+        if self.surely(call.args[0], lambda t: t.kind == TEXT):
+            arguments[0] += ".encode()"
+        arguments += [f"{k.arg}={quote(k.value)}" for k in call.keywords if k.arg != "sep"]
+        return Replace(call, f"{writer.named('numpy.frombuffer')}({', '.join(arguments)}).copy()")
 
     def _of_python(self, call: ast.Call, name: str) -> Found:
         first, mode = argument(call, None, 0), argument(call, "mode", 1)
         if name == "random.sample" and first:
             if self.sometimes(first, _is_unordered) or "must be a sequence" in self.error(call):
-                yield "`sample` takes no set since Python 3.11", passed_through("list", first)
+                message = "`sample` takes no set since Python 3.11"
+                yield Change(message, passed_through("list", first))
         elif name == "math.factorial" and first:
-            if self.surely(first, lambda each: each.is_float) or "integer" in self.error(call):
-                yield "`factorial` takes no float since Python 3.10", passed_through("int", first)
+            if self.surely(first, lambda t: t.is_float) or "integer" in self.error(call):
+                message = "`factorial` takes no float since Python 3.10"
+                yield Change(message, passed_through("int", first))
         elif name in ("open", "io.open") and mode and "U" in text_of(mode):
-            plain = Replace(mode, f'"{text_of(mode).replace("U", "") or "r"}"')
-            yield "the mode `U` is gone since Python 3.11", plain
+            plain = "r" + text_of(mode).replace("U", "").replace("r", "")
+            yield Change("the mode `U` is gone since Python 3.11", Replace(mode, f'"{plain}"'))
 
 
 def _callee(call: ast.Call) -> str:
@@ -194,9 +265,7 @@ def _as_float(node: ast.expr) -> str:
     return f"float({quote(node)})" if number is None else str(float(number))
 
 
-def _renamed(call: ast.Call, value: ast.expr, new: str, writer: Writer) -> Edit:
-    if new:
-        return RenameKeyword(parent(value), new)
+def _dropped(call: ast.Call, value: ast.expr, writer: Writer) -> Edit:
     if not is_plain(value):
         raise CannotFix("the argument may have an effect")
     return EditCall(call, remove=(value,))
@@ -206,24 +275,5 @@ def _appended(call: ast.Call, keyword: str, code: str, writer: Writer) -> Edit:
     return EditCall(call, append=((keyword, filled(code, writer)),))
 
 
-def _stft(call: ast.Call, writer: Writer) -> Edit:
-    return EditCall(
-        call, append=(("return_complex", "True"),), inside=writer.named("torch.view_as_real")
-    )
-
-
 def _istft(pairs: ast.expr, writer: Writer) -> Edit:
     return Replace(pairs, f"{writer.named('torch.view_as_complex')}({quote(pairs)}.contiguous())")
-
-
-def _asarray(call: ast.Call, copy: ast.expr, writer: Writer) -> Edit:
-    if isinstance(call.func, ast.Attribute):
-        return EditCall(call, rename="asarray", remove=(copy,))
-    return Replace(copy, "None")
-
-
-def _frombuffer(call: ast.Call, writer: Writer) -> Edit:
-    """What `frombuffer` gives cannot be written to, so it is copied."""
-    arguments = [quote(each) for each in call.args[:3]]
-    arguments += [f"{e.arg}={quote(e.value)}" for e in call.keywords if e.arg != "sep"]
-    return Replace(call, f"{writer.named('numpy.frombuffer')}({', '.join(arguments)}).copy()")

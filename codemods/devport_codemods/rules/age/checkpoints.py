@@ -1,16 +1,18 @@
 import ast
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit, EditCall, Prepend, Replace, Wrap, stands_alone
 from devport.rule import Hazard, Trigger
-from devport.semantic.names import argument, called_word, has_unpacking
+from devport.semantic.names import argument, called_word, has_unpacking, qualified
 from devport.syntax.tree import lineage, module_of, statement_of
 from devport_codemods.age import helpers, saves
-from devport_codemods.age.rule import AgeRule
+from devport_codemods.age.rule import AgeRule, Fix
 from devport_codemods.age.saves import NAMESPACE, NUMPY
 from devport_codemods.facts.torch_api import called, words
+from devport_codemods.pins import pins_before, version_check
 from devport_codemods.writer import Writer
 
 # Building one of these runs no code that the file chooses.
@@ -24,6 +26,9 @@ HARMLESS = {
     "pathlib.WindowsPath",
 }
 REFUSED = re.compile(r"GLOBAL ([\w.]+)|but got <class '([\w.]+)'>")
+YAML_LOADS = ("yaml.load", "yaml.load_all")
+YAML_TAG = re.compile(r"'(tag:yaml\.org,2002:python/[\w/]+:([\w.]+))'")
+WEIGHTS_ONLY = "torch 2.6"
 UNTRUSTED = "if you trust the file, pass `--trust-checkpoints`"
 
 
@@ -40,21 +45,28 @@ class PickledObjects(AgeRule):
     ```
 
     Any other class needs `weights_only=False`, which is written only with `--trust-checkpoints`.
-    That option also covers loads whose content the project does not show, and `numpy.load` of
-    objects where a run fails on it. A load of plain weights is left alone.
+    That option also covers loads whose content the project does not show, and `numpy.load` and
+    `yaml.load` of objects where a run fails on them. A load of plain weights is left alone.
     """
 
     code = "AGE401"
     name = "pickled-objects"
     cure = f"Allow the classes that it holds; or, {UNTRUSTED}."
+    precondition = (
+        "The project's own `torch.save` calls, or a run, show what the file holds, and building "
+        "those classes runs no code; or else you have passed `--trust-checkpoints`."
+    )
     raises = words("UnpicklingError")
-    symptom = "Weights only load failed|weights_only=True|allow_pickle=False"
+    symptom = "Weights only load failed|weights_only=True|allow_pickle=False|yaml.org,2002:python/"
     triggers = (Trigger("torch.load"),)
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         failure, is_trusted = self.failure(node), self.context.settings.trust_checkpoints
-        if failure and called(node) == "numpy.load":
-            yield from self._unpickle(node, "objects", ("allow_pickle", "True"))
+        if failure and called(node) == "numpy.load" and not argument(node, "allow_pickle", 2):
+            fix = EditCall(node, append=(("allow_pickle", "True"),))
+            yield from self._if_trusted(node, "objects", fix)
+        if failure and called(node) in YAML_LOADS and (tag := YAML_TAG.search(failure.error)):
+            yield from self._yaml(node, *tag.groups())
         if called(node) != "torch.load" or argument(node, "weights_only"):
             return
         if failure:
@@ -69,43 +81,70 @@ class PickledObjects(AgeRule):
             classes = {"a whole model"} if saves.is_used_as_object(node) else classes
             classes |= {"what may be objects"} if is_trusted and not found else set()
         if others := sorted(classes - HARMLESS - {NUMPY}):
-            yield from self._unpickle(node, others[0], ("weights_only", "False"))
+            fix = EditCall(node, append=(("weights_only", "False"),))
+            yield from self._if_trusted(node, others[0], fix, "torch 1.13")
         elif classes:
             message = f"`torch.load` refuses {', '.join(sorted(classes))} since torch 2.6"
-            yield from self.report(node, message, lambda w: _allowed(w, node, sorted(classes)))
+            yield from self.report(node, message, partial(self._allowed, node, sorted(classes)))
 
-    def _unpickle(self, call: ast.Call, held: str, keyword: tuple[str, str]) -> Iterator[Hazard]:
+    def _if_trusted(self, call: ast.Call, held: str, fix: Fix, needs: str = "") -> Iterator[Hazard]:
         message = f"the file holds {held}, and loading that can run code; {UNTRUSTED}"
         is_trusted = self.context.settings.trust_checkpoints
-        return self.report(
-            call, message, (EditCall(call, append=(keyword,))) if is_trusted else None
-        )
+        return self.report(call, message, fix if is_trusted else None, needs=needs)
+
+    def _yaml(self, load: ast.Call, tag: str, held: str) -> Iterator[Hazard]:
+        """`FullLoader` has built no objects since PyYAML 5.4."""
+        loader = argument(load, "Loader", 1)
+        if loader is None or qualified(loader) == "yaml.SafeLoader":
+            return
+        if tag.endswith(f"/object:{NAMESPACE}") and not module_of(load).mentions("add_constructor"):
+            message = f"`yaml.load` refuses {NAMESPACE} since PyYAML 5.4"
+            yield from self.report(load, message, partial(_constructed, load, loader, tag))
+        else:
+            yield from self._if_trusted(
+                load, held, lambda w: Replace(loader, w.named("yaml.Loader"))
+            )
 
     def _allows_some(self, call: ast.Call) -> bool:
         return bool(_allowance(call) or self.context.program.containing("add_safe_globals"))
 
+    def _allowed(self, load: ast.Call, classes: list[str], writer: Writer) -> Edit:
+        names = [
+            f"*{writer.helper(helpers.NUMPY_GLOBALS)}()" if name == NUMPY else writer.named(name)
+            for name in classes
+        ]
+        if isinstance(present := _allowance(load), ast.List):
+            earlier = list(map(ast.unparse, present.elts))
+            if set(names) <= set(earlier):
+                raise CannotFix(UNTRUSTED)
+            return Replace(present, f"[{', '.join([*earlier, *names])}]")
+        statement, listed = _own_statement(load), f"[{', '.join(names)}]"
+        module = writer.named("torch.serialization")
+        if pins_before(self.context, WEIGHTS_ONLY):
+            check = version_check(writer, WEIGHTS_ONLY)
+            return Prepend(statement, f"if {check}:\n    {module}.add_safe_globals({listed})")
+        if hasattr(statement, "body"):
+            return Prepend(statement, f"{module}.add_safe_globals({listed})")
+        return Wrap(statement, f"with {module}.safe_globals({listed}):\n    ...")
+
 
 def _allowance(load: ast.Call) -> ast.expr | None:
-    items = (item for each in lineage(load) if isinstance(each, ast.With) for item in each.items)
-    calls = (e.context_expr for e in items if called_word(e.context_expr) == "safe_globals")
-    return next((argument(each, None, 0) for each in calls), None)
+    items = (item for node in lineage(load) if isinstance(node, ast.With) for item in node.items)
+    calls = (i.context_expr for i in items if called_word(i.context_expr) == "safe_globals")
+    return next((argument(call, None, 0) for call in calls), None)
 
 
-def _allowed(writer: Writer, load: ast.Call, classes: list[str]) -> Edit:
-    names = [
-        f"*{writer.helper(helpers.NUMPY_GLOBALS)}()" if each == NUMPY else writer.named(each)
-        for each in classes
-    ]
-    statement, present = statement_of(load), _allowance(load)
-    if isinstance(present, ast.List):
-        earlier = [ast.unparse(each) for each in present.elts]
-        if set(names) <= set(earlier):
-            raise CannotFix(UNTRUSTED)
-        return Replace(present, f"[{', '.join([*earlier, *names])}]")
+def _own_statement(load: ast.Call) -> ast.stmt:
+    statement = statement_of(load)
     if not stands_alone(statement) or module_of(load).source.of(statement).startswith(b"elif"):
         raise CannotFix("it shares its line with another statement")
-    if hasattr(statement, "body"):
-        allow = writer.named("torch.serialization.add_safe_globals")
-        return Prepend(statement, f"{allow}([{', '.join(names)}])")
-    manager = writer.named("torch.serialization.safe_globals")
-    return Wrap(statement, f"with {manager}([{', '.join(names)}]):\n    ...")
+    return statement
+
+
+def _constructed(load: ast.Call, loader: ast.expr, tag: str, writer: Writer) -> Edit:
+    build = (
+        f"lambda loader, node: {writer.named(NAMESPACE)}(**loader.construct_mapping(node, True))"
+    )
+    arguments = (f'"{tag}"', build, ast.unparse(loader))
+    lines = "".join(f"    {code},\n" for code in arguments)
+    return Prepend(_own_statement(load), f"{writer.named('yaml.add_constructor')}(\n{lines})")

@@ -1,6 +1,5 @@
 import ast
 from collections.abc import Iterator
-from functools import partial
 
 from devport.context import Context
 from devport.errors import CannotFix
@@ -16,9 +15,15 @@ from devport_codemods.age.replacements import (
     Function,
 )
 from devport_codemods.age.rule import AgeRule
-from devport_codemods.age.templates import bound, filled, fits
+from devport_codemods.age.templates import bound, filled, fits, with_rest
 from devport_codemods.facts.torch_api import words
-from devport_codemods.rules.age.removed_names import triggers_for
+from devport_codemods.pins import pins_before
+from devport_codemods.rules.age.removed_names import (
+    is_only_renamed,
+    is_own_module,
+    is_restored,
+    triggers_for,
+)
 from devport_codemods.tensors.uses import reads_of
 from devport_codemods.writer import Writer, hazard_with_fix
 
@@ -41,6 +46,10 @@ class RemovedFunction(AgeRule):
     code = "AGE102"
     name = "removed-function"
     cure = "Call its successor, and mind the order of the arguments and the form of the result."
+    precondition = (
+        "The imports show the library's own function. A method must be on a tensor, or have a name "
+        "that only tensors had. Each argument is still evaluated once, and in its order."
+    )
     raises = words("AttributeError ImportError NameError RuntimeError")
     symptom = "AttributeError|ImportError|NotFoundError|NameError|removed|not callable"
     triggers = (*triggers_for(list(FUNCTIONS)), Trigger("linear_assignment"))
@@ -56,21 +65,36 @@ class RemovedFunction(AgeRule):
         function = FUNCTIONS.get(name)
         if not function or not isinstance(node.ctx, ast.Load) or (name in NOW_MODULES and not call):
             return
-        if isinstance(node, ast.Name) and self._is_mended_where_bound(node, name):
+        if is_only_renamed(self.context, name, [node]):
             return
-        if receiver or "." not in name or scope_of(node).lookup(dotted(node).partition(".")[0]):
-            fix = partial(_replaced, node, function, [receiver] if receiver else [])
-            yield from self.report(call or node, _message(name, function), fix)
+        if isinstance(node, ast.Name) and self._is_fixed_where_bound(node, name):
+            return
+
+        def fix(writer: Writer) -> Edit:
+            is_pinned = pins_before(self.context, function.needs)
+            if is_pinned and isinstance(node, ast.Name):
+                raise CannotFix(f"its successor needs {function.needs}; call it through its module")
+            return _replaced(node, function, [receiver] if receiver else [], writer, is_pinned)
+
+        if receiver or self._is_the_librarys(node, name):
+            message = _message(name, function)
+            yield from self.report(call or node, message, fix, needs=function.needs)
+
+    def _is_the_librarys(self, node: ast.expr, name: str) -> bool:
+        if "." not in name:
+            return True
+        is_imported = bool(scope_of(node).lookup(dotted(node).partition(".")[0]))
+        return is_imported and not is_own_module(self.context, name) and not is_restored(self, node)
 
     def _receiver(self, callee: ast.expr) -> ast.expr | None:
         if not isinstance(callee, ast.Attribute) or f"torch.{callee.attr}" not in FUNCTIONS:
             return None
-        is_own = self.context.program.naming(callee.attr, r"def {}\(")
+        is_own = self.context.program.defines(callee.attr)
         is_distinct = callee.attr in DISTINCT_METHODS and not is_own
         is_tensor = is_distinct or self.surely(callee.value, lambda each: each.is_tensor)
         return callee.value if is_tensor else None
 
-    def _is_mended_where_bound(self, node: ast.Name, name: str) -> bool:
+    def _is_fixed_where_bound(self, node: ast.Name, name: str) -> bool:
         bindings = scope_of(node).lookup(node.id)
         if not bindings:
             return any(self.inference.symbols.exporters(node.id, module_of(node)))
@@ -82,7 +106,9 @@ class RemovedFunction(AgeRule):
         for alias in statement.names:
             name = imports.full_name_of(alias)
             function, uses = FUNCTIONS.get(name), imports.uses_of(alias)
-            if function and name not in NOW_MODULES and (function.helper or not uses):
+            if not function or name in NOW_MODULES or is_own_module(self.context, name):
+                continue
+            if (function.helper or not uses) and not is_only_renamed(self.context, name, uses):
                 for hazard in self.report(statement, _message(name, function)):
                     yield _redefined(self.context, statement, alias, function, hazard.message)
 
@@ -102,6 +128,8 @@ def _redefined(
     def fix(writer: Writer) -> Edit:
         if uses and (not function.helper or len(scope_of(alias).lookup(word)) > 1):
             raise CannotFix("the name is bound or used elsewhere")
+        if uses and pins_before(context, function.needs):
+            raise CannotFix(f"its successor needs {function.needs}; call it through its module")
         if uses and function.helper:
             writer.define_as(word, function.helper)
         return imports.replaced(statement, {alias: ""})
@@ -110,19 +138,23 @@ def _redefined(
 
 
 def _replaced(
-    callee: ast.expr, function: Function, receiver: list[ast.expr], writer: Writer
+    callee: ast.expr, function: Function, receiver: list[ast.expr], writer: Writer, is_pinned: bool
 ) -> Edit:
+    """If `is_pinned`, the old call will stand beside the new, so no statement is rewritten."""
     call = call_of(callee)
     if call and function.forms:
         try:
             arguments = bound(function.signature, call, [*receiver, *call.args])
         except CannotFix:
             arguments = {}
-        for form in (each for each in function.forms if arguments and fits(each, arguments)):
+        forms = (with_rest(form, arguments) for form in function.forms if arguments)
+        for form in (form for form in forms if fits(form, arguments)):
             if not form.field:
                 return Replace(call, filled(form.code, writer, arguments))
             if isinstance(taker := _taker_of_first(call, form.field), ast.expr):
                 return Replace(taker, filled(form.code, writer, arguments))
+            if is_pinned:
+                break
             if isinstance(taker, ast.Assign) and isinstance(taker.targets[0], ast.Tuple):
                 first = dotted(taker.targets[0].elts[0])
                 return Rewrite(taker, f"{first} = {filled(form.code, writer, arguments)}")

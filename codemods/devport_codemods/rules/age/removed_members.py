@@ -1,60 +1,23 @@
 import ast
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+import re
+from collections.abc import Iterator
+from functools import partial
 
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit, Replace, quote
 from devport.rule import Hazard, Trigger
-from devport.semantic.names import argument, call_of, qualified
+from devport.semantic.names import argument, call_of, called_word, is_constant, qualified, text_of
+from devport.syntax.tree import dotted, module_of, parent
+from devport_codemods.age import helpers
 from devport_codemods.age.replacements import Form
 from devport_codemods.age.rule import AgeRule
-from devport_codemods.age.templates import bound, filled, fits
-from devport_codemods.facts.torch_api import words
-from devport_codemods.tensors.types import ARRAY, DICT, ITERATOR, Type
+from devport_codemods.age.templates import bound, filled, fits, with_rest
+from devport_codemods.facts import removed_members as facts
+from devport_codemods.facts.removed_members import MEMBERS, ONLY_WITH, Member
+from devport_codemods.facts.torch_api import called, words
+from devport_codemods.tensors.types import DICT, Type
+from devport_codemods.tensors.uses import final_uses, method_called_on
 from devport_codemods.writer import Writer
-
-
-class Member(NamedTuple):
-    since: str
-    new: str  # its new name, or code for the whole call
-    owner: Callable[[Type], bool] | None = None  # None if no class has such a member today
-    signature: str = "self"
-
-
-def _of_class(*endings: str) -> Callable[[Type], bool]:
-    return lambda each: any(name.endswith(endings) for name in each.name.split())
-
-
-FRAME = _of_class("DataFrame", "Series")
-CIFAR = _of_class("CIFAR10", "CIFAR100")
-SPARSE = _of_class("_matrix", "_array")
-CONCAT = "{pandas.concat}([{self}, %s], ignore_index={ignore_index})"
-MEMBERS = {
-    "iteritems": Member("Python 3", "items"),
-    "iterkeys": Member("Python 3", "keys"),
-    "itervalues": Member("Python 3", "values"),
-    "has_key": Member("Python 3", "{key} in {self}", None, "self, key"),
-    "next": Member("Python 3 and torch 1.13", "{next}({self})", lambda t: t.kind == ITERATOR),
-    "isAlive": Member("Python 3.9", "is_alive"),
-    "getchildren": Member("Python 3.9", "{list}({self})", _of_class("Element")),
-    "tostring": Member("NumPy 2.3", "tobytes", lambda each: each.kind == ARRAY),
-    "ptp": Member(
-        "NumPy 2.0", "{numpy.ptp}({self}, {axis})", lambda t: t.kind == ARRAY, "self, axis=None"
-    ),
-    "A": Member("SciPy 1.14", "toarray()", SPARSE),
-    "as_matrix": Member("pandas 1.0", "to_numpy", FRAME),
-    "applymap": Member("pandas 3.0", "map", FRAME),
-    "append": Member("pandas 2.0", CONCAT % "{other}", FRAME, "self, other, ignore_index=False"),
-    "train_data": Member("torchvision 0.2.2", "data", CIFAR),
-    "test_data": Member("torchvision 0.2.2", "data", CIFAR),
-    "train_labels": Member("torchvision 0.2.2", "targets", CIFAR),
-    "test_labels": Member("torchvision 0.2.2", "targets", CIFAR),
-    "tostring_rgb": Member(
-        "Matplotlib 3.10", "{numpy.asarray}({self}.buffer_rgba())[..., :3].tobytes()"
-    ),
-    "get_feature_names": Member("scikit-learn 1.2", "get_feature_names_out", _of_class("izer")),
-}
-ONLY_WITH = {"append": ("pandas",), "A": ("scipy",)}
 
 
 class RemovedMember(AgeRule):
@@ -73,6 +36,10 @@ class RemovedMember(AgeRule):
     code = "AGE104"
     name = "removed-member"
     cure = "Use the method or the function that took its place."
+    precondition = (
+        "The code or a run shows the object's class, and the project gives it no such member. For "
+        "`iteritems` and the like, it is enough that the program defines none."
+    )
     raises = words("AttributeError")
     symptom = "AttributeError"
     triggers = tuple(Trigger(f".{word}", r"\b", ONLY_WITH.get(word, ())) for word in MEMBERS)
@@ -82,39 +49,95 @@ class RemovedMember(AgeRule):
         member = MEMBERS.get(node.attr)
         if member and isinstance(node.ctx, ast.Load) and self._is_gone(node, member):
             message = f"`.{node.attr}` is gone since {member.since}"
-            yield from self.report(node, message, lambda writer: self._fix(writer, node, member))
+            fix = partial(self._fix, node, member)
+            yield from self.report(node, message, fix, needs=member.needs)
 
     def _is_gone(self, node: ast.Attribute, member: Member) -> bool:
         if failure := self.failure(node):
             is_next = node.attr == "next" and "Iter" in failure.error
-            is_owned = not member.owner or is_next or self.surely(node.value, member.owner)
+            is_owned = not member.owner or is_next or self._is(node.value, member.owner)
             return f"'{node.attr}'" in failure.error and is_owned
+        if qualified(node):
+            return False
         if member.owner:
             is_set = self.context.program.naming(node.attr, r"\.{} *=[^=]")
-            return not is_set and self.surely(node.value, member.owner) and not self._is_own(node)
+            return not is_set and self._is(node.value, member.owner) and not self._is_own(node)
         call = call_of(node)
-        if not call or qualified(node) or len(call.args) != member.signature.count(","):
+        if not call or len(call.args) != member.signature.count(","):
             return False
         is_own = self.context.program.naming(node.attr, r"def {}\(|\b{} *= ")
-        return not is_own or self.surely(node.value, lambda each: each.kind == DICT)
+        return not is_own or self._is(node.value, DICT)
+
+    def _is(self, node: ast.expr, owner: str) -> bool:
+        return self.surely(node, lambda t: any(re.fullmatch(owner, name) for name in _names(t)))
 
     def _is_own(self, node: ast.Attribute) -> bool:
-        symbols, classes = self.inference.symbols, (each.origin for each in self.types(node.value))
-        lines = (symbols.ancestry(each) for each in classes if isinstance(each, ast.ClassDef))
-        return any(symbols.member(each, node.attr) for each in lines)
+        symbols, classes = self.inference.symbols, (t.origin for t in self.types(node.value))
+        lines = (symbols.ancestry(class_) for class_ in classes if isinstance(class_, ast.ClassDef))
+        return any(symbols.member(line, node.attr) for line in lines)
 
-    def _fix(self, writer: Writer, node: ast.Attribute, member: Member) -> Edit:
+    def _fix(self, node: ast.Attribute, member: Member, writer: Writer) -> list[Edit]:
+        call = call_of(node)
+        if node.attr == "ix" and not _selects_by_label(parent(node)):
+            raise CannotFix("use `.loc` for labels, or `.iloc` for positions")
+        if node.attr.startswith("iter") and call and any(map(_is_advanced, final_uses(call))):
+            return [Replace(call, f"iter({quote(node.value)}.{member.new}())")]
         if "{" not in member.new:
-            return Replace(node, f"{quote(node.value)}.{member.new}")
-        call, code = call_of(node), member.new
+            places = _with_stores(node) if member.owner == facts.CIFAR else [node]
+            return [Replace(place, f"{quote(place.value)}.{member.new}") for place in places]
         if call is None:
             raise CannotFix("it is not called here")
-        if node.attr == "append" and (other := argument(call, "other", 0)):
-            if self.surely(other, lambda each: each.kind == DICT):
-                code = CONCAT % "{pandas.DataFrame}([{other}])"
-            elif not self.surely(other, _of_class("DataFrame")):
-                raise CannotFix("it may be given a row or a table; use `pandas.concat`")
         arguments = bound(member.signature, call, [node.value, *call.args])
-        if not fits(Form(code), arguments):
+        form = with_rest(Form(self._code(node, call, member)), arguments)
+        if not fits(form, arguments):
             raise CannotFix("its operands would be evaluated in another order")
-        return Replace(call, filled(code, writer, arguments))
+        if "{text_size}" in form.code:
+            arguments = {**arguments, "text_size": writer.helper(helpers.TEXT_SIZE)}
+        return [Replace(call, filled(form.code, writer, arguments))]
+
+    def _code(self, node: ast.Attribute, call: ast.Call, member: Member) -> str:
+        first = argument(call, "columns" if node.attr == "as_matrix" else "other", 0)
+        if first is None or is_constant(first, None) or member.owner != facts.PANDAS:
+            return member.new
+        is_table = self._is(node.value, facts.TABLE)
+        if node.attr == "as_matrix":
+            return facts.AS_MATRIX % ".reindex(columns={columns})" if is_table else member.new
+        if is_table and self._is(first, f"{DICT}|{facts.SERIES}"):
+            return facts.CONCAT % "{pandas.DataFrame}([{other}])"
+        kind = facts.TABLE if is_table else facts.SERIES
+        if not (self._is(node.value, kind) and self._is(first, kind)):
+            raise CannotFix("it may be given a row or a table; use `pandas.concat`")
+        return member.new
+
+
+def _names(value: Type) -> list[str]:
+    """Its kind, its classes, and the library's function that made it."""
+    maker = called(value.origin) if not value.kind and isinstance(value.origin, ast.Call) else ""
+    return [value.kind, *value.name.split(), maker]
+
+
+def _selects_by_label(subscript: ast.AST) -> bool:
+    """`.ix` took an integer for a label or for a position, by the type of the table's index."""
+
+    def is_label(index: ast.expr | None) -> bool:
+        match index:
+            case ast.Slice(lower=lower, upper=upper):
+                return is_label(lower) and is_label(upper)
+            case ast.Tuple(elts=parts) | ast.List(elts=parts):
+                return all(map(is_label, parts))
+        return index is None or isinstance(index, ast.Compare) or bool(text_of(index))
+
+    return isinstance(subscript, ast.Subscript) and is_label(subscript.slice)
+
+
+def _is_advanced(use: ast.expr) -> bool:
+    """What `items()` gives is no iterator."""
+    word, _ = method_called_on(use) or ("", None)
+    return "next" in (word, called_word(parent(use)))
+
+
+def _with_stores(node: ast.Attribute) -> list[ast.Attribute]:
+    """A store to the old name would have no effect on what is read by the new one."""
+    mentions = (m for m in module_of(node).mentions(node.attr) if isinstance(m, ast.Attribute))
+    same = [mention for mention in mentions if dotted(mention) and dotted(mention) == dotted(node)]
+    return same if any(isinstance(mention.ctx, ast.Store) for mention in same) else [node]

@@ -1,18 +1,30 @@
 import ast
 import builtins
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
+from textwrap import indent
 
+from devport.context import Context
 from devport.errors import CannotFix
-from devport.fixing.edits import Edit, Replace, quote
+from devport.fixing.edits import Edit, Prepend, Replace, Wrap, quote, stands_alone
 from devport.rule import Hazard, Trigger
-from devport.semantic.names import called_word, imported_name, qualified, text_of
+from devport.semantic.names import call_of, called_word, imported_name, qualified, text_of
 from devport.syntax.tree import dotted, module_of, parent, scope_of, walk
 from devport_codemods.age import imports
-from devport_codemods.age.rule import AgeRule
+from devport_codemods.age.era import is_known_since
+from devport_codemods.age.replacements import FUNCTIONS, SAME_AS_SUCCESSOR
+from devport_codemods.age.rule import AgeRule, is_plain
 from devport_codemods.age.templates import FIELD, FULL_NAME, filled
-from devport_codemods.facts.removed_names import NUMPY_SCALARS, REMOVED, Removal, removal_of
+from devport_codemods.facts.removed_names import (
+    ABSTRACT,
+    NUMPY_SCALARS,
+    REMOVED,
+    Removal,
+    removal_of,
+)
 from devport_codemods.facts.torch_api import words
+from devport_codemods.pins import pins_before, version_check
 from devport_codemods.writer import Writer
 
 BRING_PYTHON_2 = ("past.", "builtins.", "six.", "future.", "pylab.", "fastai.")
@@ -29,6 +41,31 @@ def triggers_for(names: list[str]) -> tuple[Trigger, ...]:
             Trigger(f"from {library}", rf"[\w.]* import (?:\([^)]*|[^\n]*)\b{any_word}\b"),
         ]
     return tuple(found)
+
+
+def is_own_module(context: Context, name: str) -> bool:
+    """The project has a module of that name, such as its own `Queue.py`."""
+    package = name.partition(".")[0]
+    is_library = package in ("torch", "torchvision", "numpy", "scipy", "sklearn")
+    return not is_library and bool(context.project.locate(package, context.path))
+
+
+def is_restored(rule: AgeRule, node: ast.expr) -> bool:
+    """The project puts it back, as with `np.float = float`."""
+    if not isinstance(node, ast.Attribute) or rule.failure(node):
+        return False
+    return bool(
+        rule.context.program.naming(node.attr, rf"(?m)^[ \t]*{re.escape(dotted(node))} *= ")
+    )
+
+
+def is_only_renamed(context: Context, name: str, uses: Sequence[ast.expr]) -> bool:
+    """Whether its new name will do for these uses, and `removed-function` is not needed."""
+    if name not in FUNCTIONS or name not in REMOVED:
+        return name not in FUNCTIONS
+    if name in SAME_AS_SUCCESSOR:
+        return is_known_since(context, SAME_AS_SUCCESSOR[name])
+    return bool(uses) and not any(map(call_of, uses))
 
 
 class RemovedName(AgeRule):
@@ -48,6 +85,10 @@ class RemovedName(AgeRule):
     code = "AGE101"
     name = "removed-name"
     cure = "Use the name that took its place."
+    precondition = (
+        "The imports show the library's own name, the project does not put it back, and the "
+        "successor takes and gives the same."
+    )
     raises = words("AttributeError ImportError ModuleNotFoundError NameError")
     symptom = "|".join(sorted(raises))
     triggers = (*triggers_for(list(REMOVED)), Trigger("getattr("))
@@ -63,7 +104,8 @@ class RemovedName(AgeRule):
             removal = removal_of(name)
             assert removal
             fix = (lambda writer: _renamed(writer, node, removal)) if removal.code else None
-            yield from self.report(node, _message(name, removal), fix)
+            if is_only_renamed(self.context, name, [node]):
+                yield from self.report(node, _message(name, removal), fix, needs=removal.needs)
 
     def _is_gone(self, node: ast.expr) -> bool:
         name, holder = qualified(node), parent(node)
@@ -77,7 +119,7 @@ class RemovedName(AgeRule):
         aliases = [each for each in bindings if isinstance(each, ast.alias)]
         is_moved = any((removal_of(imported_name(a)) or Removal("")).code for a in aliases)
         is_imported = bool(aliases) and not self._is_own(aliases[0])
-        return is_imported and not is_moved and not self._is_restored(node)
+        return is_imported and not is_moved and not is_restored(self, node)
 
     def _is_builtin(self, node: ast.Name) -> bool:
         module = module_of(node)
@@ -88,32 +130,48 @@ class RemovedName(AgeRule):
         return not is_module and not any(each.startswith(BRING_PYTHON_2) for each in stars)
 
     def _is_own(self, alias: ast.alias) -> bool:
-        """The project has a module of that name, such as its own `Queue.py`."""
-        package = imports.full_name_of(alias).partition(".")[0]
-        is_library = package in ("torch", "torchvision", "numpy", "scipy", "sklearn")
-        return not is_library and bool(self.context.project.locate(package, self.context.path))
-
-    def _is_restored(self, node: ast.Attribute) -> bool:
-        """The project puts it back, as with `np.float = float`."""
-        pattern = rf"(?m)^[ \t]*{re.escape(dotted(node))} *= "
-        return not self.failure(node) and bool(self.context.program.naming(node.attr, pattern))
+        return is_own_module(self.context, imports.full_name_of(alias))
 
     def _import(self, statement: imports.Import) -> Iterator[Hazard]:
         found = {
             alias: removal
             for alias in statement.names
-            if (removal := removal_of(imports.full_name_of(alias))) and not self._is_own(alias)
+            if (removal := removal_of(name := imports.full_name_of(alias)))
+            and not self._is_own(alias)
+            and is_only_renamed(
+                self.context, name, imports.uses_of(alias) if name in FUNCTIONS else ()
+            )
         }
         fixable = {a: r for a, r in found.items() if r.code or not self._is_needed(a)}
         if found:
             alias, removal = next(iter((fixable or found).items()))
             message = _message(imports.full_name_of(alias), removal)
-
-            def fix(writer: Writer) -> Edit:
-                lines = {each: _import_line(each, removal) for each, removal in fixable.items()}
-                return imports.replaced(statement, lines)
-
+            fix = partial(self._imported_anew, statement, fixable)
             yield from self.report(statement, message, fix if fixable else None)
+
+    def _imported_anew(
+        self, statement: imports.Import, removals: dict[ast.alias, Removal], writer: Writer
+    ) -> list[Edit]:
+        for alias, removal in removals.items():
+            if removal.code in ABSTRACT:
+                _refuse_if_extended(imports.uses_of(alias))
+        lines = {alias: _import_line(alias, removal) for alias, removal in removals.items()}
+        newer = {
+            alias: removal.needs
+            for alias, removal in removals.items()
+            if lines[alias] and pins_before(self.context, removal.needs)
+        }
+        if not newer:
+            return [imports.replaced(statement, lines)]
+        if not stands_alone(statement):
+            raise CannotFix("the project pins a version without its successor")
+        check = " and ".join(version_check(writer, needs) for needs in sorted(set(newer.values())))
+        new = indent("\n".join(imports.merged([lines[alias] for alias in newer])), "    ")
+        choice = f"if {check}:\n{new}\nelse:\n    "
+        if len(newer) == len(statement.names):
+            return [Wrap(statement, choice + "...")]
+        rest = imports.replaced(statement, lines | dict.fromkeys(newer, ""))
+        return [Prepend(statement, choice + imports.only(statement, list(newer))), rest]
 
     def _is_needed(self, alias: ast.alias) -> bool:
         name, word = imports.full_name_of(alias), imports.local_name_of(alias)
@@ -137,16 +195,23 @@ class RemovedName(AgeRule):
         removal = REMOVED.get(f"{module}.{word}")
         successor = NUMPY_SCALARS.get(f"{module}.{word}") or (removal and removal.code) or ""
         home, _, new = successor.rpartition(".")
-        if not removal or home != module:
+        if (
+            not removal
+            or home != module
+            or not is_only_renamed(self.context, f"{module}.{word}", ())
+        ):
             return
         message = _message(f"{module}.{word}", removal)
         candidates = walk(module_of(call).tree) if failure else [key]
         written = [e for e in candidates if isinstance(e, ast.Constant) and text_of(e) == word]
         if len(written) == 1 and not (failure and failure.is_mixed):
-            yield from self.report(written[0], message, Replace(written[0], f'"{new}"'))
+            edit = Replace(written[0], f'"{new}"')
+            yield from self.report(written[0], message, edit, needs=removal.needs)
         else:
-            mapped = f'{{"{word}": "{new}"}}.get({quote(key)}, {quote(key)})'
-            yield from self.report(call, message, Replace(key, mapped))
+            edit = Replace(key, f'{{"{word}": "{new}"}}.get({quote(key)}, {quote(key)})')
+            yield from self.report(
+                call, message, edit if is_plain(key) else None, needs=removal.needs
+            )
 
 
 def _message(name: str, removal: Removal) -> str:
@@ -154,7 +219,14 @@ def _message(name: str, removal: Removal) -> str:
     return f"`{name}` is gone since {removal.since}; {advice}"
 
 
+def _refuse_if_extended(uses: Sequence[ast.expr]) -> None:
+    if any(isinstance(parent(use), ast.ClassDef | ast.Attribute) for use in uses):
+        raise CannotFix("its successor is abstract, and has one subclass for each way of loading")
+
+
 def _renamed(writer: Writer, node: ast.expr, removal: Removal) -> Edit:
+    if removal.code in ABSTRACT:
+        _refuse_if_extended([node])
     module, _, word = removal.code.rpartition(".")
     if isinstance(node, ast.Attribute) and qualified(node.value) == module:
         return Replace(node, f"{quote(node.value)}.{word}")
