@@ -55,14 +55,10 @@ def guarded(context: Context, writer: Writer, release: str, edit: Edit) -> Edit:
     if edit == EditCall(call, append=edit.append):
         added = ", ".join(f'"{keyword}": {code}' for keyword, code in edit.append)
         return EditCall(call, append=(("**", f"({{{added}}} if {check} else {{}})"),))
-    last = call.keywords[-1] if call.keywords else None
-    if (
-        last
-        and (new := edit.keywords.get(last.value))
-        and edit == EditCall(call, keywords={last.value: new})
-    ):
-        chosen = f'{{"{new}" if {check} else "{last.arg}": {quote(last.value)}}}'
-        return EditCall(call, remove=(last.value,), append=(("**", chosen),))
+    if keyword := _only_renamed(edit):
+        new, value = edit.keywords[keyword.value], quote(keyword.value)
+        chosen = f'{{"{new}" if {check} else "{keyword.arg}": {value}}}'
+        return EditCall(call, remove=(keyword.value,), append=(("**", chosen),))
     return Replace(call, f"{_call_after(edit)} if {check} else {quote(call)}")
 
 
@@ -76,6 +72,16 @@ def _can_be_chosen(node: ast.AST) -> bool:
     decorators = getattr(function_of(node), "decorator_list", ())
     is_scripted = any(word_of(decorator) in ("script", "script_method") for decorator in decorators)
     return not is_scripted and not isinstance(getattr(node, "ctx", None), ast.Store | ast.Del)
+
+
+def _only_renamed(edit: EditCall) -> ast.keyword | None:
+    """The keyword, if the edit just renames one whose value may be evaluated last."""
+    for keyword in edit.node.keywords:
+        new = edit.keywords.get(keyword.value)
+        if new and edit == EditCall(edit.node, keywords={keyword.value: new}):
+            has_effect = any(isinstance(node, ast.Call) for node in ast.walk(keyword.value))
+            return keyword if keyword is edit.node.keywords[-1] or not has_effect else None
+    return None
 
 
 def _operand(code: str) -> str:

@@ -42,6 +42,11 @@ DATES = {
     "NetworkX 3.0": date(2023, 1, 8),
     "NumPy 2.0": date(2024, 6, 16),
 }
+# No torch before these had wheels for a Python after 3.7, or 3.8. The last versions for that Python:
+LAST_FOR_OLD_PYTHONS = {
+    "torch 1.4": {"NumPy": (1, 21), "SciPy": (1, 7), "scikit-learn": (1, 0), "pandas": (1, 3)},
+    "torch 1.7.1": {"NumPy": (1, 24), "SciPy": (1, 10), "scikit-learn": (1, 3), "pandas": (2, 0)},
+}
 # An earlier date on a commit of PyTorch code is a wrong clock's.
 FIRST_TORCH = date(2016, 8, 1)
 
@@ -65,6 +70,9 @@ class Release(NamedTuple):
 
 def companion_of(torch: Version, library: str) -> Version | None:
     """The version of another library that goes with this torch, if that much is known."""
+    for release, versions in LAST_FOR_OLD_PYTHONS.items():
+        if library in versions and Release.named(release).is_after(torch):
+            return versions[library]
     if library == "NumPy":
         return (1,) if Release("torch", (2, 3)).is_after(torch) else None
     if library == "NetworkX":
