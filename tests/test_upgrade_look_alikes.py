@@ -11,8 +11,8 @@ LOOK_ALIKES = """
 
     import numpy as np
     import pandas as pd
-    import PIL
     import torch
+    from PIL import ImageFont
     from scipy.spatial.transform import Rotation
 
     import fractions
@@ -48,7 +48,9 @@ LOOK_ALIKES = """
     own = Own()
     print(list(map(use, [own])), own.to_csv(line_terminator=";"), own.getsize("a"), own.symeig())
     print(own[torch.arange(4).argmax() / 2], fractions.gcd(1, 2))
-    print(Rotation.identity().as_matrix().shape, os.path.getsize(os.devnull), PIL.__name__)
+    print(Rotation.identity().as_matrix().shape, os.path.getsize(os.devnull))
+    font = ImageFont.load_default()
+    print(font.font.getsize('a'))
     print(np.arange(4).argmax() / 2, (pd.Series([1, 2]).div(2)).tolist())
 """
 
@@ -172,3 +174,27 @@ def test_port_reads_a_dumped_namespace_and_names_the_option_for_other_objects(pr
         == 0
     )
     assert on_cpu(project.path).output == "[1]\nCounter({'a': 1})\n"
+
+
+@pytest.mark.needs_linux("a run of `port`")
+def test_a_run_shows_the_class_that_has_lost_a_member(project):
+    project.write(
+        "main.py",
+        """
+        from PIL import ImageFont
+        from scipy import sparse
+
+
+        class CIFAR10:
+            data = [1, 2, 3]
+
+
+        things = {1: ImageFont.load_default_imagefont(), 2: sparse.eye(1).tocsr(), 3: CIFAR10()}
+        font, matrix, images = things.values()
+        print(font.getsize("cat"), matrix.A)
+        images.train_data = images.train_data[:2]
+        print(images.data)
+        """,
+    )
+    result = project.devport("port", "--", sys.executable, "main.py")
+    assert on_cpu(project.path).output == "(18, 11) [[1.]]\n[1, 2]\n", result.output

@@ -42,7 +42,7 @@ DATES = {
     "NetworkX 3.0": date(2023, 1, 8),
     "NumPy 2.0": date(2024, 6, 16),
 }
-# No torch before these had wheels for a Python after 3.7, or 3.8. The last versions for that Python:
+# A torch before these needs Python 3.7, or 3.8, at most. These are the last versions for those.
 LAST_FOR_OLD_PYTHONS = {
     "torch 1.4": {"NumPy": (1, 21), "SciPy": (1, 7), "scikit-learn": (1, 0), "pandas": (1, 3)},
     "torch 1.7.1": {"NumPy": (1, 24), "SciPy": (1, 10), "scikit-learn": (1, 3), "pandas": (2, 0)},

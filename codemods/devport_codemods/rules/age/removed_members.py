@@ -69,6 +69,11 @@ class RemovedMember(AgeRule):
         return not is_own or self._is(node.value, DICT)
 
     def _is(self, node: ast.expr, owner: str) -> bool:
+        if isinstance(node, ast.Attribute | ast.Subscript):
+            # A part of what is unknown, such as `font.font`, has the origin of the whole.
+            whole = self.types(node.value)
+            if any(not t.kind and t in whole for t in self.types(node)):
+                return False
         return self.surely(node, lambda t: any(re.fullmatch(owner, name) for name in _names(t)))
 
     def _is_own(self, node: ast.Attribute) -> bool:

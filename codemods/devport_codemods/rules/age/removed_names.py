@@ -10,7 +10,7 @@ from devport.errors import CannotFix
 from devport.fixing.edits import Edit, Prepend, Replace, Wrap, quote, stands_alone
 from devport.rule import Hazard, Trigger
 from devport.semantic.names import call_of, called_word, imported_name, qualified, text_of
-from devport.syntax.tree import dotted, module_of, parent, scope_of, walk
+from devport.syntax.tree import block_of, dotted, module_of, parent, scope_of, walk
 from devport_codemods.age import imports
 from devport_codemods.age.era import is_known_since
 from devport_codemods.age.replacements import FUNCTIONS, SAME_AS_SUCCESSOR
@@ -245,9 +245,10 @@ def _import_line(alias: ast.alias, removal: Removal) -> str:
         return ""
     if FULL_NAME.fullmatch(code.removesuffix(".*")) and not hasattr(builtins, code):
         return imports.importing(code, word)
-    modules = sorted({each.rpartition(".")[0] for each in FIELD.findall(code)} - {""})
-    if any(not isinstance(b, ast.alias) for m in modules for b in scope_of(alias).lookup(m)):
+    packages = sorted({name.partition(".")[0] for name in FIELD.findall(code) if "." in name})
+    bindings = {package: scope_of(alias).lookup(package) for package in packages}
+    if any(not isinstance(b, ast.alias) for found in bindings.values() for b in found):
         raise CannotFix("a name that it needs means something else here")
-    return "\n".join(
-        [*(f"import {each}" for each in modules), f"{word} = " + FIELD.sub(r"\1", code)]
-    )
+    block, index = block_of(parent(alias))
+    missing = (p for p in packages if not any(parent(b) in block[:index] for b in bindings[p]))
+    return "\n".join([*(f"import {p}" for p in missing), f"{word} = " + FIELD.sub(r"\1", code)])
