@@ -90,6 +90,14 @@ def test_a_version_in_prose_is_certain_if_the_date_agrees(old):
     assert '"align_corners": True' in old.read("a.py")
 
 
+def test_a_readmes_pin_is_in_doubt_if_the_code_is_newer(project):
+    project.write("a.py", WARP)
+    project.write("README.md", "For torch==0.4.1, see the branch `legacy`.")
+    commit("2022-01-01")
+    assert project.devport("fix", "--select", "AGE").exit_code == 1
+    assert "align_corners" not in project.read("a.py")
+
+
 def test_the_cache_follows_the_commits(old):
     assert found(old) == FOUND
     shell(f"{GIT} commit -q --amend --no-edit --date 2024-01-01T12:00:00Z")

@@ -15,44 +15,49 @@ class Era(NamedTuple):
 
 def era_before(context: Context, release: str) -> Era | None:
     """None unless something shows that the file is older than a release such as "torch 1.3"."""
-    by_version = _by_version(context, release)
-    if isinstance(by_version, Era) and by_version.is_certain:
-        return by_version
-    if by_version is False:
+    if is_known_since(context, release):
         return None
+    change, stated = Release.named(release), _stated(context, release)
+    if stated and change.is_after(stated.version):
+        # A README may speak of another branch, or be out of date, so the commits must not differ.
+        if not stated.is_in_prose or _date_before(context, release):
+            return Era(is_certain=True)
+        return Era(stated.is_exact and not context.project.date_of_code(context.path))
+    if stated and _is_either_side(stated, change):
+        return Era(is_certain=False)
     written = _date_before(context, release)
-    if isinstance(by_version, Era):
-        return Era(is_certain=bool(written))
     return Era(False, f"by its commits, the file dates from {written:%B %Y}") if written else None
 
 
 def may_be_before(context: Context, release: str) -> bool:
     """A quick test, for rules that see very many nodes. It reads no file's history."""
-    by_version = _by_version(context, release)
-    return _began_before(context, release) if by_version is None else bool(by_version)
+    if is_known_since(context, release):
+        return False
+    return bool(_stated(context, release)) or _began_before(context, release)
 
 
 def is_known_since(context: Context, release: str) -> bool:
     """Whether the project names this release or a later one."""
-    return _by_version(context, release) is False
+    change, stated = Release.named(release), _stated(context, release)
+    if stated and stated.version != change.version[:-1]:
+        return not change.is_after(stated.version)
+    bound = _versions(context, change.library).lower_bound
+    return bound is not None and bound >= change.version
 
 
-def _by_version(context: Context, release: str) -> Era | bool | None:
-    """False if a version rules it out, and None if no version decides."""
-    change = Release.named(release)
-    versions = _versions(context, change.library)
-    stated = versions.stated
-    if not any(versions) and (torch := _versions(context, "torch").stated):
-        version = companion_of(torch.version, change.library)
-        stated = torch._replace(version=version) if version else None
-    if stated and change.is_after(stated.version):
-        return Era(stated.is_pin)
-    if stated and stated.version == change.version[:-1]:
-        # Either side of the change: 0.4 may be 0.4.0, and `torch<2` says little.
-        return Era(False) if stated.version[1:] else None
-    if stated or (versions.lower_bound and not change.is_after(versions.lower_bound)):
-        return False
-    return None
+def _is_either_side(stated: Statement, change: Release) -> bool:
+    """0.4 may be 0.4.0 or 0.4.1. But `torch<2` says too little to go by."""
+    return len(stated.version) > 1 and stated.version == change.version[:-1]
+
+
+def _stated(context: Context, release: str) -> Statement | None:
+    """The version of the release's library, or the one that goes with the project's torch."""
+    library = Release.named(release).library
+    versions, torch = _versions(context, library), _versions(context, "torch").stated
+    if any(versions) or not torch:
+        return versions.stated
+    version = companion_of(torch.version, library)
+    return torch._replace(version=version) if version else None
 
 
 def _versions(context: Context, library: str) -> Versions:

@@ -29,7 +29,12 @@ class Statement(NamedTuple):
     version: Version  # the newest that it admits; (1,) stands for every 1.x
     text: str
     path: str
-    is_pin: bool = True  # as against a mention in prose
+    is_in_prose: bool = False
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether it is written as for an installer, like `torch==1.1`."""
+        return bool(re.search(r"= *[\d.]+$", self.text))
 
 
 class Versions(NamedTuple):
@@ -75,7 +80,7 @@ def _in_folder(project: Project, folder: str, names: tuple[str, ...]) -> Version
     stated, highest_bound = max(found, default=None), max(bounds, default=None)
     # Beside `torch>=2.0`, an older version is that of another Python, or out of date.
     if stated and highest_bound and stated.version < highest_bound[: len(stated.version)]:
-        stated, found = None, [statement for statement in found if statement.is_pin]
+        stated, found = None, [statement for statement in found if not statement.is_in_prose]
     oldest = min([*bounds, *(statement.version for statement in found)], default=None)
     return Versions(stated, oldest, highest_bound)
 
@@ -101,8 +106,7 @@ def _mentions(project: Project, path: str, name: str) -> Iterator[Statement]:
     # A later mention may be open-ended, and then no earlier one is the last word.
     if not re.search(rf"{name}{link}{filler}(?:>|≥|{NUMBER}(?!{OPEN_ENDED}))", text):
         for match in re.finditer(rf"{name}{link}{filler}{NUMBER}", text):
-            is_pin = match[0].removesuffix(match[1]).rstrip().endswith("=")
-            yield Statement(parse_version(match[1]), match[0], path, is_pin)
+            yield Statement(parse_version(match[1]), match[0], path, is_in_prose=True)
 
 
 def _before(version: Version) -> Version:
