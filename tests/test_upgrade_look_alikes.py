@@ -51,6 +51,8 @@ LOOK_ALIKES = """
     print(Rotation.identity().as_matrix().shape, os.path.getsize(os.devnull))
     font = ImageFont.load_default()
     print(font.font.getsize('a'))
+    share = torch.arange(4).argmax() / 2
+    print(torch.ones(2)[share] if len(os.devnull) < 2 else share)
     print(np.arange(4).argmax() / 2, (pd.Series([1, 2]).div(2)).tolist())
 """
 

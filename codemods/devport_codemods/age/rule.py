@@ -11,13 +11,13 @@ from devport.files.paths import relative
 from devport.fixing.edits import Edit, Replace, quote
 from devport.index.distance import nearest_first
 from devport.index.project import Project
-from devport.index.requirements import Version, stated_version
+from devport.index.requirements import stated_version
 from devport.rule import Hazard, Rule
 from devport.settings import Settings
 from devport.syntax.tree import module_of, start_of, word_of
 from devport_codemods.age.era import era_before, may_be_before
 from devport_codemods.age.guards import is_examined, is_guarded
-from devport_codemods.facts.releases import LIBRARIES, Release
+from devport_codemods.facts.releases import LIBRARIES
 from devport_codemods.pins import guarded
 from devport_codemods.tensors.inference import Inference, Reach
 from devport_codemods.tensors.types import UNKNOWN, Trait, Type, Types
@@ -132,10 +132,8 @@ class SilentChange(AgeRule):
         """Cheap, so a rule asks it first. `report_change` decides."""
         return may_be_before(self.context, change)
 
-    def predates(self, change: str | Version) -> bool:
+    def predates(self, change: str) -> bool:
         """`change` is a release in `facts.releases.DATES`. This may read the file's history."""
-        if not isinstance(change, str):
-            change = self._change = str(Release("torch", change))
         return era_before(self.context, change) is not None
 
     def report_change(
@@ -143,12 +141,12 @@ class SilentChange(AgeRule):
         node: ast.AST,
         message: str,
         fix: Fix | None,
-        change: str = "",
+        change: str,
         needs: str = "",
         is_proved: bool = True,
     ) -> Iterator[Hazard]:
         """If the file predates the change. A safe fix needs that to be certain."""
-        if era := era_before(self.context, change or self._change):
+        if era := era_before(self.context, change):
             message = f"{message}; {era.remark}" if era.remark else message
             yield from self.report(node, message, fix, era.is_certain and is_proved, needs)
 

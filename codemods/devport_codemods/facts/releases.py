@@ -60,9 +60,6 @@ class Release(NamedTuple):
         library, _, number = text.partition(" ")
         return cls(library, parse_version(number))
 
-    def __str__(self) -> str:
-        return f"{self.library} {'.'.join(map(str, self.version))}"
-
     def is_after(self, version: Version) -> bool:
         """(0, 4) stands for every 0.4.x, so 0.4.1 is not after it."""
         return version < self.version[: len(version)]

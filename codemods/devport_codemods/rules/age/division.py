@@ -3,6 +3,8 @@ from collections.abc import Iterator
 
 from devport.fixing.edits import EditCall, Replace, ReplaceOperator, quote
 from devport.rule import Hazard, Trigger
+from devport.semantic.branches import conditions_over
+from devport.semantic.names import call_taking
 from devport.syntax.tree import parent
 from devport_codemods.age.rule import Fix, SilentChange
 from devport_codemods.facts.torch_api import called
@@ -58,22 +60,25 @@ class IntegerDivision(SilentChange):
         if not (is_index or self.may_predate(GIVES_FLOATS)) or not self._divides_whole(*operands):
             return
         fix, needs = self._truncating(node)
-        if is_index and not self._may_be_a_key(node):
+        if is_index and self._raises(node):
             yield from self.report(node, message, fix, needs=needs)
         elif not any(map(self._was_float, operands)):
             is_proved = self.surely(operands[1], lambda t: t.is_integer)
             yield from self.report_change(node, message, fix, GIVES_FLOATS, needs, is_proved)
 
-    def _may_be_a_key(self, quotient: ast.expr) -> bool:
-        """A dictionary or an object of any class may take a float between its brackets."""
-        for use in final_uses(quotient):
-            user = parent(parent(use)) if isinstance(parent(use), ast.Tuple) else parent(use)
-            holder = user.func if isinstance(user, ast.Call) else user
-            if isinstance(holder, ast.Subscript | ast.Attribute) and self.sometimes(
-                holder.value, lambda t: t.kind in (DICT, OBJECT)
-            ):
-                return True
-        return False
+    def _raises(self, quotient: ast.expr) -> bool:
+        """Whether a float fails as an index: at every use, or at one that always follows."""
+        uses = list(final_uses(quotient))
+        indices = [use for use in uses if is_used_as_position(use) and not self._may_be_a_key(use)]
+        conditions = set(conditions_over(quotient))
+        return indices == uses or any(set(conditions_over(use)) <= conditions for use in indices)
+
+    def _may_be_a_key(self, index: ast.expr) -> bool:
+        """A dictionary or an object of any class may take a float."""
+        if taken := call_taking(index):
+            return self.inference.may_run_own_code(taken[0])
+        user = parent(parent(index)) if isinstance(parent(index), ast.Tuple) else parent(index)
+        return self.sometimes(user.value, lambda t: t.kind in (DICT, OBJECT))
 
     def _was_float(self, operand: ast.expr) -> bool:
         if self.sometimes(operand, lambda t: t.is_tensor and t.has(Trait.FILLED)):
