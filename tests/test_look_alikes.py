@@ -116,6 +116,30 @@ WORKING = {
             total = step * 0.75
         print(total)
     """,
+    "a rank that is not what it seems": """
+        grown = torch.tensor(1.0)
+        grown.unsqueeze_(0)
+        swapped = torch.tensor([3])
+        swapped.data = torch.tensor([3.0])
+        swapped /= 2
+        options = hidden({"dim": 0})
+        head = nn.AdaptiveLogSoftmaxWithLoss(in_features=4, n_classes=3, cutoffs=[1])
+        print(grown[0], swapped, torch.ones(2, 2).sum(**options)[0], torch.ones(3, 1, 1).det()[0])
+        print(head(torch.ones(2, 4), torch.tensor([0, 1]))[0].shape)
+
+
+        class Counter:
+            def __init__(self):
+                self.total = torch.tensor([3])
+
+            def halve(self):
+                self.total /= 2
+
+
+        counter = Counter()
+        counter.total = torch.tensor([3.0])
+        counter.halve()
+    """,
     "writes that others see": """
         layer = nn.Linear(1, 4)
 

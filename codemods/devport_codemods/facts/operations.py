@@ -29,6 +29,7 @@ COMPARISONS = words("eq ne lt le gt ge isnan isinf isfinite")
 MAKE_MASKS = COMPARISONS | words("bool any all BoolTensor")
 PERMUTATIONS = words("t transpose permute movedim swapaxes")
 RESHAPES = words("view reshape expand repeat resize_")
+RESHAPES_IN_PLACE = words("resize_ resize_as_ resize squeeze_ unsqueeze_ set_")
 # The dtype and the rank stay, and the result is contiguous.
 REWRITES = words("masked_fill masked_scatter triu tril flip roll dropout")
 # The dtype stays, and nothing is known of the rank.

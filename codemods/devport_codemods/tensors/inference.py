@@ -11,10 +11,16 @@ from devport.evidence import Description
 from devport.index.symbols import Symbols
 from devport.semantic.bindings import assigned_value, bindings_of
 from devport.semantic.calls import default_of, function_having, is_self, passed_to
-from devport.semantic.names import argument, call_taking, has_unpacking, is_constant, qualified
+from devport.semantic.names import (
+    argument,
+    call_taking,
+    has_unpacking,
+    qualified,
+)
 from devport.semantic.options import Option
 from devport.syntax.tree import (
     Function,
+    Module,
     class_of,
     function_of,
     inner_scope,
@@ -28,6 +34,7 @@ from devport_codemods.facts import operations as facts
 from devport_codemods.tensors import library, operations, sources, uses
 from devport_codemods.tensors.types import (
     ANYTHING,
+    ARRAY,
     DICT,
     FLOAT,
     INTEGER,
@@ -55,8 +62,6 @@ MAX_ALTERNATIVES = 12
 MAX_TURNS = 4
 LIBRARIES = frozenset({"torch", "numpy", "torchvision"})
 OPTIONS = re.compile(r"args?|opts?|options|params|flags|FLAGS|config|cfg|hparams")
-# These always gave floats in Python 2, and may give integers now.
-ROUNDINGS = ("round", "math.floor", "math.ceil", "numpy.floor", "numpy.ceil", "numpy.trunc")
 LITERALS = {
     bool: Type(NUMBER, "bool", 0),
     int: INTEGER,
@@ -86,9 +91,6 @@ class Inference:
     def from_text(self, node: ast.expr) -> Types:
         """Whatever a run saw, all that can reach this place."""
         return Query(self.symbols, {}).of(node) or ANYTHING
-
-    def in_python2(self, node: ast.expr) -> Types:
-        return Python2Query(self.symbols, {}).of(node) or ANYTHING
 
     def is_tensor(self, node: ast.expr) -> bool:
         return all(each.is_tensor for each in self.from_text(node))
@@ -229,7 +231,7 @@ class Query:
         self._bound[key], settled = one(), len(self._bound) + 1
         for _ in range(MAX_TURNS):
             self._open[key] = False
-            found = self._refined(binding, self._bound_to(binding))
+            found = _after_changes(binding, self._refined(binding, self._bound_to(binding)))
             if not self._open.pop(key) or found <= self._bound[key]:
                 break
             self._bound[key] |= found
@@ -350,7 +352,24 @@ class Query:
             for each in sources.stores_of_field(holder.origin, node.attr, self._symbols)
             if isinstance(each, ast.expr)
         ]
-        return _union(found) if found else one(Type(origin=node))
+        if not found:
+            return one(Type(origin=node))
+        return _union(found) | self._set_from_outside(node.attr, holder.origin, self._near(node))
+
+    def _near(self, node: ast.expr) -> Iterable[Module]:
+        """The files in which to look for other assignments to a field."""
+        return [module_of(node)]
+
+    def _set_from_outside(
+        self, word: str, class_: ast.ClassDef | None, modules: Iterable[Module]
+    ) -> Types:
+        """What subclasses give to a field, and code that may hold an instance."""
+        found = one()
+        for store in sources.stores_named(word, modules):
+            owner = class_of(store) if is_self(store.value) else None
+            if owner is None or class_ in self._symbols.ancestry(owner)[1:]:
+                found |= self._binding(store)
+        return found
 
     def _call(self, call: ast.Call) -> Types:
         if (known := library.called(call, self.of)) is not None:
@@ -401,23 +420,14 @@ class Query:
         return _told_apart(one(Type(origin=call)) if found == ANYTHING else found, call)
 
 
-class Python2Query(Query):
-    """It answers with what the value was under Python 2."""
-
-    def _expression(self, node: ast.expr) -> Types:
-        if is_constant(node, 0):
-            return one(INTEGER.gaining(Trait.ZERO))
-        if isinstance(node, ast.Call) and qualified(node.func) in ROUNDINGS:
-            return one(Type(dtype="float", traits=Trait.ROUNDED))
-        return super()._expression(node)
-
-    def _binary(self, node: ast.BinOp | ast.AugAssign, left: Type, right: Type) -> Type:
-        operator = type(node.op).__name__
-        if operator == "Div" and not module_of(node).scope.lookup("division"):
-            if left.has(Trait.ZERO) and right.kind in ("", NUMBER) and not right.is_float:
-                return left
-            operator = "FloorDiv"
-        return operations.binary(operator, left, right)
+def _after_changes(binding: ast.AST, types: Types) -> Types:
+    """Forget what a statement such as `x.unsqueeze_(0)` or `x.data = y` may have changed."""
+    if not any(t.kind in (TENSOR, ARRAY) and (t.dtype or t.rank is not None) for t in types):
+        return types
+    changes = {change for read in uses.reads_of(binding) for change in uses.changes_made_by(read)}
+    if "rank" in changes:
+        types = one(*(t.ranked(None) for t in types))
+    return one(*(t._replace(dtype="") for t in types)) if "dtype" in changes else types
 
 
 def _is_defined(word: str, beside: ast.AST, symbols: Symbols) -> bool:

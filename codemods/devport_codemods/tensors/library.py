@@ -111,8 +111,13 @@ def _as_tensor(value: Type) -> Type:
 
 
 def _instance(name: str, call: ast.Call) -> Type:
-    reduces = name.endswith("Loss") and _reduces(call, 0)
+    reduces = _is_loss(name) and _reduces(call, 0)
     return Type(OBJECT, rank=0 if reduces else None, name=name)
+
+
+def _is_loss(class_name: str) -> bool:
+    """`AdaptiveLogSoftmaxWithLoss` gives a tuple."""
+    return class_name.endswith("Loss") and not class_name.endswith("WithLoss")
 
 
 def _reduces(call: ast.Call, operands: int) -> bool:
@@ -177,6 +182,6 @@ def attribute(holder: Type, word: str) -> Types:
 def applied(callee: Type, call: ast.Call) -> Type:
     """The result of calling an object, such as a loss or a layer."""
     word = callee.name.rpartition(".")[2]
-    if word.endswith("Loss") or word in facts.LAYERS:
+    if _is_loss(word) or word in facts.LAYERS:
         return (LEARNED if word in facts.LAYERS else LOSS).ranked(callee.rank)._replace(origin=call)
     return Type(origin=call)

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Callable, Sequence
 
-from devport.semantic.names import argument, is_constant
+from devport.semantic.names import argument, has_unpacking, is_constant
 from devport.syntax.tree import word_of
 from devport_codemods.facts import operations as facts
 from devport_codemods.facts.torch_api import DTYPES, full_name
@@ -241,7 +241,7 @@ def _reduced(
     # The order of a norm comes before the dimension, and `std(False)` has none.
     is_flag = any(each.dtype == "bool" for first in arguments[:1] for each in infer(first))
     skipped = word == "norm" or (word in ("std", "var") and is_flag)
-    if argument(call, "other"):
+    if argument(call, "other") or has_unpacking(call):
         return ANYTHING
     dimension = argument(call, "dim") or argument(call, "axis")
     dimension = dimension or next(iter(arguments[skipped:]), None)
@@ -306,7 +306,8 @@ def _shaped(
         is_flat = is_flat and (word == "masked_select" or not (arguments or call.keywords))
         return value.ranked(1 if is_flat else None).keeping(OF_VALUES)
     if word in facts.TO_SCALAR and value.is_tensor:
-        return value.ranked(0).keeping(Trait.NEEDS_GRADIENT)
+        may_be_batch = word == "det" and rank != 2
+        return value.ranked(None if may_be_batch else 0).keeping(Trait.NEEDS_GRADIENT)
     if word in facts.PIECES and value.is_tensor:
         piece = value.ranked(None if word == "unbind" else rank).gaining(Trait.PIECE)
         return Type(LIST, items=(one(piece),))

@@ -1,7 +1,7 @@
 """Where a parameter or a field gets its values, across the files of a project."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from devport.index.project import FileSet
 from devport.index.symbols import Symbols
@@ -9,7 +9,7 @@ from devport.semantic.bindings import assigned_targets
 from devport.semantic.calls import is_self, receiving
 from devport.semantic.names import argument, call_of, called_word, qualified, text_of
 from devport.semantic.options import Option, option_of
-from devport.syntax.tree import Function, class_of, module_of, parent
+from devport.syntax.tree import Function, Module, class_of, module_of, parent
 from devport_codemods.tensors.uses import method_called_on, reads_of
 
 # A function that more files name is taken to be given anything.
@@ -80,6 +80,13 @@ def stores_of_field(class_: ast.ClassDef, word: str, symbols: Symbols) -> Iterat
                 yield from filter(None, [argument(holder, "tensor", 1)])
             elif isinstance(node, ast.Name) and parent(holder) is each:
                 yield from [node] if isinstance(node.ctx, ast.Store) else ()
+
+
+def stores_named(word: str, modules: Iterable[Module]) -> Iterator[ast.Attribute]:
+    """Each `anything.word` that is assigned to."""
+    for node in (node for module in modules for node in module.mentions(word)):
+        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
+            yield node
 
 
 def fills(call: ast.Call, slot: int | str, symbols: Symbols) -> bool:

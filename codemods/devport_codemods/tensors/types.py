@@ -104,6 +104,8 @@ def observed(description: Description) -> Type:
     traits = Trait.PLAIN
     if description.get("requires_grad"):
         traits = Trait.NEEDS_GRADIENT
+    elif "requires_grad" in description:
+        traits = Trait.DETACHED
     kind, dtype = description.get("kind", ""), description.get("dtype", "")
     rank = 0 if kind == NUMBER else None if shape is None else len(shape)
     return Type(kind, dtype, rank, traits, description.get("class", ""), shape=shape)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from devport.semantic.bindings import assigned_targets, assigned_value, bindings_of
 from devport.semantic.names import call_of, called_word
 from devport.syntax.tree import Module, dotted, module_of, once_per_node, parent, scope_of, word_of
-from devport_codemods.facts.operations import CASTS, MAKE_MASKS, TENSORS_ONLY
+from devport_codemods.facts.operations import CASTS, MAKE_MASKS, RESHAPES_IN_PLACE, TENSORS_ONLY
 
 
 @once_per_node
@@ -84,6 +84,16 @@ def may_be_mask(value: ast.expr) -> bool:
                 sources = []
         pending += [other for other in sources if other and other not in pending]
     return False
+
+
+def changes_made_by(read: ast.expr) -> tuple[str, ...]:
+    """What this use changes of the tensor or the array itself: its "rank", its "dtype"."""
+    holder = parent(read)
+    if not isinstance(holder, ast.Attribute):
+        return ()
+    if isinstance(holder.ctx, ast.Store):
+        return {"data": ("rank", "dtype"), "shape": ("rank",)}.get(holder.attr, ())
+    return ("rank",) if holder.attr in RESHAPES_IN_PLACE else ()
 
 
 def is_used_as_tensor(value: ast.expr) -> bool:

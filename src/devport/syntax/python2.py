@@ -62,6 +62,7 @@ def _refactored(text: str, newline: str) -> str | None:
 @cache
 def _tool() -> Any:
     from fissix import refactor
+    from fissix.pygram import python_symbols as syms
 
     class Tool(refactor.RefactoringTool):  # type: ignore[misc]
         def log_error(self, *_: object) -> None:
@@ -71,9 +72,21 @@ def _tool() -> Any:
             for leaf in tree.leaves():
                 if RAW_UNICODE.match(leaf.value):
                     leaf.value = leaf.value[1:]
+            for node in filter(_is_print_call, tree.pre_order()):
+                node.type = syms.power  # or it would gain a second pair of parentheses
             return super().refactor_tree(tree, name)
 
     return Tool([f"fissix.fixes.fix_{name}" for name in FIXERS.split()])
+
+
+def _is_print_call(node: Any) -> bool:
+    """Whether it is `print(value)`, which means the same in both versions."""
+    from fissix.pygram import python_symbols as syms
+
+    if node.type != syms.print_stmt or len(node.children) != 2:
+        return False
+    parts = node.children[1].children if node.children[1].type == syms.atom else []
+    return len(parts) == 3 and str(parts[0]).strip() == "(" and parts[1].type != syms.testlist_gexp
 
 
 def _indented_with_spaces(text: str) -> str:

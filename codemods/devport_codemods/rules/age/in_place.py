@@ -13,10 +13,11 @@ from devport.fixing.edits import (
     stands_alone,
 )
 from devport.rule import Hazard, Trigger
-from devport.semantic.names import called_word, method_of
+from devport.semantic.names import argument, called_word, method_of
 from devport.syntax.tree import lineage, statement_of, word_of
 from devport_codemods.age.rule import AgeRule, is_plain
-from devport_codemods.facts.operations import MOVES
+from devport_codemods.facts.operations import FLOAT_FACTORIES, MOVES
+from devport_codemods.facts.torch_api import called, words
 from devport_codemods.pins import pins_before, version_check
 from devport_codemods.rules.age.division import TRUNCATING
 from devport_codemods.tensors.aliases import base_of, is_unshared, writes_in_place
@@ -26,6 +27,7 @@ from devport_codemods.tensors.volatility import stops_gradients
 from devport_codemods.writer import Writer
 
 OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
+NEW_WITHOUT_GRADIENT = FLOAT_FACTORIES | words("tensor from_numpy Tensor FloatTensor zeros_like")
 SIMPLE = ast.Expr | ast.Assign | ast.AugAssign | ast.Return
 Write = ast.AugAssign | ast.Assign | ast.Call
 
@@ -129,8 +131,10 @@ class InPlace(AgeRule):
         """In a constructor, only what is known to. Elsewhere, all that is not known not to."""
         if any(word_of(holder) == "__init__" for holder in lineage(value)):
             return any(t.has(Trait.NEEDS_GRADIENT) for t in self.inference.from_text(value))
-        if isinstance(value, ast.Constant | ast.UnaryOp) and is_plain(value):
-            return not isinstance(getattr(value, "operand", value), ast.Constant)
+        word = called_word(value) or word_of(value)
+        is_new = called(value).startswith("torch.") and word in NEW_WITHOUT_GRADIENT
+        if word in ("data", "detach") or (is_new and not argument(value, "requires_grad")):
+            return False
         return not all(t.is_constant for t in self.inference.of(value))
 
     def _report_view(self, node: Write, target: ast.expr) -> Iterator[Hazard]:

@@ -8,6 +8,7 @@ from devport.syntax.tree import Module, module_of
 from devport_codemods.age import imports
 from devport_codemods.age.rule import AgeRule
 from devport_codemods.facts.torch_api import words
+from devport_codemods.tensors.python2 import imports_from_future
 
 
 class Python2(AgeRule):
@@ -99,7 +100,7 @@ class ImplicitRelativeImport(AgeRule):
         """A script imports the files beside it as top-level modules, which have no `.`."""
         project, folder = self.context.project, os.path.dirname(module.path)
         is_library = project.finder.is_package(folder) and folder != project.root
-        if not is_library or module.has_main or module.scope.lookup("absolute_import"):
+        if not is_library or module.has_main or imports_from_future(module, "absolute_import"):
             return False
         paths = [module.path]
         for path in paths:

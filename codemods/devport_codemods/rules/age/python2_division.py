@@ -9,10 +9,11 @@ from devport.rule import Hazard, Trigger
 from devport.syntax.tree import function_of
 from devport_codemods.age.python2 import OLD_DIV, OLD_IDIV, ran_under_python2
 from devport_codemods.age.rule import AgeRule, is_plain
-from devport_codemods.facts.torch_api import words
+from devport_codemods.facts.torch_api import called, words
 from devport_codemods.tensors.operations import number_in
+from devport_codemods.tensors.python2 import imports_from_future, types_in_python2
 from devport_codemods.tensors.sizes import inputs_of, is_used_as_size, may_take_size
-from devport_codemods.tensors.types import ARRAY, NUMBER, Trait, Type
+from devport_codemods.tensors.types import ARRAY, NUMBER, Trait, Type, Types
 from devport_codemods.writer import Writer
 
 Division = ast.BinOp | ast.AugAssign
@@ -47,13 +48,16 @@ class Python2Division(AgeRule):
         r"TypeError.*(float.*\b(int|ints|integer)\b|\b(int|ints|integer)\b.*float|must be integers)"
         "|IndexError: only integers"
     )
-    triggers = (Trigger("/", "(?<!//)(?!/)"),)
-    node_types = (ast.BinOp, ast.AugAssign)
+    triggers = (Trigger("/", "(?<!//)(?!/)"), Trigger("divide(", "", ("numpy",)))
+    node_types = (ast.BinOp, ast.AugAssign, ast.Call)
 
-    def check(self, node: Division) -> Iterator[Hazard]:
-        if not isinstance(node.op, ast.Div):
+    def check(self, node: Division | ast.Call) -> Iterator[Hazard]:
+        if isinstance(node, ast.Call):
+            if called(node) == "numpy.divide" and len(node.args) >= 2 and self._was_python2:
+                yield from self._keep_numpy_result(node)
+        elif not isinstance(node.op, ast.Div):
             return
-        if self._rounded_down:
+        elif self._was_python2 and not imports_from_future(self.context.module, "division"):
             yield from self._keep_result(node)
         elif not _is_fraction(node) and self._is_size(node) and self._may_be_of_integers(node):
             yield from self._floor(node)
@@ -69,9 +73,11 @@ class Python2Division(AgeRule):
             yield [hazard for q in quotients if not _is_fraction(q) for hazard in self._floor(q)]
 
     @cached_property
-    def _rounded_down(self) -> bool:
-        context = self.context
-        return ran_under_python2(context) and not context.module.scope.lookup("division")
+    def _was_python2(self) -> bool:
+        return ran_under_python2(self.context)
+
+    def _in_python2(self, operand: ast.expr) -> Types:
+        return types_in_python2(operand, self.inference.symbols)
 
     def _is_size(self, node: Division) -> bool:
         return is_used_as_size(node, self.inference)
@@ -87,7 +93,7 @@ class Python2Division(AgeRule):
         function = function_of(node)
         if function and any(helper.is_defined_by(function) for helper in (OLD_DIV, OLD_IDIV)):
             return
-        dividends, divisors = map(self.inference.in_python2, _operands(node))
+        dividends, divisors = map(self._in_python2, _operands(node))
         dividends = frozenset(t for t in dividends if not t.has(Trait.ZERO)) or dividends
         if all(map(_divided_exactly, dividends)) or all(map(_divided_exactly, divisors)):
             return
@@ -98,6 +104,19 @@ class Python2Division(AgeRule):
         message = "`/` rounded down in Python 2 if these are integers, and gives a float now"
         is_rounded = any(t.has(Trait.ROUNDED) for t in types)
         yield from self.report(node, message, partial(_through_helper, node, is_rounded))
+
+    def _keep_numpy_result(self, call: ast.Call) -> Iterator[Hazard]:
+        """It rounded down under Python 2, whatever the file imports from `__future__`."""
+        operands = [self._in_python2(operand) for operand in call.args[:2]]
+        if any(all(t.is_float for t in types) for types in operands):
+            return
+        message = "`numpy.divide` rounded integers down in Python 2, as `floor_divide` does"
+        if all(_is_integral(t) for types in operands for t in types):
+            yield from self.report(
+                call, message, lambda writer: Replace(call.func, writer.named("numpy.floor_divide"))
+            )
+        else:
+            yield from self.report(call, f"{message} (no fix: these may be floats)")
 
 
 def _through_helper(node: Division, is_rounded: bool, writer: Writer) -> Edit:
