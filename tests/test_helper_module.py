@@ -52,6 +52,16 @@ LOADERS = {
         f"    name = f.name[:-3]\n    if name[0] != '_': {LOAD}",
         "main.py": "import models.a, models.b, models._all",
     },
+    "named-in-a-constant": {
+        "config.py": "FOLDER = 'models'",
+        "main.py": "from config import FOLDER\nfrom models import a, b\n"
+        "for name in [f[:-3] for f in os.listdir(FOLDER) if f[0] != '_']:\n"
+        "    importlib.import_module(f'{FOLDER}.{name}').run()",
+    },
+    "only-offered-as-choices": {
+        "main.py": "import models.a, models.b\n"
+        "assert len([f for f in os.listdir('models') if f.endswith('.py')]) == 3"
+    },
     "by-path": {
         "main.py": "for path in glob.glob('models/[!_]*.py'): runpy.run_path(path)['run']()",
     },

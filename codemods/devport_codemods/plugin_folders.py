@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 from devport.files.discovery import ancestors, is_within, suffix_of
 from devport.index.exposure import runs_code
@@ -18,7 +19,18 @@ LISTS_SUBFOLDERS = {"walk", "fwalk", "rglob", "walk_packages"}
 LISTS_FILES = {"listdir", "scandir", "iterdir", "glob", "iglob", "contents", "resource_listdir"}
 LISTING = LISTS_MODULES | LISTS_SUBFOLDERS | LISTS_FILES
 OTHER_LOADERS = ("SourceFileLoader", "load_module", "exec_module", "execfile", "pydoc")
+PYTHON_FILES = re.compile(r"(.*\*.*)?\.py|py")
 OWN_PLACE = {"__file__", "__path__", "__package__", "__spec__"}
+
+
+class Scan(NamedTuple):
+    """The folders that one file may list modules in."""
+
+    folders: set[str]
+    descends: bool
+
+    def covers(self, folder: str) -> bool:
+        return not self.folders.isdisjoint(ancestors(folder) if self.descends else [folder])
 
 
 class PluginFolders:
@@ -30,8 +42,8 @@ class PluginFolders:
 
     def __contains__(self, folder: str) -> bool:
         if folder not in self._known:
-            is_named = any(is_within(folder, each) for each in self._scanned_trees)
-            self._known[folder] = is_named or folder in self._scanned or self._has_plugin(folder)
+            is_scanned = any(scan.covers(folder) for scan in self._scans)
+            self._known[folder] = is_scanned or self._has_plugin(folder)
         return self._known[folder]
 
     @cached_property
@@ -41,37 +53,38 @@ class PluginFolders:
         return [each for each in self._project.modules(sorted(paths)) if _listings(each)]
 
     @cached_property
-    def _scans(self) -> list[tuple[Module, set[str]]]:
-        """Each file that may list modules, with the folders that it or its importers point to."""
-        return [(each, self._folders_for(each)) for each in self._listers if self._scans_code(each)]
+    def _scans(self) -> list[Scan]:
+        return list(filter(None, map(self._scan_by, self._listers)))
 
-    @cached_property
-    def _scanned(self) -> set[str]:
-        return {folder for _, folders in self._scans for folder in folders}
+    def _scan_by(self, lister: Module) -> Scan | None:
+        """Nothing, if what it lists is data."""
+        project, is_loader = self._project, lister.path in self._loaders
+        lists_code = bool(_listings(lister) & LISTS_MODULES) or any(
+            PYTHON_FILES.fullmatch(text_of(node)) for node in walk(lister.tree)
+        )
+        # A package may fill its `__all__` from a listing, which `import *` then loads.
+        if not (lists_code or is_loader or lister.path.endswith("__init__.py")):
+            return None
+        folders = self._folders_named_near(lister)
+        # Without a loader, such a listing only copies the scripts beside the results.
+        if self._runs_with_a_loader(lister) and any(map(_lists_working_folder, walk(lister.tree))):
+            folders |= {project.root, os.path.dirname(lister.path)}
+        if lists_code and is_loader and not folders:
+            return Scan({project.root}, descends=True)
+        return Scan(folders, _descends(lister))
 
-    @cached_property
-    def _scanned_trees(self) -> set[str]:
-        return {
-            folder for lister, folders in self._scans if _descends(lister) for folder in folders
-        }
-
-    def _scans_code(self, lister: Module) -> bool:
-        """A package may fill its `__all__` from a listing, which `import *` then loads."""
-        if lister.path.endswith("__init__.py") or lister.path in self._loaders:
-            return True
-        names_python_files = any(text_of(node).endswith(".py") for node in walk(lister.tree))
-        return names_python_files and self._runs_with_a_loader(lister)
-
-    def _folders_for(self, lister: Module) -> set[str]:
+    def _folders_named_near(self, lister: Module) -> set[str]:
+        """By the file, by those that may pass it a folder, or in a constant that it imports."""
         project = self._project
-        callers = project.modules(project.importers(lister.path))
-        modules = [lister, *callers]
-        words = {word for module in modules for word in _possible_folder_names(module)}
-        found = {each for each in self._folders if os.path.basename(each) in words}
-        found |= {os.path.dirname(each.path) for each in modules if _names_own_folder(each)}
-        if any(map(_lists_working_folder, walk(lister.tree))):
-            found |= {project.root, os.path.dirname(lister.path)}
-        return found
+        modules = [lister, *project.modules(project.importers(lister.path))]
+        words = {word for module in modules for word in _possible_folder_names(module.tree)}
+        aliases = (node for node in walk(lister.tree) if isinstance(node, ast.alias))
+        imported = {path for alias in aliases for path in project.files_imported_by(alias)[:1]}
+        for module in project.modules(sorted(imported)):
+            constants = (node for node in module.tree.body if isinstance(node, ast.Assign))
+            words.update(_possible_folder_names(*constants))
+        named = {folder for folder in self._folders if os.path.basename(folder) in words}
+        return named | {os.path.dirname(m.path) for m in modules if _names_own_folder(m)}
 
     @cached_property
     def _folders(self) -> set[str]:
@@ -119,9 +132,9 @@ def _descends(lister: Module) -> bool:
     return has_wildcard_folder or bool(_listings(lister) & LISTS_SUBFOLDERS)
 
 
-def _possible_folder_names(module: Module) -> Iterator[str]:
-    """The parts of its paths and dotted names, and the packages that it uses as values."""
-    for node in walk(module.tree):
+def _possible_folder_names(*code: ast.AST) -> Iterator[str]:
+    """The parts of paths and dotted names, and the packages that are used as values."""
+    for node in walk(*code):
         if (text := text_of(node)) and not re.search(r"\s", text):
             yield from re.split(r"[/\\.]", text)
         elif isinstance(node, ast.Name | ast.Attribute):

@@ -12,7 +12,9 @@ from devport.fixing.formatters import as_new_file, conventions_for
 from devport.index.exposure import star_importers
 from devport.index.modules import module_name
 from devport.index.project import Project
+from devport_codemods import pins
 from devport_codemods.age import helpers as age_helpers
+from devport_codemods.age import python2
 from devport_codemods.gpu import helpers
 from devport_codemods.helper import Helper
 from devport_codemods.homes import Homes
@@ -25,7 +27,8 @@ TITLES = {
     "compat": '"""What newer versions of Python and of the libraries no longer have."""',
 }
 ON_THE_CPU = {"fallback": '"cpu"'}
-ALL_HELPERS = [*helpers.ALL, *(e for e in vars(age_helpers).values() if type(e) is Helper)]
+_OTHERS = (value for module in (age_helpers, python2, pins) for value in vars(module).values())
+ALL_HELPERS = list(dict.fromkeys([*helpers.ALL, *(v for v in _OTHERS if type(v) is Helper)]))
 
 
 class Sharing:
