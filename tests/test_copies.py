@@ -1,36 +1,11 @@
-"""A move keeps its copy where the program relies on it, and only there.
+"""A move keeps its copy where the program relies on it, and only there."""
 
-The programs of an archive are ported together and run in one process on each machine.
-"""
-
-import re
 from functools import cache
-from pathlib import Path
 
 import pytest
 
 import archives
-import devport
-from conftest import Folder
-from machines import on_cpu, on_gpu
-
-IMPORTS = """\
-import argparse, collections, copy, dataclasses, io
-import numpy as np
-import torch
-import torch.nn.functional as F
-from torch import nn
-"""
-RUNNER = """\
-import runpy, torch
-for script in {}:
-    print("===", script)
-    torch.manual_seed(0)
-    try:
-        runpy.run_path(script, run_name="__main__")
-    except Exception as error:
-        print("FAILED", repr(error))
-"""
+from batches import IMPORTS, Batch
 
 
 def programs(kind):
@@ -41,33 +16,9 @@ def programs(kind):
     return found
 
 
-def outputs(run):
-    assert not run.error
-    return dict(re.findall(r"(?s)=== (\S+)\n(.*?)(?====|\Z)", run.output))
-
-
-class Ported:
-    def __init__(self, kind, path):
-        self.programs, self.folder = programs(kind), Folder(path)
-        for files in self.programs.values():
-            for name, text in files.items():
-                self.folder.write(name, text)
-        self.folder.write("main.py", RUNNER.format(list(self.programs)))
-        self.original = outputs(on_gpu(path))
-        self.report = devport.fix(path)
-        assert not self.report.problems
-        self.on_gpu, self.on_cpu = outputs(on_gpu(path)), outputs(on_cpu(path))
-
-    def text(self, script):
-        return "".join(map(self.folder.read, self.programs[script]))
-
-    def findings(self, script):
-        return [found for found in self.report.findings if Path(found.path).name == script]
-
-
 @pytest.fixture(scope="module")
 def ported(tmp_path_factory):
-    return cache(lambda kind: Ported(kind, tmp_path_factory.mktemp(kind)))
+    return cache(lambda kind: Batch(programs(kind), tmp_path_factory.mktemp(kind)))
 
 
 @pytest.mark.parametrize(
