@@ -15,7 +15,8 @@ VIEWS_IF_DENSE = words("ascontiguousarray contiguous flatten ravel reshape resha
 EXPANSIONS = words("broadcast_to expand expand_as")
 PIECES = words("array_split chunk hsplit split tensor_split unbind vsplit")
 # Methods that may return their receiver, or a view of it.
-SHARING = VIEWS | VIEWS_IF_DENSE | PIECES | CASTS.keys() | words("cpu cuda numpy to type type_as")
+SHARING = VIEWS | VIEWS_IF_DENSE | PIECES | CASTS.keys()
+SHARING |= words("cpu cuda numpy pin_memory to type type_as")
 NUMPY_VIEWS = words("asanyarray asarray flip fliplr flipud rollaxis rot90")
 # These read no values.
 METADATA = words("""

@@ -57,7 +57,7 @@ class Receivers:
     def classify(self, call: ast.Call, receiver: ast.expr) -> Receiver:
         if _is_storage(receiver):
             return Receiver.STORAGE
-        if word_of(receiver) in ("args", "opt", "config", "cfg") or self._is_namespace(receiver):
+        if self._is_namespace(receiver) or any(map(_holds_options, self._roots(receiver))):
             return Receiver.OTHER
         owner, rivals = self._owners.of(call), self._rivals(call)
         if owner is Owner.OTHER or (rivals and not self._owners.uses_torch(module_of(call).path)):
@@ -196,6 +196,11 @@ class Receivers:
             return False
         is_located = self._project.locate(qualified(receiver), module_of(receiver).path)
         return isinstance(parent(bindings[0]), ast.Import) or bool(is_located)
+
+
+def _holds_options(root: ast.AST) -> bool:
+    """Its `cuda` is a field, which may hold a function."""
+    return called_word(root) in ("parse_args", "Namespace", "SimpleNamespace")
 
 
 def _is_storage(receiver: ast.expr) -> bool:

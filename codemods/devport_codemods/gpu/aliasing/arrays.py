@@ -25,6 +25,7 @@ from devport_codemods.gpu.aliasing.objects import (
 from devport_codemods.gpu.aliasing.screening import is_harmless
 
 VIEW_FUNCTIONS = facts.VIEWS | facts.VIEWS_IF_DENSE | facts.PIECES
+TARGETS = {"cpu": Place.CPU, "cuda": Place.GPU, "pin_memory": Place.PINNED}
 NOT_DENSE = Trait.GAPS | Trait.EXPANDED
 # Called on a module too, or on a tokenizer's batch, so they prove nothing of their receiver.
 AMBIGUOUS = ("float", "double", "half", "bfloat16", "type", "requires_grad_")
@@ -35,7 +36,14 @@ def works_in_place(word: str) -> bool:
 
 
 def is_tensor_method(word: str) -> bool:
-    is_known = word in TENSORS_ONLY or word in ("numpy", "clone", "view", "squeeze", "backward")
+    is_known = word in TENSORS_ONLY or word in (
+        "numpy",
+        "clone",
+        "view",
+        "squeeze",
+        "backward",
+        "pin_memory",
+    )
     return is_known or (word.endswith("_") and word[0] != "_" and word not in AMBIGUOUS)
 
 
@@ -73,10 +81,11 @@ class Arrays:
         if call is None or operand.memory is None:
             return operand
         self._heap.read((operand,))
-        result = self._heap.new(operand.kind, Memory(target, operand.memory.dtype))
+        memory = Memory(Place.CPU if target is Place.PINNED else target, operand.memory.dtype)
+        result = self._heap.new(operand.kind, memory)
         if self._heap.is_thorough or not is_harmless(call):
-            link = self._heap.link(call, operand, target)
-            result.memory, result.link, result.lost = link.result, link, operand.traits
+            link = self._heap.link(call, operand, memory, target)
+            result.link, result.lost = link, operand.traits
         if operand.memory.place is target:
             result.traits = operand.traits
         if operand.kind is Kind.UNKNOWN:  # it may be a module, which a move returns
@@ -86,8 +95,8 @@ class Arrays:
     def target_of(self, word: str, arguments: Arguments) -> Place | None:
         """Where a method such as `to` or `type` sends its receiver; None if it is no move."""
         given = arguments.get(0, "device")
-        if word in ("cpu", "cuda"):
-            return Place.CPU if word == "cpu" else Place.GPU
+        if word in TARGETS:
+            return TARGETS[word]
         if word == "type":
             names = [str(obj.detail) for obj in arguments.get(0, "dtype")]
             return Place.GPU if any(name.startswith("torch.cuda.") for name in names) else None

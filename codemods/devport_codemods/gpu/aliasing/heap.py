@@ -100,10 +100,10 @@ class Heap:
             self.store(slots, at[1], either(*(state.get(at, before or ()) for state in states)))
         return not staying
 
-    def link(self, move: ast.Call, operand: Object, target: Place) -> Link:
+    def link(self, move: ast.Call, operand: Object, result: Memory, target: Place) -> Link:
         source = operand.memory
         assert source is not None
-        link = Link(move, operand, source, Memory(target, source.dtype), source.place, target)
+        link = Link(move, operand, source, result, source.place, target)
         source.links.append(link)
         link.result.links.append(link)
         self.links.append(link)

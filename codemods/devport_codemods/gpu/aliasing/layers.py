@@ -96,7 +96,7 @@ class Layers:
                 memory.place = target
                 continue
             if memory not in moved:
-                link = self._heap.link(call, weight, target)
+                link = self._heap.link(call, weight, Memory(target, memory.dtype), target)
                 link.moves_a_module = link.result.is_weight = True
                 moved[memory] = link.result
             weight.memory = moved[memory]

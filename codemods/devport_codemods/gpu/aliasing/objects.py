@@ -20,11 +20,14 @@ class Place(Label):
 
     CPU = auto()
     GPU = auto()
+    PINNED = auto()  # only as the target of a move, whose result is then on the CPU
     UNKNOWN = auto()
 
 
 def copies(source: Place, target: Place) -> bool | None:
     """Whether a move copies on a machine that has a GPU."""
+    if target is Place.PINNED:
+        return True
     return None if Place.UNKNOWN in (source, target) else source is not target
 
 

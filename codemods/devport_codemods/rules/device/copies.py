@@ -7,12 +7,20 @@ from devport.errors import CannotFix
 from devport.evidence import Failure
 from devport.fixing.edits import Edit, EditCall, Replace, quote
 from devport.rule import Hazard, Trigger
-from devport.semantic.names import argument, call_of, called_word, has_unpacking, method_of
-from devport.syntax.tree import dotted, own_nodes, statement_of, walk
+from devport.semantic.bindings import assigned_value, bindings_of
+from devport.semantic.names import (
+    argument,
+    call_of,
+    called_word,
+    has_unpacking,
+    method_of,
+    qualified,
+)
+from devport.syntax.tree import dotted, own_nodes, statement_of
 from devport_codemods.facts.torch_api import called
 from devport_codemods.gpu import helpers
 from devport_codemods.gpu.aliasing.calls import MOVING_HELPERS
-from devport_codemods.gpu.aliasing.runs import Site, site_of
+from devport_codemods.gpu.aliasing.runs import Observation, Site, site_of
 from devport_codemods.gpu.aliasing.screening import shared_operand
 from devport_codemods.gpu.copies import Need
 from devport_codemods.gpu.owners import Owner
@@ -102,52 +110,59 @@ class MoveWasACopy(DeviceRule):
     def remedies(self, failure: Failure) -> Iterable[Sequence[Hazard]]:
         """One move at a time, the nearest first, and then all of them."""
         if failure.error == LOST_COPY:
-            nodes = (
-                own_nodes(failure.node) if isinstance(failure.node, ast.stmt) else [failure.node]
-            )
-            moves = [node for node in nodes if isinstance(node, ast.Call) and self._is_move(node)]
-            # Only the move that the comparison names is known to be that of a tensor.
-            moves = [move for move in moves if len(moves) == 1 or self._may_have_copied(move)]
-        else:
-            suspects = dict.fromkeys([*self._moves_behind(failure), *self._moves_written(failure)])
-            moves = list(filter(self._may_have_copied, suspects))
-        hazards = [
-            self._restored(move, MESSAGE.format("the code"))
-            for move in moves
-            if self._is_torchs(move)
-        ]
-        if failure.error != LOST_COPY:
-            yield from ([hazard] for hazard in hazards)
+            yield self._restoring(self._moves_in(failure.node))
+            return
+        # What the error was about is a tensor, so the move that it came from is that of a tensor.
+        suspects = dict.fromkeys([*self._moves_behind(failure), *self._moves_written(failure)])
+        hazards = self._restoring(filter(self._may_have_copied, suspects))
+        yield from ([hazard] for hazard in hazards)
         yield hazards
 
+    def _restoring(self, moves: Iterable[ast.Call]) -> list[Hazard]:
+        message = MESSAGE.format("the code")
+        return [self._restored(move, message) for move in moves if self._is_torchs(move)]
+
+    def _moves_in(self, node: ast.AST) -> list[ast.Call]:
+        """Of several in a statement, it is not known which one the run saw to be a tensor's."""
+        nodes = own_nodes(node) if isinstance(node, ast.stmt) else [node]
+        moves = [call for call in nodes if isinstance(call, ast.Call) and self._is_move(call)]
+        if len(moves) == 1:
+            return moves
+        return [move for move in moves if self._may_have_copied(move) and self._is_tensors(move)]
+
     def _moves_behind(self, failure: Failure) -> Iterator[ast.Call]:
-        """Those that an operand of the failed statement is, or is a view of."""
-        statement = statement_of(failure.node)
-        target = [getattr(statement, "target", None), *getattr(statement, "targets", [])]
-        trail = [node for node in target if node] if failure.node is statement else []
-        trail += [node for node in walk(failure.node) if isinstance(node, ast.expr)]
+        """Those whose result the failed operation works on, itself or through a view."""
+        trail: list[ast.AST] = _operands_of(failure.node)
         for node in trail:
             if isinstance(node, ast.Call) and self._is_move(node):
                 yield node
-            earlier = filter(None, [shared_operand(node), *self.analysis.today.places.roots(node)])
-            trail += [new for new in earlier if new not in trail and len(trail) < MAX_TRAIL]
+            earlier = [shared_operand(node), *self._sources_of(node)]
+            trail += [new for new in earlier if new and new not in trail][: MAX_TRAIL - len(trail)]
+
+    def _sources_of(self, node: ast.AST) -> Iterator[ast.AST | None]:
+        if isinstance(node, ast.Name):  # the target of `+=` is no read
+            yield from map(assigned_value, bindings_of(node)[0])
+        yield from self.analysis.today.places.roots(node)
 
     def _moves_written(self, failure: Failure) -> Iterator[ast.Call]:
         """Those in the file to one side of which the statement writes; for `backward()`, any."""
         statement = site_of(statement_of(failure.node))
         mentions = (node for word in ("to", "cpu") for node in self.context.module.mentions(word))
         for move in (call for node in mentions if (call := call_of(node)) and self._is_move(call)):
-            writes = {
-                site
-                for seen in self.analysis.copies.observations(move, is_thorough=True)
-                for site in seen.writes
-            }
-            if statement in writes or (writes and CHANGED_SINCE in failure.error):
+            writes = {site for seen in self._observations(move) for site in seen.writes}
+            is_suspect = statement in writes or (writes and CHANGED_SINCE in failure.error)
+            if is_suspect and self._is_tensors(move):
                 yield move
 
     def _may_have_copied(self, move: ast.Call) -> bool:
-        seen = self.analysis.copies.observations(move, is_thorough=True)
-        return any(found.may_copy for found in seen) and all(found.is_tensor for found in seen)
+        """If it did not on a GPU, the error is there too, and has another cause."""
+        return any(seen.may_copy and not seen.moves_a_module for seen in self._observations(move))
+
+    def _is_tensors(self, move: ast.Call) -> bool:
+        return all(seen.is_tensor for seen in self._observations(move))
+
+    def _observations(self, move: ast.Call) -> list[Observation]:
+        return self.analysis.copies.observations(move, is_thorough=True)
 
     def _is_move(self, call: ast.Call) -> bool:
         if has_unpacking(call) or argument(call, "copy"):
@@ -180,3 +195,17 @@ def _copying(move: ast.Call, provider: Provider) -> Edit:
     if word in ("as_tensor", "cuda") or not dotted(operand):
         raise CannotFix("this call has no `copy=`")
     return Replace(operand, f"{quote(operand)}.to({quote(operand)}.device, copy={copy})")
+
+
+def _operands_of(node: ast.AST) -> list[ast.AST]:
+    """What a failed statement or call writes to, or takes a view of."""
+    match node:
+        case ast.AugAssign(target=target):
+            return [target]
+        case ast.Assign(targets=targets):
+            return [target for target in targets if isinstance(target, ast.Subscript)]
+        case ast.Call(func=ast.Attribute(value=receiver)) if not qualified(receiver):
+            return [receiver]
+        case ast.Call():
+            return [given for given in [argument(node, "out") or argument(node, None, 0)] if given]
+    return [node]

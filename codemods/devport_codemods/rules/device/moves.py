@@ -29,9 +29,11 @@ from devport_codemods.gpu.copies import Need
 from devport_codemods.gpu.literals import written_down
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.receivers import Receiver
+from devport_codemods.gpu.requests import is_chosen_by_name, is_requested, may_be_none
 from devport_codemods.gpu.rule import DeviceRule
 from devport_codemods.gpu.values import CPU, is_gpu_device
 from devport_codemods.gpu.ways import Way
+from devport_codemods.gpu.world import World
 
 MESSAGE = "`.cuda()` raises without a GPU; use `.to(device)`"
 UNBOUND = ("torch.Tensor.cuda", "torch.nn.Module.cuda")
@@ -88,7 +90,7 @@ class CudaMove(DeviceRule):
             yield self.hazard(call, MESSAGE, lambda p: _keep_call(p, call, receiver, is_idle))
 
     def _to(self, provider: Provider, call: ast.Call, receiver: ast.expr) -> Edit | list[Edit]:
-        lost = self.analysis.copies.lost_at(call)
+        world, lost = self.analysis.today, self.analysis.copies.lost_at(call)
         # In any other case DP105 says what is left to do, once the call is `to`.
         keeps_copy = lost is not None and lost.need is Need.CERTAIN and lost.is_tensor
         gpu = argument(call, "device", 0) or argument(call, "device_id")
@@ -97,9 +99,11 @@ class CudaMove(DeviceRule):
             return _keep_call(provider, call, receiver, is_idle=True)
         copy = (("copy", f"not {provider.has_gpu()}"),) if keeps_copy else ()
         if gpu is None:
-            return EditCall(call, "to", prepend=provider.device(), append=copy)
+            is_asked_for = not provider.is_scripted and is_chosen_by_name(call, world)
+            device = provider.usable('"cuda"') if is_asked_for else provider.device()
+            return EditCall(call, "to", prepend=device, append=copy)
         keywords = dict(zip(call.args[1:], ("non_blocking", "memory_format"), strict=False))
-        values = {} if self._falls_back(gpu) else {gpu: _destination(provider, gpu)}
+        values = {} if self._falls_back(gpu) else {gpu: _destination(provider, gpu, world)}
         return EditCall(call, "to", append=copy, values=values, keywords={**keywords, gpu: ""})
 
     def _falls_back(self, device: ast.expr) -> bool:
@@ -115,13 +119,18 @@ class CudaMove(DeviceRule):
         return bool(roots) and (is_cpu or analysis.indices.come_mended(device))
 
 
-def _destination(provider: Provider, gpu: ast.expr) -> str:
+def _destination(provider: Provider, gpu: ast.expr, world: World) -> str:
     if called_in_cuda(gpu) == "current_device" or text_of(gpu) == "cuda" or is_constant(gpu, None):
         return provider.device()
     match gpu:
         case ast.Call(func=ast.Attribute(value=tensor, attr="get_device"), args=[]):
             if not is_self(tensor) and not full_name(tensor):
                 return f"{quote(tensor)}.device"
+    if provider.target in ("cpu", "auto") and not provider.is_scripted and is_requested(gpu, world):
+        usable = provider.usable(quote(gpu))  # it says on stderr when it falls back
+        if not may_be_none(gpu, world):
+            return usable
+        return provider.device(gpu).replace(quote(gpu), usable)
     return provider.device(gpu)
 
 
