@@ -1,5 +1,6 @@
 import ast
 from collections.abc import Iterator
+from functools import cached_property
 
 from devport.errors import CannotFix
 from devport.fixing.edits import (
@@ -16,7 +17,7 @@ from devport.rule import Hazard, Trigger
 from devport.semantic.names import argument, called_word, method_of
 from devport.syntax.tree import lineage, statement_of, word_of
 from devport_codemods.age.rule import AgeRule, is_plain
-from devport_codemods.facts.operations import FLOAT_FACTORIES, MOVES
+from devport_codemods.facts.operations import FLOAT_FACTORIES, MOVES, PIECES
 from devport_codemods.facts.torch_api import called, words
 from devport_codemods.pins import pins_before, version_check
 from devport_codemods.rules.age.division import TRUNCATING
@@ -82,9 +83,16 @@ class InPlace(AgeRule):
             yield from self.report(node, message, lambda w: self._unrecorded(w, node, target))
         elif "is a view" in error or "single memory" in error:
             yield from self._report_view(node, target)
-        elif is_on and self.surely(target, _is_piece) and self._can_be_copied(node, target):
+        elif is_on and self._is_piece(target) and self._can_be_copied(node, target):
             # With gradients off it works today, so a write that others can see is left to a run.
             yield from self._report_view(node, target)
+
+    @cached_property
+    def _makes_pieces(self) -> bool:
+        return any(map(self.context.module.mentions, PIECES))
+
+    def _is_piece(self, target: ast.expr) -> bool:
+        return self._makes_pieces and self.surely(target, _is_piece_with_gradient)
 
     def _initialises_parameter(self, node: Write, target: ast.expr) -> bool:
         """A function may be called with gradients off, but hardly a constructor."""
@@ -202,5 +210,5 @@ def _is_number(value: Type) -> bool:
     return value.kind == NUMBER
 
 
-def _is_piece(value: Type) -> bool:
+def _is_piece_with_gradient(value: Type) -> bool:
     return value.has(Trait.PIECE) and value.has(Trait.NEEDS_GRADIENT)
