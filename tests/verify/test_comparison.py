@@ -135,7 +135,7 @@ def test_a_right_port_has_the_same_weights(pair):
     assert (comparison.difference, comparison.expected, comparison.limit) == (None, None, None)
     assert (comparison.steps, comparison.losses) == (4, 4)
     assert summarize(comparison).startswith(
-        "The same weights as the original on a simulated GPU, over 4 steps and the "
+        "The same weights as the original on a simulated GPU, over 4 steps and "
     )
 
 
@@ -356,6 +356,38 @@ def test_a_loop_of_another_length(pair, edit):
     assert pair.compare(original, ("range(3)", edit)).difference.kind is Kind.COURSE
 
 
+@pytest.mark.parametrize(("check", "is_difference"), [("False", False), ("i > 0", True)])
+def test_a_line_that_runs_only_on_a_gpu(pair, check, is_difference):
+    original = f"""
+        import torch
+        for i in range(3):
+            x = torch.randn(2).cuda()
+            if torch.cuda.is_available() or {check}:
+                print(x.exp().sum().item())
+            print(x.max().item())
+    """
+    comparison = pair.compare(original)
+    assert bool(comparison.difference) == is_difference
+    assert is_difference or comparison.limit == "only the original runs main.py:5"
+
+
+def test_a_generator_of_numpy_is_seeded(pair):
+    original = "import numpy, torch\nprint(torch.tensor(numpy.random.default_rng().random(3)) + 1)"
+    assert pair.compare(original).agrees
+
+
+def test_a_scaler_for_the_cpu(pair):
+    scaled = "scaler.scale(loss).backward(); scaler.unscale_(optimizer)"
+    original = edited(
+        TRAINING,
+        ("for step in", 'scaler = torch.amp.GradScaler("cuda")\nfor step in'),
+        ("loss.backward()", scaled),
+        ("optimizer.step()", "scaler.step(optimizer); scaler.update()"),
+    )
+    comparison = pair.compare(original, KEEPS_COPY, ('"cuda"', '"cpu"'))
+    assert (comparison.agrees, comparison.steps) == (True, 4)
+
+
 def test_a_result_that_nothing_reads(pair):
     original = "import torch\ny = torch.ones(1).cuda() * 2\n"
     assert pair.compare(original, ("* 2", "* 3")).difference.place.number == 2
@@ -390,6 +422,18 @@ def test_an_edit_is_blamed_before_the_program_stops_repeating_itself(pair):
     original = TRAINING + "print(torch.ones(1) * (time.time() % 1))\n"
     pair.compare(original, KEEPS_COPY, ("correct / len", "correct // len"))
     assert compare(pair.before, pair.after, pair.record(original, on_gpu=True)).difference
+
+
+@pytest.mark.parametrize(
+    "edits", [[], [("correct / len", "correct // len")]], ids=["right", "wrong"]
+)
+def test_timings_in_tensors_do_not_stop_the_comparison(pair, edits):
+    timing = "print(torch.tensor([time.time() % 1, 2]).mean().item())"
+    original = edited(TRAINING, ("print(loss.item())", timing))
+    assert pair.compare(original, KEEPS_COPY, *edits).steps == 1
+    comparison = compare(pair.before, pair.after, pair.record(original, on_gpu=True))
+    assert (comparison.steps, comparison.agrees) == (4, not edits)
+    assert not edits or "//" in comparison.difference.place.text
 
 
 def test_nothing_compared_is_no_agreement(pair):

@@ -111,7 +111,13 @@ class Operation:
         return self.results or self.operands
 
     @property
+    def call(self) -> object:
+        """The same each time that a loop of this run comes to it."""
+        return self.name, self.place
+
+    @property
     def code(self) -> object:
+        """The same in both runs, unless its line was edited."""
         return self.name, self.place and self.place.code
 
 

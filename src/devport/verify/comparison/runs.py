@@ -1,22 +1,35 @@
 """Compare two runs, process by process."""
 
 import math
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 from .records import Process, Recording
 from .results import Comparison
-from .streams import Streams
+from .streams import Noise, Streams
 
 OTHER_PROCESSES = "the runs have different processes, so the busiest of each was compared"
+NOISY = "some results differ between two runs of the original"
 
 
 def compare(before: Recording, after: Recording, again: Recording | None = None) -> Comparison:
     """`again` is a second run of the original. Make one before blaming an edit for a difference."""
-    comparison = _compare(before, after)
-    if again and comparison.difference:
-        itself = _compare(before, again)
-        if itself.difference and _position(itself) <= _position(comparison):
-            return replace(comparison, difference=None, unrepeatable=itself.difference)
+    if not again:
+        return _compare(before, after, defaultdict(Noise))
+    noises: dict[Process, Noise] = defaultdict(partial(Noise, is_known=False))
+    itself = _compare(before, again, noises)
+    is_noisy = any(noise.indices for noise in noises.values())
+    known = {process: replace(noise, is_known=True) for process, noise in noises.items()}
+    if itself.steps and not itself.difference:  # the noise does not reach the weights
+        comparison = _compare(before, after, defaultdict(Noise, known))
+        return replace(comparison, limit=comparison.limit or (NOISY if is_noisy else None))
+
+    comparison = _compare(before, after, defaultdict(Noise))
+    itself = _compare(before, again, defaultdict(Noise)) if is_noisy else itself
+    if comparison.difference and itself.difference and _position(itself) <= _position(comparison):
+        return replace(comparison, difference=None, unrepeatable=itself.difference)
     return comparison
 
 
@@ -26,7 +39,7 @@ def _position(comparison: Comparison) -> tuple[int, float]:
     return comparison.steps, math.inf if not sample or sample.position is None else sample.position
 
 
-def _compare(before: Recording, after: Recording) -> Comparison:
+def _compare(before: Recording, after: Recording, noises: Mapping[Process, Noise]) -> Comparison:
     old, new = before.processes, after.processes
     total = Comparison()
     if not old or not new:
@@ -39,7 +52,7 @@ def _compare(before: Recording, after: Recording) -> Comparison:
         pairs = [(_busiest(before), _busiest(after))]
         total = Comparison(limit=OTHER_PROCESSES)
     for pair in pairs:
-        found = Streams(*pair, (before.is_whole, after.is_whole)).compare()
+        found = Streams(*pair, (before.is_whole, after.is_whole), noises[pair[0]]).compare()
         total = replace(
             found,
             steps=max(total.steps, found.steps),

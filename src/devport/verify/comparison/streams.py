@@ -4,7 +4,7 @@ Operations are paired by their values and not by their names, so a port may spel
 it likes. One without a counterpart is no difference if it leads to a value that agrees.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from . import alignment
 from .agreement import Agreement
@@ -21,8 +21,20 @@ LONG_RUN = "the runs were too long to record whole"
 DIVERGED = "the expected difference then changed the program's course"
 
 
+@dataclass
+class Noise:
+    """The operations in which the original differs from itself, as when it averages timings."""
+
+    indices: set[int] = field(default_factory=set)
+    is_known: bool = True
+    """False while the original is compared with itself, to find them."""
+
+
 class Streams:
-    def __init__(self, old: Process, new: Process, are_whole: tuple[bool, bool]) -> None:
+    def __init__(
+        self, old: Process, new: Process, are_whole: tuple[bool, bool], noise: Noise
+    ) -> None:
+        self.noise = noise
         self.agreement = Agreement(allows_narrowing=old.uses_autocast or new.uses_autocast)
         self.before = History(old, self.agreement.before)
         self.after = History(new, self.agreement.after)
@@ -33,13 +45,15 @@ class Streams:
         self.operations = self.losses = self.steps = self.operations_at_step = 0
         self.gap = 0
         self.paired: set[object] = set()
+        self.asides: dict[object, Difference] = {}
+        """What the original alone does on the way, such as a benchmark that is for GPUs only."""
         self.common_lines = {place.code for place in old.places if place}
         """Those of the original, and those of the port that have done as the original did."""
         self.has_long_drifted = False
         self.limit: str | None = None
 
     def compare(self) -> Comparison:
-        difference = self._first_difference()
+        difference = self._first_difference() or self._skipped_turn()
         if difference and self._may_follow_from_drift(difference):
             difference, self.limit = None, DIVERGED
         return replace(
@@ -52,6 +66,17 @@ class Streams:
             expected=self.agreement.expected,
             limit=self.limit,
         )
+
+    def _skipped_turn(self) -> Difference | None:
+        """A line that the port runs at other times is no aside. The others limit the claim."""
+        for call, missing in self.asides.items():
+            if call in self.paired:
+                return missing
+            if missing.before and (place := missing.before.place):
+                self.limit = (
+                    self.limit or f"only the original runs {place.path.name}:{place.number}"
+                )
+        return None
 
     def _first_difference(self) -> Difference | None:
         while True:
@@ -72,12 +97,16 @@ class Streams:
     def _compare_operations(self) -> Difference | None:
         """Up to the next step, omission or end, on both sides."""
         while (old := self.before.head()) and (new := self.after.head()):
-            if self.agreement.operations(old, new):
-                is_unedited = old.code == new.code
-                if is_unedited and not self.agreement.all_values(old.operands, new.operands):
-                    return self._difference(old, new)
+            is_same = self.agreement.operations(old, new)
+            if is_same and (
+                old.code != new.code or self.agreement.all_values(old.operands, new.operands)
+            ):
                 self._pair(old, new)
                 continue
+            if self._skips_noise(old, new):
+                continue
+            if is_same:
+                return self._difference(old, new)
             skips = alignment.skips(self.before, self.after, self.agreement)
             if not skips:
                 return self._difference(old, new)
@@ -95,6 +124,16 @@ class Streams:
                 history.skip(self.gap if len(history.unsettled) < MOST_UNSETTLED else None)
         return None
 
+    def _skips_noise(self, old: Operation, new: Operation) -> bool:
+        if not self.noise.is_known and old.code == new.code:
+            self.noise.indices.add(old.index)
+        if old.index not in self.noise.indices:
+            return False
+        self.before.skip(None)
+        if old.name == new.name:
+            self.after.skip(None)
+        return True
+
     def _pair(self, old: Operation, new: Operation) -> None:
         self.cuts.follow(old, new)
         for a, b in zip(old.operands, new.operands, strict=False):
@@ -106,7 +145,7 @@ class Streams:
             if a.distance(b):
                 self.agreement.pair(result(old, a), result(new, b))
                 self.agreement.note_draw(old, new)
-        self.paired.add(new.code)
+        self.paired |= {old.call, new.call}
         if new.place:
             self.common_lines.add(new.place.code)
         self.before.take()
@@ -173,10 +212,14 @@ class Streams:
             return difference
         for item in self.before.unsettled.values():
             if _reads_own_result(item):
-                return Difference(Kind.COURSE, first_outcome(self.before, item.operation), None)
+                missing = Difference(Kind.COURSE, first_outcome(self.before, item.operation), None)
+                is_last = item.gap == self.gap and self.after.boundary is None
+                if is_last or item.operation.call in self.paired:
+                    return missing
+                self.asides.setdefault(item.operation.call, missing)
         for item in self.after.unsettled.values():
             # A port may add a check or a message of its own, but not repeat one more often.
-            if item.operation.code in self.paired and _reads_own_result(item):
+            if item.operation.call in self.paired and _reads_own_result(item):
                 return Difference(Kind.COURSE, None, first_outcome(self.after, item.operation))
         return None
 

@@ -32,7 +32,7 @@ def summarize(comparison: Comparison, original: str = "the original on a simulat
         text += f", apart from {_cause(comparison.expected)}"
     text += f", over {extent}"
     if comparison.steps and comparison.operations_after_steps:
-        text += f" and the {count(comparison.operations_after_steps, 'operation')} after them"
+        text += f" and {count(comparison.operations_after_steps, 'later operation')}"
     return f"{text}; only a part was compared, as {comparison.limit}" if comparison.limit else text
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from .. import callers, settings
 
+MOST_OPERATIONS = 500_000  # of a thread; training repeats itself
 # A right port may reach the same tensor by other steps, so only what is done with it is compared.
 PREPARATIONS = frozenset({
     "arange", "as_tensor", "asarray", "bfloat16", "bool", "byte", "char", "clone", "contiguous",
@@ -24,18 +25,19 @@ PREPARATIONS = frozenset({
 class Trace(threading.local):
     def __init__(self, subject: str) -> None:
         self._subject = subject
-        self._pid = 0
+        self._pid = self._written = 0
 
     def write(self, name: str, operands: tuple[Any, ...], on_gpu: bool) -> None:
         """Each operand is a dtype, a device, and the line that put it there."""
         if self._pid != os.getpid():
             self._open()
-        if on_gpu or not self._in_background:
+        if (on_gpu or not self._in_background) and self._written < MOST_OPERATIONS:
+            self._written += 1
             os.write(self._file, _encode(name, operands, callers.here()[0]))
 
     def _open(self) -> None:
         process, thread = multiprocessing.current_process(), threading.current_thread()
-        self._pid = os.getpid()
+        self._pid, self._written = os.getpid(), 0
         # How far a data loader's worker gets is a matter of timing.
         self._in_background = process.daemon or thread is not threading.main_thread()
         self._file, _ = tempfile.mkstemp(prefix=f"{self._pid:010}-", dir=settings.traces)

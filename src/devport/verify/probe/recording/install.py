@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import functools
+import random
 import sys
 from typing import Any
 
+from .. import settings
+from ..imports import after_import
 from ..machines import torch
 from .log import log
 from .operations import Recorder
@@ -20,6 +23,10 @@ def install() -> None:
     for kind in (torch._C.ScriptFunction, torch._C.ScriptMethod):
         _observe(recorder, kind, "__call__", "TorchScript")
     _note_autocast()
+    _disable_scalers()
+    after_import("numpy.random", _seed_new_generators)
+    if settings.mode != settings.MPS:
+        _hide_mps()
 
     optimizers: Any = sys.modules["torch.optim.optimizer"]
     handle = optimizers.register_optimizer_step_post_hook(record_step)
@@ -51,3 +58,28 @@ def _note_autocast() -> None:
             log.note("autocast", log.site())
 
     torch.autocast.__init__ = noted
+
+
+def _disable_scalers() -> None:
+    """One for CUDA is off on the simulated GPU, so one for the CPU must not scale the loss."""
+    build = torch.amp.GradScaler.__init__
+
+    @functools.wraps(build)
+    def disabled(self: Any, *args: Any, **kwargs: Any) -> None:
+        build(self, *args, **kwargs)
+        self._enabled = False
+
+    torch.amp.GradScaler.__init__ = disabled
+
+
+def _hide_mps() -> None:
+    """A Mac's GPU has other kernels and another generator than the run that it is compared with."""
+    if torch.backends.mps.is_available():
+        torch._C._mps_is_available = torch.backends.mps.is_available = lambda: False
+        torch._C._accelerator_getAccelerator = lambda: None
+
+
+def _seed_new_generators(numpy_random: Any) -> None:
+    """`default_rng()` would ask the operating system for its seed."""
+    if hasattr(numpy_random, "bit_generator"):
+        numpy_random.bit_generator.randbits = random.Random(0).getrandbits

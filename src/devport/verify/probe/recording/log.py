@@ -20,7 +20,7 @@ from .. import callers, settings, spans
 
 RECORDS, SITES = ".records", ".sites"
 BEGINNING_BYTES = 32 << 20
-BYTES_BETWEEN_STEPS = 64 << 20
+BYTES_BETWEEN_STEPS = 24 << 20
 STEPS_PER_DOUBLING = 8
 OMISSION = ["omission"]
 
