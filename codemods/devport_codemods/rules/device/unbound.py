@@ -1,43 +1,62 @@
 import ast
 import builtins
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
+from devport.errors import CannotFix
+from devport.evidence import Failure
+from devport.fixing.edits import AddElse, Edit, Prepend, stands_alone
 from devport.index.packaging import is_library
 from devport.rule import Hazard, Trigger
+from devport.semantic.bindings import assigned_value
 from devport.semantic.branches import conditions_over, is_under_main
+from devport.semantic.handlers import inputs, is_logging
 from devport.syntax.outline import Declaration
 from devport.syntax.tree import (
+    block_of,
+    dotted,
     function_of,
+    lineage,
     module_of,
     own_nodes,
     parent,
     scope_of,
+    statement_of,
+    walk,
     word_of,
 )
+from devport_codemods.gpu.cpu_forms import NO_FORM, cpu_form
+from devport_codemods.gpu.effects import is_move, without_moves
 from devport_codemods.gpu.installed import package_imported_by
 from devport_codemods.gpu.relevance import may_concern_gpu
-from devport_codemods.gpu.rule import DeviceRule
+from devport_codemods.gpu.rule import CpuPathRule
 
 THEN_A_BINDING = r"[^\n]*:(?=(?s:.{0,400}?)(?:\w = |\w=|import |def ))"
 
 
-class BoundOnlyOnGpu(DeviceRule):
+class BoundOnlyOnGpu(CpuPathRule):
     """A name is given a value only if there is a GPU, and is read whether or not there is.
 
-    ```python
-    if torch.cuda.is_available():
-        scaler = GradScaler()
-    scaler.step(optimizer)
+    ```diff
+     if use_cuda:
+         x, target = x.cuda(), y.cuda()
+    +else:
+    +    target = y
+     loss = criterion(net(x), target)
     ```
 
-    Only its author knows what it should be on the CPU.
+    The CPU gets the same value without its moves, the CPU's device or tensor type, or a disabled
+    `GradScaler`. For any other value there is no fix, as only its author knows what it should be.
     """
 
     code = "DP709"
     name = "bound-only-on-gpu"
     cure = "Give the name a value for the CPU too, or read it under the same check."
-    fix = "none"
+    precondition = (
+        "The branch binds the name once, and does nothing else with it. The new branch runs only "
+        "where reading the name raised. A move whose copy is needed becomes `clone()`."
+    )
     symptom = r"^(NameError|UnboundLocalError)"
     triggers = (
         Trigger("if", rf"\b[^\n:]*(?:cuda|gpu|CUDA|GPU){THEN_A_BINDING}"),
@@ -59,7 +78,42 @@ class BoundOnlyOnGpu(DeviceRule):
             for word in filter(reads.get, reads):
                 if not any(map(reach.runs_in_its_function, scope_of(node).lookup(word))):
                     for read in [each for each in reads[word] if self._is_sure(each, node)][:1]:
-                        yield Hazard(read, f"`{word}` has a value only if there is a GPU")
+                        yield self._hazard(read, bindings[word], node)
+
+    def remedies(self, failure: Failure) -> Iterator[Sequence[Hazard]]:
+        """A run settles the tests over the read that reading cannot."""
+        if not isinstance(read := failure.node, ast.Name):
+            return
+        reach, bindings = self.analysis.ported.reach, scope_of(read).lookup(read.id)
+        if len(bindings) == 1 and not reach.runs_in_its_function(bindings[0]):
+            choice = parent(statement_of(bindings[0]))
+            if isinstance(choice, ast.If) and reach.verdict(choice.test) is not None:
+                yield [self._hazard(read, bindings[0], choice)]
+
+    def _hazard(self, read: ast.Name, binding: ast.AST, choice: ast.If) -> Hazard:
+        message = f"`{read.id}` has a value only if there is a GPU"
+        return self.hazard(read, message, lambda _: self._bind_on_cpu(binding, choice))
+
+    def _bind_on_cpu(self, binding: ast.AST, choice: ast.If) -> Edit:
+        statement, value = statement_of(binding), assigned_value(binding)
+        if value is None or parent(statement) is not choice or not self._is_about_gpu(choice.test):
+            raise CannotFix(NO_FORM)
+        block = block_of(statement)[0]
+        if not _stands_apart(binding, value, block):
+            raise CannotFix("it depends on other statements of its branch")
+        code = f"{word_of(binding)} = {cpu_form(value, self.analysis)}"
+        other = choice.orelse if block is choice.body else choice.body
+        if not other:
+            return AddElse(choice, code)
+        is_elif = self.context.module.source.of(other[0]).startswith(b"elif")
+        if is_elif or not stands_alone(other[0]):
+            raise CannotFix("the CPU has no branch of its own to put it in")
+        return Prepend(other[0], code)
+
+    def _is_about_gpu(self, test: ast.expr) -> bool:
+        """Not so `use_cuda and step == 0`, which also fails on a GPU once the name has a value."""
+        parts = test.values if isinstance(test, ast.BoolOp) else [test]
+        return all(self.analysis.ported.reach.verdict(part) is not None for part in parts)
 
     def _is_sure(self, read: ast.Name, choice: ast.If) -> bool:
         """A test that cannot be told may well be another check of the GPU."""
@@ -73,6 +127,33 @@ class BoundOnlyOnGpu(DeviceRule):
         if is_open or (is_elsewhere and is_library(self.context.project, self.context.path)):
             return False
         return self.runs(read, ({"NameError", "UnboundLocalError"},))
+
+
+def _stands_apart(binding: ast.AST, value: ast.expr, block: list[ast.stmt]) -> bool:
+    """Whether the rest of the branch only moves what the value is made of, and the result."""
+    involved = {word_of(binding), *inputs(value)}
+    for node in walk(*block):
+        if node is binding or not isinstance(node, ast.Name | ast.Attribute):
+            continue
+        if dotted(node) not in involved or value in lineage(node):
+            continue
+        statement = statement_of(node)
+        if isinstance(node.ctx, ast.Store):
+            given = assigned_value(node)
+            if given is None or dotted(without_moves(given)) != dotted(node):
+                return False
+        elif not isinstance(statement, ast.Assign) and not is_logging(statement):
+            if not is_move(getattr(statement, "value", statement)):
+                return False
+        elif isinstance(statement, ast.Assign) and _is_written_into(node):
+            return False
+    return True
+
+
+def _is_written_into(holder: ast.expr) -> bool:
+    """As is `x` in `x.data[0] = 1`."""
+    parts = takewhile(lambda node: isinstance(node, ast.expr), lineage(holder))
+    return any(isinstance(getattr(part, "ctx", None), ast.Store) for part in parts)
 
 
 def _bound_in(block: list[ast.stmt], choice: ast.If) -> Iterator[ast.AST]:
