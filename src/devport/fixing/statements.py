@@ -132,7 +132,7 @@ class StatementRewriter:
         is_preamble = line == 1  # a shebang, a coding line or a licence
         return self._source.line_starts[(first_line(statement) if is_preamble else line) - 1]
 
-    def _build(self, code: str) -> Sequence[cst.BaseStatement]:
+    def _build(self, code: str) -> Sequence[cst.SimpleStatementLine | cst.BaseCompoundStatement]:
         return cst.parse_module(code + "\n").visit(Requote(self._style.quote_at(None))).body
 
     def _parse(
