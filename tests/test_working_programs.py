@@ -182,3 +182,22 @@ def test_a_method_that_may_be_either_is_right_for_both(project):
     assert project.devport("fix", "--unsafe-fixes").exit_code == 0
     assert on_gpu(project.path) == original
     assert on_cpu(project.path)[:2] == ("the bat half of\ntensor( tensor(\n", "")
+
+
+def test_pinning_stays_a_copy_only_where_one_side_changes(project):
+    project.write(
+        "main.py",
+        """
+        import torch
+
+        x = torch.ones(2)
+        buffer, row = x.pin_memory(), x[:1].pin_memory()
+        buffer.add_(1)
+        row.add_(2)
+        y = torch.ones(1)
+        print(x.tolist(), buffer.tolist(), row.tolist(), y.pin_memory().tolist())
+        """,
+    )
+    assert project.devport("fix").exit_code == 0
+    assert on_cpu(project.path)[:2] == ("[1.0, 1.0] [2.0, 2.0] [3.0] [1.0]\n", "")
+    assert project.read("main.py").count(".clone()") == 2

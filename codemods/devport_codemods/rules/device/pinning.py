@@ -25,6 +25,8 @@ class PinnedMemory(DeviceRule):
     -buffer = torch.empty(n, pin_memory=True)
     +buffer = torch.empty(n, pin_memory=torch.cuda.is_available())
     ```
+
+    Pinning also copies. Where the program relies on that, the CPU gets a `clone()`.
     """
 
     code = "DP402"
@@ -61,7 +63,10 @@ class PinnedMemory(DeviceRule):
         )
 
     def _pin(self, call: ast.Call, tensor: ast.expr, provider: Provider) -> Edit:
-        if definer_of(self.context, call) is Definer.EITHER and not provider.is_scripted:
+        is_unsure = definer_of(self.context, call) is Definer.EITHER
+        if (lost := self.analysis.copies.lost_at(call)) and (lost.is_tensor or not is_unsure):
+            return provider.otherwise(call, f"{quote(tensor)}.clone()")
+        if is_unsure and not provider.is_scripted:
             arguments = ", ".join([quote(tensor), *quoted_arguments(call)])
             return Replace(call, f"{provider.helper(helpers.PINNED_IF_TENSOR)}({arguments})")
         if dotted(tensor) or call.args or call.keywords or provider.is_scripted:
