@@ -371,6 +371,26 @@ def test_a_line_that_runs_only_on_a_gpu(pair, check, is_difference):
     assert is_difference or comparison.limit == "only the original runs main.py:5"
 
 
+def test_workers_that_only_a_gpu_gets(pair):
+    original = """
+        import random, numpy, torch
+        class Noisy:
+            def __len__(self):
+                return 10
+            def __getitem__(self, index):
+                return torch.rand(2) + random.random() + numpy.random.rand() + index
+        weight = torch.ones(2).cuda().requires_grad_()
+        optimizer = torch.optim.SGD([weight], 0.1)
+        workers = 2 * torch.cuda.is_available()
+        for epoch in range(2):
+            for batch in torch.utils.data.DataLoader(Noisy(), 2, True, num_workers=workers):
+                torch.dropout(batch.cuda() * weight, 0.5, True).sum().backward()
+                optimizer.step()
+    """
+    comparison = pair.compare(original)
+    assert (comparison.agrees, comparison.steps, comparison.limit) == (True, 10, None)
+
+
 def test_a_generator_of_numpy_is_seeded(pair):
     original = "import numpy, torch\nprint(torch.tensor(numpy.random.default_rng().random(3)) + 1)"
     assert pair.compare(original).agrees
@@ -461,3 +481,10 @@ def test_a_long_run_leaves_a_bounded_record(pair, edits):
         assert comparison.agrees and comparison.operations_after_steps and comparison.limit
     else:
         assert "value.cpu()" in comparison.difference.lost_copy.after.text
+
+
+@pytest.mark.parametrize("steps", [4, 0])
+def test_steps_are_compared_after_more_operations_than_are_recorded(pair, steps):
+    pair.patches = {"BYTES_BETWEEN_STEPS": 3000}
+    comparison = pair.compare(TRAINING.partition("model.load")[0], ("range(4)", f"range({steps})"))
+    assert (comparison.agrees, comparison.steps) == (bool(steps), steps)

@@ -26,7 +26,7 @@ DRAWS = frozenset({
     "normal", "normal_", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like",
     "random_", "randperm", "uniform_",
 })  # fmt: skip
-LIMITS = ("eps", "max", "min", "tiny")
+LIMITS = ("max", "min")  # of a dtype, which the probe records by name
 MOST_DIMENSIONS = 8
 
 K = TypeVar("K")

@@ -136,6 +136,10 @@ class Step(NamedTuple):
     options: list[dict[str, list[float]]]
     parameters: list[Parameter]
 
+    @property
+    def dtypes(self) -> set[str]:
+        return {weight.dtype for weight, _, _ in self.parameters if weight}
+
 
 class Omission:
     """Records are missing here, because the run was long."""

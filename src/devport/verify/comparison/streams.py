@@ -4,6 +4,7 @@ Operations are paired by their values and not by their names, so a port may spel
 it likes. One without a counterpart is no difference if it leads to a value that agrees.
 """
 
+import math
 from dataclasses import dataclass, field, replace
 
 from . import alignment
@@ -86,9 +87,12 @@ class Streams:
             if isinstance(old, Omission) or isinstance(new, Omission):
                 self.limit, self.causes.has_omissions = LONG_RUN, True
                 # The labels of drifted values would be missing from here on.
-                if self.agreement.expected or not self._reach_common_step():
+                if self.agreement.expected:
                     return None
+                self._reach_common_step()
                 old, new = self.before.boundary, self.after.boundary
+                if isinstance(old, Step) and isinstance(new, Step) and old.dtypes != new.dtypes:
+                    return None
             if not isinstance(old, Step) or not isinstance(new, Step):
                 return self._compare_endings()
             if difference := self._unsettled_difference() or self._compare_steps(old, new):
@@ -165,17 +169,15 @@ class Streams:
         self.after.cross_boundary()
         return None
 
-    def _reach_common_step(self) -> bool:
+    def _reach_common_step(self) -> None:
+        """Or the end of one run. The two need not have left out the same records."""
+        self.before.unsettled.clear()
+        self.after.unsettled.clear()
         while True:
-            old, new = self.before.boundary, self.after.boundary
-            if old is None or new is None:
-                return False
-            if isinstance(old, Step) and isinstance(new, Step) and old.ordinal == new.ordinal:
-                self.before.unsettled.clear()
-                self.after.unsettled.clear()
-                return True
-            ordinals = [record.ordinal if isinstance(record, Step) else 0 for record in (old, new)]
-            behind = self.before if ordinals[0] <= ordinals[1] else self.after
+            old, new = _ordinal(self.before.boundary), _ordinal(self.after.boundary)
+            if old and new and (old == new or math.inf in (old, new)):
+                return
+            behind = self.before if old <= new else self.after
             behind.cross_boundary()
             while behind.head():
                 behind.skip(None)
@@ -200,7 +202,7 @@ class Streams:
         unfinished = (
             item.operation
             for item in self.before.unsettled.values()
-            if item.gap == self.gap and item.operation.role is Role.COMPUTE
+            if item.operation.role is Role.COMPUTE and self._is_past_the_end(item)
         )
         if operation := next(unfinished, None):
             return Difference(Kind.COURSE, first_outcome(self.before, operation), None)
@@ -213,8 +215,7 @@ class Streams:
         for item in self.before.unsettled.values():
             if _reads_own_result(item):
                 missing = Difference(Kind.COURSE, first_outcome(self.before, item.operation), None)
-                is_last = item.gap == self.gap and self.after.boundary is None
-                if is_last or item.operation.call in self.paired:
+                if self._is_past_the_end(item) or item.operation.call in self.paired:
                     return missing
                 self.asides.setdefault(item.operation.call, missing)
         for item in self.after.unsettled.values():
@@ -222,6 +223,11 @@ class Streams:
             if item.operation.call in self.paired and _reads_own_result(item):
                 return Difference(Kind.COURSE, None, first_outcome(self.after, item.operation))
         return None
+
+    def _is_past_the_end(self, item: Unpaired) -> bool:
+        """Whether the original goes on to a new value after the port has ended."""
+        is_new = any(value.key not in self.after.storages for value in item.operation.outcome)
+        return is_new and item.gap == self.gap and self.after.boundary is None
 
     def _unsettled_pair(self, only_read: bool) -> Difference | None:
         """Two operations that stand in each other's place, and have different outcomes."""
@@ -252,6 +258,12 @@ class Streams:
             return False
         place = difference.place
         return place is None or place.code in self.common_lines
+
+
+def _ordinal(boundary: Step | Omission | None) -> float:
+    if boundary is None:
+        return math.inf
+    return boundary.ordinal if isinstance(boundary, Step) else 0
 
 
 def _reads_own_result(unpaired: Unpaired) -> bool:

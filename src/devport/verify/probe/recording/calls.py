@@ -97,6 +97,8 @@ def _collect(values: Any, found: list[object]) -> None:
             _collect([value.start, value.stop, value.step], found)
         elif isinstance(value, (list, tuple)):
             _collect(value, found)
+        elif type(value).__name__ == "ndarray" and value.ndim == 1 and value.dtype.kind in "biu":
+            _collect(value[:MOST_OPERANDS].tolist(), found)  # an index
 
 
 def _bounded(tensors: list[Any]) -> list[Any]:

@@ -10,6 +10,7 @@ from typing import Any
 from .. import settings
 from ..imports import after_import
 from ..machines import torch
+from . import loaders
 from .log import log
 from .operations import Recorder
 from .steps import record_step
@@ -22,6 +23,7 @@ def install() -> None:
     _observe(recorder, torch.Tensor, "_reduce_ex_internal", "save")
     for kind in (torch._C.ScriptFunction, torch._C.ScriptMethod):
         _observe(recorder, kind, "__call__", "TorchScript")
+    loaders.install(recorder)
     _note_autocast()
     _disable_scalers()
     after_import("numpy.random", _seed_new_generators)

@@ -36,9 +36,10 @@ class Log:
         """How far a data loader's worker gets is a matter of timing, so it records nothing."""
         if self._pid != os.getpid():
             self._pid = os.getpid()
-            self._is_wanted = not multiprocessing.current_process().daemon
             self._is_open = self.is_full = False
-        return self._is_wanted
+        # A spawned process is `_inheriting` until it knows whether it is a daemon.
+        process = multiprocessing.current_process()
+        return not process.daemon and not getattr(process, "_inheriting", False)
 
     def site(self, with_span: bool = False) -> int:
         """The number of the user's line that is running."""
@@ -91,10 +92,9 @@ class Log:
         self._is_open, self._kept, self._steps = True, 0, 0
         self._sites: dict[object, int] = {}
         stem = os.path.join(settings.values, f"{time.time_ns()}-{self._pid}")
-        if not os.path.isdir(settings.values):  # the process has outlived the run
-            self._is_wanted = False
+        has_folder = os.path.isdir(settings.values)  # a process may outlive the run
         self._notes, self._records = (
-            open(stem + suffix if self._is_wanted else os.devnull, "wb", buffering=0)  # noqa: SIM115
+            open(stem + suffix if has_folder else os.devnull, "wb", buffering=0)  # noqa: SIM115
             for suffix in (SITES, RECORDS)
         )
         rank = os.environ.get("RANK", "0")

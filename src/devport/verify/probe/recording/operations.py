@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 import threading
+from collections.abc import Iterator
 from typing import Any
 
 from ..machines import torch
@@ -14,15 +16,22 @@ from .arrays import HandedOut
 from .fingerprints import MOVED_AT, fingerprint, storage_number
 from .log import log
 
-OPTIMIZERS = os.path.dirname(torch.optim.__file__) + os.sep
+# The record of a step says what an optimizer did. When a loader draws depends on its workers.
+UNRECORDED = tuple(
+    os.path.dirname(package.__file__) + os.sep for package in (torch.optim, torch.utils.data)
+)
 MODULES = torch.nn.modules.module.__file__
+
+
+class _PerThread(threading.local):
+    is_paused = False
 
 
 class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self._arrays = HandedOut()
-        self._is_busy = False
+        self._thread = _PerThread()
 
     def __torch_function__(
         self, function: Any, types: object, args: Any = (), kwargs: Any = None
@@ -38,22 +47,26 @@ class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
     def observe(self, name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         caller = sys._getframe(2).f_code.co_filename
-        # The record of a step says what torch's optimizers did.
-        if not self._is_recording() or caller.startswith(OPTIMIZERS):
+        if not self._is_recording() or caller.startswith(UNRECORDED):
             return function(*args, **kwargs)
-        self._is_busy = True
-        try:
+        with self.paused():
             if name in calls.READS:
                 return self._read(name, function, args, kwargs)
             if name in calls.MOVES:
                 return self._move(name, function, args, kwargs, is_of_module=caller == MODULES)
             return self._compute(name, function, args, kwargs)
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        was_paused, self._thread.is_paused = self._thread.is_paused, True
+        try:
+            yield
         finally:
-            self._is_busy = False
+            self._thread.is_paused = was_paused
 
     def _is_recording(self) -> bool:
         return (
-            not self._is_busy
+            not self._thread.is_paused
             and threading.current_thread() is threading.main_thread()
             and log.is_wanted()
             and not log.is_full
