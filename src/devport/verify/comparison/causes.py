@@ -26,7 +26,7 @@ class Causes:
         old_origin = _origin(self.before, self.after, old_values)
         new_origin = _origin(self.after, self.before, new_values)
         related = self._related(new, old_values, new_values)
-        kind = Kind.LOSS if new.name == "backward" else Kind.RESULT
+        kind = {"backward": Kind.LOSS, "grad": Kind.GRADIENT}.get(new.name, Kind.RESULT)
         if old_origin and new_origin:
             old, new, old_origin, new_origin = old_origin, new_origin, None, None
             pair = self._differing_operands(old, new)

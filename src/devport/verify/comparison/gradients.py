@@ -77,7 +77,7 @@ def compare_steps(
         return Difference(Kind.GRADIENT, *max(gradients, key=_gap))
     for before, after in gradients:
         if not _gradients_agree(before.value, after.value, agreement, is_drifted):
-            return cut or Difference(Kind.GRADIENT, before, after)
+            return Difference(Kind.GRADIENT, before, after)
 
     # A weight without a gradient is not stepped, and may never have been initialised.
     weights = _samples(old, new, "the value of", lambda item: item.gradient and item.weight)
