@@ -330,6 +330,14 @@ def test_what_cannot_be_proved_is_reported(project, code):
     assert code in result.stdout and result.exit_code == 1
 
 
+def test_a_python_2_division_that_no_form_keeps_is_reported(project):
+    """The dividend was a float or an integer, and is an integer either way now."""
+    project.write("main.py", "import sys\nprint max(round(len(sys.argv) * 2.6), 1) / 2\n")
+    result = project.devport("fix", "--select", "AGE")
+    assert "AGE002" in result.stdout and result.exit_code == 1
+    assert on_cpu(project.path).output == "1.5\n"
+
+
 def test_fixes_for_masks_and_quotients_run_on_a_pinned_version(project):
     project.write("requirements.txt", "torch==1.1.0\n")
     body = """

@@ -9,10 +9,16 @@ from devport.semantic.names import imported_name, is_constant, qualified
 from devport.syntax.tree import Module, module_of, word_of
 from devport_codemods.tensors import operations
 from devport_codemods.tensors.inference import OPTIONS, Query
+from devport_codemods.tensors.operations import elements
 from devport_codemods.tensors.types import ANYTHING, INTEGER, NUMBER, Trait, Type, Types, one
 
 # These always gave floats in Python 2, and may give integers now.
 ROUNDINGS = ("round", "math.floor", "math.ceil", "numpy.floor", "numpy.ceil", "numpy.trunc")
+# The result has the dtype of one of the first so many arguments.
+KEEP_DTYPE = {
+    **dict.fromkeys(["abs", "numpy.abs", "numpy.round", "numpy.max", "numpy.min"], 1),
+    **dict.fromkeys(["max", "min", "numpy.maximum", "numpy.minimum"], None),
+}
 
 
 def types_in_python2(node: ast.expr, symbols: Symbols) -> Types:
@@ -25,9 +31,18 @@ class Python2Query(Query):
     def _expression(self, node: ast.expr) -> Types:
         if is_constant(node, 0):
             return one(INTEGER.gaining(Trait.ZERO))
-        if isinstance(node, ast.Call) and qualified(node.func) in ROUNDINGS:
+        name = qualified(node.func) if isinstance(node, ast.Call) else ""
+        if name in ROUNDINGS:
             return one(Type(dtype="float", traits=Trait.ROUNDED))
+        if isinstance(node, ast.Call) and name in KEEP_DTYPE and not node.keywords:
+            return self._one_of(node.args[: KEEP_DTYPE[name]])
         return super()._expression(node)
+
+    def _one_of(self, operands: list[ast.expr]) -> Types:
+        """The rank is forgotten, and the members of a collection stand for it."""
+        types = self._any_of(operands)
+        members = (t for value in types for t in (elements(value) if value.items else [value]))
+        return one(*(t.ranked(None).keeping(~Trait.ZERO) for t in members))
 
     def _global(self, node: ast.expr) -> Types:
         found = super()._global(node)
