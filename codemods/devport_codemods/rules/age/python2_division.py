@@ -6,7 +6,7 @@ from devport.errors import CannotFix
 from devport.evidence import Failure
 from devport.fixing.edits import Edit, Replace, ReplaceOperator, Rewrite, quote
 from devport.rule import Hazard, Trigger
-from devport.syntax.tree import function_of
+from devport.syntax.tree import function_of, word_of
 from devport_codemods.age.python2 import OLD_DIV, OLD_IDIV, ran_under_python2
 from devport_codemods.age.rule import AgeRule, is_plain
 from devport_codemods.facts.torch_api import called, words
@@ -90,8 +90,7 @@ class Python2Division(AgeRule):
         return self.report(node, message, ReplaceOperator(node, "//"))
 
     def _keep_result(self, node: Division) -> Iterator[Hazard]:
-        function = function_of(node)
-        if function and any(helper.is_defined_by(function) for helper in (OLD_DIV, OLD_IDIV)):
+        if _is_in_helper(node):
             return
         dividends, divisors = map(self._in_python2, _operands(node))
         dividends = frozenset(t for t in dividends if not t.has(Trait.ZERO)) or dividends
@@ -128,6 +127,12 @@ def _through_helper(node: Division, is_rounded: bool, writer: Writer) -> Edit:
     if not is_plain(node.target):
         raise CannotFix("its target would be evaluated twice")
     return Rewrite(node, f"{dividend} = {writer.helper(OLD_IDIV)}({dividend}, {divisor})")
+
+
+def _is_in_helper(node: Division) -> bool:
+    if list(map(word_of, _operands(node))) != ["a", "b"] or not (function := function_of(node)):
+        return False
+    return OLD_DIV.is_defined_by(function) or OLD_IDIV.is_defined_by(function)
 
 
 def _operands(node: Division) -> tuple[ast.expr, ast.expr]:
