@@ -47,6 +47,12 @@ def replicas():
     devices = [f"cuda:{gpu}" for gpu in range(torch.cuda.device_count())]
     return sum(torch.ones(1).to(device).item() for device in devices)
 
+def score(part):
+    return torch.nn.functional.relu(torch.ones(1)).item()
+
+def scores():
+    return sum(score(gpu) for gpu in range(torch.cuda.device_count()))
+
 class Trainer:
     def __init__(self):
         self.cards = torch.cuda.device_count()
@@ -60,6 +66,7 @@ if args.n_gpu > 0:
     torch.cuda.synchronize()
 print(rate(), root(), share(), workers(), none_wanted(), in_place(), also_tested(), checked_first())
 print(listed(), written_out(), chunks(), shards(), replicas(), Trainer().batch(), scaled(args))
+print(scores())
 """
 
 HARMLESS = """
@@ -80,6 +87,8 @@ print("none" if total == 0 else "some", first_free())
 for gpu in range(gpus):
     print(torch.cuda.get_device_name(gpu), free_memory(gpu))
     torch.zeros(1).cuda(gpu)
+free = [free_memory(gpu) for gpu in range(gpus)]
+print(free)
 devices = ["cpu"]
 for gpu in range(gpus):
     devices.append(f"cuda:{gpu}")
@@ -99,7 +108,7 @@ def test_the_cpu_computes_what_one_gpu_does(project):
     assert not original.error
     assert project.devport("fix").exit_code == 0
     assert on_gpu(project.path) == original
-    one_gpu = "0.25 0.25 0.0625 2 0 0.5 16 16\n16 16 1 6 1.0 8 0.5\n"
+    one_gpu = "0.25 0.25 0.0625 2 0 0.5 16 16\n16 16 1 6 1.0 8 0.5\n1.0\n"
     assert on_cpu(project.path)[:2] == (one_gpu, "")
     assert project.places() == []
 

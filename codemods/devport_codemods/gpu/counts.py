@@ -8,8 +8,8 @@ from devport.semantic.exits import fails
 from devport.semantic.handlers import is_logging
 from devport.semantic.names import call_taking, called_word, is_divisor, method_of, text_of
 from devport.syntax.tree import dotted, lineage, parent, scope_of, statement_of, walk
-from devport_codemods.facts.torch_api import called, words
-from devport_codemods.gpu.effects import MAX_CALLS_DEEP, places_data
+from devport_codemods.facts.torch_api import called, is_torch, words
+from devport_codemods.gpu.effects import MAX_CALLS_DEEP, places_data, working_calls
 from devport_codemods.gpu.operators import OPERATORS
 from devport_codemods.gpu.world import World
 
@@ -35,6 +35,7 @@ KEEP_ZERO = words("min int float math.sqrt numpy.sqrt math.ceil round")
 KEEP_LENGTH = words("list tuple enumerate zip sorted reversed")
 FORMATTING = words("str repr int float round")
 LAUNCHERS = words("Process Popen Thread submit apply_async")
+GPU_TOOLS = ("torch.cuda.", "subprocess.", "os.popen", "os.system", "GPUtil.", "cupy.", "pycuda.")
 LOOK_UP_ERRORS = ({"IndexError", "KeyError"},)
 MAX_DEPTH = 3
 
@@ -95,17 +96,36 @@ class Counts:
             body = list(loop.body)
         slices = (node for node in walk(*body) if isinstance(node, ast.Slice))
         takes_a_share = ast.unparse(loop.target) in map(dotted, walk(*slices))
-        return takes_a_share or self._starts_work(body)
+        calls = list(self._calls_in(body))
+        if takes_a_share or any(map(_starts_work, calls)):
+            return True
+        return not any(map(_inspects_gpu, calls)) and any(map(self._computes, calls))
 
-    def _starts_work(self, body: list[ast.AST], depth: int = 0) -> bool:
+    def _calls_in(self, body: list[ast.AST], depth: int = 0) -> Iterator[ast.Call]:
         for call in (node for node in walk(*body) if isinstance(node, ast.Call)):
-            is_kept = places_data(call) and not isinstance(parent(call), ast.Expr)
-            if is_kept or called_word(call) in LAUNCHERS:
-                return True
-            callees = self._world.symbols.callees(call, guess=False)
-            if callees and depth < MAX_CALLS_DEEP and self._starts_work([*callees], depth + 1):
-                return True
-        return False
+            yield call
+            if depth < MAX_CALLS_DEEP:
+                callees = self._world.symbols.callees(call, guess=False)
+                yield from self._calls_in([*callees], depth + 1)
+
+    def _computes(self, call: ast.Call) -> bool:
+        """Whether it is the project's or torch's, and is made for more than a message."""
+        symbols = self._world.symbols
+        if is_printed(call):
+            return False
+        if is_torch(call.func):
+            return called(call).startswith("torch.nn.")
+        return any(working_calls([*symbols.callees(call, guess=False)], symbols))
+
+
+def _starts_work(call: ast.Call) -> bool:
+    is_kept = places_data(call) and not isinstance(parent(call), ast.Expr)
+    return is_kept or called_word(call) in LAUNCHERS
+
+
+def _inspects_gpu(call: ast.Call) -> bool:
+    is_nvml = called_word(call).startswith("nvml")
+    return is_nvml or called(call) == "open" or called(call).startswith(GPU_TOOLS)
 
 
 def counted_again(node: ast.expr) -> Iterator[ast.expr]:

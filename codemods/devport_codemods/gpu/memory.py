@@ -43,6 +43,9 @@ def memory_without_gpu(query: ast.Call, world: World) -> str:
 
 def _depends_on_it(use: ast.expr) -> bool:
     holder = parent(use)
+    is_whole = isinstance(getattr(use, "op", None), ast.FloorDiv | ast.RShift)
+    if (is_whole or called(use) == "int") and not is_printed(use):
+        return True
     if isinstance(holder, ast.Compare):
         choice = parent(holder)
         stops = isinstance(choice, ast.If) and fails(choice.body[-1])
