@@ -196,3 +196,12 @@ def test_port_fixes_what_only_a_run_shows(project):
         """,
     )
     assert_same_after(project, "port", "--", sys.executable, "main.py")
+
+
+@pytest.mark.parametrize(("pin", "output"), [("2.4.0", "False\n"), ("2.6.0", "")])
+def test_the_query_for_bfloat16_is_guarded_for_a_torch_in_which_it_raises(project, pin, output):
+    project.write("requirements.txt", f"torch=={pin}\n")
+    project.write("query.py", "import torch\nprint(torch.cuda.is_bf16_supported())\n")
+    project.write("main.py", "import torch\ntorch.cuda.is_bf16_supported = None\nimport query\n")
+    assert project.devport("fix", "query.py").exit_code == 0
+    assert on_cpu(project.path).output == output

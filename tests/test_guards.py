@@ -129,3 +129,27 @@ def test_no_batch_is_skipped_and_the_checkpoint_is_resumed(project):
     )
     assert project.devport("fix").exit_code == 0
     assert on_cpu(project.path)[:2] == on_gpu(project.path)[:2] == ("21.0\n", "")
+
+
+def test_a_checkpoint_that_holds_objects_is_resumed_in_spite_of_its_handler(project):
+    project.write(
+        "main.py",
+        """
+        import argparse, torch
+
+        def save(path):
+            torch.save({"args": argparse.Namespace(), "epoch": 7}, path)
+
+        def resume(path):
+            try:
+                return torch.load(path, map_location="cpu")["epoch"]
+            except Exception:
+                return 0
+
+        save("last.pt")
+        print(resume("last.pt"))
+        """,
+    )
+    assert on_cpu(project.path).output == "0\n"
+    project.devport("fix", "--upgrade", "--unsafe-fixes")
+    assert on_cpu(project.path)[:2] == ("7\n", "")

@@ -58,6 +58,8 @@ def test_only_the_default_falls_back(project, code):
         ('"--on", default="gpu"', 'x = x.to("cuda" if args.on == "gpu" else "cpu")', "--on gpu"),
         (BY_NUMBER, 'x = x.to(torch.device(f"cuda:{args.gpu}"))', "--gpu 0"),
         (BY_NUMBER, "x = x.to(args.gpu)", "--gpu 0"),
+        (BY_NUMBER, "x = x.cuda(args.gpu)", "--gpu 0"),
+        ('"--gpu", type=int', "x = x.cuda(args.gpu)", "--gpu 0"),
         (BY_NUMBER, "torch.cuda.set_device(args.gpu)\nx = x.cuda()", "--gpu 0"),
         (BY_NUMBER, 'x = x.to("cuda:" + sys.argv[2])', "--gpu 0"),
         (BY_NUMBER, 'device = int(os.environ["GPU"])\nx = x.to(device)', ""),

@@ -7,6 +7,7 @@ from devport.semantic.names import called_word, method_of
 from devport.syntax.tree import walk
 from devport_codemods.facts.torch_api import called, in_cuda, is_torch
 from devport_codemods.gpu.analysis import Analysis
+from devport_codemods.gpu.copies import Need
 from devport_codemods.gpu.literals import written_down
 from devport_codemods.gpu.receivers import Receiver
 from devport_codemods.gpu.values import is_gpu_device, is_gpu_type
@@ -63,7 +64,7 @@ class _Rewriter:
         same = self.rewrite(moved)
         if not (lost := self._analysis.copies.lost_at(move)):
             return same
-        if not lost.is_tensor or not isinstance(same, ast.expr):
+        if lost.need is not Need.CERTAIN or not lost.is_tensor or not isinstance(same, ast.expr):
             raise CannotFix("the code relies on the copy that the move makes")
         return ast.Call(ast.Attribute(same, "clone"), [], [])
 
