@@ -34,6 +34,14 @@ def test_the_values_stay_and_just_the_marked_moves_copy(ported, kind, script):
     assert port.findings(script) == []
 
 
+@pytest.mark.parametrize("script", programs("spellings"))
+def test_the_values_stay_however_the_memory_is_shared(ported, script):
+    port = ported("spellings")
+    assert "FAILED" not in port.original[script]
+    assert port.on_gpu[script] == port.on_cpu[script] == port.original[script], port.text(script)
+    assert port.findings(script) == []
+
+
 @pytest.mark.parametrize("script", programs("reported"))
 def test_a_copy_that_may_do_harm_is_reported(ported, script):
     port = ported("reported")

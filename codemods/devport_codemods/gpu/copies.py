@@ -5,18 +5,21 @@ from collections.abc import Callable, Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
+from devport.index.distance import nearest_first
 from devport.semantic.calls import is_method
 from devport.semantic.names import argument, called_word
 from devport.syntax.tree import Function, class_of, lineage, module_of, statement_of
+from devport_codemods.gpu import helpers
 from devport_codemods.gpu.aliasing.objects import Place
-from devport_codemods.gpu.aliasing.runs import Entry, Observation, Site, observe, site_of
-from devport_codemods.gpu.aliasing.screening import is_harmless
+from devport_codemods.gpu.aliasing.runs import Conflict, Entry, Observation, Site, observe, site_of
+from devport_codemods.gpu.aliasing.screening import is_harmless, is_suspect
 from devport_codemods.gpu.machine import Machine
 from devport_codemods.gpu.receivers import Receivers
 from devport_codemods.gpu.values import is_gpu_device
 from devport_codemods.gpu.world import World
 
-MAX_ENTRIES = 10
+MAX_ENTRIES = 8
+MAX_SCRIPTS = 3
 
 
 class Need(Enum):
@@ -41,17 +44,7 @@ class Copies:
     def lost_at(self, move: ast.Call) -> LostCopy | None:
         seen = [] if is_harmless(move) else self.observations(move)
         conflicts = {conflict for found in seen for conflict in found.conflicts}
-        # An argument of `to` that is not known to be a device may be a dtype.
-        unsure = {conflict for conflict in conflicts if conflict.target is Place.UNKNOWN}
-        conflicts -= unsure
-        if unsure and self._goes_to_gpu(move):
-            conflicts |= {conflict._replace(target=Place.GPU) for conflict in unsure}
-        # Weights of a module that comes from outside are most often on the GPU already.
-        conflicts -= {
-            c
-            for c in conflicts
-            if c.copies is None and c.target is Place.GPU and c.is_snapshot and c.is_assumed
-        }
+        conflicts = set(filter(None, (self._judged(conflict, move) for conflict in conflicts)))
         needing = [conflict for conflict in conflicts if conflict.copies is not False]
         if not needing:
             return None
@@ -67,32 +60,50 @@ class Copies:
         cause = min((conflict.cause for conflict in needing if conflict.cause), default=None)
         return LostCopy(need, is_tensor, moves_a_module, cause)
 
+    def _judged(self, conflict: Conflict, move: ast.Call) -> Conflict | None:
+        """None if nothing shows that the move goes from one device to another."""
+        if conflict.target is Place.UNKNOWN:  # the argument may be a dtype
+            is_move = self._goes_to_gpu(move)
+            return self._judged(conflict._replace(target=Place.GPU), move) if is_move else None
+        if conflict.source is Place.UNKNOWN and conflict.target is Place.GPU:
+            # Weights that come from outside are most often on the GPU already.
+            is_of_weights = conflict.is_snapshot and conflict.is_assumed
+            return conflict if not is_of_weights and self._goes_to_gpu(move) else None
+        return conflict
+
     def observations(self, move: ast.Call, is_thorough: bool = False) -> list[Observation]:
-        """From the file's top level, or else from the function and as many callers as matter."""
+        """From the function and as many callers as matter, or from a script that gets there."""
 
         def seen_from(entry: Entry) -> Observation | None:
             return observe(entry, self._symbols.project, is_thorough).get(site_of(move))
 
-        script = seen_from(module_of(move).tree)
-        entry = _entry_around(move)
-        if script or isinstance(entry, ast.Module):
-            return [script] if script else []
-        return self._observed_from(entry, seen_from, [])
+        if is_thorough or is_suspect(move):
+            return self._observed_from(_entry_around(move), seen_from, [])
+        if own := seen_from(module_of(move).tree):
+            return [own]
+        return list(filter(None, map(seen_from, self._scripts_loading(module_of(move).path))))
+
+    def _scripts_loading(self, path: str) -> list[ast.Module]:
+        project = self._symbols.project
+        guarded = project.loaders_of(path).naming("__main__")
+        bare = [other for other in project.importers(path) if not project.importers(other)]
+        paths = nearest_first(sorted({*guarded, *bare} - {path}), path)[:MAX_SCRIPTS]
+        return [module.tree for module in project.modules(paths)]
 
     def _observed_from(
         self, entry: Entry, seen_from: Callable[[Entry], Observation | None], tried: list[Entry]
     ) -> list[Observation]:
         tried.append(entry)
+        if script := seen_from(module_of(entry).tree):
+            return [script]
         own = seen_from(entry)
         outer: list[Observation] = []
-        if own.is_open if own else len(tried) > 1:
+        if own.is_open if own else isinstance(entry, ast.ClassDef):
             for caller in self._callers(entry):
                 if caller not in tried and len(tried) < MAX_ENTRIES:
                     outer += self._observed_from(caller, seen_from, tried)
         if own and outer:
-            proved = (
-                c for c in own.conflicts if c.source is not Place.UNKNOWN and not c.is_assumed
-            )
+            proved = (c for c in own.conflicts if c.copies is not None and not c.is_assumed)
             is_tensor = own.is_tensor or all(found.is_tensor for found in outer)
             own = own._replace(conflicts=frozenset(proved), is_tensor=is_tensor)
         return [own, *outer] if own else outer
@@ -109,7 +120,11 @@ class Copies:
             yield from map(_entry_around, self._symbols.references_in(module, entry))
 
     def _goes_to_gpu(self, move: ast.Call) -> bool:
+        if called_word(move) == "cuda" or helpers.called_by(move, self._symbols):
+            return True
         device = argument(move, "device", 0 if called_word(move) == "to" else None)
+        if device and helpers.called_by(device, self._symbols):
+            return True
         return device is not None and self._with_gpu.value(device).may_be(is_gpu_device)
 
 

@@ -61,6 +61,18 @@ class Arrays:
             if obj.link:
                 self.note_use(obj.link.operand, method)
 
+    def as_tensor(self, obj: Object) -> Object:
+        if obj.kind is Kind.TENSOR:
+            return obj
+        tensor = self._heap.view(obj)
+        tensor.kind = Kind.TENSOR
+        return tensor
+
+    def note_index(self, obj: Object, index: ast.expr) -> None:
+        """Of all that can be moved, only a tensor takes a mask or several indices."""
+        if obj.link and isinstance(index, ast.Tuple | ast.Compare):
+            self.note_use(obj, "to")
+
     def computed(self, operands: Value) -> Value:
         """The new memory that arithmetic gives."""
         self._heap.read(operands)
@@ -69,12 +81,15 @@ class Arrays:
         return (self._heap.new(kind, Memory(place_of(operands))),) if kind else ()
 
     def indexed(self, base: Object, index: ast.expr, key: Value) -> Object:
+        self.note_index(base, index)
         parts = reachable(key, (Kind.TUPLE,))
         if any(part.kind in (Kind.TENSOR, Kind.ARRAY, Kind.LIST) for part in parts):
             self._heap.read((base, *key))
             return self._heap.new(base.kind, Memory(place_of((base,))))
         view = self._heap.view(base)
-        view.traits |= Trait.GAPS if _leaves_gaps(index) else Trait.NONE
+        if _leaves_gaps(index):
+            view.traits |= Trait.GAPS
+            view.lost &= ~Trait.GAPS
         return view
 
     def moved(self, operand: Object, target: Place, call: ast.Call | None) -> Object:
@@ -166,7 +181,9 @@ class Arrays:
         tensor.lost &= ~Trait.LEAF
         link = tensor.link
         if link and self._trained.setdefault(link.operand, link) is not link:
-            self._heap.refuse(link)
+            for gradient in self._layers.gradient_of(tensor):
+                if gradient.memory:
+                    self._heap.mark(gradient.memory, link)
 
     def function(self, name: str, arguments: Arguments) -> Value:
         """One of torch or NumPy."""
@@ -216,13 +233,17 @@ class Arrays:
         flag = truth(arguments.get(1, "requires_grad"))
         if flag or (word == "Parameter" and flag is None):
             made.traits |= Trait.LEAF
-        return as_weight(made) if word == "Parameter" else made
+        if word == "Parameter":
+            as_weight(made).traits |= Trait.PARAMETER
+        return made
 
     def _wrapped(self, source: Object, name: str, kind: Kind, arguments: Arguments) -> Object:
         word = name.rpartition(".")[2]
         dtype = CASTS.get(word.removesuffix("Tensor").lower() or "float") or _dtype_in(arguments)
         target = device_named_by(arguments.get(None, "device"))
-        if self._casts(source, dtype) or name.startswith("torch.cuda."):
+        if name.startswith("torch.cuda.") and source.kind is Kind.ARRAY:
+            target = Place.GPU
+        if self._casts(source, dtype) or (name.startswith("torch.cuda.") and not target):
             self._heap.read((source,))
             place = Place.GPU if name.startswith("torch.cuda.") else target or place_of((source,))
             return self._heap.new(kind, Memory(place, dtype))

@@ -41,6 +41,7 @@ from devport_codemods.gpu.aliasing.objects import (
 
 MAX_STEPS = 30_000
 MAX_DEPTH = 10
+MAX_RECURSION = 3
 STEPS_PER_FUNCTION = 1_000  # once it has taken as many and has run twice, it is not run again
 MOVING_HELPERS = (helpers.TO_GPU, accelerator_helpers.TO_ACCELERATOR)
 DEVICE_HELPERS = (helpers.GET_DEVICE, helpers.GET_ACCELERATOR)
@@ -214,10 +215,11 @@ class Calls(ABC):
             getattr(f, "name", "") == "forward" for f in self._stack
         ):
             layers.update_statistics(module)
-        if isinstance(module.detail, ast.ClassDef):
-            is_followed = is_followed or (self.heap.moves_weights and len(self._stack) < 4)
-            method = self.member(module, "forward") if is_followed else None
-            output = self.call(method, arguments) if method else layers.output_of(module, arguments)
+        method = self.member(module, "forward")
+        if method and (is_followed or self.heap.moves_weights):
+            output = self.call(method, arguments)
+        elif isinstance(module.detail, ast.ClassDef) and (method or 0 not in module.fields):
+            output = layers.output_of(module, arguments)
         else:
             output = layers.forward(module, arguments)
         layers.run_hooks(module, arguments.get(0), output)
@@ -236,6 +238,10 @@ class Calls(ABC):
             made.fields.update(zip(fields_of(class_), arguments.positional, strict=False))
             made.fields.update(arguments.keywords.items())
         return (made,)
+
+    def initialise_bases(self, obj: Object, arguments: Arguments) -> None:
+        for base in self._symbols.bases(obj.detail) if isinstance(obj.detail, ast.ClassDef) else ():
+            self.library.initialise(obj, full_name(base), arguments)
 
     def call_with(self, function: Object, arguments: Arguments | None) -> Value:
         if function.kind is not Kind.FUNCTION:
@@ -259,7 +265,7 @@ class Calls(ABC):
             moved = (self.call_method(obj, "cuda", arguments.rest) for obj in arguments.get(0))
             return union(moved)
         is_spent = self._entries[function] >= 2 and self._spent[function] > STEPS_PER_FUNCTION
-        is_deep = len(self._stack) >= MAX_DEPTH or self._stack.count(function) > 1
+        is_deep = len(self._stack) >= MAX_DEPTH or self._stack.count(function) >= MAX_RECURSION
         if is_spent or is_deep or self.is_exhausted:
             return self.library.opaque((), arguments)
         if on_yield is None and _is_generator(function):
@@ -268,7 +274,7 @@ class Calls(ABC):
         frame.on_yield = on_yield
         self._bind_parameters(function, _joined(closure.given, arguments), frame)
         heap, start = self.heap, self.steps
-        outside = heap.statement, heap.records_gradients
+        outside = heap.statement, heap.records_gradients, heap.not_taken.copy()
         self._stack.append(function)
         if isinstance(function, ast.Lambda):
             frame.returned = self.evaluate(function.body, frame)
@@ -276,7 +282,7 @@ class Calls(ABC):
             heap.records_gradients &= not is_decorated(function, "no_grad", "inference_mode")
             self.execute(function.body, frame)
         self._stack.pop()
-        heap.statement, heap.records_gradients = outside
+        heap.statement, heap.records_gradients, heap.not_taken = outside
         self._entries[function] += 1
         self._spent[function] += self.steps - start
         return frame.returned

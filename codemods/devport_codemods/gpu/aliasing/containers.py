@@ -66,6 +66,10 @@ class Containers:
         elif obj.kind is Kind.TENSOR and word == "data":
             self._replace_memory(obj, value, is_only)
         elif obj.kind not in (Kind.CONSTANT, Kind.IMPORTED):
+            for given in value if obj.kind is Kind.MODULE else ():
+                # The copy of a parameter is a plain tensor, which is neither trained nor saved.
+                if given.link and given.link.copies and Trait.PARAMETER in given.lost:
+                    self._heap.refuse(given.link)
             kept = () if is_only else obj.fields.get(word, ())
             self._heap.store(obj.fields, word, either(kept, value))
 

@@ -13,6 +13,7 @@ from devport_codemods.gpu.aliasing.objects import (
     Place,
     Trait,
     Value,
+    Write,
     either,
 )
 
@@ -30,13 +31,15 @@ class Heap:
         self.conflicts: dict[Link, ast.stmt | None] = {}  # with the statement to blame
         self.writes: set[tuple[Link, ast.stmt | None]] = set()
         self.statement: ast.stmt | None = None
-        self.events = 0  # while this stays the same, another turn of a loop shows nothing new
+        self.time = 0  # it counts moves and writes; a turn of a loop with none needs no second
+        self.not_taken: list[range] = []  # the times of branches that exclude the current one
         self.records_gradients = True
         self.default_place = Place.CPU
         self.gradients: list[Object] = []
         self.handed_over: list[Object] = []  # to code that cannot be seen
         self._objects: list[Object] = []
         self._journals: list[Journal] = []
+        self._placed: list[tuple[Memory, Place]] = []
 
     def close(self) -> None:
         """The collector is off, and objects refer to each other in circles."""
@@ -71,6 +74,7 @@ class Heap:
         made = self.new(base.kind, base.memory)
         if base.memory:
             base.memory.is_viewed = True
+        without |= Trait.PARAMETER
         made.traits, made.lost, made.link = base.traits & ~without, base.lost & ~without, base.link
         return made
 
@@ -79,13 +83,26 @@ class Heap:
             self._journals[-1].setdefault((id(slots), key), (slots, slots.get(key)))
         slots[key] = value
 
+    def place(self, memory: Memory, place: Place) -> None:
+        memory.place = place
+        self._placed.append((memory, place))
+
     def branch(self, alternatives: Iterable[Callable[[], bool]], variables: Slots) -> bool:
-        """Run each from the same state and join the states. One that leaves returns True."""
+        """Run each from the same state and join the states. One that leaves returns True.
+
+        A module that any of them puts on the GPU is there afterwards.
+        """
         outcomes: list[tuple[bool, dict[tuple[int, object], Value]]] = []
         touched: Journal = {}
+        on_gpu: list[Memory] = []
+        rejoining: list[range] = []
         for alternative in alternatives:
             self._journals.append({})
+            start, began = len(self._placed), self.time
             has_left = alternative()
+            self.not_taken.append(span := range(began + 1, self.time + 1))
+            rejoining += [] if has_left else [span]
+            on_gpu += [m for m, place in dict(self._placed[start:]).items() if place is Place.GPU]
             journal = self._journals.pop()
             outcomes.append((has_left, {at: slots[at[1]] for at, (slots, _) in journal.items()}))
             for (_, key), (slots, before) in journal.items():
@@ -94,28 +111,38 @@ class Heap:
                 else:
                     slots[key] = before
             touched |= journal
+        self.not_taken = [span for span in self.not_taken if span and span not in rejoining]
+        for memory in on_gpu:
+            self.place(memory, Place.GPU)
+        every = [stored for _, stored in outcomes]
         staying = [stored for has_left, stored in outcomes if not has_left]
         for at, (slots, before) in touched.items():
-            states = staying if slots is variables and staying else [s for _, s in outcomes]
-            self.store(slots, at[1], either(*(state.get(at, before or ()) for state in states)))
+            states = staying if slots is variables and staying else every
+            self.store(slots, at[1], either(*[state.get(at, before or ()) for state in states]))
         return not staying
 
     def link(self, move: ast.Call, operand: Object, result: Memory, target: Place) -> Link:
         source = operand.memory
         assert source is not None
-        link = Link(move, operand, source, result, source.place, target)
+        self.time += 1
+        link = Link(move, operand, source, result, source.place, target, self.time)
         source.links.append(link)
         link.result.links.append(link)
         self.links.append(link)
         self.moves_weights |= source.is_weight
-        self.events += 1
         return link
 
     def read(self, value: Value) -> None:
         if self.links:
             for obj in reachable(value, CONTAINERS):
-                if obj.memory and obj.memory.stale:
-                    self.conflicts = obj.memory.stale | self.conflicts
+                for link, write in obj.memory.stale.items() if obj.memory else ():
+                    if self._has_happened(write.time):
+                        self.conflicts.setdefault(link, write.statement)
+
+    def mark(self, memory: Memory, link: Link) -> None:
+        """From now on its values differ, unless this move copies."""
+        if link not in memory.stale or not self._has_happened(memory.stale[link].time):
+            memory.stale[link] = Write(self.statement, self.time)
 
     def refuse(self, link: Link) -> None:
         """The current statement raises, or does something else, unless this move copies."""
@@ -130,27 +157,29 @@ class Heap:
                 self.refuse(obj.link)
             if not obj.memory or not obj.memory.links:
                 continue
-            self.events += 1
-            for other, link in _aliases(obj.memory):
+            self.time += 1
+            for other, link in self._aliases(obj.memory):
                 link.is_result_written |= link.result is obj.memory
                 self.writes.add((link, self.statement))
                 if other not in spared:
-                    other.stale.setdefault(link, self.statement)
+                    self.mark(other, link)
                 elif any(given.memory is other for given in origin):
                     obj.memory.stale.clear()
 
+    def _aliases(self, start: Memory) -> Iterator[tuple[Memory, Link]]:
+        """What is one with it on the CPU, each with the move that best keeps the two apart."""
+        best: dict[Memory, Link | None] = {start: None}
+        pending = [start]
+        for memory in pending:
+            for link in memory.links if len(pending) < MAX_VISITED else ():
+                other = link.result if link.source is memory else link.source
+                if other not in best and self._has_happened(link.time):
+                    best[other] = chosen = max(best[memory] or link, link, key=_suitability)
+                    pending.append(other)
+                    yield other, chosen
 
-def _aliases(start: Memory) -> Iterator[tuple[Memory, Link]]:
-    """What is one with it on the CPU, each with the move on the way that best keeps them apart."""
-    best: dict[Memory, Link | None] = {start: None}
-    pending = [start]
-    for memory in pending:
-        for link in memory.links if len(pending) < MAX_VISITED else ():
-            other = link.result if link.source is memory else link.source
-            if other not in best:
-                best[other] = chosen = max(best[memory] or link, link, key=_suitability)
-                pending.append(other)
-                yield other, chosen
+    def _has_happened(self, time: int) -> bool:
+        return not any(time in span for span in self.not_taken)
 
 
 def _suitability(link: Link) -> tuple[bool, bool, bool, bool]:
@@ -165,9 +194,10 @@ def _suitability(link: Link) -> tuple[bool, bool, bool, bool]:
 
 def reachable(value: Iterable[Object], through: Iterable[Kind] = tuple(Kind)) -> list[Object]:
     found = list(value)
-    seen = set(found)
+    seen: set[Object] = set()
     for obj in found:
         if obj.fields and obj.kind in through and len(found) < MAX_VISITED:
+            seen = seen or set(found)
             inner = {item: None for items in obj.fields.values() for item in items}
             found += [item for item in inner if item not in seen]
             seen.update(inner)

@@ -4,8 +4,9 @@ Both branches of an `if` run, unless a flag decides it, and a loop runs twice.
 """
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TypeVar
 
 from devport.semantic.names import called_word, qualified
 from devport.syntax.tree import Comprehension, Function, class_of, inner_scope, parameters, scope_of
@@ -32,7 +33,18 @@ from devport_codemods.gpu.aliasing.objects import (
     union,
 )
 
+T = TypeVar("T")
+KINDS = {
+    "torch.Tensor": Kind.TENSOR,
+    "numpy.ndarray": Kind.ARRAY,
+    "list": Kind.LIST,
+    "tuple": Kind.TUPLE,
+    "dict": Kind.DICT,
+    "collections.abc.Mapping": Kind.DICT,
+}
 IN_PLACE = {ast.Add: "__iadd__", ast.Sub: "__isub__", ast.Mult: "__imul__", ast.Div: "__itruediv__"}
+# A number or a string. Beside a flag from another branch, it keeps that from deciding.
+SCALAR = constant(...)
 FLAGS = {True: TRUE, False: FALSE, None: NONE}
 # `None` is one of these at most.
 NEVER_NONE = frozenset(Kind) - {Kind.UNKNOWN, Kind.CONSTANT, Kind.IMPORTED}
@@ -89,11 +101,42 @@ class Interpreter(Calls):
     def _if(self, node: ast.If, frame: Frame) -> bool:
         outcome = self._test(node.test, frame)
         if outcome is None:
-            return self._branch([node.body, node.orelse], frame)
-        self.heap.events += bool(
+            blocks = [partial(self.execute, block, frame) for block in (node.body, node.orelse)]
+            return self.heap.branch(self._narrowed(node.test, blocks, frame), frame.variables)
+        self.heap.time += bool(
             self.heap.links
         )  # the flag may have changed by the next turn of a loop
         return self.execute(node.body if outcome else node.orelse, frame)
+
+    def _narrowed(
+        self, test: ast.expr, branches: Sequence[Callable[[], T]], frame: Frame
+    ) -> Sequence[Callable[[], T]]:
+        """Under a test of a variable's type, each branch sees only the values that get there."""
+        variable, kinds = _type_tested_by(test) or (None, ())
+        if variable is None or not (value := frame.variables.get(variable)):
+            return branches
+        matching = tuple(
+            self.library.arrays.as_tensor(obj) if kinds == [Kind.TENSOR] else obj
+            for obj in value
+            if obj.kind in (*kinds, Kind.UNKNOWN, Kind.INSTANCE)
+        )
+        others = tuple(obj for obj in value if obj.kind not in kinds)
+
+        def run(branch: Callable[[], T], objects: Value) -> T:
+            self.heap.store(frame.variables, variable, objects)
+            return branch()
+
+        pairs = zip(branches, (matching, others), strict=True)
+        return [partial(run, branch, objects) for branch, objects in pairs if objects]
+
+    def _choose(self, node: ast.IfExp, frame: Frame) -> Value:
+        if (outcome := self._test(node.test, frame)) is not None:
+            return self.evaluate(node.body if outcome else node.orelse, frame)
+        before = frame.variables.copy() if _type_tested_by(node.test) else {}
+        parts = [partial(self.evaluate, part, frame) for part in (node.body, node.orelse)]
+        values = [part() or SCALAR for part in self._narrowed(node.test, parts, frame)]
+        frame.variables.update(before)
+        return either(*values)
 
     def _test(self, node: ast.expr, frame: Frame) -> bool | None:
         return truth(self.evaluate(node, frame))
@@ -102,9 +145,9 @@ class Interpreter(Calls):
         return self.heap.branch([partial(self.execute, b, frame) for b in blocks], frame.variables)
 
     def _repeat(self, turn: Callable[[], object]) -> None:
-        events = self.heap.events
+        start = self.heap.time
         turn()
-        if self.heap.events > events and not self.is_exhausted:
+        if self.heap.time > start and not self.is_exhausted:
             turn()
 
     def _turn(self, loop: ast.For | ast.AsyncFor, frame: Frame, item: Value) -> None:
@@ -131,18 +174,17 @@ class Interpreter(Calls):
         match target:
             case ast.Name(id=name):
                 owner = self.frame_of(scope_of(target).owner(name) or frame.scope, frame)
-                self.heap.store(owner.variables, name, value or self._anything())
+                self.heap.store(owner.variables, name, value or SCALAR)
             case ast.Attribute(value=holder, attr=word):
                 for obj in (holders := self.evaluate(holder, frame)):
-                    containers.set_attribute(
-                        obj, word, value or self._anything(), len(holders) == 1
-                    )
+                    containers.set_attribute(obj, word, value or SCALAR, len(holders) == 1)
             case ast.Subscript(value=holder, slice=index):
                 key = self.evaluate(index, frame)
                 for obj in self.evaluate(holder, frame):
                     if method := self.member(obj, "__setitem__"):
                         self.call(method, passing(key, value))
                     else:
+                        self.library.arrays.note_index(obj, index)
                         containers.set_item(obj, key_of(key), value)
             case ast.Tuple(elts=parts) | ast.List(elts=parts):
                 is_counted = not any(isinstance(part, ast.Starred) for part in parts)
@@ -152,10 +194,6 @@ class Interpreter(Calls):
                     self._assign(part, union(containers.item_at(o, slot) for o in value), frame)
             case ast.Starred(value=rest):
                 self._assign(rest, self.heap.container(Kind.LIST, value), frame)
-
-    def _anything(self) -> Value:
-        """A number or a string. Beside a flag from another branch, it keeps that from deciding."""
-        return constant(...)
 
     def _augment(self, node: ast.AugAssign, frame: Frame) -> None:
         current, operand = self.evaluate(node.target, frame), self.evaluate(node.value, frame)
@@ -206,10 +244,8 @@ class Interpreter(Calls):
                 return self.library.arrays.computed(self.evaluate(operand, frame))
             case ast.BoolOp():
                 return self._short_circuit(node, frame)
-            case ast.IfExp(test=test, body=body, orelse=other):
-                outcome = self._test(test, frame)
-                taken = [body, other] if outcome is None else [body if outcome else other]
-                return either(*(self.evaluate(part, frame) or self._anything() for part in taken))
+            case ast.IfExp():
+                return self._choose(node, frame)
             case ast.Dict():
                 return self._dictionary(node, frame)
             case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
@@ -274,7 +310,7 @@ class Interpreter(Calls):
     def _short_circuit(self, node: ast.BoolOp, frame: Frame) -> Value:
         decisive, undecided = isinstance(node.op, ast.Or), []
         for part in node.values:
-            value = self.evaluate(part, frame) or self._anything()
+            value = self.evaluate(part, frame) or SCALAR
             if truth(value) is not (not decisive) or part is node.values[-1]:
                 undecided.append(value)
             if truth(value) is decisive:
@@ -341,7 +377,9 @@ class Interpreter(Calls):
         for obj in frame.variables.get(parameters(method)[0].arg, ()):
             if inherited := self.member(obj, word, below=class_of(method)):
                 results.append(self.call(inherited, arguments))
-            elif word != "__init__":
+            elif word == "__init__":
+                self.initialise_bases(obj, arguments)
+            else:
                 results.append(self.call_inherited(obj, word, arguments))
         return union(results)
 
@@ -358,6 +396,17 @@ class Interpreter(Calls):
             else:
                 keywords["**"] = value
         return Arguments(call, positional, keywords)
+
+
+def _type_tested_by(test: ast.expr) -> tuple[str, list[Kind]] | None:
+    """The variable and the kinds in `isinstance(x, (list, tuple))` or `torch.is_tensor(x)`."""
+    match test:
+        case ast.Call(args=[ast.Name(id=name)]) if qualified(test.func) == "torch.is_tensor":
+            return name, [Kind.TENSOR]
+        case ast.Call(func=ast.Name(id="isinstance"), args=[ast.Name(id=name), types]):
+            names = list(map(qualified, getattr(types, "elts", [types])))
+            return (name, [KINDS[n] for n in names]) if KINDS.keys() >= set(names) else None
+    return None
 
 
 def _may_be_list(node: ast.AugAssign, operand: Value) -> bool:

@@ -25,6 +25,7 @@ from devport_codemods.gpu.aliasing.objects import (
     truth,
     union,
 )
+from devport_codemods.gpu.aliasing.screening import is_state_after_a_move
 
 Call = Callable[[Value, Arguments], Value]
 STATISTICS = ("running_mean", "running_var")
@@ -55,8 +56,13 @@ class Layers:
             place = device_named_by(arguments.get(None, "device")) or self._heap.default_place
             for word in ("weight", "bias", *STATISTICS * (family in facts.WITH_STATISTICS)):
                 weight = as_weight(self._heap.tensor(place, "float32"))
-                weight.traits = Trait.NONE if word in STATISTICS else Trait.LEAF
+                weight.traits = Trait.NONE if word in STATISTICS else Trait.LEAF | Trait.PARAMETER
                 layer.fields[word] = (weight,)
+        return (layer,)
+
+    def embedding_of(self, table: Value) -> Value:
+        layer = self._heap.new(Kind.MODULE, detail="Embedding")
+        layer.fields["weight"] = tuple(as_weight(self._heap.view(obj)) for obj in table)
         return (layer,)
 
     def weights_of(self, module: Object) -> Value:
@@ -93,13 +99,21 @@ class Layers:
             memory = weight.memory
             assert memory is not None
             if call is None or not memory.is_viewed or not copies(memory.place, target):
-                memory.place = target
+                self._heap.place(memory, target)
                 continue
             if memory not in moved:
-                link = self._heap.link(call, weight, Memory(target, memory.dtype), target)
+                link = self._heap.link(
+                    memory.snapshot or call, weight, Memory(target, memory.dtype), target
+                )
                 link.moves_a_module = link.result.is_weight = True
                 moved[memory] = link.result
             weight.memory = moved[memory]
+
+    def forget_place(self, module: Object) -> None:
+        """A caller that is not seen may have moved it to the GPU."""
+        for weight in contents((module,)):
+            if weight.memory and weight.memory.is_weight and weight.memory.place is Place.CPU:
+                weight.memory.place = Place.UNKNOWN
 
     def method(self, module: Object, word: str, arguments: Arguments) -> Value | None:
         """None if modules have no such method."""
@@ -111,8 +125,7 @@ class Layers:
                     weights = tuple(w for w in weights if Trait.LEAF not in w.traits)
                 return self._listed(weights, word)
             case "state_dict":
-                views = (heap.view(w, Trait.LEAF) for w in self.weights_of(module))
-                return heap.container(Kind.DICT, tuple(views)[:MAX_ALTERNATIVES])
+                return self._state_of(module, arguments.call)
             case "load_state_dict":
                 heap.read(arguments.objects)
                 origin = tuple(reachable(arguments.objects, CONTAINERS))
@@ -141,6 +154,14 @@ class Layers:
             case _:
                 return None
         return (module,)
+
+    def _state_of(self, module: Object, call: ast.Call | None) -> Value:
+        views = [self._heap.view(w, Trait.LEAF) for w in self.weights_of(module)[:MAX_ALTERNATIVES]]
+        for view in views:
+            if view.memory and call and is_state_after_a_move(call):
+                view.memory.snapshot = call
+                self._heap.time += 1
+        return self._heap.container(Kind.DICT, tuple(views))
 
     def _listed(self, items: Value, word: str) -> Value:
         items = items[:MAX_ALTERNATIVES]
@@ -174,12 +195,14 @@ class Layers:
         return self._heap.unknown(place if place is Place.GPU else self._place_of(module))
 
     def forward(self, layer: Object, arguments: Arguments) -> Value:
-        """Of a layer of `torch.nn`."""
+        """Of a layer of `torch.nn`, or of a class that takes its `forward` from `Sequential`."""
         value = arguments.get(0, "input")
         self._heap.read(arguments.objects)
-        if layer.detail == "Sequential":
+        if layer.detail == "Sequential" or isinstance(layer.detail, ast.ClassDef):
             for part in list(layer.fields):
-                if isinstance(part, int | str) or part is Key.ITEMS:
+                if all(
+                    obj.kind is Kind.MODULE or isinstance(part, int) for obj in layer.fields[part]
+                ):
                     value = self._call(layer.fields[part], passing(value))
             return value
         if truth(layer.fields.get("inplace", ())):
@@ -199,7 +222,11 @@ class Layers:
         weights = tuple(obj for obj in given if obj.memory)
         group = self._heap.container(Kind.DICT)
         group[0].fields["params"] = self._heap.container(Kind.LIST, weights)
-        made.fields[Key.WEIGHTS] = weights
+        moments = (as_weight(self._heap.tensor(place_of(weights))),)
+        made.fields["state"] = self._heap.container(
+            Kind.DICT, self._heap.container(Kind.DICT, moments)
+        )
+        made.fields[Key.WEIGHTS] = (*weights, *moments)
         made.fields["param_groups"] = self._heap.container(Kind.LIST, group)
         return (made,)
 
@@ -209,13 +236,17 @@ class Layers:
             self.step(optimizer)
         elif word == "zero_grad":
             self._zero_gradients(optimizer.fields[Key.WEIGHTS], arguments)
+        elif word == "state_dict":
+            return self._heap.container(Kind.DICT, optimizer.fields["state"])
         return ()
 
     def step(self, optimizer: Object) -> None:
         """An optimizer whose making was not seen may hold any weight."""
         weights = optimizer.fields.get(Key.WEIGHTS, ())
-        if optimizer.kind is not Kind.OPTIMIZER or all(w.kind is Kind.UNKNOWN for w in weights):
-            weights += self.moved_weights()
+        if optimizer.kind is not Kind.OPTIMIZER or all(
+            w.kind is Kind.UNKNOWN for w in weights[:-1]
+        ):
+            weights += tuple(link.operand for link in self._heap.links if link.source.is_weight)
         self._write_untracked(weights)
 
     def moved_weights(self) -> Value:

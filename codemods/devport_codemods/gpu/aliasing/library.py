@@ -1,5 +1,6 @@
 """Calls of code that is not the project's."""
 
+import ast
 from collections.abc import Callable
 
 from devport_codemods.facts import aliasing as facts
@@ -72,7 +73,7 @@ class Library:
             return self.arrays.computed(tuple(reachable(arguments.objects, CONTAINERS)))
         if word in ("getattr", "setattr"):
             name = key_of(arguments.get(1))
-            if not isinstance(name, str):
+            if not isinstance(name, str) or any(obj.kind is Kind.IMPORTED for obj in first):
                 heap.handed_over += arguments.get(2)
                 return heap.unknown()
             for obj in first if word == "setattr" else ():
@@ -100,6 +101,8 @@ class Library:
                 return heap.unknown(
                     device_named_by(arguments.get(1, "map_location")) or Place.UNKNOWN
                 )
+            case "torch.nn.Embedding", "from_pretrained":
+                return self.layers.embedding_of(first)
             case _, "DataLoader":
                 return (heap.new(Kind.LOADER),)
             case _ if word in WRAPPERS:
@@ -111,6 +114,14 @@ class Library:
             case "torch.nn", _:
                 return self.layers.build(word, arguments)
         return (heap.new(Kind.INSTANCE),)
+
+    def initialise(self, obj: Object, base: str, arguments: Arguments) -> None:
+        """`super().__init__()`, where that is torch's."""
+        if base.startswith("torch.optim.") and ".lr_scheduler." not in base:
+            obj.kind = Kind.OPTIMIZER
+            obj.fields.update(self.layers.optimizer(arguments)[0].fields)
+        elif base.startswith("torch.nn."):
+            obj.fields.update(self.layers.build(base.rpartition(".")[2], arguments)[0].fields)
 
     def method(self, obj: Object, word: str, arguments: Arguments) -> Value | None:
         """None if the method is not known."""
@@ -148,13 +159,13 @@ class Library:
             self._heap.read((obj,))
             return (self._heap.tensor(target),)
         elif obj.kind is Kind.UNKNOWN:
-            self._move_parts(obj, target)
+            self._move_parts(obj, target, arguments.call)
         return (self.arrays.moved(obj, target, arguments.call),)
 
-    def _move_parts(self, obj: Object, target: Place) -> None:
+    def _move_parts(self, obj: Object, target: Place, call: ast.Call | None) -> None:
         """If it is a module or a batch, its move takes along what it holds."""
         if obj.owner is None or Key.WEIGHTS in obj.owner.fields:
-            self.layers.move(obj, target, None)
+            self.layers.move(obj, target, call)
         for key, parts in obj.fields.items():
             for part in parts if isinstance(key, str) else ():
                 if part.memory and not part.memory.links:

@@ -58,6 +58,7 @@ class Trait(Flag):
     LEAF = auto()  # a leaf that requires a gradient, or a view of one
     GAPS = auto()
     EXPANDED = auto()
+    PARAMETER = auto()  # an `nn.Parameter` itself, which a module registers
 
 
 class Key(Label):
@@ -69,16 +70,22 @@ class Key(Label):
     IS_TRAINING = auto()
 
 
+class Write(NamedTuple):
+    statement: ast.stmt | None
+    time: int
+
+
 class Memory:
-    __slots__ = ("dtype", "is_viewed", "is_weight", "links", "place", "stale")
+    __slots__ = ("dtype", "is_viewed", "is_weight", "links", "place", "snapshot", "stale")
 
     def __init__(self, place: Place, dtype: str = "") -> None:
         self.place = place
         self.dtype = dtype
         self.is_weight = self.is_viewed = False
+        self.snapshot: ast.Call | None = None  # the `.cpu().state_dict()` that has a view of it
         self.links: list[Link] = []
-        # The moves over which a write reaches it on the CPU, with the statement that wrote.
-        self.stale: dict[Link, ast.stmt | None] = {}
+        # The writes that reach it on the CPU, by the move that they pass.
+        self.stale: dict[Link, Write] = {}
 
 
 @dataclass(eq=False, slots=True)
@@ -91,6 +98,7 @@ class Link:
     result: Memory
     origin: Place
     target: Place
+    time: int
     moves_a_module: bool = False
     is_result_written: bool = False
 
@@ -136,7 +144,7 @@ class Arguments(NamedTuple):
 
     @property
     def objects(self) -> Value:
-        return tuple(obj for value in (*self.positional, *self.keywords.values()) for obj in value)
+        return sum(self.keywords.values(), sum(self.positional, ()))
 
     def after(self, first: Value) -> "Arguments":
         return self._replace(positional=[first, *self.positional])
@@ -167,15 +175,16 @@ TRUE, FALSE, NONE = constant(True), constant(False), constant(None)
 
 
 def union(values: Iterable[Value]) -> Value:
-    if isinstance(values, list) and len(values) == 1:
-        only: Value = values[0]
-        return only
-    found = {obj: None for value in values for obj in value}
-    return tuple(found)[-MAX_ALTERNATIVES:]
+    found: Value = ()
+    for value in values:
+        found = tuple(dict.fromkeys(found + value)) if found else value
+    return found[-MAX_ALTERNATIVES:]
 
 
 def either(*values: Value) -> Value:
     """The union after a branch. A move under a condition is taken to happen, as on a GPU."""
+    if len(values) == 2 and not (values[0] and values[1]):
+        return values[0] or values[1]
     found = union(values)
     replaced = {obj.link.operand for obj in found if obj.link}
     return tuple(obj for obj in found if obj not in replaced) if replaced else found

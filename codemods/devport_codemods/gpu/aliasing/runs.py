@@ -65,6 +65,8 @@ def _start(entry: Entry, interpreter: Interpreter) -> Value | None:
     visible: list[Object] = []
     if class_:
         visible += (instance := interpreter.instantiate(class_, None))
+        for module in (obj for obj in reachable(instance) if obj.kind is Kind.MODULE):
+            interpreter.library.layers.forget_place(module)
         methods = [m for m in class_.body if isinstance(m, Function) and entry in (m, class_)]
         members = (interpreter.member(instance[0], m.name) for m in methods if m.name != "__init__")
         functions = [obj for member in members for obj in member or ()]
@@ -87,7 +89,7 @@ def _observations(interpreter: Interpreter, visible: Value | None) -> dict[Site,
         writes[link.move].update([site_of(statement)] if statement else [])
     outside: set[Memory | None] = set()
     if visible is not None:
-        heap.records_gradients, heap.statement = False, None
+        heap.records_gradients, heap.statement, heap.not_taken = False, None, []
         heap.write(interpreter.library.layers.moved_weights())
         heap.read(tuple(reachable(visible)))
         seen = (reachable(part) for part in (visible, interpreter.globals, heap.handed_over))

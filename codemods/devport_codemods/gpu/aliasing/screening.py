@@ -6,7 +6,15 @@ from enum import IntEnum
 from devport.semantic.bindings import assigned_targets, assigned_value, bindings_of
 from devport.semantic.branches import loops_around
 from devport.semantic.calls import is_self, receiving
-from devport.semantic.names import argument, call_of, call_taking, called_word, method_of, qualified
+from devport.semantic.names import (
+    argument,
+    call_of,
+    call_taking,
+    called_word,
+    method_of,
+    qualified,
+    text_of,
+)
 from devport.syntax.tree import (
     Function,
     class_of,
@@ -52,8 +60,8 @@ class Use(IntEnum):
 @once_per_node
 def is_harmless(move: ast.Call) -> bool:
     """Whether nothing can write to one side while the other is still to be read."""
-    operand = _operand_of(move)
-    if operand is None:
+    operand = operand_of(move)
+    if operand is None or is_state_after_a_move(move):
         return False
     if argument(move, "copy") or _is_private(operand, move):
         return True
@@ -63,10 +71,45 @@ def is_harmless(move: ast.Call) -> bool:
     return use is Use.READ_AT_ONCE
 
 
-def _operand_of(move: ast.Call) -> ast.expr | None:
-    if method_of(move) and called_word(move) != "as_tensor":
-        return (method_of(move) or (None,))[0]
-    return argument(move, None, 0)
+def is_suspect(move: ast.Call) -> bool:
+    """Whether it is worth running functions that no script is seen to call.
+
+    Most moves to the GPU in a library are there in case the tensor is not there already.
+    """
+    if called_word(move) in ("cpu", "state_dict") or text_of(argument(move, "device", 0)) == "cpu":
+        return True
+    seen: list[ast.AST] = []
+    _use_of(move, seen)
+    operand = operand_of(move)
+    is_written = any(_is_written(use) for use in seen if isinstance(use, ast.expr))
+    return is_written or (operand is not None and _is_made_on_the_cpu(operand))
+
+
+def _is_made_on_the_cpu(operand: ast.expr, hops: int = 2) -> bool:
+    node: ast.expr | None = operand
+    while node:
+        if _library_word(node) in ("from_numpy", "Parameter") or argument(node, "requires_grad"):
+            return True
+        if _library_word(node) in facts.WRAP_MEMORY and not argument(node, "device"):
+            return True
+        if isinstance(node, ast.Name) and hops:
+            values = filter(None, map(assigned_value, bindings_of(node)[0]))
+            return any(_is_made_on_the_cpu(value, hops - 1) for value in values)
+        node = shared_operand(node)
+    return False
+
+
+def operand_of(move: ast.Call) -> ast.expr | None:
+    method = method_of(move)
+    return method[0] if method and not _library_word(move) else argument(move, None, 0)
+
+
+def is_state_after_a_move(call: ast.Call) -> bool:
+    """`module.cpu().state_dict()`, which is a snapshot once the module has moved on."""
+    method = method_of(call)
+    return (
+        method is not None and method[1] == "state_dict" and called_word(method[0]) in ("cpu", "to")
+    )
 
 
 def shared_operand(node: ast.AST) -> ast.expr | None:
@@ -122,9 +165,15 @@ def _is_last_use(read: ast.Name, binding: ast.AST, move: ast.Call, hops: int) ->
     others = (other for other in reads_of(binding) if other is not read)
     return (
         set(loops_around(read)) <= set(loops_around(binding))
-        and all(start_of(o) < start_of(read) and _use_of(o, []) <= Use.WRITTEN for o in others)
+        and all(start_of(other) < start_of(read) and _ends_at_once(other) for other in others)
         and _is_private(value, move, hops - 1)
     )
+
+
+def _ends_at_once(read: ast.expr) -> bool:
+    """Whether no other variable comes to share its memory."""
+    seen: list[ast.AST] = []
+    return _use_of(read, seen) <= Use.WRITTEN and not any(map(assigned_targets, seen))
 
 
 def _is_input(base: ast.expr, move: ast.Call) -> bool:
@@ -132,10 +181,7 @@ def _is_input(base: ast.expr, move: ast.Call) -> bool:
     bindings = bindings_of(base)[0] if isinstance(base, ast.Name) else []
     return bool(bindings) and all(
         (isinstance(binding, ast.arg) or isinstance(statement_of(binding), ast.For))
-        and all(
-            statement_of(read) is statement_of(move) or _use_of(read, []) <= Use.READ_LATER
-            for read in reads_of(binding)
-        )
+        and all(read is base or _use_of(read, []) <= Use.READ_LATER for read in reads_of(binding))
         for binding in bindings
     )
 
@@ -196,7 +242,12 @@ def _use_as_argument(call: ast.Call, slot: int | str, seen: list[ast.AST]) -> Us
     if word := _library_word(call):
         if word in MAY_KEEP_THEIR_OPERAND and not argument(call, "requires_grad"):
             return _use_of(call, seen)
-        is_plain = word.islower() and not word.endswith("_") and slot != "out"
+        is_plain = (
+            word.islower()
+            and not word.endswith("_")
+            and slot != "out"
+            and word != "from_pretrained"
+        )
         may_write = called(call) in facts.WRITE_TO_FIRST or ".init." in called(call)
         has_flag = argument(call, "inplace") is not None
         return Use.READ_AT_ONCE if is_plain and not may_write and not has_flag else Use.UNKNOWN
@@ -244,14 +295,16 @@ def _may_change_inputs(tree: ast.Module) -> bool:
     methods = (node for node in module.mentions("forward") if isinstance(node, Function))
     inputs = (parameter for method in methods for parameter in parameters(method)[1:])
     reads = (read for parameter in inputs for read in reads_of(parameter))
-    return any(isinstance(parent(read), ast.AugAssign) or _is_written(read) for read in reads)
+    return any(map(_is_written, reads))
 
 
 def _is_written(read: ast.expr) -> bool:
     match parent(read):
         case ast.Attribute(attr=word):
-            return word.endswith("_") or word == "data"
-        case ast.Subscript(ctx=context):
-            return isinstance(context, ast.Store)
+            return word.endswith("_") or word in ("data", *facts.ARRAY_WRITES)
+        case ast.AugAssign(target=target):
+            return target is read
+        case ast.Subscript(value=base, ctx=context):
+            return base is read and isinstance(context, ast.Store)
     taken = call_taking(read)
     return taken is not None and argument(taken[0], "inplace") is not None

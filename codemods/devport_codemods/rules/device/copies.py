@@ -16,12 +16,16 @@ from devport.semantic.names import (
     method_of,
     qualified,
 )
-from devport.syntax.tree import dotted, own_nodes, statement_of
+from devport.syntax.tree import dotted, own_nodes, statement_of, word_of
 from devport_codemods.facts.torch_api import called
 from devport_codemods.gpu import helpers
 from devport_codemods.gpu.aliasing.calls import MOVING_HELPERS
 from devport_codemods.gpu.aliasing.runs import Observation, Site, site_of
-from devport_codemods.gpu.aliasing.screening import shared_operand
+from devport_codemods.gpu.aliasing.screening import (
+    is_state_after_a_move,
+    operand_of,
+    shared_operand,
+)
 from devport_codemods.gpu.copies import Need
 from devport_codemods.gpu.owners import Owner
 from devport_codemods.gpu.provider import Provider
@@ -77,18 +81,23 @@ class MoveWasACopy(DeviceRule):
         Trigger(".cpu()"),
         Trigger(".to(", r"(?!dtype=[\w.]+\)|torch\.(?:b?float|u?int|long|bool|half|double))"),
         Trigger(".type(", r"(?!\)|torch\.(?!cuda))"),
+        Trigger(".type_as("),
         Trigger("as_tensor("),
+        Trigger("Tensor", r"\)?\((?![\[\d)])", ("cuda",)),
         *(Trigger(f"{helper.names[0]}(") for helper in MOVING_HELPERS),
     )
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
-        if called_word(node) == "cuda" or not self._is_move(node):
+        is_like_a_move = is_state_after_a_move(node) or _is_legacy_constructor(node)
+        if called_word(node) == "cuda" or not (is_like_a_move or self._is_move(node)):
             return
         lost = self.analysis.copies.lost_at(node)
         if lost is None or not self.runs(node) or not self._is_torchs(node):
             return
         message = MESSAGE.format(self._named(lost.cause) if lost.cause else "the code")
-        if lost.moves_a_module:
+        if is_state_after_a_move(node):
+            yield self.hazard(node, f"{message}; copy the state", partial(_copied_state, node))
+        elif lost.moves_a_module:
             yield Hazard(node, f"{message} (no fix: clone the tensors that share its weights)")
         elif lost.need is Need.MIXED:
             yield Hazard(node, f"{message} (no fix: other calls rely on there being no copy)")
@@ -167,7 +176,7 @@ class MoveWasACopy(DeviceRule):
     def _is_move(self, call: ast.Call) -> bool:
         if has_unpacking(call) or argument(call, "copy"):
             return False
-        if method_of(call) and called_word(call) in ("cpu", "cuda", "to", "type"):
+        if method_of(call) and called_word(call) in ("cpu", "cuda", "to", "type", "type_as"):
             return True
         if called(call) == "torch.as_tensor":
             return argument(call, "device") is not None
@@ -179,22 +188,36 @@ class MoveWasACopy(DeviceRule):
 
     def _restored(self, move: ast.Call, message: str, is_safe: bool = True) -> Hazard:
         fix = partial(_copying, move)
-        return self.hazard(move, f"{message}; pass `copy=`", fix, is_safe=is_safe)
+        cure = "copy the array" if _is_legacy_constructor(move) else "pass `copy=`"
+        return self.hazard(move, f"{message}; {cure}", fix, is_safe=is_safe)
+
+
+def _is_legacy_constructor(call: ast.Call) -> bool:
+    """`FloatTensor(array)`, which on the CPU takes over the array's memory."""
+    constructor = call.func.body if isinstance(call.func, ast.IfExp) else call.func
+    return len(call.args) == 1 and word_of(constructor).endswith("Tensor")
 
 
 def _copying(move: ast.Call, provider: Provider) -> Edit:
-    word = called_word(move)
+    word, operand = called_word(move), operand_of(move)
+    assert operand is not None
+    if _is_legacy_constructor(move):
+        return Replace(operand, f"{quote(operand)}.copy()")
     copy = f"not {provider.has_gpu(starts_cuda=word != 'cpu')}"
-    if word in ("to", "cpu"):
+    if word in ("to", "cpu") or (word == "type_as" and move.args):
         device = '"cpu"' if word == "cpu" else None
         return EditCall(move, "to", prepend=device, append=(("copy", copy),))
     # `to()` with neither a device nor a dtype aborts torch 1.1.
-    if (given := argument(move, "device")) and word == "as_tensor" and dotted(given):
+    if word == "as_tensor" and (given := argument(move, "device")) and dotted(given):
         return Replace(move, f"{quote(move)}.to({quote(given)}, copy={copy})")
-    operand = move.args[0] if word != "type" and move.args else (method_of(move) or (move,))[0]
     if word in ("as_tensor", "cuda") or not dotted(operand):
         raise CannotFix("this call has no `copy=`")
     return Replace(operand, f"{quote(operand)}.to({quote(operand)}.device, copy={copy})")
+
+
+def _copied_state(call: ast.Call, provider: Provider) -> Edit:
+    copied = f"{provider.named('copy.deepcopy')}({quote(call)})"
+    return provider.otherwise(call, copied, starts_cuda=False)
 
 
 def _operands_of(node: ast.AST) -> list[ast.AST]:
