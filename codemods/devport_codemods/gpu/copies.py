@@ -20,6 +20,7 @@ from devport_codemods.gpu.world import World
 
 MAX_ENTRIES = 8
 MAX_SCRIPTS = 3
+MAX_NEAR = 40
 
 
 class Need(Enum):
@@ -72,7 +73,7 @@ class Copies:
         return conflict
 
     def observations(self, move: ast.Call, is_thorough: bool = False) -> list[Observation]:
-        """From the function and as many callers as matter, or from a script that gets there."""
+        """From the scripts that get there, and from the function, its class and its callers."""
 
         def seen_from(entry: Entry) -> Observation | None:
             return observe(entry, self._symbols.project, is_thorough).get(site_of(move))
@@ -86,7 +87,9 @@ class Copies:
     def _scripts_loading(self, path: str) -> list[ast.Module]:
         project = self._symbols.project
         guarded = project.loaders_of(path).naming("__main__")
-        bare = [other for other in project.importers(path) if not project.importers(other)]
+        direct = project.importers(path)[:MAX_NEAR]
+        near = [*direct, *(other for first in direct for other in project.importers(first))]
+        bare = [other for other in near[:MAX_NEAR] if not project.importers(other)]
         paths = nearest_first(sorted({*guarded, *bare} - {path}), path)[:MAX_SCRIPTS]
         return [module.tree for module in project.modules(paths)]
 
@@ -98,7 +101,7 @@ class Copies:
             return [script]
         own = seen_from(entry)
         outer: list[Observation] = []
-        if own.is_open if own else isinstance(entry, ast.ClassDef):
+        if own and own.is_open:
             for caller in self._callers(entry):
                 if caller not in tried and len(tried) < MAX_ENTRIES:
                     outer += self._observed_from(caller, seen_from, tried)
@@ -111,12 +114,11 @@ class Copies:
     def _callers(self, entry: Entry) -> Iterator[Entry]:
         if isinstance(entry, ast.Module):
             return
-        project = self._symbols.project
-        is_special = is_method(entry) and (entry.name == "forward" or entry.name.startswith("__"))
-        paths = [] if is_special else project.first_few(self._symbols.files_naming(entry))
+        module = module_of(entry)
+        yield from self._scripts_loading(module.path)
         if is_method(entry) and (class_ := class_of(entry)):
             yield class_
-        for module in project.modules(paths):
+        elif isinstance(entry, Function):
             yield from map(_entry_around, self._symbols.references_in(module, entry))
 
     def _goes_to_gpu(self, move: ast.Call) -> bool:

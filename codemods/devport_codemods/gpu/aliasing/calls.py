@@ -21,7 +21,7 @@ from devport.syntax.tree import (
     scope_of,
     walk,
 )
-from devport_codemods.facts.torch_api import full_name
+from devport_codemods.facts.torch_api import full_name, words
 from devport_codemods.gpu import accelerator_helpers, helpers
 from devport_codemods.gpu.aliasing.heap import Heap, reachable
 from devport_codemods.gpu.aliasing.library import Library
@@ -39,20 +39,24 @@ from devport_codemods.gpu.aliasing.objects import (
     union,
 )
 
-MAX_STEPS = 30_000
 MAX_DEPTH = 10
 MAX_RECURSION = 3
 STEPS_PER_FUNCTION = 1_000  # once it has taken as many and has run twice, it is not run again
 MOVING_HELPERS = (helpers.TO_GPU, accelerator_helpers.TO_ACCELERATOR)
 DEVICE_HELPERS = (helpers.GET_DEVICE, helpers.GET_ACCELERATOR)
+LAUNCHERS = words("""
+    absl.app.run fire.Fire typer.run multiprocessing.Process torch.multiprocessing.Process
+    torch.multiprocessing.spawn
+""")
 Body = Callable[[Value], object]
 
 
 class Calls(ABC):
-    def __init__(self, symbols: Symbols, path: str, is_thorough: bool) -> None:
+    def __init__(self, symbols: Symbols, path: str, is_thorough: bool, max_steps: int) -> None:
         self.heap = Heap(is_thorough)
         self.library = Library(self.heap, self.call, symbols.project.program_of(path).defines)
         self.steps = 0
+        self._max_steps = max_steps  # past these, no more functions are entered
         self._symbols = symbols
         self._frames: dict[Scope, Frame] = {}
         self._imports: dict[tuple[Module, str], tuple[Module, str] | tuple[Object]] = {}
@@ -75,7 +79,7 @@ class Calls(ABC):
 
     @property
     def is_exhausted(self) -> bool:
-        return self.steps > MAX_STEPS
+        return self.steps > self._max_steps
 
     @property
     def globals(self) -> Value:
@@ -204,6 +208,9 @@ class Calls(ABC):
         if name == "functools.partial" and functions:
             closure = functions[0]._replace(given=_joined(functions[0].given, arguments.rest))
             return (self.heap.new(Kind.FUNCTION, detail=closure),)
+        if name in LAUNCHERS:
+            for function in arguments.get(0, "target") or arguments.get(None, "fn"):
+                self.call_with(function, None)
         if name in ("list", "tuple", "dict", "sum", "next", "collections.OrderedDict"):
             arguments = arguments._replace(positional=list(map(self.listed, arguments.positional)))
         return self.library.function(name, arguments)

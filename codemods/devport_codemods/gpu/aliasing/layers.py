@@ -36,6 +36,7 @@ class Layers:
     def __init__(self, heap: Heap, call: Call) -> None:
         self._heap = heap
         self._call = call
+        self._gathered: set[Memory | None] = set()
 
     def build(self, name: str, arguments: Arguments) -> Value:
         """A layer of `torch.nn`."""
@@ -123,6 +124,7 @@ class Layers:
                 weights = self.weights_of(module)
                 if module.kind is Kind.MODULE and word.endswith("buffers"):
                     weights = tuple(w for w in weights if Trait.LEAF not in w.traits)
+                self._gathered.update(weight.memory for weight in weights)
                 return self._listed(weights, word)
             case "state_dict":
                 return self._state_of(module, arguments.call)
@@ -158,6 +160,7 @@ class Layers:
     def _state_of(self, module: Object, call: ast.Call | None) -> Value:
         views = [self._heap.view(w, Trait.LEAF) for w in self.weights_of(module)[:MAX_ALTERNATIVES]]
         for view in views:
+            self._gathered.add(view.memory)
             if view.memory and call and is_state_after_a_move(call):
                 view.memory.snapshot = call
                 self._heap.time += 1
@@ -175,7 +178,8 @@ class Layers:
             # In most published models an activation that works in place follows a layer.
             output = (self._heap.tensor(self._place_of(module)),)
             self.run_hooks(module, (), output)
-            self._heap.write(output)
+            for link in output[0].memory.links if output[0].memory else ():
+                self._heap.refuse(link)
 
     def run_hooks(self, module: Object, inputs: Value, output: Value) -> None:
         if hook := module.fields.get(Key.HOOKS):
@@ -249,9 +253,10 @@ class Layers:
             weights += tuple(link.operand for link in self._heap.links if link.source.is_weight)
         self._write_untracked(weights)
 
-    def moved_weights(self) -> Value:
+    def gathered_weights(self) -> Value:
+        """Those that were moved out of `state_dict()` or `parameters()`."""
         links = (link for link in self._heap.links if not link.moves_a_module)
-        return tuple(link.operand for link in links if link.source.is_weight)
+        return tuple(link.operand for link in links if link.source in self._gathered)
 
     def _write_untracked(self, weights: Value, origin: Value = ()) -> None:
         before, self._heap.records_gradients = self._heap.records_gradients, False

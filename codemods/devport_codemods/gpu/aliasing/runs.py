@@ -13,6 +13,7 @@ from devport_codemods.gpu.aliasing.heap import reachable
 from devport_codemods.gpu.aliasing.interpreter import Interpreter
 from devport_codemods.gpu.aliasing.objects import Kind, Link, Memory, Object, Place, Value, copies
 
+SCRIPT_STEPS, FUNCTION_STEPS = 20_000, 1_500
 Entry = ast.Module | ast.ClassDef | Function
 Site = tuple[str, tuple[int, int], tuple[int, int]]
 
@@ -50,7 +51,8 @@ def observe(entry: Entry, project: Project, is_thorough: bool) -> dict[Site, Obs
     def run() -> dict[Site, Observation]:
         # A solver's memory would hide from the project which files the answer rests on.
         own = Symbols(project, frozenset(["torch", "numpy"]))
-        with closing(Interpreter(own, module_of(entry).path, is_thorough)) as interpreter:
+        steps = SCRIPT_STEPS if isinstance(entry, ast.Module) or is_thorough else FUNCTION_STEPS
+        with closing(Interpreter(own, module_of(entry).path, is_thorough, steps)) as interpreter:
             return _observations(interpreter, _start(entry, interpreter))
 
     return project.fact(("moves", site_of(entry), is_thorough), run)
@@ -90,7 +92,7 @@ def _observations(interpreter: Interpreter, visible: Value | None) -> dict[Site,
     outside: set[Memory | None] = set()
     if visible is not None:
         heap.records_gradients, heap.statement, heap.not_taken = False, None, []
-        heap.write(interpreter.library.layers.moved_weights())
+        heap.write(interpreter.library.layers.gathered_weights())
         heap.read(tuple(reachable(visible)))
         seen = (reachable(part) for part in (visible, interpreter.globals, heap.handed_over))
         outside = {obj.memory for objects in seen for obj in objects}
