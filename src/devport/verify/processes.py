@@ -7,26 +7,27 @@ import time
 
 import psutil
 
-from .probe.settings import VARIABLE
+from .probe.settings import MARK
 
 GRACE_SECONDS = 3
 POLL_SECONDS = 0.02
 
 
 class Family:
-    """A command's processes: its descendants, and the orphans that carry its probe's settings."""
+    """A command's processes are its descendants, and the orphans whose environment has its mark."""
 
-    def __init__(self, command: subprocess.Popen[bytes], settings: str) -> None:
+    def __init__(self, mark: str, command: subprocess.Popen[bytes] | None = None) -> None:
         self._command = command
-        self._settings = settings
+        self._mark = mark
         self._known: set[psutil.Process] = set()
         with contextlib.suppress(psutil.NoSuchProcess):  # Windows keeps no zombie
-            self._known.add(psutil.Process(command.pid))
+            self._known |= {psutil.Process(command.pid)} if command else set()
         self._born = psutil.Process().create_time()
 
     def living(self) -> list[psutil.Process]:
-        self._command.poll()
-        self._known |= set(filter(self._carries_settings, psutil.process_iter()))
+        if self._command:
+            self._command.poll()
+        self._known |= set(filter(self._has_mark, psutil.process_iter()))
         living = []
         for process in list(self._known):
             with contextlib.suppress(psutil.Error):
@@ -43,21 +44,32 @@ class Family:
                 process.send_signal(number)
 
     def end(self) -> None:
+        """Ask first, so that the program can clear up."""
         try:
             self.send(signal.SIGTERM)
             self._wait()
         finally:
-            self.send(getattr(signal, "SIGKILL", signal.SIGTERM))
-            self._wait()
+            self.kill()
+
+    def kill(self) -> set[str]:
+        """Return the files that were open. All stop first, so that none sees another die."""
+        open_files: set[str] = set()
+        for process in self.living():
+            with contextlib.suppress(psutil.Error):
+                process.suspend()
+                open_files.update(file.path for file in process.open_files())
+        self.send(getattr(signal, "SIGKILL", signal.SIGTERM))
+        self._wait()
+        return open_files
 
     def _wait(self) -> None:
         deadline = time.monotonic() + GRACE_SECONDS
         while self.living() and time.monotonic() < deadline:
             time.sleep(POLL_SECONDS)
 
-    def _carries_settings(self, process: psutil.Process) -> bool:
+    def _has_mark(self, process: psutil.Process) -> bool:
         try:
             is_new = process.create_time() >= self._born
-            return is_new and process.environ().get(VARIABLE) == self._settings
+            return is_new and process.environ().get(MARK) == self._mark
         except (psutil.Error, OSError):  # as macOS and Windows answer for a protected process
             return False

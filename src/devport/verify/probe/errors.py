@@ -53,10 +53,13 @@ def _on_format(_: object, exc_type: object, exc_value: object, *rest: object, **
 
 def _on_exit(code: object = None) -> None:
     if code not in (None, 0):
-        stack = list(callers.lines(traceback.walk_stack(sys._getframe(1))))
-        exit_ = _describe(SystemExit(code), stack, frames.of_stack(sys._getframe(1)))
-        cause = _describe_chain(sys.exc_info()[1])
-        journal.write("error", fatal=False, chain=[exit_, *cause])
+        chain = [describe_exit(code, sys._getframe(1)), *describe_chain(sys.exc_info()[1])]
+        journal.write("error", fatal=False, chain=chain)
+
+
+def describe_exit(code: object, frame: "FrameType") -> object:
+    stack = list(callers.lines(traceback.walk_stack(frame)))
+    return _describe(SystemExit(code), stack, frames.of_stack(frame))
 
 
 def _watch_pytest(runner: "Any") -> None:
@@ -73,10 +76,10 @@ def _watch_pytest(runner: "Any") -> None:
 
 def _record(error: "BaseException | None", fatal: bool) -> None:
     if isinstance(error, Exception):
-        journal.write("error", fatal=fatal, chain=_describe_chain(error))
+        journal.write("error", fatal=fatal, chain=describe_chain(error))
 
 
-def _describe_chain(error: "BaseException | None") -> "list[object]":
+def describe_chain(error: "BaseException | None") -> "list[object]":
     chain: dict[int, object] = {}
     while error is not None and id(error) not in chain:
         entries = list(traceback.walk_tb(error.__traceback__))[::-1]

@@ -10,5 +10,5 @@ from . import settings
 def write(event: str, **details: object) -> None:
     """Append in one system call, so that processes do not interleave and a kill loses nothing."""
     line = json.dumps(dict(details, event=event, pid=os.getpid())) + "\n"
-    with contextlib.suppress(FileNotFoundError), open(settings.journal, "ab", buffering=0) as file:
+    with contextlib.suppress(OSError), open(settings.journal, "ab", buffering=0) as file:
         file.write(line.encode())

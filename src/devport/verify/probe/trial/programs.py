@@ -1,0 +1,123 @@
+"""Where no kernel confines a trial, check the other programs that it starts before they run.
+
+The probe cannot watch their writes. So a program runs only if each path that it is given leads
+into the copy, and a shell only if the same can be seen of its redirections.
+"""
+
+import errno
+import os
+import re
+import shlex
+
+from .. import journal
+from . import audit, writes
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+REFUSAL = "devport's scratch copy cannot contain what this writes"
+SHELLS = ("sh", "bash", "zsh", "dash", "ksh", "cmd", "powershell", "pwsh")
+SCRIPT_SUFFIXES = (".sh", ".bash", ".bat", ".cmd", ".ps1")
+PYTHON = re.compile(r"python[\d.w]*|torchrun|accelerate|deepspeed|pytest|jupyter")
+# On PATH each has a shim, which checks its arguments once the shell has expanded them.
+WRITERS = (
+    *("rm", "rmdir", "mv", "cp", "ln", "mkdir", "touch", "tee", "truncate", "dd", "sed", "find"),
+    *("tar", "unzip", "zip", "gzip", "gunzip", "rsync", "install", "chmod", "wget", "curl"),
+)
+WRITERS_OF_CMD = ("del", "erase", "rd", "move", "copy", "xcopy", "robocopy", "ren", "remove-item")
+READERS = ("git", "ldconfig", "uname", "file", "lscpu", "nvidia-smi", "which", "ls", "cat", "ver")
+REDIRECTION = re.compile(r""">[>|]?\s*(?![&(])((?:"[^"]*"|'[^']*'|[^\s;|&)<>])+)""")
+ASSIGNMENT = re.compile(r"""(?m)^\s*(?:export\s+)?(\w+)=["']?([^\s"'`()]*)["']?\s*$""")
+
+
+def install() -> None:
+    audit.listen("os.system", lambda line: check_script(os.fsdecode(line)))
+    audit.listen("os.exec", lambda program, words, environment: check(words))
+    audit.listen("subprocess.Popen", lambda program, words, folder, environment: check(words))
+
+
+def check(command: "Any") -> None:
+    """Raise `PermissionError` unless the command's writes stay in the copy."""
+    if isinstance(command, str):  # as on Windows
+        command = [word.strip('"') for word in shlex.split(command, posix=False)]
+    program, *arguments = map(os.fsdecode, command)
+    name = re.sub(r"\.exe$", "", os.path.basename(program).lower())
+    if name in SHELLS or program.endswith(SCRIPT_SUFFIXES):
+        check_script(" ".join([program, *arguments]))
+    elif PYTHON.fullmatch(name):
+        if arguments[:1] and re.fullmatch(r"-[A-Za-z]*[IES][A-Za-z]*", arguments[0]):
+            _refuse(" ".join([program, arguments[0]]))
+    elif name not in READERS:
+        for path in _changed_by(name, arguments):
+            writes.prepare_file(path)
+            if os.path.isdir(path) and name not in ("rm", "rmdir", "mkdir"):
+                _prepare_below(path)
+
+
+def _changed_by(name: str, arguments: "list[str]") -> "list[str]":
+    paths = [word.rpartition("=")[2] for word in arguments if "=" in word or word[:1] != "-"]
+    if name in ("sed", "find"):
+        is_writing = any(word.startswith(("-i", "--in-place", "-delete")) for word in arguments)
+        return [path for path in paths if is_writing and os.path.exists(path)]
+    if name in ("cp", "ln") and not any(word.startswith(("-t", "--target")) for word in arguments):
+        return paths[-1:]
+    is_extracting = name in ("tar", "unzip", "wget", "rsync")
+    return [path for path in paths if "://" not in path] + [os.curdir] * is_extracting
+
+
+def _prepare_below(folder: str) -> None:
+    """A program that is given a folder may write to any file in it."""
+    for entry in list(os.scandir(folder)):
+        if entry.is_dir() and entry.name == ".git":
+            continue
+        writes.prepare_file(entry.path)
+        if entry.is_dir() and not os.path.islink(entry.path):
+            _prepare_below(entry.path)
+
+
+def check_script(text: str) -> None:
+    texts = list(_with_named_scripts(text))
+    variables = dict(os.environ)
+    for script in texts:
+        for name, value in ASSIGNMENT.findall(script):
+            variables[name] = _expanded(value, variables)
+        for line in (line for line in script.splitlines() if not line.lstrip().startswith("#")):
+            _check_line(line, variables)
+
+
+def _check_line(line: str, variables: "dict[str, str]") -> None:
+    for target in REDIRECTION.findall(line):
+        path = os.path.expanduser(_expanded(re.sub("[\"']", "", target), variables))
+        if re.search("[$`%]", path):
+            _refuse(f"> {target}")
+        writes.prepare_file(path)
+    for folder in re.findall(r"\b(?:cd|pushd)\s+([^\s;&|]+)", line):
+        if "dirname" not in line:
+            writes.prepare_folder(os.path.expanduser(_expanded(folder.strip("\"'"), variables)))
+    for word in re.findall(r"(?:^|[;&|]|/c)\s*\"?([^\s;&|]+)", line):
+        name = os.path.basename(word).lower()
+        has_no_shim = os.sep in word or os.name == "nt"
+        if has_no_shim and name in (*WRITERS_OF_CMD, *WRITERS) and name != "mkdir":
+            _refuse(line.strip())
+
+
+def _with_named_scripts(text: str) -> "Iterator[str]":
+    texts, seen = [text], set()
+    for script in texts:
+        yield script
+        for word in re.findall(r"[^\s;&|\"']+", script):
+            if word.endswith(SCRIPT_SUFFIXES) and word not in seen and os.path.isfile(word):
+                seen.add(word)
+                with open(word, errors="replace") as file:
+                    texts.append(file.read())
+
+
+def _expanded(text: str, variables: "dict[str, str]") -> str:
+    return re.sub(r"\$\{?(\w+)\}?", lambda found: variables.get(found[1], found[0]), text)
+
+
+def _refuse(what: str) -> None:
+    journal.write("refused", path=what)
+    raise PermissionError(errno.EACCES, REFUSAL, what)
