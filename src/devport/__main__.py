@@ -1,5 +1,6 @@
 """The program. It imports little before it has seen to Ctrl-C."""
 
+import os
 import signal
 import sys
 
@@ -24,4 +25,6 @@ def _interrupt_once(number: int, frame: object) -> None:
 
 
 if __name__ == "__main__":
+    # `python -m` puts the working folder first, where a project may have a `socket.py` of its own.
+    sys.path[:1] = [entry for entry in sys.path[:1] if entry != os.getcwd()]
     main()

@@ -34,12 +34,12 @@ from devport.targets import Targets
 
 Command = TypeVar("Command", bound=Callable[..., None])
 CLEAN, FOUND, FAILED = 0, 1, 2
-ON_DEMAND = ("port", "verify")
+ON_DEMAND = ("port", "undo", "verify")
 FOR_PEOPLE = ("full", "concise")
 
 
 class Commands(click.Group):
-    """The commands that run programs are loaded on demand, so that `lint` does not pay for them."""
+    """Some commands are loaded on demand, so that `lint` does not pay for them."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted([*super().list_commands(ctx), *ON_DEMAND])
@@ -168,7 +168,7 @@ def fix(
         sys.stdout.buffer.write(report.changes[0].after if report.changes else data)
     with interrupts_held_back():
         if not targets.unsaved:
-            runner.write(report)
+            runner.write_for_undo(report, "fix")
         lines = list(_findings(report, output_format, statistics))
         if output_format in FOR_PEOPLE:
             lines = [*text.changes(report), *lines, *text.verdict(report)]

@@ -24,19 +24,21 @@ def folder() -> Path:
 
 
 def load(root: str) -> Any:
-    """None if there is none, or if zlib's checksum shows it damaged."""
+    """None if there is none, or if it is not as `save` wrote it."""
     with suppress(OSError, ValueError, zlib.error):
-        return json.loads(zlib.decompress(_path_for(root).read_bytes()))
+        digest, _, text = zlib.decompress(_path_for(root).read_bytes()).partition(b"\n")
+        return json.loads(text) if digest == digest_of(text).encode() else None
 
 
 def save(root: str, document: object) -> None:
     """By a rename, so of two runs at once the later wins whole."""
     import tempfile
 
+    text = json.dumps(document, separators=(",", ":")).encode()
     with suppress(OSError):
         folder().mkdir(0o700, parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=folder(), suffix=SUFFIX, delete=False) as file:
-            file.write(zlib.compress(json.dumps(document, separators=(",", ":")).encode(), 1))
+            file.write(zlib.compress(digest_of(text).encode() + b"\n" + text, 1))
         os.replace(file.name, _path_for(root))
     with suppress(OSError):
         _drop_the_oldest()

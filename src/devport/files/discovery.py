@@ -23,6 +23,7 @@ CONFIG_SUFFIXES = (".yaml", ".yml", ".json", ".toml", ".sh", ".bash", ".sbatch",
 SUFFIXES = CODE_SUFFIXES + CONFIG_SUFFIXES
 INSTALLED = {"site-packages", "dist-packages"}
 NEVER_ENTERED = {".git", ".hg", ".tox", ".nox", ".eggs", ".ipynb_checkpoints", "node_modules"}
+MAX_DEPTH = 100
 PROJECT_MARKS = ("pyproject.toml", "setup.py", "setup.cfg")
 
 IgnoreRules = tuple[tuple[str, "GitIgnoreSpec"], ...]
@@ -109,6 +110,8 @@ class Listing:
         self.files = sorted({*files, *manifests.included_by(files, folder)})
 
     def _below(self, folder: str, rules: IgnoreRules) -> Iterator[tuple[str, IgnoreRules]]:
+        if self._is_too_deep(folder):
+            return
         try:
             entries = {entry.name: entry for entry in os.scandir(folder)}
         except OSError as error:
@@ -128,11 +131,20 @@ class Listing:
             elif is_read(entry.path):
                 yield entry.path, rules
 
+    def _is_too_deep(self, folder: str) -> bool:
+        names = folder[len(self.folder) :].split(os.sep)
+        if too_deep := len(names) > MAX_DEPTH + 1:
+            first = self.folder + os.sep.join(names[: MAX_DEPTH + 2])
+            self.unreadable[first] = f"lies deeper than the limit of {MAX_DEPTH} folders; exclude it"
+        return too_deep
+
     def _sift(self, repository: str, names: set[str]) -> Iterator[tuple[str, IgnoreRules]]:
         @cache
         def is_entered(folder: str) -> bool:
             if folder == repository:
                 return True
+            if self._is_too_deep(folder):
+                return False
             is_own = not os.path.islink(folder) and not _is_foreign(folder)
             return is_own and is_entered(folder.rpartition(os.sep)[0])
 

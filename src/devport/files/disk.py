@@ -1,9 +1,12 @@
 """Reading a file, and replacing it so that it is always either whole and old or whole and new."""
 
+import errno
 import hashlib
 import os
 import stat
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from devport.errors import FileError
@@ -12,6 +15,7 @@ from devport.findings import Change
 MEGABYTE = 1 << 20
 MAX_BYTES = 4 * MEGABYTE
 MAX_NOTEBOOK_BYTES = 128 * MEGABYTE
+TEMPORARY = ".devport-*.tmp"
 
 
 def read(path: str) -> bytes:
@@ -33,16 +37,10 @@ def digest_of(data: bytes) -> str:
 
 
 def apply(change: Change) -> None:
-    if not change.is_new:
-        return _replace(str(change.path), change.before, change.after)
-    try:
-        with change.path.open("xb") as file:
-            file.write(change.after)
-    except OSError as error:
-        if not isinstance(error, FileExistsError):
-            with suppress(OSError):
-                change.path.unlink()
-        raise FileError(f"cannot be written: {error.strerror}") from error
+    if change.is_new:
+        _create(str(change.path), change.after)
+    else:
+        _replace(str(change.path), change.before, change.after)
 
 
 def save(path: str, data: bytes) -> None:
@@ -65,18 +63,16 @@ def undo(change: Change) -> None:
         change.path.unlink()
 
 
-def _replace(path: str, old: bytes | None, new: bytes) -> None:
-    import tempfile
+def _create(path: str, data: bytes) -> None:
+    with _temporary_beside(path, data, 0o666) as temporary:
+        if os.path.lexists(path):
+            raise FileError(f"cannot be written: {os.strerror(errno.EEXIST)}")
+        os.rename(temporary, path)
 
-    temporary = None
-    try:
-        status = _writable_status(path)
-        folder = os.path.dirname(path)
-        descriptor, temporary = tempfile.mkstemp(prefix=".devport-", suffix=".tmp", dir=folder)
-        with open(descriptor, "wb") as file:
-            file.write(new)
-            file.flush()
-            os.fsync(descriptor)
+
+def _replace(path: str, old: bytes | None, new: bytes) -> None:
+    status = _writable_status(path)
+    with _temporary_beside(path, new, 0o600) as temporary:
         if hasattr(os, "chown"):
             with suppress(PermissionError):
                 os.chown(temporary, status.st_uid, status.st_gid)
@@ -84,17 +80,30 @@ def _replace(path: str, old: bytes | None, new: bytes) -> None:
         if old is not None and read(path) != old:
             raise FileError("was edited while devport ran, and is left as it is; run devport again")
         os.replace(temporary, path)
+
+
+@contextmanager
+def _temporary_beside(path: str, data: bytes, mode: int) -> Iterator[str]:
+    temporary = os.path.join(os.path.dirname(path), TEMPORARY.replace("*", os.urandom(6).hex()))
+    try:
+        with open(temporary, "xb", opener=partial(os.open, mode=mode)) as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        yield temporary
     except OSError as error:
         raise FileError(f"cannot be written: {error.strerror}") from error
     finally:
-        if temporary:
-            with suppress(FileNotFoundError):
-                os.unlink(temporary)
+        with suppress(OSError):
+            os.unlink(temporary)
 
 
 def _writable_status(path: str) -> os.stat_result:
     """A rename would get round a read-only mode, and would part the file from its hard links."""
-    status = os.stat(path)
+    try:
+        status = os.stat(path)
+    except OSError as error:
+        raise FileError(f"cannot be written: {error.strerror}") from error
     if not os.access(path, os.W_OK):
         raise FileError("cannot be written: it is read-only")
     if not os.access(os.path.dirname(path), os.W_OK):

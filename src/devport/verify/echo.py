@@ -1,39 +1,74 @@
 """Passing on what a command writes to stderr, but for the frames of its tracebacks."""
 
+import os
 import re
 import sys
-from pathlib import Path
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
-LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)")
+CHUNK_BYTES = 1 << 16
+LAST_WORDS_SECONDS = 2
+TRACEBACK = b"Traceback (most recent call last)"
 # torch puts the rank before each line.
-HEADING = re.compile(rb"(\[rank\d+\]: )?(Original )?Traceback \(most recent call last\)")
+HEADING = re.compile(rb"(\[rank\d+\]: )?(Original )?" + re.escape(TRACEBACK))
 FRAME = re.compile(rb"(\[rank\d+\]: )?  ")
+LONGEST_PREFIX = len(b"[rank9999]: ")
 
 
-class Echo:
-    """A port meets many errors that it then mends. Their last lines say enough."""
+class FrameFilter:
+    """A port meets many errors that it then fixes. Their last lines say enough."""
 
-    def __init__(self, path: Path) -> None:
-        self.file = path.open("ab")
-        self._reader = path.open("rb")
-        self._reader.seek(self.file.tell())
-        self._rest = b""
+    def __init__(self) -> None:
         self._is_in_traceback = False
+        self._is_line_dropped: bool | None = None  # None until enough of the line has come
+        self._held = b""
 
-    def catch_up(self) -> None:
-        text, end = self._rest + self._reader.read(), 0
-        for line in LINE.finditer(text):
-            end = line.end()
-            is_frame = self._is_in_traceback and bool(FRAME.match(line[0]))
-            self._is_in_traceback = is_frame or bool(HEADING.search(line[0]))
-            if not self._is_in_traceback:
-                sys.stderr.buffer.write(line[0])
-        self._rest = text[end:]
-        sys.stderr.buffer.flush()
+    def feed(self, chunk: bytes) -> bytes:
+        text, self._held = self._held + chunk, b""
+        if not self._is_in_traceback and TRACEBACK not in text:
+            return text
+        return b"".join(map(self._kept, text.splitlines(keepends=True)))
 
-    def close(self) -> None:
-        self.catch_up()
-        self.file.write(b"\n" * bool(self._rest))
-        self.file.close()
-        self.catch_up()
-        self._reader.close()
+    def rest(self) -> bytes:
+        return self._held
+
+    def _kept(self, part: bytes) -> bytes:
+        is_whole = part.endswith((b"\n", b"\r"))
+        if self._is_line_dropped is None:
+            is_frame = self._is_in_traceback and bool(FRAME.match(part))
+            if self._is_in_traceback and not (is_frame or is_whole or part[LONGEST_PREFIX:]):
+                self._held = part
+                return b""
+            self._is_in_traceback = self._is_line_dropped = is_frame or bool(HEADING.search(part))
+        kept = b"" if self._is_line_dropped else part
+        if is_whole or not self._is_line_dropped:
+            self._is_line_dropped = None
+        return kept
+
+
+@contextmanager
+def echoed() -> Iterator[int]:
+    """Yield a descriptor for a command to write to."""
+    reader, writer = os.pipe()
+    thread = threading.Thread(target=_copy, args=(reader,), daemon=True)
+    thread.start()
+    try:
+        yield writer
+    finally:
+        os.close(writer)
+        thread.join(LAST_WORDS_SECONDS)
+
+
+def _copy(reader: int) -> None:
+    frames, last = FrameFilter(), b"\n"
+    while chunk := os.read(reader, CHUNK_BYTES):
+        if kept := frames.feed(chunk):
+            _show(last := kept)
+    os.close(reader)
+    _show(frames.rest() + b"\n" * (not (frames.rest() or last).endswith(b"\n")))
+
+
+def _show(data: bytes) -> None:
+    with suppress(OSError), open(sys.stderr.fileno(), "wb", closefd=False) as stderr:
+        stderr.write(data)

@@ -24,6 +24,7 @@ after_step: "list[Callable[[Any, int], None]]" = []
 
 _steps = 0
 _optimizers: "weakref.WeakSet[Any]" = weakref.WeakSet()
+_wrapped: "weakref.WeakSet[Any]" = weakref.WeakSet()
 # One step is a round in which each optimizer steps at most once. These have not, in this one.
 _yet_to_step: "weakref.WeakSet[Any]" = weakref.WeakSet()
 
@@ -84,12 +85,12 @@ def _before_step(optimizer: "Any", *_: object) -> None:
 def _after_step(optimizer: "Any", *_: object) -> None:
     global _steps, _yet_to_step
     if _is_inside_a_step():
-        _optimizers.discard(optimizer)
-        _yet_to_step.discard(optimizer)
+        _wrapped.add(optimizer)
         return
+    _wrapped.discard(optimizer)
     if optimizer not in _yet_to_step:
         _steps += 1
-        _yet_to_step = weakref.WeakSet(_optimizers)
+        _yet_to_step = _optimizers - _wrapped
         weights = (weight for group in optimizer.param_groups for weight in group["params"])
         with unseen_by_simulation():
             has_gradient = any(weight.grad is not None for weight in weights)
