@@ -20,7 +20,6 @@ NEEDS_UNIX = {
     "nasty": "control characters in file names",
     "test_a_missing_torch_is_named_with_its_interpreter": "a virtual environment's bin/",
     "test_a_timeout_says_how_far_it_came_and_leaves_nothing_behind": "signals",
-    "test_a_large_untracked_file_is_linked": "symbolic links",
     "test_an_edit_that_keeps_the_size_and_the_time": "the time of a file's last change",
     "test_an_interrupt_leaves_nothing_behind": "signals",
     "test_an_interrupt_leaves_whole_files_and_lists_what_was_done": "signals",
@@ -110,6 +109,13 @@ class Folder:
 def cache_folder(tmp_path_factory, monkeypatch):
     path = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("DEVPORT_CACHE_DIR", str(path))
+    return path
+
+
+@pytest.fixture(autouse=True)
+def state_folder(tmp_path_factory, monkeypatch):
+    path = tmp_path_factory.mktemp("state")
+    monkeypatch.setenv("DEVPORT_STATE_DIR", str(path))
     return path
 
 

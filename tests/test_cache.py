@@ -1,6 +1,5 @@
 """Whatever state the cache is in, the result is that of a run without it."""
 
-import json
 import os
 import random
 import subprocess
@@ -86,15 +85,20 @@ def test_another_devport_begins_again(project, checked, monkeypatch):
 
 @pytest.mark.parametrize(
     "damage",
-    [lambda data: data[:-9], lambda data: b"", lambda data: data[:40] + b"\0\1" + data[42:]],
-    ids=["cut", "empty", "changed"],
+    [
+        lambda data: zlib.compress(b'{"files": 1}'),
+        lambda data: data[:-9],
+        lambda data: b"",
+        lambda data: data[:40] + b"\0\1" + data[42:],
+    ],
+    ids=["of the wrong shape", "cut", "empty", "changed"],
 )
 def test_a_damaged_cache(project, checked, cache_folder, damage):
     expected = project.places()
     (document,) = cache_folder.iterdir()
     document.write_bytes(damage(document.read_bytes()))
     assert project.places() == expected
-    assert json.loads(zlib.decompress(document.read_bytes()))["results"]
+    assert store.load(str(project.path))["results"]
 
 
 def test_a_cache_that_cannot_be_written(project, checked, monkeypatch):
@@ -120,7 +124,7 @@ def test_no_cache_neither_reads_nor_writes(project, checked, cache_folder):
     assert checked.count("b.py") == 4
 
 
-@pytest.mark.parametrize(("limit", "value"), [("MAX_DOCUMENTS", 2), ("MAX_BYTES", 30)])
+@pytest.mark.parametrize(("limit", "value"), [("MAX_DOCUMENTS", 2), ("MAX_BYTES", 90)])
 def test_the_oldest_projects_are_dropped(cache_folder, monkeypatch, limit, value):
     monkeypatch.setattr(store, limit, value)
     (cache_folder / "not ours").touch()

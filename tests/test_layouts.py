@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 import devport
+from machines import on_cpu
 
 ORIGINAL = """\
 import torch
@@ -126,3 +127,19 @@ def test_a_body_that_defeats_the_outline_is_still_read(project):
     hidden = 'def doc():\n    # """\n' + "    x = 1\n" * 20 + "    return y.cuda()\n"
     project.write("main.py", odd + hidden + "def other():\n" + "    x = 1\n" * 3000 + '"""end"""\n')
     assert project.places() == ["main.py:24 DP101", "main.py:47 DP101"]
+
+
+def test_a_plugin_whose_functions_are_collected_gains_none(project):
+    project.write("plugins/__init__.py", "")
+    project.write("plugins/a.py", "import torch\n\n\ndef twice(x):\n    return x.cuda(0) * 2\n")
+    loader = """
+        import importlib, inspect, pkgutil, torch, plugins
+
+        for found in pkgutil.iter_modules(plugins.__path__):
+            plugin = importlib.import_module("plugins." + found.name)
+            for name, function in inspect.getmembers(plugin, inspect.isfunction):
+                print(name, function(torch.ones(())).item())
+        """
+    project.write("main.py", loader)
+    assert project.devport("fix").exit_code == 0
+    assert on_cpu(project.path).output == "twice 2.0\n"

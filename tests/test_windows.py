@@ -14,8 +14,7 @@ import devport
 from devport import Change, Problem, Report
 from devport.files import links, paths
 from devport.reports import machine, patch, text
-from devport.verify import copies
-from shell import GIT
+from devport.verify.probe.trial import mirror
 
 MOVE = "import torch\nx.cuda()\n"
 
@@ -79,50 +78,27 @@ def test_a_junction_is_not_entered(project, monkeypatch):
     assert [each.path.name for each in devport.lint(".").findings] == ["a.py"]
 
 
-@pytest.fixture
-def copied(project, tmp_path_factory, monkeypatch):
-    """Makes both copies of `--against`, with no right to make symbolic links."""
-    project.write("a.py", MOVE)
-    for command in ("git init -q", "git add .", f"{GIT} commit -qm State"):
-        subprocess.run(command.split(), check=True)
-    for name in ("large", "set/large", "../large", "../shelf/large"):
-        project.write(name, "0" * 100)
-    project.write("../small", "1")
-    monkeypatch.setattr(copies, "MOST_BYTES", 50)
-
-    def copy():
-        monkeypatch.setattr(os, "symlink", refuse)
-        checkout, scratch = copies.Checkout(), tmp_path_factory.mktemp("scratch")
-        old = checkout.copy_revision("HEAD", scratch / "old")
-        return checkout, [old.root, checkout.copy_working_tree(scratch / "new").root]
-
-    return copy
+@pytest.mark.needs_unix("symbolic links, to stand for junctions")
+def test_a_scratch_copy_needs_no_right_to_make_symbolic_links(project, monkeypatch):
+    for name, size in {"small": 1, "large": 2 << 20, "set/image": 1}.items():
+        project.write(name, bytes(size))
+    monkeypatch.setitem(sys.modules, "_winapi", SimpleNamespace(CreateJunction=os.symlink))
+    monkeypatch.setattr(mirror, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(os, "symlink", refuse)
+    for name in ("small", "large", "set"):
+        mirror.link(str(project.path / name), f"{name}.copy")
+    shared = [name for name in ("small", "large", "set") if os.path.samefile(name, f"{name}.copy")]
+    assert shared == ["large", "set"]
+    mirror.detach_file(str(project.path / "large.copy"), keeps_content=False)
+    assert [os.path.getsize(name) for name in ("large", "large.copy")] == [2 << 20, 0]
 
 
-def test_against_makes_junctions_and_hard_links(project, copied, monkeypatch):
-    if sys.platform != "win32":
-        symlink = os.symlink
-        monkeypatch.setitem(sys.modules, "_winapi", SimpleNamespace(CreateJunction=symlink))
-        monkeypatch.setattr(links, "sys", SimpleNamespace(platform="win32"))
-    checkout, roots = copied()
-    for name in ("large", "set/large", "../large", "../shelf/large", "../small"):
-        assert all((root / name).samefile(project.path / name) for root in roots)
-    assert not checkout.left_out
-
-
-def test_against_copies_where_no_link_can_be_made(project, copied, monkeypatch):
-    monkeypatch.setattr(links, "link", refuse)
-    checkout, roots = copied()
-    for name in ("large", "set/large", "../small"):
-        assert all((root / name).read_text() == project.read(name) for root in roots)
-    assert {path.name for path in checkout.left_out} == {"large", "shelf"}
-
-
-@pytest.mark.needs_unix("symbolic links")
-def test_against_copies_what_a_link_of_the_project_leads_to(project, copied):
-    os.symlink("a.py", "alias.py")
-    os.symlink("nothing", "broken")
-    assert [Path(root, "alias.py").read_text() for root in copied()[1]] == [MOVE, MOVE]
+@pytest.mark.parametrize("path", [r"C:\work\a.py", r"\\server\share\a.py"])
+def test_a_scratch_copy_holds_paths_of_any_drive(path, monkeypatch):
+    monkeypatch.setattr(mirror, "os", SimpleNamespace(path=ntpath, sep="\\"))
+    monkeypatch.setattr(mirror, "sys", SimpleNamespace(platform="win32"))
+    inside = mirror.inside(r"D:\tree", path)
+    assert inside.startswith("D:\\tree\\") and mirror.outside(r"D:\tree", inside) == path
 
 
 def test_a_project_on_another_drive(project, tmp_path_factory, monkeypatch):

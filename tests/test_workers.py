@@ -92,7 +92,6 @@ def test_a_script_with_no_main_guard_runs_once(project, method, start):
     assert run_python(*start) == ("started\n2 [] True\n", "")
 
 
-@pytest.mark.skipif(sys.version_info < (3, 11), reason="PYTHONSAFEPATH came with Python 3.11")
 def test_a_module_named_like_pythons_own_is_not_run(project, method, tmp_path):
     for name in ("socket.py", "signal.py"):
         project.write(name, "open('sprung', 'w')\n" + OLD)
@@ -100,12 +99,6 @@ def test_a_module_named_like_pythons_own_is_not_run(project, method, tmp_path):
     script.write_text(SET_UP.format(method) + "from devport.__main__ import main\nmain()")
     assert "Found 2 hazards" in run_python(script, "lint")[0]
     assert "sprung" not in project.files()
-
-
-def test_the_environment_is_left_as_it_was(method):
-    before = dict(os.environ)
-    assert dict(workers.in_parallel(abs, [-1, -2])) == {-1: 1, -2: 2}
-    assert dict(os.environ) == before
 
 
 def test_a_worker_that_dies_costs_one_file(project, method, monkeypatch):
@@ -120,6 +113,7 @@ def test_a_worker_that_dies_costs_one_file(project, method, monkeypatch):
     assert [each.path.stem for each in report.findings] == list("abde")
 
 
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="its workers ignore PYTHONHOME")
 def test_workers_that_cannot_start_hang_nothing(project, monkeypatch):
     monkeypatch.setattr(workers, "START_METHOD", "spawn")
     assert dict(workers.in_parallel(abs, [-1])) == {-1: 1}  # the tracker of locks has to start

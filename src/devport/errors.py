@@ -1,7 +1,5 @@
 """What can go wrong, in words that are fit to show to the user."""
 
-from devport.findings import Problem
-
 
 class SettingsError(ValueError):
     """An option or a key of `[tool.devport]` is wrong."""
@@ -18,8 +16,3 @@ class FileError(Exception):
 
 class CannotFix(Exception):
     """No rewrite is known to be harmless here. The finding is reported with this reason."""
-
-
-class CannotWrite(Exception):
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem

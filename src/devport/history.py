@@ -15,7 +15,7 @@ from devport.errors import FileError
 from devport.files import disk
 from devport.files.discovery import is_within, repository_of
 from devport.files.paths import working_folder
-from devport.findings import Change, Problem
+from devport.findings import Change
 
 FORMAT = 1
 MOST_RECORDS = 200
@@ -34,8 +34,8 @@ def folder() -> Path:
     return Path(state, "history")
 
 
-def record(command: str, changes: Sequence[Change]) -> Problem | None:
-    """Call it before the changes are written, so that a kill half-way can be undone too."""
+def record(command: str, changes: Sequence[Change]) -> str | None:
+    """Call it before writing, so that a kill half-way can be undone. It may return a warning."""
     if not changes:
         return None
     header = {
@@ -56,7 +56,7 @@ def record(command: str, changes: Sequence[Change]) -> Problem | None:
             old.unlink(missing_ok=True)
     except (OSError, FileError) as error:
         reason = f"cannot be written: {error.strerror}" if isinstance(error, OSError) else error
-        return Problem(folder(), f"{reason}, so `devport undo` will not know of these edits")
+        return f"`devport undo` will not know of these edits: {folder()} {reason}."
     return None
 
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from devport import history
 from devport.errors import FileError
 from devport.evidence import NO_EVIDENCE, Evidence, Plan, Switch
 from devport.files import disk
@@ -33,7 +34,7 @@ def run(
         targets.planned.update(plan.modules)
         changed = [each for each in targets if each.path in done.changes]
         done = run_pass(targets, changed, action, evidence._replace(plan=plan), progress)
-        results, shared = results | done.results, list(_shared_modules(plan))
+        results, shared = results | done.results, list(_shared_modules(plan, targets))
     problems = [*targets.problems, *filter(None, (each.problem for each in results.values()))]
     return Report(
         findings=sorted((f for each in results.values() for f in each.left), key=_order),
@@ -56,10 +57,11 @@ def _plan(targets: Targets, first: Pass) -> Plan:
     return whole
 
 
-def _shared_modules(plan: Plan) -> Iterator[Change]:
+def _shared_modules(plan: Plan, targets: Targets) -> Iterator[Change]:
     for path, data in sorted(plan.modules.items()):
-        is_new = not os.path.exists(path)
-        yield Change(Path(path), b"" if is_new else disk.read(path), data, (), is_new)
+        is_new = path not in targets.unsaved and not os.path.exists(path)
+        before = b"" if is_new else targets.unsaved.get(path) or disk.read(path)
+        yield Change(Path(path), before, data, (), is_new)
 
 
 def fix_and_survey(targets: Targets, progress: Progress = lambda done, total: None) -> Report:
@@ -83,8 +85,8 @@ def fix_and_survey(targets: Targets, progress: Progress = lambda done, total: No
 def survey(targets: Targets, evidence: Evidence) -> Report:
     """What is left to report, and what stays behind switches."""
     report = run(targets, Action.LINT, evidence=evidence)
-    report.dormant = _dormant(_surveyed(targets, {}), report.findings)
-    report.install = _install(targets, report.findings, {})
+    report.dormant = _dormant(_surveyed(targets, targets.unsaved), report.findings)
+    report.install = _install(targets, report.findings, targets.unsaved)
     return report
 
 
@@ -99,7 +101,7 @@ def _install(targets: Targets, left: list[Finding], contents: dict[str, bytes]) 
 
 def dormant_by_switch(targets: Targets) -> dict[Switch, list[Dormant]]:
     found: dict[Switch, list[Dormant]] = {}
-    for _, result in sorted(_surveyed(targets, {}).items()):
+    for _, result in sorted(_surveyed(targets, targets.unsaved).items()):
         for switch, dormant in result.dormant:
             found.setdefault(switch, []).append(dormant)
     return found
@@ -115,6 +117,13 @@ def _dormant(results: dict[str, Result], findings: list[Finding]) -> list[Dorman
     left = {(each.path, each.cell, each.line) for each in findings}
     dormant = (each for path in sorted(results) for _, each in results[path].dormant)
     return [each for each in dormant if (each.path, each.cell, each.line) not in left]
+
+
+def write_for_undo(report: Report, command: str) -> None:
+    """Save the changes, and a record by which `undo` can revert them."""
+    if warning := history.record(command, report.changes):
+        report.assumptions.append(warning)
+    write(report)
 
 
 def write(report: Report) -> None:

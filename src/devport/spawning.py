@@ -1,15 +1,16 @@
 """Starting workers afresh, where they cannot be forked, so that they run no code but devport's."""
 
-import os
 import pickle
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from multiprocessing import util
 from multiprocessing.sharedctypes import RawArray
 from types import ModuleType
 from typing import Any
 
-SAFE_PATH = "PYTHONSAFEPATH"
+# The option that keeps the working folder off `sys.path`.
+SAFE_PATH = "-P" if sys.version_info >= (3, 11) else "-I"
 
 
 class Parcel:
@@ -32,13 +33,11 @@ def callers_code_hidden() -> Iterator[None]:
     """
     main, stand_in = sys.modules["__main__"], ModuleType("__main__")
     vars(stand_in).update(vars(main), __spec__=None, __file__=None)
-    safe_path = os.environ.get(SAFE_PATH)
+    options = vars(util)["_args_from_interpreter_flags"]
     try:
-        sys.modules["__main__"], os.environ[SAFE_PATH] = stand_in, "1"
+        sys.modules["__main__"] = stand_in
+        vars(util)["_args_from_interpreter_flags"] = lambda: [*options(), SAFE_PATH]
         yield
     finally:
         sys.modules["__main__"] = main
-        if safe_path is None:
-            del os.environ[SAFE_PATH]
-        else:
-            os.environ[SAFE_PATH] = safe_path
+        vars(util)["_args_from_interpreter_flags"] = options

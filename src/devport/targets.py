@@ -1,5 +1,6 @@
 """From the paths that were given to the files to check, each with its project and its settings."""
 
+import copy
 import os
 from collections.abc import Container, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -10,6 +11,7 @@ from devport.errors import SettingsError
 from devport.files import discovery, manifests
 from devport.files.discovery import Listing, is_within
 from devport.findings import Problem
+from devport.index.project import Project
 from devport.settings import Settings
 
 
@@ -46,10 +48,19 @@ class Targets:
         targets._add_file(os.path.realpath(path))
         return targets
 
-    def add_written(self, paths: Iterable[Path]) -> None:
-        """Files that a fix has made, which later edits may change too."""
-        for path in paths:
-            self._add_file(str(path))
+    def only(self, paths: Container[str], unsaved: Mapping[str, bytes]) -> "Targets":
+        """Some of them, as if the project's files had these contents. A new file is one too."""
+        some = copy.copy(self)
+        some.problems, some.unsaved, some.planned = [], dict(unsaved), set()
+        some._targets = {path: self._targets[path] for path in self._targets if path in paths}
+        for path in unsaved:
+            if not os.path.lexists(path) and discovery.is_code(path):
+                roots = (root for root in self._listings if is_within(path, root))
+                some._add(path, max(roots, key=len, default=os.path.dirname(path)))
+        return some
+
+    def project(self, root: str) -> Project:
+        return Project(root, self.files_of(root, self.unsaved), self.unsaved)
 
     def __iter__(self) -> Iterator[Target]:
         return iter(self._targets.values())

@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import subprocess
@@ -37,12 +38,12 @@ class Folder:
         lines = enumerate((self.path / name).read_text().splitlines(), 1)
         return {number: text.partition("# -> ")[2] for number, text in lines if "# -> " in text}
 
-    def start(self, *arguments, directory=".", command="verify"):
+    def start(self, *arguments, directory=".", command="verify", program=None):
         return subprocess.Popen(
-            [sys.executable, "-m", "devport", command, *arguments],
+            [sys.executable, *(program or ["-m", "devport", command]), *arguments],
             cwd=self.path / directory,
             env=self.environment,
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
@@ -52,9 +53,27 @@ class Folder:
         process = self.start(*arguments, directory=directory)
         return Outcome(*process.communicate(), process.returncode)
 
-    def port(self, *arguments, directory="."):
-        process = self.start(*arguments, directory=directory, command="port")
-        return Outcome(*process.communicate(timeout=120), process.returncode)
+    def port(self, *arguments, directory=".", compares=False, stdin=""):
+        """The comparison takes two more runs, so a test has to ask for it."""
+        options = [] if compares else ["--no-compare"]
+        process = self.start(*options, *arguments, directory=directory, command="port")
+        return Outcome(*process.communicate(stdin, timeout=300), process.returncode)
+
+    def summary(self, *arguments, **keywords):
+        """The status and the JSON of a port."""
+        outcome = self.port("--output-format", "json", *arguments, **keywords)
+        assert outcome.stdout, outcome.stderr
+        return outcome.status, json.loads(outcome.stdout)
+
+    def undo(self):
+        process = self.start(command="undo")
+        return Outcome(*process.communicate(), process.returncode)
+
+    def files(self):
+        """All that the test has set up, in the project and beside it."""
+        tops = (path for path in self.path.parent.iterdir() if path != self.temporary)
+        paths = (path for top in tops for path in [top, *top.rglob("*")])
+        return {path: path.read_bytes() for path in paths if path.is_file()}
 
     def read(self, name):
         return (self.path / name).read_text()

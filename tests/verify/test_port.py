@@ -1,10 +1,8 @@
 """`devport port`, on programs whose faults only a run shows."""
 
-import json
 import os
 import signal
 import subprocess
-import time
 
 import pytest
 
@@ -21,11 +19,6 @@ PYTHONS = ["python", *filter(None, os.environ.get("DEVPORT_TEST_PYTHONS", "").sp
 def afar(folder):
     folder.write("afar.py", AFAR)
     del folder.environment["TMPDIR"]  # too long for the socket of a loader's worker
-
-
-def account(folder, *arguments):
-    outcome = folder.port("--output-format", "json", *arguments)
-    return outcome.status, json.loads(outcome.stdout)
 
 
 @pytest.mark.parametrize("python", PYTHONS)
@@ -71,7 +64,7 @@ def test_it_stops_after_some_steps_and_mends_the_twin_that_did_not_run(folder):
         evaluate()
         """,
     )
-    status, told = account(folder, "--steps", "2", "--", "sh", "-c", "python main.py")
+    status, told = folder.summary("--steps", "2", "--", "sh", "-c", "python main.py")
     assert (status, told["works"], told["runs"], told["steps"]) == (0, True, 2, 2)
     assert "print(best.item(), each[0])" in folder.read("main.py")
     (mend,) = told["mended"]
@@ -79,24 +72,21 @@ def test_it_stops_after_some_steps_and_mends_the_twin_that_did_not_run(folder):
     assert told["not_reached"] == ["What comes after main.py:13 did not run."]
 
 
-def test_a_run_that_lasts_until_the_timeout_counts_as_working(folder):
-    folder.write("main.py", "import time\ntime.sleep(60)\n")
-    outcome = folder.port("--timeout", "1", "--", "python", "main.py")
-    assert outcome.status == 0 and "was stopped, with no fault" in outcome.stdout
-
-
 def test_an_edit_that_does_not_help_is_taken_back(folder):
     code = """
-        class Odd:
-            def __getitem__(self, index):
+        import torch
+
+        class Odd(torch.Tensor):
+            def __getitem__(self, index=0):
                 raise IndexError("invalid index of a 0-dim tensor")
 
+            item = __getitem__
 
-        Odd()[0]
+        eval("torch.ones(()).as_subclass(Odd)")[0]
         """
     folder.write("main.py", code)
     before = folder.read("main.py")
-    status, told = account(folder, "--", "python", "main.py")
+    status, told = folder.summary("--", "python", "main.py")
     assert (status, folder.read("main.py")) == (1, before)
     assert told["taken_back"] and not told["mended"]
 
@@ -132,7 +122,7 @@ def test_it_says_why_it_cannot_go_on(folder, code, status, kind, words):
     folder.environment["PYTHONPATH"] = str(library.parent)
     folder.write("requirements.txt", "opencv-python==4.1\n")
     folder.write("main.py", code)
-    found, told = account(folder, "--", "python", "main.py")
+    found, told = folder.summary("--", "python", "main.py")
     assert (found, told["obstacle"]["kind"]) == (status, kind)
     assert words in told["obstacle"]["advice"] and told["obstacle"]["place"].startswith("main.py:")
     assert (folder.read("main.py"), library.read_text()[:4]) == (code, "from")
@@ -180,11 +170,10 @@ def test_what_the_program_reports_is_only_data(folder):
 
 
 def test_an_interrupt_leaves_whole_files_and_lists_what_was_done(folder):
-    waiting = "open('waiting', 'w').close()\nimport time\ntime.sleep(60)\n"
+    waiting = "print('waiting', flush=True)\nimport time\ntime.sleep(60)\n"
     folder.write("main.py", SCALAR + "xrange(1)\n" + waiting)
     process = folder.start("--", "python", "main.py", command="port")
-    while process.poll() is None and not (folder.path / "waiting").exists():
-        time.sleep(0.05)
+    assert "waiting\n" in process.stdout
     process.send_signal(signal.SIGINT)
     output, _ = process.communicate()
     assert process.returncode == 130 and "interrupted" in output
@@ -219,7 +208,7 @@ def test_a_revision_is_mended_for_its_age_before_it_is_compared(folder):
     assert folder.port("--", "python", "main.py").status == 0
     outcome = folder.verify("--gpu", "--against", "HEAD", "--", "python", "main.py")
     assert outcome.status == 0, outcome.stderr
-    assert "with 2 mends for age, and none for devices" in outcome.stderr
+    assert "with 2 upgrades, and no device fix" in outcome.stderr
 
 
 def test_a_revision_gets_its_old_results_back_if_the_port_did(folder):

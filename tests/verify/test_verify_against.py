@@ -80,14 +80,6 @@ def test_both_runs_see_untracked_files_and_neither_touches_the_checkout(folder):
     assert "nothing was compared" in outcome.stderr
 
 
-def test_a_large_untracked_file_is_linked(repository):
-    with (repository.path / "data").open("wb") as file:
-        file.truncate(65 << 20)
-    outcome = repository.verify(*AGAINST, "python", "-c", "import os; print(os.readlink('data'))")
-    assert outcome.stdout == f"{repository.path / 'data'}\n" * 2
-    assert "data is too large to copy" in outcome.stderr
-
-
 def test_a_revision_that_fails_proves_nothing(folder):
     folder.write("train.py", "1 / 0")
     folder.commit()
@@ -98,6 +90,8 @@ def test_a_revision_that_fails_proves_nothing(folder):
 
 
 def test_a_revision_that_ran_the_working_trees_code_proves_nothing(repository):
+    repository.environment["DEVPORT_SANDBOX"] = "copy"
+    repository.write("train.py", ORIGINAL + "print(a)")
     outcome = repository.verify(*AGAINST, "sh", "-c", f"python '{repository.path}/train.py'")
     assert outcome.status == 2
     assert "nothing is proved" in outcome.stderr

@@ -1,7 +1,7 @@
 """The command line of `devport port`."""
 
 import os
-import shutil
+import sys
 from typing import Any
 
 import click
@@ -15,6 +15,8 @@ from devport.options import (
     UNSAFE_FIXES,
     as_settings,
 )
+from devport.reports.output import show
+from devport.reports.patch import folder_for, patch
 from devport.reports.text import printable
 from devport.targets import Targets
 
@@ -24,7 +26,7 @@ from devport.targets import Targets
     "--steps",
     type=click.IntRange(min=1),
     metavar="N",
-    help="Stop a run after N optimizer steps, and count it as working.",
+    help="Stop a run after N optimizer steps. It works only if it takes them.",
 )
 @TIMEOUT
 @UNSAFE_FIXES
@@ -37,6 +39,12 @@ from devport.targets import Targets
     default=".",
     help="The folder whose files may be edited. It is the working directory by default.",
 )
+@click.option("--diff", is_flag=True, help="Write nothing, and print a patch for `git apply`.")
+@click.option(
+    "--compare/--no-compare",
+    default=True,
+    help="At the end, compare the values with the original's, which is the default.",
+)
 @click.option("--output-format", type=click.Choice(["full", "json"]), default="full")
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 @click.pass_context
@@ -47,38 +55,45 @@ def port(
     steps: int | None,
     timeout: float | None,
     project: str,
+    diff: bool,
+    compare: bool,
     output_format: str,
     **chosen: Any,
 ) -> None:
-    """Fix the project, then run COMMAND and mend what it fails on, until it works.
+    """Fix the files that COMMAND loads, and what it fails on, until it works.
 
     \b
     devport port --steps 3 -- python train.py
 
-    COMMAND is run several times, each time with all its side effects: it may write files,
-    download data and log to services. Nothing is installed. With `--device auto` it runs on a
-    simulated Mac, unless its torch has real MPS.
+    COMMAND runs several times, in a sandbox that keeps its writes from your files. The edits are
+    written at the end, and `devport undo` reverts them. Nothing is installed. With `--device auto`
+    it runs on a simulated Mac, unless its torch has real MPS.
 
-    Exits 0 if it runs, 1 on a fault that devport knows but did not mend, 2 on wrong usage, and 3
-    when COMMAND failed for another reason.
+    Exits 0 if it runs, 1 on a known fault that is not fixed or a difference from the original, 2
+    on wrong usage, and 3 when COMMAND failed for another reason.
     """
-    if not shutil.which(command[0]):
-        raise click.UsageError(printable(f"cannot run {command[0]!r}: it is no program"))
-    try:
-        targets = Targets.of([project], as_settings({**chosen, "upgrade": True}))
-    except SettingsError as error:
-        raise click.UsageError(printable(str(error))) from error
-
     # Imported here, so that `devport --help` does not pay for them.
-    from devport.port import account
+    from devport.port import report
     from devport.port.session import Session
-    from devport.verify.launch import Job
+    from devport.verify.launch import Job, Output, resolved
     from devport.verify.probe.settings import ANY_MAC, PLAIN
 
     is_json = output_format == "json"
-    mode = ANY_MAC if any(each.settings.device == "auto" for each in targets) else PLAIN
-    job = Job(command, mode, timeout, steps or 0, is_repeated=True, keeps_stdout_free=is_json)
-    result, signal = Session(targets, os.path.realpath(project), job).port()
-    for line in account.as_json(result) if is_json else account.for_people(result):
-        click.echo(line, color=False if os.environ.get("NO_COLOR") else None)
-    context.exit(128 + signal if signal else result.status)
+    if diff and is_json:
+        raise click.UsageError("--diff prints a patch, so it does not go with --output-format json")
+    resolved(command)
+    options = as_settings({**chosen, "upgrade": True})
+    try:
+        targets = Targets.of([project], options)
+    except SettingsError as error:
+        raise click.UsageError(printable(str(error))) from error
+
+    mode = ANY_MAC if any(target.settings.device == "auto" for target in targets) else PLAIN
+    output = Output.ALL_TO_STDERR if is_json or diff else Output.WITHOUT_FRAMES
+    job = Job(command, mode, timeout, steps or 0, output)
+    summary = Session(targets, os.path.realpath(project), job, options).port(compare, not diff)
+    if diff:
+        changes = summary.draft.changes
+        sys.stdout.buffer.write(patch(changes, folder_for(changes)))
+    show(report.as_json(summary) if is_json else report.for_people(summary), to_stderr=diff)
+    context.exit(summary.status)

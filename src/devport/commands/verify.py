@@ -60,21 +60,28 @@ def verify(
 
     # Imported here, so that `devport --help` does not pay for them.
     from devport.interrupts import Interrupted, interrupts_as_exception
-    from devport.port.revision import mend_age
+    from devport.port.original import upgrade_revision
     from devport.verify.against import verify_against
     from devport.verify.display import say
     from devport.verify.launch import Job, launch
     from devport.verify.probe import settings
-    from devport.verify.verdict import judge
+    from devport.verify.revision import Revision
+    from devport.verify.trials import trials_in
+    from devport.verify.verdict import Exit, judge
 
     mode = settings.GPU if gpu else settings.KEEP_GOING if keep_going else settings.PLAIN
     job = Job(command, settings.MPS if mps else mode, timeout, steps or 0)
     try:
-        with interrupts_as_exception(), tempfile.TemporaryDirectory(prefix="devport-") as folder:
-            scratch = Path(folder).resolve()
+        with interrupts_as_exception():
             if against is None:
-                context.exit(judge(job, launch(job, scratch)))
-            context.exit(verify_against(job, against, scratch, mend_age))
+                with tempfile.TemporaryDirectory(prefix="devport-") as scratch:
+                    context.exit(judge(job, launch(job, Path(scratch).resolve())))
+            revision = Revision(against)
+            with trials_in(revision.root) as trials:
+                context.exit(verify_against(job, revision, trials, upgrade_revision))
+    except OSError as error:
+        say(f"devport verify: a scratch file failed: {error}. Make room there, or set TMPDIR.")
+        context.exit(Exit.OTHER_FAILURE)
     except Interrupted as interrupt:
         say(f"devport verify: interrupted by {interrupt.signal.name}")
         context.exit(128 + interrupt.signal)

@@ -135,7 +135,9 @@ class Listing:
         names = folder[len(self.folder) :].split(os.sep)
         if too_deep := len(names) > MAX_DEPTH + 1:
             first = self.folder + os.sep.join(names[: MAX_DEPTH + 2])
-            self.unreadable[first] = f"lies deeper than the limit of {MAX_DEPTH} folders; exclude it"
+            self.unreadable[first] = (
+                f"lies deeper than the limit of {MAX_DEPTH} folders; exclude it"
+            )
         return too_deep
 
     def _sift(self, repository: str, names: set[str]) -> Iterator[tuple[str, IgnoreRules]]:

@@ -1,23 +1,8 @@
-"""Links to files and folders. Windows lets few users make symbolic ones."""
+"""Junctions, the links to folders that any user of Windows may make."""
 
 import os
-import sys
-from pathlib import Path
 
 JUNCTION_TAG = 0xA0000003
-
-
-def link(source: Path, target: Path) -> None:
-    """Make `target` lead to `source`. Raises `OSError` if no kind of link can."""
-    try:
-        os.symlink(source, target, target_is_directory=source.is_dir())
-    except OSError:
-        if sys.platform == "win32" and source.is_dir():
-            import _winapi
-
-            _winapi.CreateJunction(str(source), str(target))
-        else:
-            os.link(source, target)
 
 
 def is_junction(path: str) -> bool:

@@ -45,6 +45,11 @@ LOADS_AND_LISTS = (
     r"""\A(?=(?s:.*?)(?:["'/]{}\.py["']|(?:_module|__import__)\(["'][\w.]*\b{}["']))"""
     r"(?s:.*?)\b(?:vars\((?!args|opt|self)|dir\(|getmembers|__dict__|run_path|run_module|exec\()"
 )
+COLLECTS_FUNCTIONS = (
+    r"\A(?=(?s:.*?)(?:import_module|__import__|exec_module|load_module)\()"
+    r"(?=(?s:.*?)\b(?:getmembers\(|dir\(|vars\((?!args|opt|self)|__dict__))"
+    r"(?s:.*?)\b(?:isfunction|isroutine|FunctionType|callable)\b"
+)
 FOR_SETTINGS = re.compile(r"(?i)conf|cfg|settings|params|options")
 
 
@@ -72,7 +77,8 @@ def star_importers(project: Project, path: str) -> list[str]:
         found = [path]
         for each in found:
             if not re.search(rb"(?m)^__all__ *=", project.text(each)):
-                star = rf"(\b{re.escape(module_name(each))}|from \.+)\s+import\s+\*".encode()
+                name = re.escape(os.fsencode(module_name(each)))
+                star = rb"(\b%b|from \.+)\s+import\s+\*" % name
                 others = (other for other in project.importers(each) if other not in found)
                 found += [other for other in others if re.search(star, project.text(other))]
         return found[1:]
@@ -124,6 +130,8 @@ def _is_loaded_as_settings(project: Project, module: Module) -> bool:
     if project.importers(path) or runs_code(module) or path.endswith(".ipynb"):
         return False
     if set(project.loaders_of(path).naming(module_name(path), LOADS_AND_LISTS)) - {path}:
+        return True
+    if set(project.loaders_of(path).containing("import", COLLECTS_FUNCTIONS)) - {path}:
         return True
     is_for_settings = FOR_SETTINGS.search(os.path.relpath(path, project.root))
     return bool(is_for_settings) or (not has_definitions(module) and project.may_be_imported(path))

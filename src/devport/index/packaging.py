@@ -48,6 +48,8 @@ def _is_listed(project: Project, folder: str, path: str) -> bool:
     top = os.path.relpath(path, folder)[: -len(".py")].split(os.sep)[0]
     if top in NOT_SHIPPED:
         return False
-    quoted = rf"""["']{re.escape(top).replace("_", "[-_]")}["'.*]""".encode()
+    quoted = rf"""["']{re.escape(top).replace("_", "[-_]")}["'.*]""".encode(
+        errors="surrogateescape"
+    )
     files = (os.path.join(folder, name) for name in ("setup.py", "pyproject.toml"))
     return any(re.search(quoted, project.text(each)) for each in files)

@@ -18,14 +18,15 @@ class Search(NamedTuple):
     pattern: str = ""  # a regular expression that must match as well, with `{}` for the part
 
     def finds(self, text: bytes) -> bool:
-        part = self.part.encode()
+        part = self.part.encode(errors="surrogateescape")
         if part not in text or (self.is_word and next(offsets_of_word(part, text), None) is None):
             return False
         return not self.pattern or bool(self.expression.search(text))
 
     @property
     def expression(self) -> re.Pattern[bytes]:
-        return re.compile(self.pattern.replace("{}", re.escape(self.part)).encode())
+        pattern = self.pattern.replace("{}", re.escape(self.part))
+        return re.compile(pattern.encode(errors="surrogateescape"))  # a part may be a file's name
 
     @property
     def is_for_one_word(self) -> bool:

@@ -14,7 +14,7 @@ from devport.results import Action
 from devport.syntax.tree import Module, module_of, start_of
 from devport.targets import Targets
 from devport.verify.diagnosis import Diagnosis, Remedy
-from devport.verify.run import Raised
+from devport.verify.run import Frame, Raised
 
 from .twins import twins_of
 
@@ -44,6 +44,16 @@ def options_for(
         attempts[:0] = _behind_switches(failures, arguments, targets, evidence)
     distinct = {tuple(change.after for change in each.changes): each for each in attempts}
     return Options([each for each in distinct.values() if each.changes], findings)
+
+
+def attempts_at(frame: Frame, error: str, targets: Targets, evidence: Evidence) -> list[Attempt]:
+    """For a fault that raised nothing, and that a comparison of values has placed."""
+    with room_for_trees():
+        diagnosis = Diagnosis(targets, evidence)
+        failures = diagnosis.failures_in(frame, error)
+        remedies = [remedy for failure in failures for remedy in diagnosis.remedies(failure)]
+        attempts = [Attempt(list(_changes(remedy.found, diagnosis))) for remedy in remedies]
+    return [attempt for attempt in attempts if attempt.changes]
 
 
 def _variants(remedy: Remedy, diagnosis: Diagnosis) -> Iterator[Attempt]:

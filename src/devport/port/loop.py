@@ -1,112 +1,159 @@
-"""Run, mend what the run failed on, and run again."""
+"""Run, fix what the run failed on, and run again."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import replace
 from typing import NamedTuple
 
-from devport.errors import CannotWrite, FileError
-from devport.evidence import NO_EVIDENCE, Evidence
-from devport.files import disk
-from devport.findings import Change, Finding, Problem
-from devport.interrupts import interrupts_held_back
-from devport.targets import Targets
+from devport.findings import Finding
+from devport.reports.text import location, printable
+from devport.verify import source
 from devport.verify.faults import errors_behind
 from devport.verify.run import Raised, Run
+from devport.verify.signatures import broken_rule, mac_cause
 
 from .attempts import Attempt, options_for
+from .draft import Draft, Edit, Reason, changes_between
+from .editor import Editor
 from .fault import Outcome, has_failed, outcome
 from .obstacles import is_missing
+from .scope import named_by
 
 MAX_RUNS = 40
 
 
-class Mend(NamedTuple):
-    attempt: Attempt
-    error: Raised
+class Reverted(NamedTuple):
+    findings: Sequence[Finding]
+    reason: Reason
 
 
-class _Stop(NamedTuple):
-    """A failed run, and what is yet to be tried for it."""
+class State(NamedTuple):
+    """This is a draft with its run, and what is yet to be tried if that failed."""
 
+    draft: Draft
     run: Run
+    findings: list[Finding]  # on its error
     attempts: Iterator[Attempt]
-    findings: list[Finding]
 
 
-@dataclass
 class Loop:
-    targets: Targets
-    launch: Callable[[], Run]
-    on_attempt: Callable[[Mend], None] = lambda mend: None
-    on_taking_back: Callable[[Mend], None] = lambda mend: None
-    runs: int = 0
-    last: Run | None = None  # of the files as they now are
-    mends: list[Mend] = field(default_factory=list)
-    taken_back: list[Mend] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)  # on the fault that it stopped at
-    # The stop before each of the latest mends, while no run has shown that they help.
-    _unproven: list[_Stop] = field(default_factory=list)
+    def __init__(
+        self, editor: Editor, launch: Callable[[Draft], Run], say: Callable[[str], None]
+    ) -> None:
+        self.editor = editor
+        self.draft = Draft()
+        self.state: State | None = None  # None while the draft has not been run
+        self.runs = 0
+        self.reverted: list[Reverted] = []
+        self.rejected: set[Finding] = set()  # their fixes changed values
+        self._launch = launch
+        self._say = say
 
-    @property
-    def evidence(self) -> Evidence:
-        switches = (name for each in self.mends for name in each.attempt.switches_on)
-        return NO_EVIDENCE._replace(switches_on=frozenset(switches))
+    def start(self, command: Sequence[str]) -> State:
+        return self.go(self.editor.widened(Draft(), named_by(command)))
 
-    def go(self) -> None:
+    def go(self, draft: Draft) -> State:
         """If it is interrupted, the last edit stays: most likely the user saw the program work."""
-        stop = self._stop_at(self._run())
-        while has_failed(stop.run):
-            attempt = next(stop.attempts, None) if self.runs < MAX_RUNS else None
-            if attempt is None and not self._unproven:
-                return
-            stop = self._try(attempt, stop) if attempt else self._take_back()
+        state = self._without_harmful_fixes(self._run(draft))
+        unproven: list[tuple[State, Edit]] = []  # the latest edits, each with the state before it
+        while has_failed(state.run):
+            attempt = next(state.attempts, None) if self.runs < MAX_RUNS else None
+            if attempt is None and not unproven:
+                break
+            if attempt:
+                edit = Edit(attempt.changes, reason_for(errors_behind(state.run)[0]))
+                if not self.rejected.isdisjoint(edit.findings):
+                    continue
+                unproven.append((state, edit))
+                before, state = state, self._try(state.draft, attempt, edit)
+                changes = list(changes_between(before.draft, state.draft))
+                result = outcome(before.run, state.run, changes)
+                if result is Outcome.PAST or is_missing(state.run):
+                    unproven.clear()
+                    state = self._without_harmful_fixes(state)
+                if result is not Outcome.SAME or not unproven:
+                    continue
+            state, edit = unproven.pop()
+            self._say("that did not get the run past its error, so it is reverted")
+            self.reverted.append(Reverted(edit.findings, edit.reason or Reason("", None)))
+            self.restore(state)
+        return state
 
-    def _try(self, attempt: Attempt, stop: _Stop) -> _Stop:
-        mend = Mend(attempt, errors_behind(stop.run)[0])
-        with interrupts_held_back():
-            _write(attempt.changes, disk.apply, disk.undo)
-            self.mends.append(mend)
-            self._unproven.append(stop)
-        self.on_attempt(mend)
-        run = self._run()
-        result = outcome(stop.run, run, attempt.changes)
-        if result is Outcome.SAME:
-            return self._take_back()
-        if result is Outcome.PAST or is_missing(run):
-            self._unproven.clear()
-        return self._stop_at(run)
+    def restore(self, state: State) -> State:
+        self.draft, self.state = state.draft, state
+        source.read_from(self.editor.base | state.draft.contents)
+        return state
 
-    def _take_back(self) -> _Stop:
-        with interrupts_held_back():
-            mend, stop = self.mends[-1], self._unproven.pop()
-            _write(mend.attempt.changes[::-1], disk.undo, disk.apply)
-            self.taken_back.append(self.mends.pop())
-            self.last, self.findings = stop.run, stop.findings
-        self.on_taking_back(mend)
-        return stop
+    def _try(self, draft: Draft, attempt: Attempt, edit: Edit) -> State:
+        for line in map(describe, edit.findings):
+            self._say(f"fixing {line}")
+        switches = draft.evidence.switches_on | attempt.switches_on
+        evidence = draft.evidence._replace(switches_on=switches)
+        return self._run(replace(draft.with_edit(edit), evidence=evidence))
 
-    def _run(self) -> Run:
-        self.runs += 1
-        return self.launch()
+    def _without_harmful_fixes(self, state: State) -> State:
+        """A failure on a line that devport has edited is first put down to that edit."""
+        errors = errors_behind(state.run)
+        if not errors or is_missing(state.run) or _is_about_devices(errors[0]):
+            return state
+        reason = reason_for(errors[0])
+        line = reason.line
+        for draft, finding in self.editor.reversals(state.draft, *line) if line else ():
+            if self.runs >= MAX_RUNS:
+                break
+            self._say(f"the run failed on an edited line; trying without {describe(finding)}")
+            other = self._run(draft)
+            changes = list(changes_between(state.draft, other.draft))
+            is_past = outcome(state.run, other.run, changes) is Outcome.PAST
+            if is_past and not any(map(_is_about_devices, errors_behind(other.run))):
+                self.reverted.append(Reverted([finding], reason))
+                return self._without_harmful_fixes(other)
+        return self.restore(state)
 
-    def _stop_at(self, run: Run) -> _Stop:
-        self.last, self.findings, errors = run, [], errors_behind(run)
-        if not errors:
-            return _Stop(run, iter(()), [])
-        attempts, self.findings = options_for(errors, run.arguments, self.targets, self.evidence)
-        return _Stop(run, iter(attempts), self.findings)
+    def _run(self, draft: Draft) -> State:
+        """Run until the draft has the fixes of all that the run loads."""
+        may_narrow = True
+        while True:
+            self.draft, self.state = draft, None
+            self.runs += 1
+            run = self._launch(draft)
+            loaded = loaded_by(run, draft)
+            if may_narrow and not has_failed(run) and not draft.has_edits_from_runs:
+                is_exact = loaded & self.editor.paths == draft.scope
+                fitted = draft if is_exact else self.editor.fixed(draft, loaded)
+                may_narrow = False
+            else:
+                fitted = self.editor.widened(draft, loaded)
+            if not any(str(change.path) in loaded for change in changes_between(draft, fitted)):
+                return self.restore(self._state(fitted, run))
+            if self.runs >= MAX_RUNS:
+                return self.restore(self._state(draft, run))
+            draft = fitted
+
+    def _state(self, draft: Draft, run: Run) -> State:
+        if not (errors := errors_behind(run)):
+            return State(draft, run, [], iter(()))
+        targets = self.editor.targets_of(draft)
+        attempts, findings = options_for(errors, run.arguments, targets, draft.evidence)
+        return State(draft, run, findings, iter(attempts))
 
 
-def _write(
-    changes: Sequence[Change], do: Callable[[Change], None], undo: Callable[[Change], None]
-) -> None:
-    """All of them, or none."""
-    with ExitStack() as undoing:
-        for each in changes:
-            try:
-                do(each)
-            except FileError as error:
-                raise CannotWrite(Problem(each.path, str(error))) from error
-            undoing.callback(undo, each)
-        undoing.pop_all()
+def loaded_by(run: Run, draft: Draft) -> set[str]:
+    """Where the run cannot tell, the guess stands, with the files that its errors went through."""
+    if run.loaded is not None:
+        return set(map(str, run.loaded))
+    errors = errors_behind(run)
+    lines = filter(None, (error.site.line for error in errors))
+    frames = (frame.path for error in errors for frame in error.frames)
+    return {*draft.scope, *draft.contents, *frames, *(str(line.path) for line in lines)}
+
+
+def reason_for(error: Raised) -> Reason:
+    return Reason(str(error), error.site.line)
+
+
+def describe(finding: Finding) -> str:
+    return f"{location(finding)}: {finding.code} {printable(finding.message)}"
+
+
+def _is_about_devices(error: Raised) -> bool:
+    return bool(broken_rule(error) or mac_cause(error))

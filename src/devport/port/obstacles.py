@@ -9,14 +9,17 @@ from typing import NamedTuple
 from devport.findings import Finding
 from devport.index.project import Project
 from devport.registry import all_rules
-from devport.reports.text import relative
-from devport.verify.display import headline
-from devport.verify.faults import errors_behind
+from devport.reports.text import count, relative
+from devport.verify.display import headline, place
+from devport.verify.faults import decisive_errors, errors_behind
+from devport.verify.launch import Job
 from devport.verify.run import Line, Raised, Run
 from devport.verify.signatures import Cause, broken_rule, mac_cause
 from devport.verify.verdict import NO_PROBE, ending
 from devport_codemods.facts import obstacles as facts
 from devport_codemods.install.missing import asked_for, needs_cuda
+
+from .fault import has_failed
 
 MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '([\w.]+)'")
 MISSING_FILE = re.compile(
@@ -32,8 +35,8 @@ class Obstacle(NamedTuple):
 
     @property
     def is_recognised(self) -> bool:
-        """Whether it is a fault of age or of devices, and not something that the program lacks."""
-        return self.kind not in ("missing-package", "missing-file", "other")
+        """Whether it is about versions or devices, and not something that the program lacks."""
+        return self.kind in ("dependency", "needs-option", "no-cure", "not-mended", "difference")
 
 
 def is_missing(run: Run) -> bool:
@@ -43,14 +46,56 @@ def is_missing(run: Run) -> bool:
     )
 
 
-def obstacle_of(run: Run, findings: list[Finding], project: Project, folder: str) -> Obstacle:
+def obstacle_of(run: Run, job: Job, findings: list[Finding], project: Project) -> Obstacle | None:
+    """None only if the run was seen to do what was asked."""
+    if run.filled_disk:
+        return Obstacle("other", "The temporary folder is full. Make room, or set TMPDIR.")
+    if run.bypassed:
+        advice = f"The command loads {run.bypassed} by its whole path, which a scratch copy"
+        return Obstacle("isolation", f"{advice} cannot replace. Name it by a relative path.")
+    if has_failed(run):
+        return _failure(run, findings, project)
+    if run.not_found:
+        return Obstacle("other", f"The script runs `{run.not_found}`, which is not installed.")
+    if not run.interpreters:
+        return Obstacle("not-observed", f"Nothing shows that it works: {NO_PROBE}.")
+    if run.has_crashed:
+        advice = "Python crashed or was killed, perhaps for want of memory, and a shell hid that."
+        return Obstacle("other", advice)
+    if run.steps < (job.steps or (run.status is None)):
+        return _too_few_steps(run, job)
+    return None
+
+
+def _failure(run: Run, findings: list[Finding], project: Project) -> Obstacle:
     errors = errors_behind(run)
-    if not errors:
+    raised = errors[0] if errors else None
+    if run.refused and (raised is None or raised.kind == "PermissionError"):
+        advice = f"This system's sandbox cannot contain a write to {run.refused[-1]}."
+        return Obstacle("isolation", f"{advice} Send the output to a folder in the project.")
+    if raised is None:
         why = "with no Python error" if run.interpreters else f"and why is not known: {NO_PROBE}"
         return Obstacle("other", f"The command {ending(run)}, {why}.")
-    raised = errors[0]
-    kind, advice = _explained(raised, findings, project, folder)
+    kind, advice = _explained(raised, findings, project, project.root)
+    if decisive_errors(run)[0].is_swallowed:
+        how = "quit" if raised.kind == "SystemExit" else "caught this error"
+        advice = f"The program {how} and left its work undone. {advice}"
     return Obstacle(kind, advice, headline(raised), raised.site.line)
+
+
+def _too_few_steps(run: Run, job: Job) -> Obstacle:
+    wanted = f"the {count(job.steps, 'step')} asked for" if job.steps else "its first step"
+    if run.status is None:
+        line = run.progress and run.progress.line
+        advice = f"After {job.timeout:g} s it was at {place(line)}, and had not taken {wanted}."
+        return Obstacle("too-few-steps", f"{advice} Give it more time, or less to do.", line=line)
+    advice = f"The command ended before {wanted}."
+    for error in run.caught[-1:]:
+        raised = error.chain[0]
+        advice += " It caught this error."
+        return Obstacle("too-few-steps", advice, headline(raised), raised.site.line)
+    way_out = "Ask for fewer" if run.steps else "If it uses no torch optimizer, leave out `--steps`"
+    return Obstacle("too-few-steps", f"{advice} {way_out}.")
 
 
 def _explained(

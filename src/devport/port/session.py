@@ -1,82 +1,110 @@
-"""One port from start to end: the fix, the runs, and the account of both."""
+"""One port from start to end: the runs, the comparison, and writing the edits."""
 
-import tempfile
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from devport import runner
-from devport.errors import CannotWrite
-from devport.findings import Report
-from devport.index.project import Project
+from devport import history, runner
+from devport.errors import FileError
+from devport.files import disk
+from devport.files.discovery import is_code
+from devport.files.paths import relative
+from devport.findings import Change
 from devport.interrupts import Interrupted, interrupts_as_exception, interrupts_held_back
-from devport.reports.progress import progress_bar
-from devport.reports.text import count, location
-from devport.results import Action
 from devport.targets import Targets
 from devport.verify.display import say
-from devport.verify.launch import Job, launch
+from devport.verify.isolation.outputs import keep_outputs
+from devport.verify.launch import Job
 from devport.verify.run import Run
+from devport.verify.trials import Trials, trials_in
 
-from .account import Account, edits_of
-from .fault import has_failed
-from .loop import MAX_RUNS, Loop, Mend
+from .draft import Draft
+from .editor import Editor
+from .loop import MAX_RUNS, Loop, State, loaded_by
 from .obstacles import Obstacle, obstacle_of
+from .summary import Summary
+from .values import ValueCheck
 
 
 class Session:
-    def __init__(self, targets: Targets, folder: str, job: Job) -> None:
+    def __init__(self, targets: Targets, folder: str, job: Job, options: Mapping[str, Any]) -> None:
         self._targets = targets
         self._folder = folder
         self._job = job
-        self._loop = Loop(targets, self._launch, _announce, _retract)
-        self._fixed, self._left = Report(), Report()
+        self._options = options
+        self._trials: Trials | None = None
+        self._loop = Loop(Editor(targets), self._launch, _tell)
+        knows_version = any(target.settings.from_torch for target in targets)
+        self._summary = Summary(job, knows_version)
 
-    def port(self) -> tuple[Account, int]:
-        """The account, and the signal that cut the port short if one did."""
-        signal = 0
+    def port(self, compares: bool, writes: bool) -> Summary:
+        summary, loop = self._summary, self._loop
         try:
-            with interrupts_as_exception():
-                self._fix()
-                self._loop.go()
-                self._left = runner.survey(self._targets, self._loop.evidence)
-            obstacle = self._obstacle()
+            with interrupts_as_exception(), trials_in(Path(self._folder)) as self._trials:
+                self._run_and_compare(self._trials, compares)
         except Interrupted as interrupt:
-            signal = interrupt.signal
-            advice = f"It was interrupted by {interrupt.signal.name}; the edits above are in place."
-            obstacle = Obstacle("other", advice)
-        except CannotWrite as error:
-            obstacle = Obstacle("not-mended", f"{location(error.problem)} {error.problem.message}.")
-        knows_age = any(each.settings.from_torch for each in self._targets)
-        return Account(self._fixed, self._loop, self._left, obstacle, knows_age), signal
+            summary.signal = interrupt.signal
+            summary.obstacle = Obstacle("other", f"It was interrupted by {interrupt.signal.name}.")
+        except OSError as error:
+            advice = "Make room there, or set TMPDIR to another folder."
+            summary.obstacle = Obstacle("other", f"A scratch file failed: {error}. {advice}")
+        summary.runs, summary.reverted, summary.draft = loop.runs, loop.reverted, loop.draft
+        if loop.state:
+            summary.run = loop.state.run
+            summary.draft = loop.draft.limited_to(loaded_by(loop.state.run, loop.draft))
+        if writes:
+            self._write(summary.draft.changes)
+        return summary
 
-    def _fix(self) -> None:
-        say("devport port: fixing what reading the code can show")
-        with progress_bar() as progress:
-            report = runner.run(self._targets, Action.FIX, progress)
-        with interrupts_held_back():
-            runner.write(report)
-            self._fixed = report
-        self._targets.add_written(each.path for each in report.changes if each.is_new)
+    def _run_and_compare(self, trials: Trials, compares: bool) -> None:
+        summary, loop = self._summary, self._loop
+        summary.sandbox = trials.sandbox.name
+        _tell("fixing what reading the code can show")
+        state = loop.start(self._job.command)
+        summary.outputs = keep_outputs(trials.sandbox)
+        summary.obstacle = self._obstacle(state)
+        if compares and not summary.obstacle:
+            summary.values = ValueCheck(loop, trials, self._job, self._options, _tell).go(state)
+            if summary.values.are_same is False:
+                advice = f"{summary.values.summary}. No edit that devport knows makes them agree."
+                summary.obstacle = Obstacle("difference", advice, line=summary.values.line)
+        assert loop.state
+        settings = {target.path for target in self._targets if not is_code(target.path)}
+        scope = frozenset(loaded_by(loop.state.run, loop.draft) | settings)
+        targets = loop.editor.targets_of(replace(loop.draft, scope=scope))
+        summary.left = runner.survey(targets, loop.draft.evidence)
 
-    def _launch(self) -> Run:
-        say(f"devport port: run {self._loop.runs}")
-        with tempfile.TemporaryDirectory(prefix="devport-") as scratch:
-            return launch(self._job, Path(scratch).resolve())
+    def _launch(self, draft: Draft) -> Run:
+        assert self._trials
+        _tell(f"run {self._loop.runs}")
+        return self._trials.run(self._job, draft.contents)
 
-    def _obstacle(self) -> Obstacle | None:
-        run = self._loop.last
-        if run is None or not has_failed(run):
-            return None
-        project = Project(self._folder, (each.path for each in self._targets), {})
-        found = obstacle_of(run, self._loop.findings, project, self._folder)
-        if self._loop.runs < MAX_RUNS:
-            return found
-        return found._replace(advice=f"That is the limit of {count(MAX_RUNS, 'run')}; port again.")
+    def _obstacle(self, state: State) -> Obstacle | None:
+        project = self._targets.project(self._folder)
+        found = obstacle_of(state.run, self._job, state.findings, project)
+        if found and self._loop.runs >= MAX_RUNS:
+            return found._replace(advice=f"That is the limit of {MAX_RUNS} runs; port again.")
+        return found
+
+    def _write(self, changes: list[Change]) -> None:
+        """All of them, or none."""
+        summary = self._summary
+        with interrupts_held_back(), ExitStack() as undoing:
+            if warning := history.record("port", changes):
+                summary.warnings.append(warning)
+            for change in changes:
+                try:
+                    disk.apply(change)
+                except FileError as error:
+                    advice = f"No edit was written: {relative(change.path)} {error}."
+                    summary.obstacle, summary.draft = Obstacle("not-mended", advice), Draft()
+                    return
+                undoing.callback(disk.undo, change)
+            undoing.pop_all()
+            summary.is_written = True
 
 
-def _announce(mend: Mend) -> None:
-    for line in edits_of(mend):
-        say(f"devport port: mending {line}")
-
-
-def _retract(mend: Mend) -> None:
-    say("devport port: that did not get the run past its fault, so it is taken back")
+def _tell(text: str) -> None:
+    say(f"devport port: {text}")

@@ -14,7 +14,6 @@ from devport.context import Context
 from devport.errors import SettingsError
 from devport.evidence import NO_EVIDENCE, Description, Evidence, Failure
 from devport.ignores import Ignores
-from devport.index.project import Project
 from devport.interpreter import room_for_trees
 from devport.registry import rules_for
 from devport.rule import Hazard, Rule
@@ -44,7 +43,7 @@ class Diagnosis:
     def __init__(self, targets: Targets, evidence: Evidence = NO_EVIDENCE) -> None:
         self._targets = {each.path: each for each in targets}
         roots = {each.root for each in targets}
-        self._projects = {root: Project(root, targets.files_of(root), {}) for root in roots}
+        self._projects = {root: targets.project(root) for root in roots}
         self._evidence = evidence
 
     def context(self, path: str, failures: Sequence[Failure] = ()) -> Context:
@@ -60,9 +59,9 @@ class Diagnosis:
         for raised in errors:
             device_rule = broken_rule(raised) or ""
             for frame in raised.frames:
-                yield from self._failures_in(frame, str(raised), device_rule)
+                yield from self.failures_in(frame, str(raised), device_rule)
 
-    def _failures_in(self, frame: Frame, error: str, device_rule: str) -> Iterator[Failure]:
+    def failures_in(self, frame: Frame, error: str, device_rule: str = "") -> Iterator[Failure]:
         path = os.path.realpath(frame.path)
         if path not in self._targets or not path.lower().endswith(".py"):
             return

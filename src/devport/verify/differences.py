@@ -1,7 +1,6 @@
 """Put a difference between two runs into words."""
 
 import math
-from pathlib import Path
 
 from .comparison import Difference, Hunk, Kind, Place, Sample, Suspects
 from .comparison.records import Value
@@ -13,24 +12,21 @@ MOST_SUSPECTS = 3
 MOST_LINES = 6
 
 
-def show_values(
-    difference: Difference, message: str, sides: tuple[str, str], root: Path | None = None
-) -> None:
-    """The files of the first side are named from `root`."""
+def show_values(difference: Difference, message: str, sides: tuple[str, str]) -> None:
     if at := difference.place:
-        show_line(_line(at), message, at.text, root)
+        show_line(_line(at), message, at.text)
     else:
         say(message)
     samples = difference.before, difference.after
     for side, sample in zip(sides, samples, strict=True):
-        say(f"{INDENT}{side}: {_describe(sample, difference.kind, root)}")
+        say(f"{INDENT}{side}: {_describe(sample, difference.kind)}")
 
 
-def show_cause(difference: Difference, suspects: Suspects, root: Path) -> None:
+def show_cause(difference: Difference, suspects: Suspects) -> None:
     if lost := difference.lost_copy:
         if move := lost.after or lost.before:
             fate = "makes no copy on the CPU" if lost.after else "is no longer made"
-            say(f"{INDENT}the move at {place(_line(move), root)} {fate}: {move.text.strip()}")
+            say(f"{INDENT}the move at {place(_line(move))} {fate}: {move.text.strip()}")
         say(f"{INDENT}help: Copy the tensor there, with `.to(..., copy=True)` or `.clone()`.")
     if suspects.is_clear:
         _show_hunk("the edit behind it is", suspects.hunks[0])
@@ -54,10 +50,10 @@ def _line(at: Place | None) -> Line | None:
     return Line(at.path, at.number) if at else None
 
 
-def _describe(sample: Sample | None, kind: Kind, root: Path | None) -> str:
+def _describe(sample: Sample | None, kind: Kind) -> str:
     if sample is None:
         return "nothing that corresponds"
-    text = f"{sample.subject} at {place(_line(sample.place), root)}"
+    text = f"{sample.subject} at {place(_line(sample.place))}"
     if sample.value is None:
         return f"{text} is missing" if kind is Kind.GRADIENT else text
     text += f" ({_measure(sample.value)})"

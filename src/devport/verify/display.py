@@ -1,7 +1,7 @@
 """Put faults and differences into words. They go to stderr; stdout belongs to the command."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import click
@@ -17,7 +17,7 @@ from .diagnosis import remedy_for_age
 from .faults import Fault
 from .run import Line, Raised
 from .signatures import Cause
-from .source import text_of
+from .source import read_from, text_of
 from .traces import Difference, Operation
 
 INDENT = "    "
@@ -29,12 +29,9 @@ def say(text: str) -> None:
     click.echo(printable(text), err=True)
 
 
-def place(line: Line | None, root: Path | None = None) -> str:
-    """A file of a revision is named from the `root` of its copy."""
+def place(line: Line | None) -> str:
     if line is None:
         return "an unknown line"
-    if root and line.path.is_relative_to(root):
-        return f"{line.path.relative_to(root).as_posix()}:{line.number}"
     is_near = line.path.is_absolute() and "site-packages" not in line.path.parts
     return f"{relative(line.path) if is_near else line.path}:{line.number}"
 
@@ -74,35 +71,35 @@ def show_cure_for_age(errors: Sequence[Raised]) -> None:
         show_line(errors[0].site.line, change)
 
 
-def show_difference(difference: Difference, revision: str, root: Path) -> None:
+def show_difference(difference: Difference, revision: str, old: Mapping[str, bytes]) -> None:
     before, after = difference.before, difference.after
     message = f"the first operation that differs ({difference.worker})"
     if after:
         show_line(after.line, message)
     else:
         say(message)
-    _show_side(revision, before, after, root)
-    _show_side("working tree", after, before, None)
+    read_from(old)
+    _show_side(revision, before, after)
+    read_from({})
+    _show_side("working tree", after, before)
 
 
-def _show_side(
-    side: str, own: Operation | None, other: Operation | None, root: Path | None
-) -> None:
+def _show_side(side: str, own: Operation | None, other: Operation | None) -> None:
     if own is None:
         say(f"{INDENT}{side}: no further operation")
         return
-    say(f"{INDENT}{side}: {own} at {place(own.line, root)}")
+    say(f"{INDENT}{side}: {own} at {place(own.line)}")
     alike = set(map(str, other.operands)) if other else set()
     for operand in own.operands:
         if operand.origin and str(operand) not in alike:
             source = text_of(operand.origin).strip()
-            say(f"{INDENT * 2}{operand} since {place(operand.origin, root)}: {source}")
+            say(f"{INDENT * 2}{operand} since {place(operand.origin)}: {source}")
 
 
-def show_line(line: Line | None, message: str, text: str = "", root: Path | None = None) -> None:
+def show_line(line: Line | None, message: str, text: str = "") -> None:
     text = text or (text_of(line) if line else "")
     column = len(text) - len(text.lstrip()) + 1
-    say(f"{place(line, root)}:{column}: {message}" if line else message)
+    say(f"{place(line)}:{column}: {message}" if line else message)
     if text:
         say(f"{INDENT}{text.strip()}")
 

@@ -6,15 +6,17 @@ import os
 import shutil
 import subprocess
 import time
-from collections.abc import Sequence
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from enum import Enum, auto
 from pathlib import Path
+from typing import Any
 
 import click
 
-from .copies import Copy
-from .echo import Echo
+from .echo import echoed
+from .isolation.sandbox import Invocation
 from .probe import progress, settings
 from .probe.hiding import NO_GPUS, VISIBLE
 from .processes import POLL_SECONDS, Family
@@ -23,8 +25,17 @@ from .run import Run, read_events, read_run
 PROBE = Path(__file__).with_name("probe")
 SITECUSTOMIZE = "from devport_probe.startup import start\n\nstart(__file__)\n"
 ANSWER_SECONDS = 2
-WAIT_SECONDS = 0.2
-ENOUGH = b'"event": "enough"'
+WAIT_SECONDS = 0.05
+BACKGROUND_SECONDS = 0.3
+
+
+class Output(Enum):
+    """This is what becomes of the text that a command prints."""
+
+    AS_IT_IS = auto()
+    WITHOUT_FRAMES = auto()  # those of tracebacks
+    ALL_TO_STDERR = auto()  # without frames too
+    HIDDEN = auto()
 
 
 @dataclass(frozen=True)
@@ -34,81 +45,97 @@ class Job:
     timeout: float | None
     steps: int = 0
     """The optimizer steps after which to stop it, if any."""
-    is_repeated: bool = False
-    keeps_stdout_free: bool = False
-    values: Path | None = None
-    """The folder in which to record what it computes."""
+    output: Output = Output.AS_IT_IS
     one_gpu: bool = False
 
 
-def launch(job: Job, scratch: Path, copy: Copy | None = None) -> Run:
-    """Run `job`, with the probe's files under `scratch`. In a `copy`, it leaves a trace too."""
-    journal = scratch / "journal"
-    journal.write_bytes(b"")
-    told: dict[str, object] = {"mode": job.mode, "journal": str(journal), "steps": job.steps}
-    told |= {"values": str(job.values or ""), "one_gpu": job.one_gpu}
-    if copy:
-        told |= {"checkout": str(copy.checkout), "copy": str(copy.root)}
-    if copy and job.mode == settings.GPU and not job.one_gpu:
-        told["traces"] = str(copy.traces)
-    environment = _environment(job, scratch) | {settings.VARIABLE: json.dumps(told)}
-    if copy:
-        environment |= {"PWD": str(copy.directory), "PYTHONHASHSEED": "0"}
-    command = [copy.argument(word) for word in job.command] if copy else job.command
-    directory = copy.directory if copy else None
+def launch(job: Job, scratch: Path) -> Run:
+    """Run `job` once and in place, with the probe's files under `scratch`."""
+    journal, temporary = scratch / "journal", scratch / "tmp"
+    temporary.mkdir(exist_ok=True)
+    environment = {**os.environ, "TMPDIR": str(temporary)}
+    environment |= probe_variables(job, scratch, journal, environment)
     with ExitStack() as stack:
-        echo = stack.enter_context(closing(Echo(scratch / "stderr"))) if job.is_repeated else None
-        stderr = echo.file if echo else None
-        try:
-            process = subprocess.Popen(
-                command,
-                env=environment,
-                cwd=directory,
-                stdout=stderr if job.keeps_stdout_free else None,
-                stderr=stderr,
-            )
-        except OSError as error:
-            raise click.UsageError(f"cannot run {job.command[0]!r}: {error.strerror}") from error
-        family = Family(process, environment[settings.VARIABLE])
+        process = start(Invocation(resolved(job.command), environment), job.output, stack)
+        family = Family(str(scratch), process)
         stack.callback(family.end)
-        status = _wait(process, job, journal, echo)
-        if status is None and ENOUGH not in journal.read_bytes():
-            _ask_for_progress(family, journal)
+        status = wait(process, family, job, journal)
         # Read before the end: what breaks while its processes are being stopped is no finding.
-        return read_run(journal, status, copy.relocate if copy else Path)
+        return read_run(read_events(journal), journal, status)
 
 
-def _wait(
-    process: subprocess.Popen[bytes], job: Job, journal: Path, echo: Echo | None
+def resolved(command: Sequence[str]) -> list[str]:
+    """With the program's whole path. A bare name is never looked for in the working folder."""
+    program, *arguments = command
+    folders = [os.curdir] if os.path.dirname(program) else filter(os.path.isabs, os.get_exec_path())
+    for folder in folders:
+        base = os.path.abspath(os.path.join(folder, program))
+        extensions = os.environ.get("PATHEXT", "").split(os.pathsep) if os.name == "nt" else []
+        for path in (base + extension for extension in [*extensions, ""]):
+            if os.path.isfile(path) and os.access(path, os.X_OK):
+                return [path, *arguments]
+    raise click.UsageError(f"cannot run {program!r}: it is no program")
+
+
+def probe_variables(
+    job: Job, scratch: Path, journal: Path, environment: Mapping[str, str], **more: Any
+) -> dict[str, str]:
+    """Install the probe, and return what to add to `environment` so that Python loads it."""
+    site = scratch / "site"
+    if not (site / "sitecustomize.py").exists():
+        shutil.copytree(PROBE, site / "devport_probe", dirs_exist_ok=True)
+        (site / "sitecustomize.py").write_text(SITECUSTOMIZE, encoding="utf-8")
+    journal.write_bytes(b"")
+    told = {"mode": job.mode, "journal": str(journal), "steps": job.steps, "one_gpu": job.one_gpu}
+    variables = {
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(site), environment.get("PYTHONPATH")])),
+        settings.VARIABLE: json.dumps(told | more),
+        settings.MARK: str(scratch),
+    }
+    if job.mode != settings.GPU:
+        variables[VISIBLE] = NO_GPUS
+    if job.mode not in (settings.PLAIN, settings.ANY_MAC):
+        variables |= settings.NO_COMPILER
+    return variables
+
+
+def start(
+    invocation: Invocation, output: Output, stack: ExitStack, stdin: int | None = None
+) -> subprocess.Popen[bytes]:
+    stderr = None if output is Output.AS_IT_IS else subprocess.DEVNULL
+    if output in (Output.WITHOUT_FRAMES, Output.ALL_TO_STDERR):
+        stderr = stack.enter_context(echoed())
+    stdout = stderr if output in (Output.ALL_TO_STDERR, Output.HIDDEN) else None
+    command, environment, directory = invocation
+    try:
+        return subprocess.Popen(
+            command, env=environment, cwd=directory, stdin=stdin, stdout=stdout, stderr=stderr
+        )
+    except OSError as error:
+        raise click.UsageError(f"cannot run {command[0]!r}: {error.strerror}") from error
+
+
+def wait(
+    process: subprocess.Popen[bytes],
+    family: Family,
+    job: Job,
+    journal: Path,
+    goes_on: Callable[[], bool] = bool,
 ) -> int | None:
-    """Its status, or None if it has run for long enough."""
+    """Its status, or None if it has taken its steps or used its time.
+
+    `goes_on` says whether a command that has ended well still works in the background.
+    """
     deadline = time.monotonic() + (job.timeout or math.inf)
     while (left := deadline - time.monotonic()) > 0:
         with suppress(subprocess.TimeoutExpired):
-            return process.wait(min(left, WAIT_SECONDS))
-        if echo:
-            echo.catch_up()
-        if job.steps and ENOUGH in journal.read_bytes():
-            break
+            if (status := process.wait(min(left, WAIT_SECONDS))) or not goes_on():
+                return status
+            time.sleep(BACKGROUND_SECONDS)
+        if os.path.exists(f"{journal}{progress.ENOUGH}"):
+            return None
+    _ask_for_progress(family, journal)
     return None
-
-
-def _environment(job: Job, scratch: Path) -> dict[str, str]:
-    site, temporary = scratch / "site", scratch / "tmp"
-    shutil.copytree(PROBE, site / "devport_probe", dirs_exist_ok=True)
-    (site / "sitecustomize.py").write_text(SITECUSTOMIZE, encoding="utf-8")
-    temporary.mkdir(exist_ok=True)
-    search_path = filter(None, [str(site), os.environ.get("PYTHONPATH")])
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(search_path)}
-    if job.is_repeated:  # Python misses an edit that keeps the size and the second of a file
-        environment["PYTHONDONTWRITEBYTECODE"] = "1"
-    else:
-        environment["TMPDIR"] = str(temporary)
-    if job.mode != settings.GPU:
-        environment[VISIBLE] = NO_GPUS
-    if job.mode not in (settings.PLAIN, settings.ANY_MAC):
-        environment |= settings.NO_COMPILER
-    return environment
 
 
 def _ask_for_progress(family: Family, journal: Path) -> None:

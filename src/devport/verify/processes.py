@@ -17,6 +17,7 @@ class Family:
     """A command's processes are its descendants, and the orphans whose environment has its mark."""
 
     def __init__(self, mark: str, command: subprocess.Popen[bytes] | None = None) -> None:
+        self.first_pid = command.pid if command else 0
         self._command = command
         self._mark = mark
         self._known: set[psutil.Process] = set()

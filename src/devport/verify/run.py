@@ -4,7 +4,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from .probe.tally import totals
 MALFORMED = ValueError, LookupError, TypeError
 NOTHING_STARTED = "NoProcess", "`spawn` was given `nprocs=0`, so it started nothing"
 Relocate = Callable[[str], Path]
+Events = dict[str, list[Any]]
 
 
 class Line(NamedTuple):
@@ -67,6 +68,14 @@ class Error:
     chain: list[Raised]
     fatal: bool
     pid: int
+    is_swallowed: bool = False
+    """The program caught it, and left its work undone."""
+
+
+class NotFinite(NamedTuple):
+    what: str  # "loss" or "weights"
+    steps: int  # taken until then
+    line: Line | None
 
 
 class Request(NamedTuple):
@@ -101,37 +110,46 @@ class Run:
     """Of optimizers, in the process that took the most."""
     on_simulated_mac: Operations | None = None
 
+    # Only a trial has the rest.
+    seconds: float = 0
+    loaded: frozenset[Path] | None = None
+    """The user's code files, unless the command's Python is too old to tell."""
+    caught: list[Error] = field(default_factory=list)
+    """The errors that the program only logged, and that did not keep it from its work."""
+    has_crashed: bool = False
+    """Python ended without a word, and a shell hid its status."""
+    not_found: str | None = None
+    """A program that a shell script did not find, in place of which nothing ran."""
+    not_finite: list[NotFinite] = field(default_factory=list)
+    refused: list[str] = field(default_factory=list)
+    """The writes that a scratch copy could not contain."""
+    bypassed: Path | None = None
+    """An edited file that the command took from the user's folder, and not from the copy."""
+    filled_disk: bool = False
+
 
 def read_line(place: list[Any] | None, relocate: Relocate) -> Line | None:
     return Line(relocate(place[0]), place[1]) if place else None
 
 
-def read_events(journal: Path) -> dict[str, list[Any]]:
+def read_events(journal: Path) -> Events:
     events = defaultdict(list)
-    for text in journal.read_bytes().split(b"\n")[:-1]:
+    for order, text in enumerate(journal.read_bytes().split(b"\n")[:-1], 1):
         with suppress(*MALFORMED):
-            event = json.loads(text)
+            event = json.loads(text) | {"order": order}
             events[event["event"]].append(event)
     return events
 
 
-def read_run(journal: Path, status: int | None, relocate: Relocate) -> Run:
-    events = read_events(journal)
-
+def read_run(events: Events, journal: Path, status: int | None, relocate: Relocate = Path) -> Run:
     def site(event: dict[str, Any]) -> Site:
-        return Site(*(read_line(place, relocate) for place in event["site"]))
-
-    def frames(event: dict[str, Any]) -> list[Frame]:
-        return [_frame(each, relocate) for each in event["frames"]]
+        return _site(event, relocate)
 
     def error(event: dict[str, Any]) -> Error:
-        chain = [
-            Raised(**each | {"site": site(each), "frames": frames(each)}) for each in event["chain"]
-        ]
-        return Error(chain, event["fatal"], event["pid"])
+        return read_error(event, relocate)
 
     def idle(event: dict[str, Any]) -> Error:
-        raised = Raised(*NOTHING_STARTED, site(event), frames(event), [], False)
+        raised = Raised(*NOTHING_STARTED, site(event), _frames(event, relocate), [], False)
         return Error([raised], True, event["pid"])
 
     furthest = max(
@@ -152,6 +170,22 @@ def read_run(journal: Path, status: int | None, relocate: Relocate) -> Run:
         progress=furthest and Progress(furthest["steps"], site(furthest).line),
         on_simulated_mac=Operations(*totals(str(journal))) if events["simulated mac"] else None,
     )
+
+
+def read_error(event: dict[str, Any], relocate: Relocate) -> Error:
+    chain = [
+        Raised(**link | {"site": _site(link, relocate), "frames": _frames(link, relocate)})
+        for link in event["chain"]
+    ]
+    return Error(chain, event["fatal"], event["pid"])
+
+
+def _site(event: dict[str, Any], relocate: Relocate) -> Site:
+    return Site(*(read_line(place, relocate) for place in event["site"]))
+
+
+def _frames(event: dict[str, Any], relocate: Relocate) -> list[Frame]:
+    return [_frame(frame, relocate) for frame in event["frames"]]
 
 
 def _sound(read: Callable[[Any], Error], events: list[Any]) -> Iterator[Error]:

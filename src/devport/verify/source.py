@@ -3,7 +3,14 @@
 import ast
 import linecache
 import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib.util import decode_source
+from pathlib import Path
 from typing import NamedTuple
+
+from devport.errors import FileError
+from devport.files import disk
 
 from .run import Line
 
@@ -14,6 +21,26 @@ class Surroundings(NamedTuple):
     """What the file assigns to the names in the statement."""
     condition: str = ""
     """The test of the nearest `if` around the statement, with its definitions."""
+
+
+def read_from(contents: Mapping[str, bytes]) -> None:
+    """From now on, take these for the contents of their files, as a trial does."""
+    linecache.clearcache()
+    for path, data in contents.items():
+        with suppress(SyntaxError, ValueError):
+            lines = decode_source(data).split("\n")
+            linecache.cache[path] = len(data), None, [line + "\n" for line in lines], path
+
+
+def versions(old: Mapping[str, bytes], new: Mapping[str, bytes]) -> dict[Path, tuple[str, str]]:
+    """The two texts of each file that differs. What a side does not name is as it is on disk."""
+    found = {}
+    for path in sorted({*old, *new}):
+        with suppress(FileError):
+            before, after = (side[path] if path in side else disk.read(path) for side in (old, new))
+            if before != after and b"\0" not in before:
+                found[Path(path)] = before.decode(errors="replace"), after.decode(errors="replace")
+    return found
 
 
 def text_of(line: Line) -> str:

@@ -36,7 +36,7 @@ class RepeatedInput:
                 pipe.flush()
 
     def _read_on(self, size: int) -> bool:
-        """Whether the spool now has more than `size` bytes. An earlier run's thread may add them."""
+        """Whether the spool now has more than `size` bytes. An earlier run may add them."""
         with self._reading:
             if not self._has_ended and self._spool.stat().st_size == size:
                 chunk = os.read(STDIN, CHUNK_BYTES)

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from .copies import Copy
-from .run import Line, read_line
+from .run import Line, Relocate, read_line
 
 
 class Operand(NamedTuple):
@@ -54,13 +53,13 @@ class Comparison:
 
 
 class Trace:
-    def __init__(self, copy: Copy, is_whole: bool) -> None:
+    def __init__(self, folder: Path, is_whole: bool, relocate: Relocate) -> None:
         """A run that was stopped, or failed for a reason of its own, leaves no whole trace."""
         self.is_whole = is_whole
         self.streams: dict[Stream, Path] = {}
-        self._copy = copy
+        self._relocate = relocate
         namesakes: Counter[tuple[bool, bool, str]] = Counter()
-        for file in sorted(copy.traces.iterdir()):
+        for file in sorted(folder.iterdir()):
             for text in itertools.islice(_whole_lines(file), 1):
                 header = json.loads(text)
                 key = (header["subject"] == "cards", header["in_background"], header["worker"])
@@ -77,9 +76,8 @@ class Trace:
 
     def _read(self, text: bytes) -> Operation:
         name, operands, place = json.loads(text)
-        copy = self._copy
-        line = read_line(place, copy.relocate)
-        given = [Operand(dtype, on, read_line(at, copy.relocate)) for dtype, on, at in operands]
+        line = read_line(place, self._relocate)
+        given = [Operand(dtype, on, read_line(at, self._relocate)) for dtype, on, at in operands]
         return Operation(name, given, line)
 
 

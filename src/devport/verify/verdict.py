@@ -1,7 +1,6 @@
 """Say what a run has shown, and choose the exit status."""
 
 from enum import IntEnum
-from pathlib import Path
 
 from devport.reports.text import count
 
@@ -56,7 +55,7 @@ def judge(job: Job, run: Run) -> Exit:
     return _judge_success(job, run)
 
 
-def failure(run: Run, on_gpu: bool, root: Path | None = None) -> str:
+def failure(run: Run, on_gpu: bool) -> str:
     """Why a run without a device fault failed."""
     if not run.interpreters:
         return f"the command {ending(run)}, and why is not known: {NO_PROBE}"
@@ -64,7 +63,7 @@ def failure(run: Run, on_gpu: bool, root: Path | None = None) -> str:
     if not errors:
         return f"the command {ending(run)}, with no sign of a device fault"
     raised = errors[0].chain[0]
-    where = place(raised.site.line, root)
+    where = place(raised.site.line)
     if raised.message == "No module named 'torch'":
         python = run.interpreters.get(errors[0].pid, "the command's Python")
         return f"torch is not installed for {python}; name the Python of the project's environment"

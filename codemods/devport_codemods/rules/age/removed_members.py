@@ -66,7 +66,9 @@ class RemovedMember(AgeRule):
         if not call or len(call.args) != member.signature.count(","):
             return False
         is_own = self.context.program.naming(node.attr, r"def {}\(|\b{} *= ")
-        return not is_own or self._is(node.value, DICT)
+        # A tag of Beautiful Soup still has `has_key`, and its `in` looks for a child instead.
+        may_be_tag = node.attr == "has_key" and self.context.program.naming("bs4")
+        return not (is_own or may_be_tag) or self._is(node.value, DICT)
 
     def _is(self, node: ast.expr, owner: str) -> bool:
         if isinstance(node, ast.Attribute | ast.Subscript):

@@ -25,7 +25,14 @@ NEVER_COPIED = (".git", "node_modules")
 MARKS_OF_ENVIRONMENTS = {"pyvenv.cfg", "conda-meta"}
 SCRIPT_SUFFIXES = (*CODE_SUFFIXES, ".sh")
 TEMPORARY = ("TMPDIR", "TEMP", "TMP", "HF_XET_CACHE")
-FOLDER_VARIABLES = ("HOME", "USERPROFILE", "XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE", "TORCH_HOME")
+FOLDER_VARIABLES = (
+    "HOME",
+    "USERPROFILE",
+    "XDG_CACHE_HOME",
+    "HF_HOME",
+    "HF_HUB_CACHE",
+    "TORCH_HOME",
+)
 
 
 class Copy(Sandbox):
@@ -90,6 +97,8 @@ class Copy(Sandbox):
             self.stored(folder).mkdir(exist_ok=True)
             for entry in list(os.scandir(folder)):
                 entries_left -= 1
+                if entry.path == str(self.scratch):
+                    continue
                 if entry.is_dir(follow_symlinks=False) and not mirror.is_link(entry.path):
                     folders.append(entry.path)
                 else:

@@ -1,4 +1,4 @@
-"""A script: `enter_landlock.py FOLDER COMMAND...` becomes the command, which may write only there."""
+"""A script: `enter_landlock.py FOLDER COMMAND...` becomes the command, confined to FOLDER."""
 
 import ctypes
 import os
@@ -23,7 +23,9 @@ def checked(result: int) -> int:
 
 
 def syscall(*arguments: int | bytes) -> int:
-    return checked(libc.syscall(*(ctypes.c_long(a) if isinstance(a, int) else a for a in arguments)))
+    return checked(
+        libc.syscall(*(ctypes.c_long(a) if isinstance(a, int) else a for a in arguments))
+    )
 
 
 def restrict(folder: str) -> None:

@@ -26,7 +26,9 @@ libc = ctypes.CDLL(None, use_errno=True)
 
 
 def call(function: Any, *arguments: str | bytes | int | None) -> None:
-    converted = (ctypes.c_long(a) if isinstance(a, int) else a and os.fsencode(a) for a in arguments)
+    converted = (
+        ctypes.c_long(a) if isinstance(a, int) else a and os.fsencode(a) for a in arguments
+    )
     if function(*converted) != 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
@@ -117,6 +119,8 @@ class NewRoot:
                 raise
 
     def _cover_parts(self, folder: str) -> None:
+        if folder == self._project:  # its folders would be mount points, which cannot be removed
+            raise OSError("the project holds a mount point")
         if os.access(folder, os.W_OK | os.R_OK):
             self._rebuild(folder)
         inside = (path for path in self._needed if holds(folder, path))
@@ -161,7 +165,9 @@ class NewRoot:
         os.mkdir(work)
         layers = f"lowerdir={pinned(folder)},upperdir={pinned(upper)},workdir={pinned(work)}"
         # Without `volatile`, the end of each run would wait for the whole disk to be synced.
-        call(libc.mount, "overlay", self.path + folder, "overlay", 0, f"{layers},userxattr,volatile")
+        call(
+            libc.mount, "overlay", self.path + folder, "overlay", 0, f"{layers},userxattr,volatile"
+        )
         if os.statvfs(self.path + folder).f_flag & os.ST_RDONLY:
             raise OSError(f"{works} cannot hold an overlay")
 

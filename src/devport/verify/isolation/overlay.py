@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
@@ -13,8 +14,8 @@ from pathlib import Path
 from .sandbox import Invocation, Sandbox, Substitutes, remove_tree
 
 LAUNCHER = Path(__file__).with_name("enter_overlay.py")
-MOST_FOLDERS = 2000
-MOST_ENTRIES = 500  # of one folder; the rest are taken for more of a data set
+MOST_FOLDERS = 300
+MOST_ENTRIES = 200  # of one folder; the rest are taken for more of a data set
 
 
 class Overlay(Sandbox):
@@ -26,6 +27,11 @@ class Overlay(Sandbox):
             return False
         mounts_only = self.prepare(Invocation([], os.environ), {})
         return subprocess.run(mounts_only.command, capture_output=True).returncode == 0
+
+    def make_writable(self, folders: Iterable[str]) -> bool:
+        new = set(map(_nearest_folder, folders)) - self._likely_folders
+        self._likely_folders.update(new)
+        return bool(new)
 
     def _prepare(self, invocation: Invocation, substitutes: Substitutes) -> Invocation:
         work, plan = self.scratch / "work", self.scratch / "mounts.json"

@@ -4,7 +4,7 @@ import os
 import shutil
 import stat
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar, NamedTuple
@@ -51,9 +51,19 @@ class Sandbox(ABC):
     @abstractmethod
     def _prepare(self, invocation: Invocation, substitutes: Substitutes) -> Invocation: ...
 
+    def make_writable(self, folders: Iterable[str]) -> bool:
+        """Let later runs write in these folders. Return whether that is news."""
+        return False
+
     def stored(self, path: str | Path) -> Path:
         """Where the command's writes to `path` are."""
         return Path(mirror.inside(str(self.tree), str(path)))
+
+    def real_path(self, seen: str | Path) -> Path:
+        """The user's path for one that the command saw."""
+        path = Path(os.path.normpath(seen))
+        is_in_copy = path.is_relative_to(self.tree)
+        return Path(mirror.outside(str(self.tree), str(path))) if is_in_copy else path
 
     def written(self) -> Iterator[Path]:
         """The files and links that the last run made or changed, by their real paths."""
@@ -62,7 +72,9 @@ class Sandbox(ABC):
             if entry.is_symlink():
                 if not os.path.lexists(path) and path not in self._substitutes:
                     yield Path(path)
-            elif entry.is_file() and _stamp(entry.path) != _stamp(self._substitutes.get(path, path)):
+            elif entry.is_file() and _stamp(entry.path) != _stamp(
+                self._substitutes.get(path, path)
+            ):
                 yield Path(path)
 
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 # Ignored by default, so it does no harm to a process that has no probe. Windows has none such.
 QUESTION = getattr(signal, "SIGURG", None)
 PATIENCE_SECONDS = 60
+ENOUGH = ".enough"  # a file beside the journal, which asks the tool to stop the command
 
 after_step: "list[Callable[[Any, int], None]]" = []
 
@@ -49,7 +50,7 @@ def _watch_optimizers(module: "Any") -> None:
         initialize(optimizer, *arguments, **keywords)
         _optimizers.add(optimizer)
         if not has_hooks:
-            _add_hooks(type(optimizer))
+            _add_hooks(optimizer.__class__)
 
     module.Optimizer.__init__ = initialize_and_note
     if has_hooks:
@@ -112,7 +113,7 @@ def _stop() -> None:
         with contextlib.suppress(Exception):
             stream.flush()
     _answer(0, None)
-    journal.write("enough")
+    open(settings.journal + ENOUGH, "w").close()
     time.sleep(PATIENCE_SECONDS)  # the tool ends the process
 
 

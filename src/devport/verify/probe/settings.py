@@ -4,6 +4,7 @@ import json
 import os
 
 VARIABLE = "DEVPORT_PROBE"
+MARK = "DEVPORT_RUN"  # by which the tool finds the processes that lost their parent
 
 PLAIN = "plain"
 KEEP_GOING = "keep-going"
@@ -21,6 +22,11 @@ journal: str = _given.get("journal", "")
 traces: str = _given.get("traces", "")
 values: str = _given.get("values", "")  # the folder in which to record them
 one_gpu: bool = _given.get("one_gpu", False)
-checkout: str = _given.get("checkout", "")
-copy: str = _given.get("copy", "")
 steps: int = _given.get("steps", 0)
+
+# Only a trial has these.
+site: str = _given.get("site", "")  # the probe's entry in PYTHONPATH
+project: str = _given.get("project", "")
+tree: str = _given.get("tree", "")  # the scratch copy, if the sandbox is one
+is_enforced: bool = _given.get("is_enforced", True)  # the kernel refuses writes outside it
+downloads: str = _given.get("downloads", "")

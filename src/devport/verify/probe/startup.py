@@ -15,9 +15,10 @@ if TYPE_CHECKING:
 
 def start(sitecustomize: str) -> None:
     sys.path.remove(os.path.dirname(sitecustomize))
-    if settings.copy:
-        sys.path[:] = map(_in_copy, sys.path)
-    journal.write("start", python=sys.executable)
+    arguments = getattr(sys, "argv", [])
+    is_worker = "--multiprocessing-fork" in arguments
+    is_inline = arguments[:1] == ["-c"] and not is_worker
+    journal.write("start", python=sys.executable, is_worker=is_worker, is_inline=is_inline)
     if settings.mode != settings.GPU:
         hiding.hide_gpus()
     if settings.values:
@@ -27,18 +28,14 @@ def start(sitecustomize: str) -> None:
         after_import("torch", lambda torch: torch.manual_seed(0))
     progress.watch()
     after_import("torch", _on_torch)
+    if settings.site:
+        from .trial.install import install
+
+        install()
     try:
         _import_hidden_sitecustomize()
     finally:
         errors.watch()
-
-
-def _in_copy(entry: str) -> str:
-    """An editable install points at the checkout, but the code to run is that of the copy."""
-    real = os.path.realpath(entry)
-    if "site-packages" in real or not (real + os.sep).startswith(settings.checkout + os.sep):
-        return entry
-    return settings.copy + real[len(settings.checkout) :]
 
 
 def _import_hidden_sitecustomize() -> None:

@@ -1,1 +1,1 @@
-"""What the probe does only in a trial: a run that `port` or `verify --against` makes in a sandbox."""
+"""What the probe does only in a trial: a sandboxed run of `port` or `verify --against`."""

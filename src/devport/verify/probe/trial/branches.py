@@ -11,18 +11,25 @@ REPORTING = re.compile(
     r"|write|flush|close|format\w*|str|repr|type|len|join|append|exc_info|time|sleep|empty_cache"
 )
 ABOUT_THE_GPU = re.compile(r"(?i)cuda|gpu")
+TRACEBACKS = ("exception", "print_exc", "format_exc", "print_exception")
+ABOUT_AN_ERROR = re.compile(r"(?i)error|fail|not found|missing|not exist|n.t exist|no such|invalid")
+SAYING = re.compile(r"p?print\w*|debug|info|warn\w*|error|exception|critical|fatal|log\w*|write")
+EXITS = {"exit", "_exit", "quit", "SystemExit"}
 BROAD = {"Exception", "BaseException", "RuntimeError", "AssertionError"}
 INERT = (ast.Pass, ast.Continue, ast.Break, ast.AugAssign, ast.Expr, ast.Import, ast.ImportFrom)
 
 
 class Branch:
-    """This is a handler of a `try`, or a branch of an `if` that asks for a GPU."""
+    """This is a handler of a `try`, or a branch of an `if` that finds no GPU or names an error."""
 
-    def __init__(self, statement: ast.stmt, body: "list[ast.stmt]") -> None:
+    def __init__(
+        self, statement: ast.stmt, body: "list[ast.stmt]", is_narrow: bool = False
+    ) -> None:
         self.is_handler = isinstance(statement, ast.Try)
         self.statement_lines = range(statement.lineno, (statement.end_lineno or 0) + 1)
         self.first_line = body[0].lineno
-        self.is_silent = not _calls(body)
+        self.is_silent = not _says_something(body) and not _exits(body)
+        self.expects_its_error = is_narrow and not _leaves(body)
         self.guards_one_statement = len(getattr(statement, "body", ())) == 1
         self.failures = 0
         self.has_succeeded = False
@@ -33,10 +40,11 @@ def branches_of(filename: str) -> "list[Branch]":
     found = []
     for node in _nodes(filename):
         if isinstance(node, ast.Try):
-            found += [Branch(node, handler.body) for handler in node.handlers if _swallows(handler)]
+            handlers = filter(_swallows, node.handlers)
+            found += [Branch(node, handler.body, _is_narrow(handler)) for handler in handlers]
         elif isinstance(node, ast.If):
             for body, other in ((node.body, node.orelse), (node.orelse, node.body)):
-                if _quits_for_a_gpu(node.test, body, other):
+                if _quits(node.test, body, other):
                     found.append(Branch(node, body))
     return found
 
@@ -56,16 +64,34 @@ def _nodes(filename: str) -> "list[ast.AST]":
 
 def _swallows(handler: ast.ExceptHandler) -> bool:
     """A narrow handler that says nothing expects its error, as part of the work."""
-    caught = {_last_name(node) for node in ast.walk(handler.type)} if handler.type else BROAD
-    return _only_reports(handler.body) and bool(caught & BROAD or _calls(handler.body))
+    if _only_reports(handler.body):
+        return not _is_narrow(handler) or _says_something(handler.body) or _exits(handler.body)
+    logs_traceback = any(_last_name(call.func) in TRACEBACKS for call in _calls(handler.body))
+    return logs_traceback and all(map(_is_inert, handler.body))
 
 
-def _quits_for_a_gpu(test: ast.expr, body: "list[ast.stmt]", other: "list[ast.stmt]") -> bool:
-    if not (_calls(body) and _only_reports(body) and ABOUT_THE_GPU.search(ast.dump(test))):
+def _is_narrow(handler: ast.ExceptHandler) -> bool:
+    return handler.type is not None and BROAD.isdisjoint(map(_last_name, ast.walk(handler.type)))
+
+
+def _quits(test: ast.expr, body: "list[ast.stmt]", other: "list[ast.stmt]") -> bool:
+    if not (_says_something(body) or _exits(body)) or not _only_reports(body):
         return False
-    names = {_last_name(call.func) for call in _calls(body)}
-    leaves = isinstance(body[-1], ast.Return) or names & {"exit", "_exit", "quit", "SystemExit"}
-    return bool(leaves) or not _only_reports(other)
+    if ABOUT_THE_GPU.search(ast.dump(test)):
+        return _leaves(body) or not _only_reports(other)
+    return _leaves(body) and any(ABOUT_AN_ERROR.search(ast.dump(call)) for call in _calls(body))
+
+
+def _says_something(body: "list[ast.stmt]") -> bool:
+    return any(SAYING.fullmatch(_last_name(call.func)) for call in _calls(body))
+
+
+def _exits(body: "list[ast.stmt]") -> bool:
+    return any(_last_name(call.func) in EXITS for call in _calls(body))
+
+
+def _leaves(body: "list[ast.stmt]") -> bool:
+    return isinstance(body[-1], ast.Return) or _exits(body)
 
 
 def _only_reports(body: "list[ast.stmt]") -> bool:
@@ -83,7 +109,9 @@ def _is_inert(statement: ast.stmt) -> bool:
 
 
 def _calls(body: "list[ast.stmt]") -> "list[ast.Call]":
-    return [node for statement in body for node in ast.walk(statement) if isinstance(node, ast.Call)]
+    return [
+        node for statement in body for node in ast.walk(statement) if isinstance(node, ast.Call)
+    ]
 
 
 def _is_report(call: ast.Call) -> bool:

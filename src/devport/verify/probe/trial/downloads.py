@@ -35,7 +35,9 @@ def _watch(client: "Any") -> None:
     )
 
 
-def _put_request(connection: "Any", put: "Any", method: str, url: str, *a: "Any", **k: "Any") -> None:
+def _put_request(
+    connection: "Any", put: "Any", method: str, url: str, *a: "Any", **k: "Any"
+) -> None:
     put(connection, method, url, *a, **k)
     address = connection._tunnel_host or connection.host, connection.port, url
     connection._devport_request = repr(address) if method == "GET" else None
@@ -60,9 +62,9 @@ def _end_headers(connection: "Any", end: "Any", *arguments: object, **keywords: 
         make = _replayed if is_known else _recorded
         connection.response_class = functools.partial(make, connection.response_class, path)
         if is_known:
-            connection.close()
+            if connection.sock:
+                connection.sock.close()
             connection.sock = _NoSocket(path)
-            connection._HTTPConnection__state = "Request-started"
     end(connection, *arguments, **keywords)
 
 

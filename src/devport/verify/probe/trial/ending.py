@@ -1,10 +1,12 @@
-"""Report that the process ended by itself, since a pipe can hide the status of one that crashed."""
+"""Report how the process ended, since a shell can hide its status."""
 
 import atexit
+import errno
 import functools
 import os
+import sys
 
-from .. import journal
+from .. import errors, journal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,6 +15,10 @@ if TYPE_CHECKING:
 
 def install() -> None:
     atexit.register(journal.write, "end", status=0)
+    script = getattr(sys, "argv", [""])[0]
+    if script and not script.startswith("-") and not os.path.exists(script):
+        missing = FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), script)
+        journal.write("no script", chain=errors.describe_chain(missing))
     os._exit = functools.partial(_exit, os._exit)  # type: ignore[assignment]
 
 

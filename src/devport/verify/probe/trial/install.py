@@ -1,13 +1,29 @@
 """Set up a process of a trial."""
 
 from .. import settings
-from . import downloads, ending, finite, inheritance, loading, overlay, swallowing, trackers, writes
+from . import (
+    downloads,
+    ending,
+    finite,
+    futures,
+    inheritance,
+    loading,
+    overlay,
+    swallowing,
+    trackers,
+    writes,
+)
 
 
 def install() -> None:
     (writes if settings.tree else overlay).install()
+    if not settings.is_enforced:
+        from . import programs
+
+        programs.install()
     for part in (inheritance, downloads, trackers, ending, loading):
         part.install()
     if not settings.values:  # a recording would take their work for the program's
         swallowing.install()
+        futures.install()
         finite.install()

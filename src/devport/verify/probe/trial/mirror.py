@@ -1,4 +1,4 @@
-"""The layout of a scratch copy: real paths again below one folder, with links for what is unchanged."""
+"""The layout of a scratch copy: real paths again below one folder, mostly as links."""
 
 import os
 import shutil

@@ -5,6 +5,7 @@ into the copy, and a shell only if the same can be seen of its redirections.
 """
 
 import errno
+import glob
 import os
 import re
 import shlex
@@ -29,7 +30,9 @@ WRITERS = (
 WRITERS_OF_CMD = ("del", "erase", "rd", "move", "copy", "xcopy", "robocopy", "ren", "remove-item")
 READERS = ("git", "ldconfig", "uname", "file", "lscpu", "nvidia-smi", "which", "ls", "cat", "ver")
 REDIRECTION = re.compile(r""">[>|]?\s*(?![&(])((?:"[^"]*"|'[^']*'|[^\s;|&)<>])+)""")
-ASSIGNMENT = re.compile(r"""(?m)^\s*(?:export\s+)?(\w+)=["']?([^\s"'`()]*)["']?\s*$""")
+ASSIGNMENT = re.compile(r"""(?m)(?:^|;)\s*(?:export\s+)?(\w+)=([^\s;]*)\s*(?=;|$)""")
+SUBSTITUTION = re.compile(r"\$\([^()]*\)|`[^`]*`")
+UNKNOWN = re.compile(r"\$\{[^}]*\}|\$\w+|%\w+%")
 
 
 def install() -> None:
@@ -51,13 +54,12 @@ def check(command: "Any") -> None:
             _refuse(" ".join([program, arguments[0]]))
     elif name not in READERS:
         for path in _changed_by(name, arguments):
-            writes.prepare_file(path)
-            if os.path.isdir(path) and name not in ("rm", "rmdir", "mkdir"):
-                _prepare_below(path)
+            _prepare(path, changes_content=name not in ("rm", "rmdir", "mkdir", "mv"))
 
 
 def _changed_by(name: str, arguments: "list[str]") -> "list[str]":
     paths = [word.rpartition("=")[2] for word in arguments if "=" in word or word[:1] != "-"]
+    paths += [w[2:] for w in arguments if re.match(r"-\w", w) and os.path.exists(w[2:])]  # `-oFILE`
     if name in ("sed", "find"):
         is_writing = any(word.startswith(("-i", "--in-place", "-delete")) for word in arguments)
         return [path for path in paths if is_writing and os.path.exists(path)]
@@ -65,6 +67,17 @@ def _changed_by(name: str, arguments: "list[str]") -> "list[str]":
         return paths[-1:]
     is_extracting = name in ("tar", "unzip", "wget", "rsync")
     return [path for path in paths if "://" not in path] + [os.curdir] * is_extracting
+
+
+def _prepare(path: str, changes_content: bool) -> None:
+    if os.path.isdir(path):
+        writes.prepare_folder(path)
+        if changes_content:
+            _prepare_below(path)
+    elif changes_content:
+        writes.prepare_file(path)
+    else:
+        writes.prepare_entry(os.path.abspath(path))
 
 
 def _prepare_below(folder: str) -> None:
@@ -78,24 +91,32 @@ def _prepare_below(folder: str) -> None:
 
 
 def check_script(text: str) -> None:
-    texts = list(_with_named_scripts(text))
-    variables = dict(os.environ)
-    for script in texts:
+    variables, folders = dict(os.environ), [os.curdir]
+    for script in _with_named_scripts(text):
+        script = SUBSTITUTION.sub(lambda code: "." if "dirname" in code[0] else "${?}", script)
         for name, value in ASSIGNMENT.findall(script):
             variables[name] = _expanded(value, variables)
         for line in (line for line in script.splitlines() if not line.lstrip().startswith("#")):
-            _check_line(line, variables)
+            for word in re.findall(r"\b(?:cd|pushd)\s+([^\s;&|]+)", line):
+                folders += _possible_paths(word, folders, variables)
+                for folder in folders:
+                    writes.prepare_folder(folder)
+            for word in REDIRECTION.findall(line):
+                for path in _possible_paths(word, folders, variables):
+                    writes.prepare_file(path)
+            _check_programs(line)
 
 
-def _check_line(line: str, variables: "dict[str, str]") -> None:
-    for target in REDIRECTION.findall(line):
-        path = os.path.expanduser(_expanded(re.sub("[\"']", "", target), variables))
-        if re.search("[$`%]", path):
-            _refuse(f"> {target}")
-        writes.prepare_file(path)
-    for folder in re.findall(r"\b(?:cd|pushd)\s+([^\s;&|]+)", line):
-        if "dirname" not in line:
-            writes.prepare_folder(os.path.expanduser(_expanded(folder.strip("\"'"), variables)))
+def _possible_paths(word: str, folders: "list[str]", variables: "dict[str, str]") -> "list[str]":
+    """A part that only the shell knows, such as a date, may be any name. The start may not."""
+    pattern = UNKNOWN.sub("*", os.path.expanduser(_expanded(word, variables)))
+    if pattern.startswith("*"):
+        _refuse(word)
+    patterns = [os.path.join(folder, pattern) for folder in folders]
+    return [*patterns, *(path for whole in patterns for path in glob.glob(whole))]
+
+
+def _check_programs(line: str) -> None:
     for word in re.findall(r"(?:^|[;&|]|/c)\s*\"?([^\s;&|]+)", line):
         name = os.path.basename(word).lower()
         has_no_shim = os.sep in word or os.name == "nt"
@@ -115,7 +136,8 @@ def _with_named_scripts(text: str) -> "Iterator[str]":
 
 
 def _expanded(text: str, variables: "dict[str, str]") -> str:
-    return re.sub(r"\$\{?(\w+)\}?", lambda found: variables.get(found[1], found[0]), text)
+    bare = re.sub("[\"']", "", text)
+    return re.sub(r"\$(\w+)|\$\{(\w+)\}", lambda m: variables.get(m[1] or m[2], m[0]), bare)
 
 
 def _refuse(what: str) -> None:

@@ -3,9 +3,11 @@
 import os
 import shutil
 import signal
+import subprocess
 import sys
+from typing import NoReturn
 
-from .. import settings
+from .. import journal, settings
 from . import downloaders, inheritance, programs
 
 PYTHONS = ("python", "python3", *(f"python3.{minor}" for minor in range(6, 16)))
@@ -16,20 +18,32 @@ def names(is_enforced: bool) -> "set[str]":
     return {*PYTHONS, *LAUNCHERS, *downloaders.NAMES, *(() if is_enforced else programs.WRITERS)}
 
 
-def main(name: str, *arguments: str) -> None:
+def run_in_place_of(name: str, *arguments: str) -> None:
     own_folder = os.path.join(settings.site, "bin")
     search_path = os.pathsep.join(folder for folder in os.get_exec_path() if folder != own_folder)
     program = shutil.which(name, path=search_path)
     if program is None:
-        sys.stderr.write(f"{name}: command not found\n")
-        sys.exit(127)
+        report_not_found(name)
+    os.environ["PYTHONPATH"] = inheritance.with_probe(os.environ.get("PYTHONPATH", ""))
+    check_and_run(program, *arguments)
+
+
+def report_not_found(name: str) -> NoReturn:
+    journal.write("not found", name=name)
+    sys.stderr.write(f"{name}: command not found\n")
+    sys.exit(127)
+
+
+def check_and_run(*command: str) -> None:
+    name = os.path.basename(command[0])
     if not settings.is_enforced:
         try:
-            programs.check([program, *arguments])
+            programs.check(command)
         except PermissionError as error:
             sys.exit(f"{name}: {error}")
     if name in downloaders.NAMES:
-        sys.exit(downloaders.run_once([program, *arguments]))
-    os.environ["PYTHONPATH"] = inheritance.with_probe(os.environ.get("PYTHONPATH", ""))
+        sys.exit(downloaders.run_once(list(command)))
+    if sys.platform == "win32":  # there `exec` would leave the caller with nothing to wait for
+        sys.exit(subprocess.call(command))
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    os.execv(program, [program, *arguments])
+    os.execv(command[0], command)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 EXPECTED = (StopIteration, EOFError, KeyboardInterrupt, SystemExit, GeneratorExit)
 
 _by_file: "dict[str, list[Branch]]" = {}
-_awaiting_work: "list[str]" = []  # the branches that were taken, with no work since
+_awaiting_work: "list[tuple[str, Branch]]" = []  # the branches taken, with no work since
 _is_stopped = False
 
 
@@ -48,10 +48,11 @@ def _stop_at_compile(torch: "Any") -> None:
         _is_stopped = True
         if sys.gettrace() is _on_call:
             sys.settrace(None)
-        _went_on()
+        for taken in list(_awaiting_work):
+            _went_on(*taken)
         return compile_model(*arguments, **keywords)
 
-    compile_model = getattr(torch, "compile", None)
+    compile_model: Any = getattr(torch, "compile", None)
     if compile_model:
         torch.compile = functools.wraps(compile_model)(stop_and_compile)
 
@@ -87,15 +88,17 @@ class _FrameWatch:
 
     def _on_line(self, frame: "FrameType") -> None:
         line = frame.f_lineno
-        if _awaiting_work and _is_work(frame):
-            _went_on()
+        if _awaiting_work:
+            _note_work(frame.f_code.co_filename, line)
         self._leave_tries(frame, line)
         for branch in self._branches:
             if line == branch.first_line and not branch.is_handler:
                 _gave_up(branch, frame, None)
             elif line == branch.first_line and branch in self._trying and self._error:
                 error, self._error = self._error, None
-                self._trying = [b for b in self._trying if b.statement_lines != branch.statement_lines]
+                self._trying = [
+                    b for b in self._trying if b.statement_lines != branch.statement_lines
+                ]
                 if not isinstance(error, EXPECTED):
                     _gave_up(branch, frame, error)
             elif line == branch.statement_lines[0] and branch.is_handler:
@@ -106,21 +109,20 @@ class _FrameWatch:
             self._trying.remove(branch)
             if not branch.has_succeeded:
                 branch.has_succeeded = True
-                journal.write("succeeded", branch=_name_of(branch, frame))
+                journal.write("succeeded", branch=_name_of(frame.f_code.co_filename, branch))
 
 
 def _gave_up(branch: "Branch", frame: "FrameType", error: "BaseException | None") -> None:
-    name = _name_of(branch, frame)
+    name = _name_of(frame.f_code.co_filename, branch)
     branch.failures += 1
     if branch.failures == 1:
         chain = errors.describe_chain(error) if error else [errors.describe_exit(None, frame)]
-        below = traceback.walk_tb(error and error.__traceback__ and error.__traceback__.tb_next)
+        below = list(traceback.walk_tb(error.__traceback__))[1:] if error else []
         calls_own_code = any(entry.f_code.co_filename in _by_file for entry, _ in below)
         is_minor = branch.is_handler and branch.guards_one_statement and not calls_own_code
-        journal.write(
-            "gave up", branch=name, chain=chain, is_minor=is_minor, is_silent=branch.is_silent
-        )
-        _awaiting_work.append(name)
+        is_silent = branch.is_silent or (is_minor and branch.expects_its_error)
+        journal.write("gave up", branch=name, chain=chain, is_minor=is_minor, is_silent=is_silent)
+        _awaiting_work.append((frame.f_code.co_filename, branch))
         for caller, _ in traceback.walk_stack(frame):
             if caller.f_code.co_filename in _by_file and caller.f_trace is None:
                 caller.f_trace = _FrameWatch([]).on_event
@@ -128,16 +130,19 @@ def _gave_up(branch: "Branch", frame: "FrameType", error: "BaseException | None"
         journal.write("gave up again", branch=name)
 
 
-def _is_work(frame: "FrameType") -> bool:
+def _note_work(filename: str, line: int) -> None:
     from .branches import working_lines
 
-    return frame.f_lineno in working_lines(frame.f_code.co_filename)
+    if line in working_lines(filename):
+        for own_file, branch in list(_awaiting_work):
+            if own_file != filename or line not in branch.statement_lines:
+                _went_on(own_file, branch)
 
 
-def _went_on() -> None:
-    while _awaiting_work:
-        journal.write("went on", branch=_awaiting_work.pop())
+def _went_on(filename: str, branch: "Branch") -> None:
+    _awaiting_work.remove((filename, branch))
+    journal.write("went on", branch=_name_of(filename, branch))
 
 
-def _name_of(branch: "Branch", frame: "FrameType") -> str:
-    return f"{frame.f_code.co_filename}:{branch.first_line}"
+def _name_of(filename: str, branch: "Branch") -> str:
+    return f"{filename}:{branch.first_line}"

@@ -29,7 +29,9 @@ LOGINS = ("wandb", "swanlab")
 
 def install() -> None:
     store = os.path.join(os.path.dirname(settings.journal), "mlruns")
-    os.environ.update(VARIABLES, MLFLOW_TRACKING_URI=f"file:{store}", MLFLOW_ALLOW_FILE_STORE="true")
+    os.environ.update(
+        VARIABLES, MLFLOW_TRACKING_URI=f"file:{store}", MLFLOW_ALLOW_FILE_STORE="true"
+    )
     for name, functions in ARGUMENTS.items():
         after_import(name, functools.partial(_force, functions))
     for name in LOGINS:

@@ -31,11 +31,12 @@ NATIVE_WRITERS = {
 def install() -> None:
     if not audit.IS_AVAILABLE and not settings.is_enforced:
         raise SystemExit("devport: on this system, a trial needs Python 3.8 or later")
+    sys.path[:] = map(_in_copy, sys.path)
     audit.listen("open", _on_open)
     audit.listen("os.truncate", lambda path, length: prepare_file(path))
-    audit.listen("sqlite3.connect", lambda path: path in ("", ":memory:") or prepare_file(path))
-    audit.listen("os.rename", lambda a, b, *folders: (_on_entry(a, *folders), _on_entry(b, *folders)))
-    audit.listen("os.link", lambda a, b, *folders: (prepare_file(a), _on_entry(b, *folders)))
+    audit.listen("sqlite3.connect", _on_database)
+    audit.listen("os.rename", _on_rename)
+    audit.listen("os.link", _on_link)
     audit.listen("os.symlink", lambda source, path, folder: _on_entry(path, folder))
     audit.listen("os.remove", _on_entry)
     audit.listen("os.rmdir", _on_entry)
@@ -47,10 +48,13 @@ def install() -> None:
     for name, functions in NATIVE_WRITERS.items():
         after_import(name, functools.partial(_watch_writers, functions))
     after_import("h5py", _watch_h5py)
-    if not settings.is_enforced:
-        from . import programs
 
-        programs.install()
+
+def _in_copy(entry: str) -> str:
+    """An editable install points at the project, but the code to run is that of the copy."""
+    real = os.path.realpath(entry)
+    is_own = "site-packages" not in real and (real + os.sep).startswith(settings.project + os.sep)
+    return mirror.inside(settings.tree, real) if is_own else entry
 
 
 def prepare_folder(folder: "Any") -> None:
@@ -58,11 +62,17 @@ def prepare_folder(folder: "Any") -> None:
     path = os.path.abspath(os.fsdecode(folder))
     if _is_contained(path):
         return
-    if not path.startswith(settings.tree + os.sep):
-        _refuse(path)
-    prepare_folder(os.path.dirname(path))
+    prepare_entry(path)
     if not _is_contained(path) and os.path.isdir(path):
         mirror.open_folder(path)
+
+
+def prepare_entry(path: str) -> None:
+    """Let the name be added to its folder, or removed."""
+    if not path.startswith(settings.tree + os.sep) and not _is_contained(os.path.dirname(path)):
+        journal.write("refused", path=path)
+        raise PermissionError(errno.EACCES, REFUSAL, path)
+    prepare_folder(os.path.dirname(path))
 
 
 def prepare_file(file: "Any", keeps_content: bool = True) -> None:
@@ -73,7 +83,7 @@ def prepare_file(file: "Any", keeps_content: bool = True) -> None:
         return
     if os.path.isdir(path):
         return prepare_folder(path)
-    prepare_folder(os.path.dirname(path))
+    prepare_entry(path)
     has_hard_link = sys.platform == "win32" and os.path.isfile(path) and os.stat(path).st_nlink > 1
     if has_hard_link or not _is_contained(path):
         mirror.detach_file(path, keeps_content and os.path.isfile(path))
@@ -81,11 +91,6 @@ def prepare_file(file: "Any", keeps_content: bool = True) -> None:
 
 def _is_contained(path: str) -> bool:
     return (os.path.realpath(path) + os.sep).startswith(os.path.dirname(settings.tree) + os.sep)
-
-
-def _refuse(path: str) -> None:
-    journal.write("refused", path=path)
-    raise PermissionError(errno.EACCES, REFUSAL, path)
 
 
 def _on_open(path: "Any", mode: object, flags: int) -> None:
@@ -97,7 +102,31 @@ def _on_entry(entry: "Any", *descriptors: "int | None") -> None:
     """A name is added to a folder or removed. `shutil.rmtree` gives the folder as a descriptor."""
     path = os.path.abspath(os.fsdecode(entry))
     if set(descriptors) <= {None, -1} and not path.startswith("/dev/shm/"):
-        prepare_folder(os.path.dirname(path))
+        prepare_entry(path)
+
+
+def _on_rename(source: "Any", target: "Any", *descriptors: "int | None") -> None:
+    _on_entry(source, *descriptors)
+    _on_entry(target, *descriptors)
+
+
+def _on_link(source: "Any", target: "Any", *descriptors: "int | None") -> None:
+    """A later write through a hard link would change its source."""
+    prepare_file(source)
+    _on_entry(target, *descriptors)
+
+
+def _on_database(database: "Any") -> None:
+    from urllib.parse import unquote, urlsplit
+
+    name, query = os.fsdecode(database), ""
+    if name.startswith("file:"):
+        name, query = unquote(urlsplit(name).path), urlsplit(name).query
+    if name in ("", ":memory:") or "mode=ro" in query or "mode=memory" in query:
+        return
+    # It may be only for reading, which a kernel can tell from writing.
+    if not settings.is_enforced or os.path.abspath(name).startswith(settings.tree + os.sep):
+        prepare_file(name)
 
 
 def _on_mkdir(path: "Any", mode: int, descriptor: "int | None") -> None:

@@ -1,0 +1,114 @@
+"""What a port did."""
+
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+
+import click
+
+from devport.findings import Finding, Report
+from devport.registry import all_rules
+from devport.reports import text
+from devport.reports.text import count, location, printable
+from devport.verify.display import headline, place
+from devport.verify.isolation.outputs import Outputs
+from devport.verify.launch import Job
+from devport.verify.run import Run
+
+from .draft import Draft
+from .loop import Reverted
+from .obstacles import Obstacle
+from .values import Result
+
+UNKNOWN_VERSION = (
+    "The code is old, and some of torch's changes raise no error. "
+    "To keep the results that it had, pass `--from-torch VERSION`."
+)
+NO_OUTPUTS = Outputs([], None)
+
+
+class Exit(IntEnum):
+    RUNS = 0
+    NOT_FIXED = 1
+    OTHER_FAILURE = 3
+
+
+@dataclass
+class Summary:
+    job: Job
+    knows_version: bool  # of the torch that the code was written for
+    draft: Draft = field(default_factory=Draft)
+    is_written: bool = False
+    reverted: list[Reverted] = field(default_factory=list)
+    runs: int = 0
+    run: Run | None = None  # of the draft
+    sandbox: str = ""
+    outputs: Outputs = NO_OUTPUTS
+    values: Result | None = None
+    left: Report = field(default_factory=Report)
+    obstacle: Obstacle | None = None
+    signal: int = 0  # that cut it short
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def status(self) -> int:
+        if self.signal:
+            return 128 + self.signal
+        if self.obstacle is None:
+            return Exit.RUNS
+        return Exit.NOT_FIXED if self.obstacle.is_recognised else Exit.OTHER_FAILURE
+
+    @property
+    def steps(self) -> int:
+        return self.run.steps if self.run else 0
+
+    @property
+    def fixed_by_reading(self) -> list[Finding]:
+        return [f for edit in self.draft.edits if not edit.reason for f in edit.findings]
+
+    @property
+    def requirements(self) -> list[Finding]:
+        """The findings in manifests, which no run could reach."""
+        codes = {rule.code for rule in all_rules() if rule.reads_manifests_with}
+        return [finding for finding in self.left.findings if finding.code in codes]
+
+    @property
+    def mac(self) -> str | None:
+        """What became of the simulated Mac, if one was wanted."""
+        run = self.run
+        if run and run.on_simulated_mac:
+            on_mps, on_cpu = run.on_simulated_mac
+            return f"The Mac was simulated: {on_mps} operations ran on MPS and {on_cpu} on the CPU."
+        if run and run.needs:
+            return f"It ran on the CPU only: a simulated Mac needs at least {run.needs}."
+        return None
+
+    def not_finite(self) -> list[str]:
+        found = {seen.what: seen for seen in reversed(self.run.not_finite if self.run else [])}
+        return [
+            f"The {what} became NaN or infinite at {place(line)}, after {count(steps, 'step')}."
+            for what, steps, line in sorted(found.values())
+        ]
+
+    def caught(self) -> list[str]:
+        errors = (error.chain[0] for error in (self.run.caught if self.run else []))
+        return list(dict.fromkeys(f"{place(e.site.line)}: {headline(e)}" for e in errors))
+
+    def not_reached(self) -> list[str]:
+        requirements = set(self.requirements)
+        in_code = [finding for finding in self.left.findings if finding not in requirements]
+        run, found = self.run, list(text.concise(replace(self.left, findings=in_code)))
+        if run and run.status is None:
+            where = place(run.progress.line) if run.progress else "the place where it was stopped"
+            found.insert(0, printable(f"What comes after {where} did not run."))
+        return [
+            *map(click.unstyle, found),
+            *map(str.strip, text.behind_switches(self.left.dormant)),
+        ]
+
+    def cautions(self) -> list[str]:
+        fixed = [finding for edit in self.draft.edits for finding in edit.findings]
+        effects = {rule.code: rule.effect for rule in all_rules()}
+        found = [f"{location(f)}: {f.code} {effects[f.code]}" for f in fixed if effects[f.code]]
+        is_old = any(finding.code.startswith("AGE") for finding in fixed)
+        is_unknown = is_old and not self.knows_version and not self.draft.assumptions
+        return [*map(printable, self.draft.assumptions), *found, *[UNKNOWN_VERSION] * is_unknown]

@@ -1,0 +1,46 @@
+"""Report the error of a job in a thread pool or a process pool whose result nobody asks for."""
+
+import functools
+import os
+
+from .. import errors, journal
+from ..imports import after_import
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_counts = {"gave up": 0, "succeeded": 0}
+
+
+def install() -> None:
+    after_import("concurrent.futures._base", _watch)
+
+
+def _watch(module: "Any") -> None:
+    """All the jobs of a process are reported as one handler, which swallows their errors."""
+    future = module.Future
+    future.set_exception = functools.partialmethod(_on_error, future.set_exception)
+    for name in ("set_result", "result", "exception"):
+        setattr(
+            future, name, functools.partialmethod(_on_success_or_question, getattr(future, name))
+        )
+
+
+def _on_error(future: object, set_exception: "Any", exception: BaseException) -> None:
+    _counts["gave up"] += 1
+    if _counts["gave up"] == 1:
+        chain = errors.describe_chain(exception)
+        journal.write("gave up", branch=_name(), chain=chain, is_minor=False, is_silent=True)
+    set_exception(future, exception)
+
+
+def _on_success_or_question(future: object, method: "Any", *rest: object, **more: object) -> object:
+    _counts["succeeded"] += 1
+    if _counts["succeeded"] == 1:
+        journal.write("succeeded", branch=_name())
+    return method(future, *rest, **more)
+
+
+def _name() -> str:
+    return f"the jobs of {os.getpid()}"
