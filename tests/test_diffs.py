@@ -1,5 +1,6 @@
 """What makes a port one that a maintainer would merge."""
 
+import os
 import re
 import subprocess
 import sys
@@ -146,14 +147,14 @@ def test_git_applies_a_patch_with_a_new_module(project):
 
 def test_no_file_is_changed_if_the_shared_module_cannot_be_written(project, monkeypatch):
     original = lay_out(project, PAIR)
-    opener = type(project.path).open
+    rename = os.rename
 
-    def refuse(path, mode="r", *rest, **keywords):
-        if "x" in mode:
+    def refuse(source, target):
+        if str(target).endswith("device_utils.py"):
             raise OSError(28, "No space left on device")
-        return opener(path, mode, *rest, **keywords)
+        rename(source, target)
 
-    monkeypatch.setattr(type(project.path), "open", refuse)
+    monkeypatch.setattr(os, "rename", refuse)
     result = project.devport("fix")
     assert (result.exit_code, project.files()) == (2, original)
     assert "device_utils.py: cannot be written: No space" in result.stderr

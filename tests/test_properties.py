@@ -37,6 +37,7 @@ SCOPES = [
     "if len('é') == 1:\n    ...\nelse:\n    pass",
     "with T.no_grad():\n    ...",
     "try:\n    ...\nexcept KeyError:\n    pass",
+    "try:\n    ...\nexcept (AssertionError, RuntimeError, TypeError, AttributeError):\n    pass",
     "try:\n    pass\nfinally:\n    ...",
 ]
 CHECKS = ["T.cuda.is_available()", "T.cuda.device_count() > 0", "FAST", "fast()", "not SLOW"]
@@ -48,7 +49,6 @@ GUARDS = [
     "for _ in range(1):\n    if not (CHECK):\n        continue\n    ...",
     "def g_N():\n    ...\nif CHECK:\n    g_N()",
     "ok_N = CHECK\nif ok_N:\n    ...",
-    "try:\n    ...\nexcept (AssertionError, RuntimeError, TypeError, AttributeError):\n    pass",
 ]
 PRELUDE = """\
 import torch as T

@@ -216,6 +216,6 @@ def test_a_revision_gets_its_old_results_back_if_the_port_did(folder):
     folder.write("main.py", SCALAR + "print(torch.LongTensor([7]).cuda() / 2)\n")
     folder.commit()
     assert folder.port("--unsafe-fixes", "--", "python", "main.py").status == 0
-    assert ") / 2" not in folder.read("main.py")
+    assert 'rounding_mode="trunc"' in folder.read("main.py")
     outcome = folder.verify("--gpu", "--against", "HEAD", "--", "python", "main.py")
     assert outcome.status == 0, outcome.stderr

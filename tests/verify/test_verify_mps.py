@@ -224,6 +224,8 @@ def test_port_does_not_simulate_with_an_old_torch_or_real_mps(folder, version, h
         "torch.py",
         f"""
         __version__ = "{version}"
+        class Tensor:
+            def backward(self): pass
         class backends:
             class mps:
                 is_available = lambda: {has_mps}

@@ -55,7 +55,7 @@ def test_a_right_port_over_a_few_steps(repository):
 @pytest.mark.parametrize(
     ("old", "new", "line", "words"),
     [
-        ("/ 255", "// 255", 16, "+        image = self.images[index] // 255"),
+        ("/ 255", "// 255", 17, "+        image = self.images[index] // 255"),
         ("weight.abs()", "weight.detach().abs()", 18, "the edit behind it is at train.py:18"),
         (".clone()", "", 22, "the move at train.py:15 makes no copy on the CPU"),
     ],

@@ -62,29 +62,44 @@ class Editor:
 
     def reversals(self, draft: Draft, path: Path, line: int) -> Iterator[Reversal]:
         """The draft without each of the fixes on that line. An ignore comment takes its place."""
-        change = next((change for change in draft.changes if change.path == path), None)
-        if change is None or path.suffix != ".py":
+        static = (change for edit in draft.edits if not edit.reason for change in edit.changes)
+        for change in static:
+            if change.path == path and path.suffix == ".py" and str(path) in draft.contents:
+                yield from self._reversals_in(change, draft, line)
+
+    def _reversals_in(self, change: Change, draft: Draft, line: int) -> Iterator[Reversal]:
+        path, latest = change.path, draft.contents[str(change.path)]
+        old, new, current = (
+            data.splitlines(True) for data in (change.before, change.after, latest)
+        )
+        kept, shift = _kept_around(new, current, line - 1)
+        was, now = _edit_around(old, new, line - 1 - shift)
+        if not now or now.start not in kept or now[-1] not in kept:  # a run's edit has changed it
             return
-        old, new = change.before.splitlines(keepends=True), change.after.splitlines(keepends=True)
-        was, now = _edit_around(old, new, line - 1)
         numbers = {Source(old[index]).text.strip(): index for index in was}
-        static = (finding for edit in draft.edits if not edit.reason for finding in edit.findings)
-        on_line = (f for f in static if f.path == path and _text_of(f) in numbers)
-        for finding in {finding.code: finding for finding in on_line}.values():
+        on_line = (finding for finding in change.fixed if _text_of(finding) in numbers)
+        for finding in {(f.code, _text_of(f)): f for f in on_line}.values():
             index = numbers[_text_of(finding)]
             with suppress(FileError):
                 if draft.has_edits_from_runs:
-                    text = b"".join(
-                        [*new[: now.start], *old[was.start : was.stop], *new[now.stop :]]
-                    )
-                    silenced = _silenced(path, text, now.start + index - was.start + 1, finding)
+                    start, stop = now.start + shift, now.stop + shift
+                    text = b"".join([*current[:start], *old[was.start : was.stop], *current[stop:]])
+                    silenced = _silenced(path, text, start + index - was.start + 1, finding)
                     reverted = _without(draft, path, set(numbers))
-                    reverted = reverted.with_edit(Edit([Change(path, change.after, silenced, ())]))
+                    reverted = reverted.with_edit(Edit([Change(path, latest, silenced, ())]))
                 else:
-                    text = replace(draft, edits=()).contents.get(str(path), change.before)
-                    comment = Change(path, text, _silenced(path, text, index + 1, finding), ())
+                    silenced = _silenced(path, change.before, index + 1, finding)
+                    comment = Change(path, change.before, silenced, ())
                     reverted = replace(draft, ignores=(*draft.ignores, comment))
                 yield Reversal(self.fixed(reverted, draft.scope), finding)
+
+
+def _kept_around(old: Sequence[bytes], new: Sequence[bytes], index: int) -> tuple[range, int]:
+    """The old indices of the unchanged lines around `new[index]`, and how far they have moved."""
+    for start, new_start, size in SequenceMatcher(None, old, new, False).get_matching_blocks():
+        if new_start <= index < new_start + size:
+            return range(start, start + size), new_start - start
+    return range(0), 0
 
 
 def _edit_around(old: Sequence[bytes], new: Sequence[bytes], index: int) -> tuple[range, range]:
@@ -92,9 +107,8 @@ def _edit_around(old: Sequence[bytes], new: Sequence[bytes], index: int) -> tupl
     for tag, start, end, new_start, new_end in SequenceMatcher(None, old, new, False).get_opcodes():
         if tag == "replace" and new_start <= index < new_end:
             if end - start == new_end - new_start:
-                return range(start + index - new_start, start + index - new_start + 1), range(
-                    index, index + 1
-                )
+                before = start + index - new_start
+                return range(before, before + 1), range(index, index + 1)
             return range(start, end), range(new_start, new_end)
     return range(0), range(0)
 

@@ -104,7 +104,7 @@ class Loop:
             other = self._run(draft)
             changes = list(changes_between(state.draft, other.draft))
             is_past = outcome(state.run, other.run, changes) is Outcome.PAST
-            if is_past and not any(map(_is_about_devices, errors_behind(other.run))):
+            if is_past and not _needs_the_fix(other.run, finding):
                 self.reverted.append(Reverted([finding], reason))
                 return self._without_harmful_fixes(other)
         return self.restore(state)
@@ -153,6 +153,14 @@ def reason_for(error: Raised) -> Reason:
 
 def describe(finding: Finding) -> str:
     return f"{location(finding)}: {finding.code} {printable(finding.message)}"
+
+
+def _needs_the_fix(run: Run, finding: Finding) -> bool:
+    """Whether it now fails for want of a GPU, or on the line that has lost its fix."""
+    errors = errors_behind(run)
+    lines = filter(None, (error.site.line for error in errors))
+    is_there = any(finding.source_line.strip() in source.text_of(line) for line in lines)
+    return is_there or any(map(_is_about_devices, errors))
 
 
 def _is_about_devices(error: Raised) -> bool:

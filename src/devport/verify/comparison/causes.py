@@ -41,7 +41,8 @@ class Causes:
             return Difference(Kind.LOST_COPY, before, after, lost, related)
         before = _outcome(old_origin) if old_origin else before
         after = _outcome(new_origin) if new_origin else after
-        return Difference(kind, before, after, related=related)
+        is_of_input = bool(pair) and not is_computed
+        return Difference(kind, before, after, related=related, is_of_input=is_of_input)
 
     def overwritten(self, new: Operation) -> Difference:
         then, now = new.operands

@@ -14,6 +14,7 @@ from .records import Place
 from .results import Difference, Kind
 
 PLACEMENT = ("device", "map_location", "non_blocking", "pin_memory", "weights_only")
+DATA_SET_METHODS = ("__getitem__", "__iter__")
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def suspect_edits(difference: Difference, sources: Mapping[Path, tuple[str, str]
                 bearing = Bearing.ONLY_A_DEVICE
             elif lines & own or has_origin:
                 bearing = Bearing.AT_THE_LINE
-            elif lines & related:
+            elif lines & related or (difference.is_of_input and lines & new.data_set_lines):
                 bearing = Bearing.ON_ITS_WAY
             elif operands & (old.assigned(hunk.old_numbers) | new.assigned(hunk.new_numbers)):
                 bearing = Bearing.ASSIGNS_AN_OPERAND
@@ -126,10 +127,13 @@ class _Source:
     def __init__(self, text: str) -> None:
         self.lines = text.split("\n")
         self.statements: list[_Statement] | None = None
+        self.data_set_lines: set[int] = set()
         with suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             nodes = [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.stmt)]
             self.statements = sorted(map(_statement, nodes), key=lambda item: item.lines.start)
+            for node in filter(_is_data_set, nodes):
+                self.data_set_lines.update(range(node.lineno, (node.end_lineno or 0) + 1))
 
     def lines_affected(self, numbers: range) -> set[int]:
         return {*numbers, *(line for item in self._on(numbers) for line in item.lines)}
@@ -170,6 +174,11 @@ def _statement(node: ast.stmt) -> _Statement:
     if not isinstance(node, ast.Import | ast.ImportFrom) and not _names_a_device(node):
         effect = " ".join([type(node).__name__, *map(_without_devices, parts)])
     return _Statement(range(node.lineno, max(last, node.lineno) + 1), effect, reads, assigns)
+
+
+def _is_data_set(node: ast.stmt) -> bool:
+    members = node.body if isinstance(node, ast.ClassDef) else []
+    return any(getattr(member, "name", "") in DATA_SET_METHODS for member in members)
 
 
 def _names_a_device(node: ast.stmt) -> bool:

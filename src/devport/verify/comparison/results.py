@@ -52,6 +52,8 @@ class Difference:
     lost_copy: LostCopy | None = None
     related: tuple[Place, ...] = ()
     """Other lines of the port that had a part in the value."""
+    is_of_input: bool = False
+    """No recorded operation made the value that differs, so it may come from a data set."""
 
     @property
     def place(self) -> Place | None:

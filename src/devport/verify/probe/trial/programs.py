@@ -9,6 +9,7 @@ import glob
 import os
 import re
 import shlex
+import shutil
 
 from .. import journal
 from . import audit, writes
@@ -28,7 +29,12 @@ WRITERS = (
     *("tar", "unzip", "zip", "gzip", "gunzip", "rsync", "install", "chmod", "wget", "curl"),
 )
 WRITERS_OF_CMD = ("del", "erase", "rd", "move", "copy", "xcopy", "robocopy", "ren", "remove-item")
-READERS = ("git", "ldconfig", "uname", "file", "lscpu", "nvidia-smi", "which", "ls", "cat", "ver")
+READERS = (
+    *("git", "ldconfig", "uname", "file", "lscpu", "nvidia-smi", "which", "ls", "cat", "ver"),
+    *("echo", "printf", "test", "[", "grep", "head", "tail", "wc", "cut", "awk", "du", "df"),
+    *("stat", "diff", "cmp", "dirname", "basename", "readlink", "realpath", "md5sum", "sha256sum"),
+)
+SHELL_WORDS = ("if", "then", "else", "do", "while", "time", "exec", "(", "{")
 REDIRECTION = re.compile(r""">[>|]?\s*(?![&(])((?:"[^"]*"|'[^']*'|[^\s;|&)<>])+)""")
 ASSIGNMENT = re.compile(r"""(?m)(?:^|;)\s*(?:export\s+)?(\w+)=([^\s;]*)\s*(?=;|$)""")
 SUBSTITUTION = re.compile(r"\$\([^()]*\)|`[^`]*`")
@@ -105,6 +111,9 @@ def check_script(text: str) -> None:
                 for path in _possible_paths(word, folders, variables):
                     writes.prepare_file(path)
             _check_programs(line)
+            for word in _given_to_unknown_programs(line):
+                for path in _existing_paths(word, folders, variables):
+                    _prepare(path, changes_content=True)
 
 
 def _possible_paths(word: str, folders: "list[str]", variables: "dict[str, str]") -> "list[str]":
@@ -114,6 +123,21 @@ def _possible_paths(word: str, folders: "list[str]", variables: "dict[str, str]"
         _refuse(word)
     patterns = [os.path.join(folder, pattern) for folder in folders]
     return [*patterns, *(path for whole in patterns for path in glob.glob(whole))]
+
+
+def _given_to_unknown_programs(line: str) -> "Iterator[str]":
+    """The paths that installed programs with no shim get, unless they only start Python."""
+    for command in re.split(r"[;&|]", re.sub(r"[<>]+\s*\S+", "", line)):
+        words = [word for word in command.split() if word not in SHELL_WORDS]
+        names = [os.path.basename(word) for word in words]
+        is_known = any(PYTHON.fullmatch(name) or name in (*SHELLS, *WRITERS) for name in names)
+        if words and not is_known and names[0] not in READERS and shutil.which(words[0]):
+            yield from _changed_by(names[0], words[1:])
+
+
+def _existing_paths(word: str, folders: "list[str]", variables: "dict[str, str]") -> "list[str]":
+    pattern = os.path.expanduser(_expanded(word, variables))
+    return [path for folder in folders for path in glob.glob(os.path.join(folder, pattern))]
 
 
 def _check_programs(line: str) -> None:
