@@ -78,6 +78,12 @@ def test_a_handler_that_falls_back_to_the_cpu_is_a_guard(project, code):
         "try: net.restore(path); net.cuda() | except Exception: net.reset_parameters()",
         "try: x = x.cuda() | except Exception: x = None | return x",
         "try: net(8 // torch.cuda.device_count()) | except Exception: pass",
+        "try: x = x.cuda(); x = x / 255 | except Exception: pass | return x",
+        "try: net.mask = torch.ones(2).cuda() | except Exception: net.mask = None",
+        "try: y = (x.cuda() * 3).cpu() | except Exception: y = x.cpu() | return y",
+        "try: torch.ones(x, 4).cuda().sum(); return True | except Exception: return False",
+        "try: d = torch.device('cuda') | except Exception: d = 'cpu' | return x.to(d)",
+        "def g(): return torch.ones(2).cuda().sum() | try: y = g() | except: y = 0 | return y",
     ],
 )
 def test_a_handler_that_skips_the_work_is_none(project, code):

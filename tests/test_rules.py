@@ -41,3 +41,7 @@ def test_fixture(project, rule):
     if original:
         assert on_gpu(project.path) == original
         assert (on_a_cpu.output, original.error) == (original.output, "")
+
+
+def test_every_fix_says_when_it_is_right():
+    assert [r.code for r in devport.rules() if r.fix != "none" and not r.precondition] == []

@@ -6,17 +6,21 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from devport.index.distance import nearest_first
-from devport.semantic.calls import is_method
+from devport.semantic.bindings import bindings_of
+from devport.semantic.branches import conditions_over
+from devport.semantic.calls import function_having, is_method
 from devport.semantic.names import argument, called_word
 from devport.syntax.tree import Function, class_of, lineage, module_of, statement_of
 from devport_codemods.gpu import helpers
-from devport_codemods.gpu.aliasing.objects import Place
+from devport_codemods.gpu.aliasing.interpreter import type_tested_by
+from devport_codemods.gpu.aliasing.objects import Kind, Place
 from devport_codemods.gpu.aliasing.runs import Conflict, Entry, Observation, Site, observe, site_of
-from devport_codemods.gpu.aliasing.screening import is_harmless, is_suspect
+from devport_codemods.gpu.aliasing.screening import is_harmless, is_suspect, operand_of
 from devport_codemods.gpu.machine import Machine
 from devport_codemods.gpu.receivers import Receivers
 from devport_codemods.gpu.values import is_gpu_device
 from devport_codemods.gpu.world import World
+from devport_codemods.tensors.sources import calls_of
 
 MAX_ENTRIES = 8
 MAX_SCRIPTS = 3
@@ -56,10 +60,31 @@ class Copies:
             need = Need.CERTAIN
         else:
             need = Need.LIKELY
-        is_tensor = all(found.is_tensor for found in seen) or self._receivers.moves_a_tensor(move)
+        is_tensor = not any(found.moves_others for found in seen) and (
+            self._receivers.moves_a_tensor(move)
+            or (all(found.is_tensor for found in seen) and self._has_seen_all_callers(move, seen))
+        )
         moves_a_module = any(found.moves_a_module for found in seen)
         cause = min((conflict.cause for conflict in needing if conflict.cause), default=None)
         return LostCopy(need, is_tensor, moves_a_module, cause)
+
+    def _has_seen_all_callers(self, move: ast.Call, seen: list[Observation]) -> bool:
+        """Another caller may pass a module for the parameter that is moved."""
+        operand = operand_of(move)
+        if not isinstance(operand, ast.Name):
+            return True
+        tests = (type_tested_by(test) for test, holds in conditions_over(move) if holds)
+        if (operand.id, [Kind.TENSOR]) in tests:
+            return True
+        bindings = bindings_of(operand)[0]
+        functions = (function_having(found) for found in bindings if isinstance(found, ast.arg))
+        calls = (
+            call
+            for function in functions
+            if isinstance(function, Function)
+            for call in calls_of(function, self._symbols) or ()
+        )
+        return all(any(site_of(call) in found.calls for found in seen) for call in calls)
 
     def _judged(self, conflict: Conflict, move: ast.Call) -> Conflict | None:
         """None if nothing shows that the move goes from one device to another."""

@@ -76,8 +76,8 @@ def _is_scratch(value: ast.AST, block: list[ast.stmt], depth: int = 0) -> bool:
     if depth > 8:
         return False
     match value:
-        case ast.Call() if called(value) in FACTORIES:
-            return True
+        case ast.Call(args=sizes) if called(value) in FACTORIES:
+            return not any(map(_is_given_or_tried, walk(*sizes)))
         case ast.Call(args=operands) if called(value).startswith("torch."):
             is_function = called(value).count(".") == 1 and called(value) != "torch.save"
             return is_function and any(_is_scratch(part, block, depth + 1) for part in operands)
@@ -91,6 +91,14 @@ def _is_scratch(value: ast.AST, block: list[ast.stmt], depth: int = 0) -> bool:
             )
             return any(_is_scratch(node, block, depth + 1) for node in given)
     return False
+
+
+def _is_given_or_tried(node: ast.AST) -> bool:
+    """A size that varies, as in a search for the largest batch."""
+    bindings = scope_of(node).lookup(node.id) if isinstance(node, ast.Name) else []
+    return len(bindings) > 1 or any(
+        isinstance(binding, ast.arg) or isinstance(parent(binding), ast.For) for binding in bindings
+    )
 
 
 def _is_shown(value: ast.AST) -> bool:

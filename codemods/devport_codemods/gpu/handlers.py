@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from devport.index.symbols import Symbols
 from devport.semantic import exits
+from devport.semantic.bindings import assigned_targets
 from devport.semantic.branches import handlers_over, loops_around, within_scope
 from devport.semantic.exits import Errors
 from devport.semantic.handlers import (
@@ -18,11 +19,16 @@ from devport.semantic.handlers import (
     skipped,
     substitute,
 )
-from devport.semantic.names import argument, called_word, is_constant, text_of
-from devport.syntax.outline import Declaration
-from devport.syntax.tree import parent, statement_of, walk, word_of
+from devport.semantic.names import argument, called_word, is_constant, method_of, text_of
+from devport.syntax.tree import dotted, parent, statement_of, walk, word_of
 from devport_codemods.facts.torch_api import called, is_torch
-from devport_codemods.gpu.effects import is_move, places_data, without_moves, working_calls
+from devport_codemods.gpu.effects import (
+    MAX_CALLS_DEEP,
+    is_move,
+    places_data,
+    without_moves,
+    working_calls,
+)
 from devport_codemods.gpu.literals import written_down
 
 # To catch one of these by name says nothing of the GPU: a bad sample raises them too.
@@ -38,7 +44,7 @@ class Handlers:
     def guard(self, node: ast.AST, errors: Errors, is_direct: bool) -> bool:
         """Whether a `try` or a `suppress` around `node` copes with its raising these errors."""
         is_work = all(kinds <= PORTABLE for kinds in errors)
-        is_work = is_work and not isinstance(node, ast.alias | Declaration)
+        is_work = is_work and not isinstance(node, ast.alias)
         for attempt in handlers_over(node):
             if is_work and self.falls_back(attempt, errors):
                 return True
@@ -53,6 +59,8 @@ class Handlers:
         return False
 
     def falls_back(self, attempt: ast.Try, errors: Errors) -> bool:
+        if _cannot_fail(attempt.body):
+            return False
         for kinds in errors:
             handler = exits.handler_of(attempt, kinds)
             if handler is None or exits.fails(handler.body[-1]):
@@ -65,27 +73,66 @@ class Handlers:
     def _loses_nothing(self, catcher: Catcher, handler: list[ast.stmt]) -> bool:
         lost, instead = skipped(catcher, handler), substitute(catcher, handler)
         calls, given = list(working_calls(lost, self._symbols)), results(instead)
-        needed = [
-            place
+        needed = {
+            place: value
             for place, value in results(lost).items()
             if place == RETURNED or is_needed_later(place, catcher)
-            if _is_data(value, calls) and (place in given or not _is_moved_in_place(place, value))
-        ]
+            if any(node in calls for node in walk(value)) or self._is_data(value, lost)
+            if place in given or not _is_moved_in_place(place, value)
+        }
         if not (calls or needed) or _tries_the_cpu_next(catcher):
             return True
         if any(place not in given or is_placeholder(given[place]) for place in needed):
             return False
+        if any(_computes(value) and not _computes(given[place]) for place, value in needed.items()):
+            return False
         is_redone = all(any(_replaces(o, call) for o in _calls_in(instead)) for call in calls)
         return is_redone and _leaves_the_gpu(calls, lost, instead)
 
+    def _is_data(self, value: ast.expr, block: list[ast.stmt], depth: int = 0) -> bool:
+        """As opposed to a flag, or a fact about the GPU."""
+        if isinstance(parent(value), ast.AugAssign):
+            return True
+        is_answer = isinstance(value, ast.Compare) or called(value) == "bool"
+        if is_answer or word_of(value) in ("device", "is_cuda"):
+            return False
+        if any(map(places_data, walk(value))):
+            return True
+        if isinstance(value, ast.BinOp):
+            moves = (node for node in walk(*block) if is_move(node))
+            return not inputs(value).isdisjoint(
+                dotted(t) for m in moves for t in assigned_targets(m)
+            )
+        if not isinstance(value, ast.Call) or depth == MAX_CALLS_DEEP:
+            return False
+        bodies = (callee.body for callee in self._symbols.callees(value, guess=False))
+        returned = ((results(body).get(RETURNED), body) for body in bodies)
+        return any(self._is_data(result, body, depth + 1) for result, body in returned if result)
 
-def _is_data(value: ast.expr, calls: list[ast.Call]) -> bool:
-    """As opposed to a flag, or a fact about the GPU."""
-    if isinstance(parent(value), ast.AugAssign) or any(node in calls for node in walk(value)):
-        return True
-    is_answer = isinstance(value, ast.Compare) or called(value) == "bool"
-    is_answer = is_answer or word_of(value) in ("device", "is_cuda")
-    return not is_answer and any(map(places_data, walk(value)))
+
+def _cannot_fail(block: list[ast.stmt]) -> bool:
+    """`torch.device("cuda")` raises nothing. Its first use does."""
+    return all(
+        isinstance(statement, ast.Assign | ast.Expr) and _only_names(statement.value)
+        for statement in block
+    )
+
+
+def _only_names(value: ast.expr) -> bool:
+    if isinstance(value, ast.Call) and called(value) == "torch.device":
+        return bool(value.args) and bool(text_of(value.args[0]))
+    if isinstance(value, ast.Call) and is_logging(value):
+        return all(isinstance(part, ast.Constant | ast.Name) for part in value.args)
+    return isinstance(value, ast.Constant)
+
+
+def _computes(value: ast.expr) -> bool:
+    """Whether it does more than to move a variable."""
+    while method := method_of(value):
+        if not is_move(value) and method[1] != "cpu":
+            return True
+        value = method[0]
+    return not dotted(value)
 
 
 def _is_moved_in_place(place: str, value: ast.expr) -> bool:

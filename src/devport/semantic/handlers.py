@@ -58,7 +58,7 @@ def results(block: list[ast.stmt]) -> dict[str, ast.expr]:
 def is_needed_later(place: str, catcher: Catcher) -> bool:
     """Not so a variable that is read only inside the statement."""
     owner = scope_of(catcher).owner(place)
-    if owner is None:
+    if owner is None or not place.isidentifier():
         return True
     return any(
         isinstance(mention, ast.Name)

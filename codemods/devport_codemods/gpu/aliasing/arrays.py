@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import re
 from collections.abc import Callable
 
 from devport_codemods.facts import aliasing as facts
@@ -123,7 +124,8 @@ class Arrays:
         heap, place = self._heap, place_of((tensor,))
         if word in facts.METADATA:
             return ()
-        if target := self.target_of(word, arguments):
+        is_to_cpu = word == "type" and place is Place.GPU and _names_a_cpu_type(arguments)
+        if target := Place.CPU if is_to_cpu else self.target_of(word, arguments):
             if "copy" in arguments.keywords or self._casts(tensor, _dtype_in(arguments)):
                 heap.read((tensor,))
                 return (heap.tensor(target),)
@@ -273,7 +275,14 @@ def _dtype_in(arguments: Arguments) -> str:
             library, _, word = obj.detail.partition(".")
             if word in DTYPE_NAMES or (library == "torch" and word in CASTS):
                 return CASTS.get(word, str(word))
+            if library == "torch" and word.endswith("Tensor"):
+                return CASTS.get(word.removeprefix("cuda.").removesuffix("Tensor").lower(), "")
     return ""
+
+
+def _names_a_cpu_type(arguments: Arguments) -> bool:
+    names = [str(obj.detail) for obj in arguments.get(0, "dtype")]
+    return bool(names) and all(re.fullmatch(r"torch\.\w*Tensor", name) for name in names)
 
 
 def _leaves_gaps(index: ast.expr) -> bool:

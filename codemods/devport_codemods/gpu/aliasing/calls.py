@@ -42,12 +42,14 @@ from devport_codemods.gpu.aliasing.objects import (
 MAX_DEPTH = 10
 MAX_RECURSION = 3
 STEPS_PER_FUNCTION = 1_000  # once it has taken as many and has run twice, it is not run again
+MOVES = words("cpu cuda to type")
 MOVING_HELPERS = (helpers.TO_GPU, accelerator_helpers.TO_ACCELERATOR)
 DEVICE_HELPERS = (helpers.GET_DEVICE, helpers.GET_ACCELERATOR)
 LAUNCHERS = words("""
     absl.app.run fire.Fire typer.run multiprocessing.Process torch.multiprocessing.Process
     torch.multiprocessing.spawn
 """)
+TREE_MAPS = (".tree_map", ".map_structure")
 Body = Callable[[Value], object]
 
 
@@ -56,6 +58,7 @@ class Calls(ABC):
         self.heap = Heap(is_thorough)
         self.library = Library(self.heap, self.call, symbols.project.program_of(path).defines)
         self.steps = 0
+        self.followed: set[ast.Call | None] = set()
         self._max_steps = max_steps  # past these, no more functions are entered
         self._symbols = symbols
         self._frames: dict[Scope, Frame] = {}
@@ -64,6 +67,7 @@ class Calls(ABC):
         self._stack: list[ast.AST] = []
         self._spent: Counter[ast.AST] = Counter()
         self._entries: Counter[ast.AST] = Counter()
+        self._cached: dict[ast.AST, Value] = {}
 
     @abstractmethod
     def evaluate(self, node: ast.expr, frame: Frame) -> Value: ...
@@ -155,6 +159,8 @@ class Calls(ABC):
         return self.library.containers.attribute(obj, word) if found is None else found
 
     def call_method(self, obj: Object, word: str, arguments: Arguments) -> Value:
+        if word in MOVES and obj.kind not in (Kind.TENSOR, Kind.UNKNOWN, Kind.ARRAY):
+            self.heap.other_moves.add(arguments.call)
         own = obj.fields.get(word) if obj.kind is not Kind.DICT else None
         if own is None:
             own = self.member(obj, word)
@@ -208,6 +214,10 @@ class Calls(ABC):
         if name == "functools.partial" and functions:
             closure = functions[0]._replace(given=_joined(functions[0].given, arguments.rest))
             return (self.heap.new(Kind.FUNCTION, detail=closure),)
+        if name.endswith(TREE_MAPS):
+            leaves = reachable(arguments.get(1), CONTAINERS)
+            given = passing(tuple(obj for obj in leaves if obj.kind not in CONTAINERS))
+            return self.heap.container(Kind.DICT, self.call(arguments.get(0), given))
         if name in LAUNCHERS:
             for function in arguments.get(0, "target") or arguments.get(None, "fn"):
                 self.call_with(function, None)
@@ -271,6 +281,8 @@ class Calls(ABC):
         if helper in MOVING_HELPERS:
             moved = (self.call_method(obj, "cuda", arguments.rest) for obj in arguments.get(0))
             return union(moved)
+        if function in self._cached:
+            return self._cached[function]
         is_spent = self._entries[function] >= 2 and self._spent[function] > STEPS_PER_FUNCTION
         is_deep = len(self._stack) >= MAX_DEPTH or self._stack.count(function) >= MAX_RECURSION
         if is_spent or is_deep or self.is_exhausted:
@@ -279,6 +291,7 @@ class Calls(ABC):
             return (self.heap.new(Kind.GENERATOR, detail=(closure, arguments)),)
         frame = self.new_frame(inner_scope(function), closure.frame)
         frame.on_yield = on_yield
+        self.followed.add(arguments.call)
         self._bind_parameters(function, _joined(closure.given, arguments), frame)
         heap, start = self.heap, self.steps
         outside = heap.statement, heap.records_gradients, heap.not_taken.copy()
@@ -292,6 +305,8 @@ class Calls(ABC):
         heap.statement, heap.records_gradients, heap.not_taken = outside
         self._entries[function] += 1
         self._spent[function] += self.steps - start
+        if not isinstance(function, ast.Lambda) and is_decorated(function, "cache", "lru_cache"):
+            self._cached[function] = frame.returned
         return frame.returned
 
     def _bind_parameters(

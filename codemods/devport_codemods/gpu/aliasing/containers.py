@@ -55,6 +55,8 @@ class Containers:
             return (obj,)
         if obj.kind is Kind.MODULE and word.startswith(("weight_", "bias_")):
             return obj.fields.get("weight", ())
+        if obj.kind is Kind.INSTANCE and Key.ITEMS in obj.fields:  # `setattr` gave it any name
+            return obj.fields[Key.ITEMS]
         if obj.kind in (Kind.UNKNOWN, Kind.INSTANCE, Kind.MODULE):
             return self._found_in(obj, word)
         return self._arrays.computed((obj,))
@@ -157,15 +159,15 @@ class Containers:
         """None if lists and dictionaries have no such method."""
         heap = self._heap
         if word in ADD_ONE and arguments.positional:
-            self._add(obj, arguments.positional[-1 if word == "insert" else 0])
+            self.add(obj, arguments.positional[-1 if word == "insert" else 0])
         elif word == "extend":
-            self._add(obj, union(map(self.elements, arguments.get(0))))
+            self.add(obj, union(map(self.elements, arguments.get(0))))
         elif word == "update" and obj.kind is not Kind.UNKNOWN:
-            self._add(obj, union([contents(arguments.get(0)), *arguments.keywords.values()]))
+            self.add(obj, union([contents(arguments.get(0)), *arguments.keywords.values()]))
         elif word in ("get", "pop", "popleft", "setdefault"):
             key = key_of(arguments.get(0))
             if word == "setdefault":
-                self._add(obj, arguments.get(1))
+                self.add(obj, arguments.get(1))
             return union([self.item_at(obj, key), arguments.get(1)])
         elif word in ("items", "values") and not arguments.positional:
             named = (v for k, v in obj.fields.items() if k not in (Key.WEIGHTS, Key.HOOKS))
@@ -181,7 +183,7 @@ class Containers:
             return None
         return ()
 
-    def _add(self, container: Object, items: Value) -> None:
+    def add(self, container: Object, items: Value) -> None:
         kept = container.fields.get(Key.ITEMS, ())
         self._heap.store(container.fields, Key.ITEMS, union([kept, items]))
 
@@ -192,7 +194,7 @@ class Containers:
             made = heap.container(Kind.DICT)
             for given in first:
                 pairs = () if given.kind is Kind.DICT else self.elements(given)
-                self._add(made[0], union(self.item_at(pair, 1) for pair in pairs))
+                self.add(made[0], union(self.item_at(pair, 1) for pair in pairs))
                 made[0].fields.update(given.fields if given.kind is Kind.DICT else {})
             made[0].fields.update(arguments.keywords.items())
             return made

@@ -30,6 +30,7 @@ class Heap:
         self.links: list[Link] = []
         self.conflicts: dict[Link, ast.stmt | None] = {}  # with the statement to blame
         self.writes: set[tuple[Link, ast.stmt | None]] = set()
+        self.other_moves: set[ast.Call | None] = set()  # of a module, or of another object
         self.statement: ast.stmt | None = None
         self.time = 0  # it counts moves and writes; a turn of a loop with none needs no second
         self.not_taken: list[range] = []  # the times of branches that exclude the current one

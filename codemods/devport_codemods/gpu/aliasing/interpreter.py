@@ -112,7 +112,7 @@ class Interpreter(Calls):
         self, test: ast.expr, branches: Sequence[Callable[[], T]], frame: Frame
     ) -> Sequence[Callable[[], T]]:
         """Under a test of a variable's type, each branch sees only the values that get there."""
-        variable, kinds = _type_tested_by(test) or (None, ())
+        variable, kinds = type_tested_by(test) or (None, ())
         if variable is None or not (value := frame.variables.get(variable)):
             return branches
         matching = tuple(
@@ -132,7 +132,7 @@ class Interpreter(Calls):
     def _choose(self, node: ast.IfExp, frame: Frame) -> Value:
         if (outcome := self._test(node.test, frame)) is not None:
             return self.evaluate(node.body if outcome else node.orelse, frame)
-        before = frame.variables.copy() if _type_tested_by(node.test) else {}
+        before = frame.variables.copy() if type_tested_by(node.test) else {}
         parts = [partial(self.evaluate, part, frame) for part in (node.body, node.orelse)]
         values = [part() or SCALAR for part in self._narrowed(node.test, parts, frame)]
         frame.variables.update(before)
@@ -398,7 +398,7 @@ class Interpreter(Calls):
         return Arguments(call, positional, keywords)
 
 
-def _type_tested_by(test: ast.expr) -> tuple[str, list[Kind]] | None:
+def type_tested_by(test: ast.expr) -> tuple[str, list[Kind]] | None:
     """The variable and the kinds in `isinstance(x, (list, tuple))` or `torch.is_tensor(x)`."""
     match test:
         case ast.Call(args=[ast.Name(id=name)]) if qualified(test.func) == "torch.is_tensor":

@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Callable
 
+from devport.syntax.tree import dotted
 from devport_codemods.facts import aliasing as facts
 from devport_codemods.gpu.aliasing.heap import Heap, reachable
 from devport_codemods.gpu.aliasing.objects import (
@@ -102,6 +103,7 @@ class Layers:
             if call is None or not memory.is_viewed or not copies(memory.place, target):
                 self._heap.place(memory, target)
                 continue
+            self._heap.read((weight,))
             if memory not in moved:
                 link = self._heap.link(
                     memory.snapshot or call, weight, Memory(target, memory.dtype), target
@@ -147,7 +149,12 @@ class Layers:
                 self._zero_gradients(self.weights_of(module), arguments)
             case "register_buffer" | "register_parameter" | "add_module":
                 name = arguments.get(0, "name")
-                value = tuple(map(as_weight, arguments.get(1, "tensor")))
+                value = arguments.get(1, "tensor")
+                # A move gives the module another tensor, and leaves the variable with the old one.
+                is_named = arguments.call and any(map(dotted, arguments.call.args[1:2]))
+                if word == "register_buffer" and is_named:
+                    value = tuple(heap.view(obj) if obj.memory else obj for obj in value)
+                value = tuple(map(as_weight, value))
                 module.fields[name[0].detail if len(name) == 1 else Key.ITEMS] = value
             case _ if word in HOOKS:
                 self._add_hook(module, arguments.get(0, "hook"))

@@ -20,6 +20,7 @@ from devport_codemods.gpu.aliasing.objects import (
     Value,
     contents,
     key_of,
+    truth,
     union,
 )
 
@@ -41,6 +42,11 @@ class Library:
             return ()
         if name in facts.WRITE_TO_FIRST:
             heap.write((*first, *(reachable(first, CONTAINERS) if word == "all_gather" else ())))
+            return first
+        if name in facts.ADD_TO_FIRST:
+            return union(self.containers.method(o, "append", arguments.rest) or () for o in first)
+        if word in facts.WRITE_UNLESS_THEY_COPY and truth(arguments.get(None, "copy")) is False:
+            heap.write(first)
             return first
         if package in PYTHON and (found := self._python(word, arguments)) is not None:
             return found
@@ -73,6 +79,9 @@ class Library:
             return self.arrays.computed(tuple(reachable(arguments.objects, CONTAINERS)))
         if word in ("getattr", "setattr"):
             name = key_of(arguments.get(1))
+            if word == "setattr" and not isinstance(name, str):
+                for obj in (obj for obj in first if obj.kind is Kind.INSTANCE):
+                    self.containers.add(obj, arguments.get(2))
             if not isinstance(name, str) or any(obj.kind is Kind.IMPORTED for obj in first):
                 heap.handed_over += arguments.get(2)
                 return heap.unknown()
@@ -105,8 +114,12 @@ class Library:
                 return self.layers.embedding_of(first)
             case _, "DataLoader":
                 return (heap.new(Kind.LOADER),)
-            case _ if word in WRAPPERS:
+            case _ if word in WRAPPERS or word in facts.RETURN_THEIR_MODULE:
                 return arguments.get(0, "module")
+            case "torch.nn.utils.rnn", "pack_sequence" | "pack_padded_sequence":
+                heap.read(arguments.objects)
+            case _ if package.startswith(facts.MAKE_MODULES) and word.islower():
+                return heap.unknown()
             case _ if not word[:1].isupper() or word.endswith(("Tensor", "Variable", "Parameter")):
                 return None
             case "torch.optim", _:
@@ -125,6 +138,8 @@ class Library:
 
     def method(self, obj: Object, word: str, arguments: Arguments) -> Value | None:
         """None if the method is not known."""
+        if word == "shuffle":  # of a random generator
+            self._heap.write(arguments.get(0))
         if obj.kind is Kind.UNKNOWN and is_tensor_method(word):
             self.arrays.note_use(obj, word)
         if obj.kind in ARRAYS:

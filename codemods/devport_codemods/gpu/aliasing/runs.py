@@ -35,10 +35,12 @@ class Conflict(NamedTuple):
 class Observation(NamedTuple):
     conflicts: frozenset[Conflict]
     is_tensor: bool  # every operand was one
+    moves_others: bool  # some operand was known to be none
     moves_a_module: bool
     may_copy: bool
     is_open: bool  # callers may do what makes for a conflict, or show where the operand is
     writes: frozenset[Site]  # the statements that write to either side
+    calls: frozenset[Site]  # those of the project's functions that the run has followed
 
 
 def site_of(node: ast.AST) -> Site:
@@ -96,6 +98,7 @@ def _observations(interpreter: Interpreter, visible: Value | None) -> dict[Site,
         heap.read(tuple(reachable(visible)))
         seen = (reachable(part) for part in (visible, interpreter.globals, heap.handed_over))
         outside = {obj.memory for objects in seen for obj in objects}
+    calls = frozenset(map(site_of, filter(None, interpreter.followed)))
     by_move: dict[ast.Call, list[Link]] = defaultdict(list)
     for link in heap.links:
         by_move[link.move].append(link)
@@ -112,12 +115,14 @@ def _observations(interpreter: Interpreter, visible: Value | None) -> dict[Site,
                 for link in links
                 if link in heap.conflicts
             ),
-            is_tensor=all(_moves_a_tensor(link) for link in links),
+            is_tensor=move not in heap.other_moves and all(map(_moves_a_tensor, links)),
+            moves_others=move in heap.other_moves,
             moves_a_module=any(link.moves_a_module for link in links),
             may_copy=any(link.copies is not False for link in links),
             is_open=visible is not None
             and any(link in heap.conflicts or _is_open(link, outside) for link in links),
             writes=frozenset(writes[move]),
+            calls=calls,
         )
         for move, links in by_move.items()
     }

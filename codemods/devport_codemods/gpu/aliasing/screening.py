@@ -249,7 +249,7 @@ def _use_as_argument(call: ast.Call, slot: int | str, seen: list[ast.AST]) -> Us
             and word != "from_pretrained"
         )
         may_write = called(call) in facts.WRITE_TO_FIRST or ".init." in called(call)
-        has_flag = argument(call, "inplace") is not None
+        has_flag = bool(argument(call, "inplace") or argument(call, "copy"))
         return Use.READ_AT_ONCE if is_plain and not may_write and not has_flag else Use.UNKNOWN
     if called(call) in READERS or (method_of(call) and called_word(call) in facts.READ_ARGUMENTS):
         return Use.READ_AT_ONCE

@@ -5,9 +5,9 @@ from os.path import basename
 
 from devport.errors import CannotFix
 from devport.evidence import Failure
-from devport.fixing.edits import Edit, EditCall, Replace, quote
+from devport.fixing.edits import AddElse, Edit, EditCall, Prepend, Replace, quote
 from devport.rule import Hazard, Trigger
-from devport.semantic.bindings import assigned_value, bindings_of
+from devport.semantic.bindings import assigned_targets, assigned_value, bindings_of
 from devport.semantic.names import (
     argument,
     call_of,
@@ -16,7 +16,7 @@ from devport.semantic.names import (
     method_of,
     qualified,
 )
-from devport.syntax.tree import dotted, own_nodes, statement_of, word_of
+from devport.syntax.tree import dotted, own_nodes, parent, statement_of, walk, word_of
 from devport_codemods.facts.torch_api import called
 from devport_codemods.gpu import helpers
 from devport_codemods.gpu.aliasing.calls import MOVING_HELPERS
@@ -52,7 +52,9 @@ class MoveWasACopy(DeviceRule):
     any view, container, attribute or call. Optimizers, `load_state_dict()`, `backward()`, batch
     normalisation and `inplace=True` all change tensors in place. A move is also reported if the
     code needs its result to be dense, or to be no leaf. `.cpu().numpy()` of a model's output stays
-    as it is. `port` also restores a copy whose loss makes a run fail.
+    as it is. `port` also restores a copy whose loss makes a run fail or changes its values.
+
+    Where a check of the GPU skips the move, an unsafe fix clones the tensor for the CPU.
     """
 
     code = "DP105"
@@ -79,8 +81,9 @@ class MoveWasACopy(DeviceRule):
     )
     triggers = (
         Trigger(".cpu()"),
+        Trigger(".cuda("),
         Trigger(".to(", r"(?!dtype=[\w.]+\)|torch\.(?:b?float|u?int|long|bool|half|double))"),
-        Trigger(".type(", r"(?!\)|torch\.(?!cuda))"),
+        Trigger(".type(", r"(?!\)|torch\.(?!cuda|FloatTensor|Tensor))"),
         Trigger(".type_as("),
         Trigger("as_tensor("),
         Trigger("Tensor", r"\)?\((?![\[\d)])", ("cuda",)),
@@ -89,7 +92,11 @@ class MoveWasACopy(DeviceRule):
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         is_like_a_move = is_state_after_a_move(node) or _is_legacy_constructor(node)
-        if called_word(node) == "cuda" or not (is_like_a_move or self._is_move(node)):
+        if not (is_like_a_move or self._is_move(node)):
+            return
+        if clone := _clone_for_the_other_branch(node):
+            yield from self._check_skipped(node, clone)
+        if called_word(node) == "cuda":
             return
         lost = self.analysis.copies.lost_at(node)
         if lost is None or not self.runs(node) or not self._is_torchs(node):
@@ -105,6 +112,16 @@ class MoveWasACopy(DeviceRule):
             yield Hazard(node, f"{message} (no fix: it may not be a tensor)")
         else:
             yield self._restored(node, message, is_safe=lost.need is Need.CERTAIN)
+
+    def _check_skipped(self, move: ast.Call, clone: Edit) -> Iterator[Hazard]:
+        """The code runs without a GPU as it is, so to change its result there is unsafe."""
+        if self.analysis.ported.reach.runs_in_its_function(move):
+            return
+        lost = self.analysis.copies.lost_at(move)
+        if lost and lost.need is Need.CERTAIN and lost.is_tensor and self._is_torchs(move):
+            cause = self._named(lost.cause) if lost.cause else "the code"
+            message = f"Without a GPU this move is skipped, and {cause} relies on its copy"
+            yield self.hazard(move, f"{message}; clone the tensor", lambda _: clone, is_safe=False)
 
     def _named(self, statement: Site) -> str:
         path, (line, _), _ = statement
@@ -196,6 +213,24 @@ def _is_legacy_constructor(call: ast.Call) -> bool:
     """`FloatTensor(array)`, which on the CPU takes over the array's memory."""
     constructor = call.func.body if isinstance(call.func, ast.IfExp) else call.func
     return len(call.args) == 1 and word_of(constructor).endswith("Tensor")
+
+
+def _clone_for_the_other_branch(move: ast.Call) -> Edit | None:
+    """For `x = x.cuda()` under a condition, where the CPU goes on with `x` itself."""
+    operand, holder, statement = operand_of(move), parent(move), statement_of(move)
+    if operand is None or not (name := dotted(operand)):
+        return None
+    if isinstance(holder, ast.IfExp) and holder.body is move and dotted(holder.orelse) == name:
+        return Replace(holder.orelse, f"{name}.clone()")
+    choice = parent(statement)
+    if not isinstance(choice, ast.If) or statement not in choice.body:
+        return None
+    if name not in map(dotted, assigned_targets(move)) or name in map(dotted, walk(*choice.orelse)):
+        return None
+    code = f"{name} = {name}.clone()"
+    if not choice.orelse:
+        return AddElse(choice, code)
+    return None if isinstance(choice.orelse[0], ast.If) else Prepend(choice.orelse[0], code)
 
 
 def _copying(move: ast.Call, provider: Provider) -> Edit:
