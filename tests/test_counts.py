@@ -1,5 +1,9 @@
 """A count of GPUs and a card's memory, where the program computes with them."""
 
+import textwrap
+
+import pytest
+
 from machines import on_cpu, on_gpu
 
 SCALED = """
@@ -144,3 +148,57 @@ def test_memory_that_sizes_a_batch_is_not_zero(project):
     )
     assert project.devport("fix").exit_code == 0
     assert on_cpu(project.path)[:2] == ("4 4\ncpu 0.0\n", "")
+
+
+@pytest.mark.parametrize(
+    ("code", "printed"),
+    [
+        (
+            """
+            def set_up():
+                return "name", torch.cuda.device_count()
+            name, n_gpu = set_up()
+            result = 0.5 * n_gpu
+            """,
+            "0.5",
+        ),
+        (
+            """
+            net = torch.nn.DataParallel(torch.nn.Linear(1, 1))
+            result = 0.5 * len(net.device_ids)
+            """,
+            "0.5",
+        ),
+        ("result = torch.ones(1, 3).repeat(torch.cuda.device_count(), 1).numel()", "3"),
+        (
+            """
+            result, gpus = [], torch.cuda.device_count()
+            if gpus == 1:
+                result.extend("a")
+            elif gpus > 1:
+                result.extend("b")
+            """,
+            "['a']",
+        ),
+        (
+            """
+            total = 0
+            for gpu in range(torch.cuda.device_count()):
+                total += torch.cuda.get_device_properties(gpu).total_memory
+            result = int(total / 2**30 * 4)
+            """,
+            "32",
+        ),
+        (
+            """
+            free = [torch.cuda.mem_get_info(gpu)[0] for gpu in range(torch.cuda.device_count())]
+            result = int(sum(free) / 2**30 * 4)
+            """,
+            "32",
+        ),
+    ],
+)
+def test_more_ways_in_which_a_count_sizes_the_work(project, code, printed):
+    project.write("main.py", f"import torch\n{textwrap.dedent(code)}\nprint([result][0])\n")
+    assert project.devport("fix").exit_code == 0
+    assert on_cpu(project.path)[:2] == (printed + "\n", "")

@@ -24,6 +24,80 @@ def hidden(value):
 """
 # Each works today.
 WORKING = {
+    "a field of the same name in another class": """
+        class LoRA(nn.Module):
+            def __init__(self, alpha=8, r=16):
+                super().__init__()
+                self.scale = alpha / r
+            def forward(self, x): return x * self.scale
+        class Up(nn.Module):
+            def __init__(self, c=2, scale=4):
+                super().__init__()
+                self.scale = scale
+                self.fc = nn.Linear(c, c * self.scale)
+        print(LoRA()(torch.ones(1)), Up())
+        class A:
+            def __init__(self): self.pos = torch.arange(4) / 2
+            def go(self): return self.pos.sin()
+        class B:
+            def __init__(self, pos): self.pos = pos
+            def go(self, x): return torch.ones(4)[self.pos], torch.gather(x, 0, self.pos)
+        print(A().go(), B(torch.tensor([1])).go(torch.ones(4)))
+    """,
+    "a quotient that is rounded before its use": """
+        import math
+        class Loader:
+            def __init__(self, data, batch_size):
+                self.data, self.batch_size = data, batch_size
+                self.num_batches = len(data) / batch_size
+                self.num_batches = math.ceil(self.num_batches)
+            def __iter__(self):
+                for i in range(self.num_batches):
+                    yield self.data[i * self.batch_size:(i + 1) * self.batch_size]
+        print(list(Loader(list(range(10)), 4)))
+        import math
+        def batches(data, batch_size):
+            n = len(data) / batch_size
+            n = math.ceil(n)
+            return [data[i * batch_size:(i + 1) * batch_size] for i in range(n)]
+        print(batches(list(range(10)), 4))
+        import math
+        N = 10; BS = 4
+        steps = N / BS
+        steps = math.ceil(steps)
+        def train():
+            for i in range(steps): print(i)
+        train()
+        def subset(x, percent):
+            n = percent / 100
+            n = int(n * x.size(0))
+            return [x[i] for i in range(n)]
+        print(len(subset(torch.arange(100), 30)))
+        class A:
+            def __init__(self):
+                self.idx = torch.arange(8) / 3
+                self.idx = self.idx.round().long()
+            def go(self): return torch.arange(4.)[self.idx]
+        print(A().go())
+    """,
+    "a use that never runs": """
+        class Att(nn.Module):
+            def __init__(self, d, h):
+                super().__init__()
+                self.dk = d / h
+                self.h = h
+            def split(self, x):
+                return x.view(-1, self.h, self.dk)
+            def forward(self, x):
+                return x / self.dk ** .5
+        print(Att(10, 4)(torch.ones(2)))
+    """,
+    "a loss whose reduction is set later": """
+        criterion = nn.MSELoss()
+        criterion.reduction = 'none'
+        loss = criterion(torch.randn(3), torch.randn(3))
+        print(loss[0].item())
+    """,
     "quotients that are data": """
         print(torch.FloatTensor(hidden(np.array([51, 102])) / 255))
         scaled = hidden(np.ones(2)) / 4
@@ -320,6 +394,56 @@ def test_a_fix_gives_the_right_values(project, name):
     project.devport("fix", "--select", "AGE")
     run = on_cpu(project.path)
     assert (run.error, run.output) == ("", expected), project.read("main.py")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        """
+        label = torch.full((3,), 1)
+        def loss(scores, is_binary):
+            if is_binary:
+                return F.binary_cross_entropy_with_logits(scores[:, 0], label)
+            return F.cross_entropy(scores, label)
+        print(loss(torch.ones(3, 2), False))
+        """,
+        """
+        class Force(nn.Module):
+            def forward(self, x):
+                x.requires_grad_(True)
+                return torch.autograd.grad((x * x).sum(), x)[0]
+        def test(net, batch):
+            x = Variable(batch, volatile=True)
+            print(net(x).data)
+        test(Force(), torch.ones(2))
+        """,
+    ],
+    ids=["labels for two losses", "a model that takes a gradient"],
+)
+def test_a_fix_for_one_use_does_not_break_another(project, body):
+    project.write("main.py", program(body))
+    original = on_cpu(project.path)
+    project.devport("fix", "--select", "AGE")
+    assert on_cpu(project.path)[:2] == (original.output, "")
+
+
+def test_a_python_2_script_does_not_change_a_module_that_python_3_loads_by_name(project):
+    project.write("metrics.py", "def share(hits):\n    return sum(hits) / len(hits)\n")
+    project.write("old.py", "from metrics import share\nprint 'share', share([1])\n")
+    project.write(
+        "main.py", "import importlib\nprint(importlib.import_module('metrics').share([1, 0]))\n"
+    )
+    project.devport("fix", "--upgrade")
+    assert on_cpu(project.path).output == "0.5\n"
+
+
+def test_a_python_2_class_still_divides(project):
+    code = (
+        "class V(object):\n    def __div__(self, other):\n        return other\nprint V() / 2.0\n"
+    )
+    project.write("main.py", code)
+    project.devport("fix", "--upgrade")
+    assert on_cpu(project.path).output == "2.0\n"
 
 
 @pytest.mark.parametrize("code", REPORTED)

@@ -61,6 +61,8 @@ def test_only_the_default_falls_back(project, code):
         (BY_NUMBER, "x = x.cuda(args.gpu)", "--gpu 0"),
         ('"--gpu", type=int', "x = x.cuda(args.gpu)", "--gpu 0"),
         (BY_NUMBER, "torch.cuda.set_device(args.gpu)\nx = x.cuda()", "--gpu 0"),
+        (BY_NUMBER, "with torch.cuda.device(args.gpu):\n    x = x.cuda()", "--gpu 0"),
+        (BY_NAME, f'{LATE}on = args.device != "cpu"\nif on:\n    x = x.cuda()', "--device cuda:0"),
         (BY_NUMBER, 'x = x.to("cuda:" + sys.argv[2])', "--gpu 0"),
         (BY_NUMBER, 'device = int(os.environ["GPU"])\nx = x.to(device)', ""),
         ('"--seed"', CLICK, "--gpu 0"),

@@ -47,6 +47,7 @@ class Evidence(NamedTuple):
     failures: Mapping[ast.AST, Failure] = {}
     marks: Mapping[str, frozenset[Hashable]] = {}  # by path, of the fixes of earlier rounds
     plan: Plan = Plan()
+    is_known_to_run: bool = False  # so no line is changed on the ground that it raises
 
 
 NO_EVIDENCE = Evidence()

@@ -42,8 +42,15 @@ def ran_under_python2(context: Context) -> bool:
             importers = project.importers(path)
             if not importers or any(module.has_main for module in project.modules([path])):
                 return False
+            if not all(_needs_any(p, converted, project) for p in _loading_by_name(path, project)):
+                return False
             paths += [importer for importer in importers if importer not in paths]
     return any(_needs_any(path, converted, project) for path in paths)
+
+
+def _loading_by_name(path: str, project: Project) -> list[str]:
+    found = map(project.loaders_of(path).naming, ("import_module", "__import__"))
+    return [other for paths in found for other in paths if other != path]
 
 
 def _needs_any(start: str, wanted: Collection[str], project: Project) -> bool:

@@ -24,6 +24,7 @@ POSITIONS = {
     ("ProcessPoolExecutor", 0),
     ("divmod", 1),
     ("range", 2),
+    ("repeat", 0),
     ("chunk", 0),
     ("chunk", 1),
     ("array_split", 1),
@@ -41,13 +42,14 @@ MAX_DEPTH = 3
 
 
 class Counts:
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: World, sizes_work: Callable[[ast.Call], bool]) -> None:
         self._world = world
+        self._sizes_work = sizes_work  # whether a query of a card's memory does
 
     def needs_one(self, count: ast.expr, depth: int = 0) -> bool:
         """Whether the expression that `count` stands in scales, divides or ranges over work."""
         holder, taken = parent(count), call_taking(count)
-        if is_divisor(count) or self._is_needed_length(count):
+        if is_divisor(count) or self._is_needed_length(count) or self._has_no_case_for_zero(count):
             return True
         if taken and (taken[1] in KEYWORDS or (called_word(taken[0]), taken[1]) in POSITIONS):
             return True
@@ -59,6 +61,17 @@ class Counts:
             results = self._holders(holder)
             is_needed = any(self.needs_one(result, depth + 1) for result in results)
             return is_needed and not any(map(_deals_with_zero, results))
+        return False
+
+    def _has_no_case_for_zero(self, count: ast.expr) -> bool:
+        """`if count == 1: ... elif count > 1: ...`, where the first branch does work."""
+        match parent(parent(count)):
+            case ast.If(
+                test=ast.Compare(left=left, ops=[ast.Eq()], comparators=[ast.Constant(value=1)]),
+                body=body,
+                orelse=[ast.If(test=ast.Compare(left=other, ops=[ast.Gt()]), orelse=[])],
+            ) if left is count and ast.dump(other) == ast.dump(count):
+                return any(working_calls(body, self._world.symbols))
         return False
 
     def _holders(
@@ -97,7 +110,7 @@ class Counts:
         slices = (node for node in walk(*body) if isinstance(node, ast.Slice))
         takes_a_share = ast.unparse(loop.target) in map(dotted, walk(*slices))
         calls = list(self._calls_in(body))
-        if takes_a_share or any(map(_starts_work, calls)):
+        if takes_a_share or any(map(_starts_work, calls)) or any(map(self._sizes_work, calls)):
             return True
         return not any(map(_inspects_gpu, calls)) and any(map(self._computes, calls))
 
@@ -170,7 +183,8 @@ def is_printed(node: ast.expr) -> bool:
 
 
 def is_passed_on(node: ast.expr) -> bool:
-    return bool(assigned_targets(node)) or isinstance(parent(node), ast.Return | ast.IfExp)
+    holder = parent(parent(node)) if isinstance(parent(node), ast.Tuple) else parent(node)
+    return bool(assigned_targets(node)) or isinstance(holder, ast.Return | ast.IfExp)
 
 
 def _is_factor(node: ast.expr) -> bool:

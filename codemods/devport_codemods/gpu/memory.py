@@ -41,10 +41,25 @@ def memory_without_gpu(query: ast.Call, world: World) -> str:
     return f"{next(enough, GIBIBYTES[0])} * 2**30"
 
 
+def sizes_work(query: ast.Call, world: World) -> bool:
+    """Whether a whole number, such as a batch size, is computed from the memory of all cards."""
+    is_query = called(query) in ("torch.cuda.get_device_properties", "torch.cuda.mem_get_info")
+    uses = _Figure(query, world, 1).values if is_query else {}
+    return any(map(_is_total, uses)) and any(map(_is_a_size, uses))
+
+
+def _is_total(use: ast.expr) -> bool:
+    return called(use) == "sum" or isinstance(parent(use), ast.AugAssign)
+
+
+def _is_a_size(use: ast.expr) -> bool:
+    is_whole = isinstance(getattr(use, "op", None), ast.FloorDiv | ast.RShift)
+    return (is_whole or called(use) == "int") and not is_printed(use)
+
+
 def _depends_on_it(use: ast.expr) -> bool:
     holder = parent(use)
-    is_whole = isinstance(getattr(use, "op", None), ast.FloorDiv | ast.RShift)
-    if (is_whole or called(use) == "int") and not is_printed(use):
+    if _is_a_size(use):
         return True
     if isinstance(holder, ast.Compare):
         choice = parent(holder)
@@ -59,7 +74,9 @@ def _computed_from(node: ast.expr) -> Iterator[ast.expr]:
     holder = parent(node)
     is_memory = isinstance(holder, ast.Attribute) and holder.attr == "total_memory"
     is_item = isinstance(holder, ast.Subscript) and holder.value is node
-    if is_memory or is_item or isinstance(holder, ast.BinOp) or called(holder) in CONVERSIONS:
+    is_gathered = getattr(holder, "elt", None) is node or called(holder) == "sum"
+    is_number = isinstance(holder, ast.BinOp) or called(holder) in CONVERSIONS
+    if is_memory or is_item or is_gathered or is_number:
         yield holder
 
 
@@ -79,12 +96,14 @@ class _Figure:
         flow, value = self._world.flow, self.values.get(node)
         parts = (part for target in assigned_targets(node) for part in getattr(target, "elts", []))
         reads = [read for part in parts for read in flow.reads_of(part, None)]
+        if isinstance(total := parent(node), ast.AugAssign) and total.value is node:
+            reads += flow.reads_of(total.target, None)
         for same in filter(self._world.reach.runs_in_its_function, [*reads, *flow.onward(node)]):
             self.values.setdefault(same, value)
         computed = list(_computed_from(node))
         for result in computed:
-            is_part = isinstance(result, ast.Attribute | ast.Subscript)
-            self.values[result] = value if is_part else self._evaluate(result)
+            is_number = isinstance(result, ast.BinOp) or called(result) in CONVERSIONS
+            self.values[result] = self._evaluate(result) if is_number else value
         return [*reads, *computed]
 
     def _evaluate(self, node: ast.expr) -> float | None:

@@ -85,6 +85,9 @@ class Receivers:
         method = method_of(move)
         return method is not None and self._is_tensor(method[0], self._rivals(move))
 
+    def is_data_parallel(self, model: ast.expr) -> bool:
+        return any(called_word(root) == "DataParallel" for root in self._roots(model))
+
     def _is_plain(self, receiver: ast.expr) -> bool:
         """A layer or a new tensor. An operation on a derived tensor gives one of its class."""
         names = map(called, self._roots(receiver))

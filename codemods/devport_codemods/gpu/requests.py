@@ -38,7 +38,7 @@ def is_requested(node: ast.AST, world: World) -> bool:
 
 def is_chosen_by_name(node: ast.AST, world: World) -> bool:
     """As is the `"cuda"` in `"cuda" if args.device == "gpu" else "cpu"`."""
-    tests = (condition.test for condition in conditions_over(node))
+    tests = (root for test, _ in conditions_over(node) for root in world.places.roots(test))
     return any(
         is_requested(test.left, world)
         for test in tests

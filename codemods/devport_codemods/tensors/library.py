@@ -3,7 +3,9 @@
 import ast
 from itertools import product
 
+from devport.semantic.calls import is_self
 from devport.semantic.names import argument, has_unpacking, is_constant, text_of
+from devport.syntax.tree import module_of
 from devport_codemods.facts import operations as facts
 from devport_codemods.facts.torch_api import full_name, words
 from devport_codemods.tensors import operations
@@ -111,8 +113,15 @@ def _as_tensor(value: Type) -> Type:
 
 
 def _instance(name: str, call: ast.Call) -> Type:
-    reduces = _is_loss(name) and _reduces(call, 0)
+    fields = (node for word in ("reduction", "reduce") for node in module_of(call).mentions(word))
+    reduces = _is_loss(name) and _reduces(call, 0) and not any(map(_is_set_from_outside, fields))
     return Type(OBJECT, rank=0 if reduces else None, name=name)
+
+
+def _is_set_from_outside(node: ast.AST) -> bool:
+    """As in `criterion.reduction = "none"`."""
+    is_stored = isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
+    return is_stored and not is_self(getattr(node, "value", node))
 
 
 def _is_loss(class_name: str) -> bool:

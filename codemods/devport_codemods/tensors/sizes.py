@@ -2,17 +2,20 @@
 
 import ast
 import re
+from collections.abc import Callable
 
-from devport.semantic.bindings import bindings_of
-from devport.semantic.branches import conditions_over, handlers_over
+from devport.semantic.bindings import assigned_targets
+from devport.semantic.branches import handlers_over
 from devport.semantic.calls import receiving
 from devport.semantic.names import call_taking, called_word, qualified, text_of
-from devport.syntax.tree import parent, word_of
+from devport.syntax.tree import dotted, module_of, parent, word_of
 from devport_codemods.facts.torch_api import called, words
+from devport_codemods.tensors.certainty import certain_reads_of, certain_uses
 from devport_codemods.tensors.inference import Inference
 from devport_codemods.tensors.types import ARRAY, LIST, NUMBER, TENSOR, TEXT, TUPLE
 from devport_codemods.tensors.uses import final_uses, reads_of
 
+Reads = Callable[[ast.AST], list[ast.expr]]
 MAX_HOLDERS = 40
 METHODS = words("view reshape expand repeat narrow resize_ chunk")
 # A method of one of these names, with one argument, may well be another library's.
@@ -33,38 +36,64 @@ TAKE_POSITIONS = {"index_select": 1, "gather": 1, "scatter": 1, "scatter_": 1, "
 
 def is_used_as_size(division: ast.BinOp | ast.AugAssign, inference: Inference) -> bool:
     """Whether a float for its quotient raises: at a use that always follows, or at every use."""
+    return _is_surely_a_size(division, inference) or _is_only_a_size(division, inference)
+
+
+def _is_surely_a_size(division: ast.BinOp | ast.AugAssign, inference: Inference) -> bool:
+    holders: list[ast.expr] = []
+    holders += [division] if isinstance(division, ast.BinOp) else certain_reads_of(division.target)
+    for holder in holders:
+        for use in certain_uses(holder) if len(holders) < MAX_HOLDERS else ():
+            if _takes_only_sizes(use, inference):
+                return True
+            onward = _next_holders(use, inference, certain_reads_of)
+            holders += [other for other in onward if other not in holders]
+    return False
+
+
+def _is_only_a_size(division: ast.BinOp | ast.AugAssign, inference: Inference) -> bool:
+    """Then no code that works can tell the quotient from another."""
     holders: list[ast.expr] = []
     holders += [division] if isinstance(division, ast.BinOp) else reads_of(division.target)
-    has_sizes = has_others = False
+    if isinstance(division, ast.AugAssign) and _has_unseen_reads(division.target, inference):
+        return False
+    has_sizes = False
     for holder in holders:
         for use in final_uses(holder) if len(holders) < MAX_HOLDERS else ():
             if _takes_only_sizes(use, inference):
-                if _conditions(use) <= _conditions(division):
-                    return True
                 has_sizes = True
-            elif onward := _next_holders(use, inference):
+            elif onward := _next_holders(use, inference, reads_of):
                 holders += [other for other in onward if other not in holders]
-            else:
-                has_others |= not isinstance(parent(use), ast.Assign)
-    return has_sizes and not has_others and len(holders) < MAX_HOLDERS
+            elif not (targets := assigned_targets(use)) or any(
+                _has_unseen_reads(target, inference) for target in targets
+            ):
+                return False
+    return has_sizes and len(holders) < MAX_HOLDERS
 
 
-def _conditions(node: ast.AST) -> set[object]:
-    """Those under which it runs, other than that a loop is not empty."""
-    return {c for c in conditions_over(node) if getattr(parent(c.test), "iter", 0) is not c.test}
+def _has_unseen_reads(target: ast.expr, inference: Inference) -> bool:
+    """`reads_of` gives those of a field that are spelled alike, in one file."""
+    if not isinstance(target, ast.Attribute):
+        return not isinstance(target, ast.Name)
+    module = module_of(target)
+    fields = (node for node in module.mentions(target.attr) if isinstance(node, ast.Attribute))
+    files = inference.symbols.project.program_of(module.path).containing(f".{target.attr}")
+    is_named_elsewhere = any(path != module.path for path in files)
+    return is_named_elsewhere or any(dotted(node) != dotted(target) for node in fields)
+
+
+def is_index(use: ast.expr) -> bool:
+    index = parent(use) if isinstance(parent(use), ast.Tuple) else use
+    call, slot = call_taking(use) or (None, None)
+    if isinstance(parent(index), ast.Subscript) and parent(index).slice is index:
+        return True
+    position = TAKE_POSITIONS.get(called_word(call))
+    return bool(position and slot in ("index", position + called(call).startswith("torch.")))
 
 
 def is_used_as_position(value: ast.expr) -> bool:
     """Whether a tensor indexes another."""
-    for use in final_uses(value):
-        index = parent(use) if isinstance(parent(use), ast.Tuple) else use
-        call, slot = call_taking(use) or (None, None)
-        if isinstance(parent(index), ast.Subscript) and parent(index).slice is index:
-            return True
-        position = TAKE_POSITIONS.get(called_word(call))
-        if position and slot in ("index", position + called(call).startswith("torch.")):
-            return True
-    return False
+    return any(map(is_index, final_uses(value)))
 
 
 def inputs_of(node: ast.AST) -> list[ast.expr]:
@@ -80,14 +109,13 @@ def inputs_of(node: ast.AST) -> list[ast.expr]:
     return [each for each in pending if each and not isinstance(each, ast.Tuple | ast.Slice)]
 
 
-def _next_holders(use: ast.expr, inference: Inference) -> list[ast.expr]:
+def _next_holders(use: ast.expr, inference: Inference, reads_of: Reads) -> list[ast.expr]:
     holder, (call, slot) = parent(use), call_taking(use) or (None, 0)
     if isinstance(holder, ast.BinOp) and isinstance(holder.op, ast.Add | ast.Sub | ast.Mult):
         return [holder]
     functions = inference.symbols.callees(call, guess=False) if call else []
     parameters = (receiving(function, call, slot) for function in functions if call)
-    reads = (read for parameter in parameters if parameter for read in reads_of(parameter))
-    return [read for read in reads if len(bindings_of(read)[0]) == 1]
+    return [read for parameter in parameters if parameter for read in reads_of(parameter)]
 
 
 def may_take_size(use: ast.expr) -> bool:

@@ -88,6 +88,8 @@ class Flow:
                 yield holder
             case ast.Return() if isinstance(function := function_of(holder), Function):
                 yield from self._results_of(function)
+            case ast.Tuple(elts=parts) if isinstance(parent(holder), ast.Return):
+                yield from self._unpacked(holder, parts.index(value))
             case ast.Dict() if value in holder.values:
                 key = text_of(holder.keys[holder.values.index(value)])
                 yield from self._field_reads(key, value)
@@ -95,6 +97,12 @@ class Flow:
                 yield from self._parameter_reads(parameter)
             case _ if taken := calls.deferred_call_taking(value) or call_taking(value):
                 yield from self._through_call(value, *taken)
+
+    def _unpacked(self, returned: ast.Tuple, position: int) -> Iterator[ast.expr]:
+        """Through `return a, b` and `a, b = function()`."""
+        for targets in (t for result in self.onward(returned) for t in assigned_targets(result)):
+            if isinstance(targets, ast.Tuple) and len(targets.elts) == len(returned.elts):
+                yield from self.reads_of(targets.elts[position], returned.elts[position])
 
     def _through_call(self, value: ast.expr, call: ast.Call, slot: int | str) -> Iterator[ast.expr]:
         if (option := option_of(call)) and option.default is value:

@@ -18,6 +18,7 @@ from devport.syntax.tree import (
     class_of,
     dotted,
     module_of,
+    parent,
     scope_of,
     start_of,
     word_of,
@@ -130,7 +131,18 @@ class Places:
                 yield from self.definitions(binding)
             else:
                 kind = Kind.STORE if is_borrowed(binding, scope) else Kind.ASSIGNMENT
-                yield Definition(kind, binding, assigned_value(binding))
+                values = self._unpacked(binding) or [assigned_value(binding)]
+                yield from (Definition(kind, binding, value) for value in values)
+
+    def _unpacked(self, binding: ast.AST) -> list[ast.expr | None]:
+        """What `a, b = function()` binds, if each `return` writes out as many values."""
+        targets = parent(binding)
+        call = assigned_value(targets) if isinstance(targets, ast.Tuple) else None
+        if not isinstance(call, ast.Call) or not self._topic.covers(word_of(binding)):
+            return []
+        results = [getattr(found.value, "elts", []) for found in self.definitions(call)]
+        is_whole = all(len(result) == len(targets.elts) for result in results)
+        return [result[targets.elts.index(binding)] for result in results] if is_whole else []
 
     def _of_parameter(self, parameter: ast.arg) -> Iterator[Definition]:
         function, is_complete = calls.function_having(parameter), False

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from devport import runner
+from devport.evidence import Evidence
 from devport.files import disk
 from devport.results import Action
 from devport.targets import Targets
@@ -25,7 +26,8 @@ UNRESTRICTED_LOAD = b"weights_only=False"
 
 def with_old_results(folder: str, options: Mapping[str, Any], scope: Iterable[str]) -> Draft:
     """Only the fixes that let the code parse, and compute what it did in its day."""
-    return Editor(_targets(folder, options, OLD_RESULTS)).fixed(Draft(), scope)
+    draft = Draft(evidence=Evidence(is_known_to_run=True))
+    return Editor(_targets(folder, options, OLD_RESULTS)).fixed(draft, scope)
 
 
 def upgraded(

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from devport.reports.text import count
 from devport.verify import source
 from devport.verify.against import own_failure
 from devport.verify.comparison import Comparison, Difference, compare, summarize, suspect_edits
@@ -54,6 +55,7 @@ class ValueCheck:
         self._options = options
         self._say = say
         self._contents: Mapping[str, bytes] = {}  # of the original, as it runs
+        self._upgrades = 0  # that the original was given
         self._recordings: list[Recorded] = []  # of the original
 
     def go(self, state: State) -> Result:
@@ -75,20 +77,24 @@ class ValueCheck:
                 break
             state, comparison = better
         self._loop.restore(state)
-        return _result(comparison, own_failure(before.run))
+        result = _result(comparison, own_failure(before.run))
+        if result.are_same and self._upgrades:
+            shared = f"Both had {count(self._upgrades, 'upgrade')} that the original needs today"
+            return result._replace(summary=f"{result.summary}. {shared}")
+        return result
 
     def _record_original(self, port: Draft) -> Recorded:
         folder = str(self._trials.sandbox.project)
         self._say("running the original on a simulated GPU")
-        self._contents = original.with_old_results(folder, self._options, port.scope).contents
-        before = self._trials.record(self._original_job, self._contents)
+        draft = original.with_old_results(folder, self._options, port.scope)
+        before = self._trials.record(self._original_job, draft.contents)
         has_upgrades = any(f.code.startswith("AGE") for e in port.edits for f in e.findings)
         if has_upgrades and before.run.status and not device_faults(before.run, on_gpu=True):
             self._say("it does not run on these libraries; giving it the upgrades alone")
             draft = original.upgraded(folder, self._options, self._trials, self._original_job, {})
-            self._contents = draft.contents
-            before = self._trials.record(self._original_job, self._contents)
-        self._recordings = [before]
+            before = self._trials.record(self._original_job, draft.contents)
+        self._contents, self._recordings = draft.contents, [before]
+        self._upgrades = sum(len(change.fixed) for change in draft.changes)
         return before
 
     @property

@@ -19,6 +19,7 @@ FIXERS = """
 """
 # What becomes of `import cPickle as pickle`.
 NAMED_TWICE = re.compile(r"(?m)^([ \t]*import (\w+)) as \2\b")
+DIVISIONS = {"__div__": "__truediv__", "__rdiv__": "__rtruediv__", "__idiv__": "__itruediv__"}
 RAW_UNICODE = re.compile(r"(?i)ur(?=[\"'])")
 
 
@@ -69,7 +70,10 @@ def _tool() -> Any:
             raise
 
         def refactor_tree(self, tree: Any, name: str) -> Any:
+            names = {leaf.value for leaf in tree.leaves()}
             for leaf in tree.leaves():
+                if leaf.value in DIVISIONS and DIVISIONS[leaf.value] not in names:
+                    leaf.value = DIVISIONS[leaf.value]
                 if RAW_UNICODE.match(leaf.value):
                     leaf.value = leaf.value[1:]
             for node in filter(_is_print_call, tree.pre_order()):

@@ -3,12 +3,12 @@ from collections.abc import Iterator
 
 from devport.fixing.edits import EditCall, Replace, ReplaceOperator, quote
 from devport.rule import Hazard, Trigger
-from devport.semantic.branches import conditions_over
 from devport.semantic.names import call_taking
 from devport.syntax.tree import parent
 from devport_codemods.age.rule import Fix, SilentChange
 from devport_codemods.facts.torch_api import called
-from devport_codemods.tensors.sizes import inputs_of, is_used_as_position
+from devport_codemods.tensors.certainty import certain_uses
+from devport_codemods.tensors.sizes import inputs_of, is_index, is_used_as_position
 from devport_codemods.tensors.types import DICT, NUMBER, OBJECT, TENSOR, Trait, Type
 from devport_codemods.tensors.uses import final_uses
 
@@ -56,11 +56,11 @@ class IntegerDivision(SilentChange):
                 fix, needs = self._truncating(node)
                 yield from self.report_change(node, message, fix, ROUNDS_DOWN, needs)
             return
-        is_index = is_used_as_position(node)
-        if not (is_index or self.may_predate(GIVES_FLOATS)) or not self._divides_whole(*operands):
+        indexes = is_used_as_position(node) and not self.context.evidence.is_known_to_run
+        if not (indexes or self.may_predate(GIVES_FLOATS)) or not self._divides_whole(*operands):
             return
         fix, needs = self._truncating(node)
-        if is_index and self._raises(node):
+        if indexes and self._raises(node):
             yield from self.report(node, message, fix, needs=needs)
         elif not any(map(self._was_float, operands)):
             is_proved = self.surely(operands[1], lambda t: t.is_integer)
@@ -68,10 +68,11 @@ class IntegerDivision(SilentChange):
 
     def _raises(self, quotient: ast.expr) -> bool:
         """Whether a float fails as an index: at every use, or at one that always follows."""
-        uses = list(final_uses(quotient))
-        indices = [use for use in uses if is_used_as_position(use) and not self._may_be_a_key(use)]
-        conditions = set(conditions_over(quotient))
-        return indices == uses or any(set(conditions_over(use)) <= conditions for use in indices)
+        is_always = any(map(self._fails_on_floats, certain_uses(quotient)))
+        return is_always or all(map(self._fails_on_floats, final_uses(quotient)))
+
+    def _fails_on_floats(self, use: ast.expr) -> bool:
+        return is_index(use) and not self._may_be_a_key(use)
 
     def _may_be_a_key(self, index: ast.expr) -> bool:
         """A dictionary or an object of any class may take a float."""

@@ -4,13 +4,15 @@ from collections.abc import Iterator
 
 from devport.fixing.edits import Edit, EditCall, Replace, quote
 from devport.rule import Hazard, Trigger
-from devport.semantic.names import argument, called_word, qualified
+from devport.semantic.names import argument, call_taking, called_word, qualified
 from devport.syntax.tree import module_of
 from devport_codemods.age.rule import AgeRule, calling, is_plain
 from devport_codemods.facts.operations import LOSS_FUNCTIONS
 from devport_codemods.facts.torch_api import called, words
 from devport_codemods.tensors.shapes import is_regrouping, shapes_in
+from devport_codemods.tensors.sizes import is_used_as_position
 from devport_codemods.tensors.types import TENSOR, Trait, Type
+from devport_codemods.tensors.uses import final_uses
 
 BINARY = re.compile(r"torch\.nn\..*(binary_cross_entropy|BCELoss)")
 WITH_LOGITS = re.compile(r"torch\.nn\..*(binary_cross_entropy_with_logits|BCEWithLogitsLoss)")
@@ -19,6 +21,7 @@ WANTS_CLASSES = re.compile(
     r"(?:scalar type Long but found|target dtype to be Long.* but got|not implemented for) '?(\w+)"
 )
 WANTS_FLOATS = re.compile(r"Found dtype \w+ but expected (Float|Double)|Float can't be cast")
+CLASSIFYING = re.compile(r".*\b(cross_entropy|nll_loss|CrossEntropyLoss|NLLLoss)\b.*")
 INTEGERS = ("Int", "Short", "Char", "Byte", "Bool")
 
 
@@ -89,7 +92,7 @@ class LossTarget(AgeRule):
         fills = {t.origin for t in sources if t.is_integer and t.has(Trait.FILLED)}
         match [*fills]:
             case [ast.Call() as fill] if called(fill) == "torch.full" and (
-                module_of(fill) is module_of(call)
+                module_of(fill) is module_of(call) and not self._is_used_as_integers(fill)
             ):
                 message = (
                     "`torch.full` makes integers of an integer since torch 1.7; a loss needs floats"
@@ -103,6 +106,12 @@ class LossTarget(AgeRule):
                 message = "the target of this loss must have the dtype of the prediction"
                 cast = f"type_as({quote(output)})" if is_plain(output) else "float()"
                 yield from self.report(call, message, calling(cast, target))
+
+    def _is_used_as_integers(self, fill: ast.Call) -> bool:
+        """As classes or as an index, which floats would break."""
+        takers = (call_taking(use) for use in final_uses(fill))
+        calls = (taken[0] for taken in takers if taken)
+        return is_used_as_position(fill) or any(self._is(CLASSIFYING, call) for call in calls)
 
     def _is(self, kind: re.Pattern[str], call: ast.Call) -> bool:
         if qualified(call.func):

@@ -59,7 +59,9 @@ class Python2Division(AgeRule):
             return
         elif self._was_python2 and not imports_from_future(self.context.module, "division"):
             yield from self._keep_result(node)
-        elif not _is_fraction(node) and self._is_size(node) and self._may_be_of_integers(node):
+        elif self.context.evidence.is_known_to_run or _is_fraction(node):
+            return
+        elif self._is_size(node) and self._may_be_of_integers(node):
             yield from self._floor(node)
 
     def remedies(self, failure: Failure) -> Iterator[list[Hazard]]:

@@ -7,7 +7,7 @@ from devport.errors import CannotFix
 from devport.fixing.edits import Edit, Replace, quote
 from devport.rule import Hazard, Trigger
 from devport.semantic.names import argument, call_of, called_word, is_constant, qualified, text_of
-from devport.syntax.tree import dotted, module_of, parent
+from devport.syntax.tree import dotted, module_of, parent, word_of
 from devport_codemods.age import helpers
 from devport_codemods.age.replacements import Form
 from devport_codemods.age.rule import AgeRule
@@ -66,6 +66,9 @@ class RemovedMember(AgeRule):
         if not call or len(call.args) != member.signature.count(","):
             return False
         is_own = self.context.program.naming(node.attr, r"def {}\(|\b{} *= ")
+        classes = (t.origin for t in self.types(node.value) if isinstance(t.origin, ast.ClassDef))
+        if any(map(self._answers_any_name, classes)):
+            return False
         # A tag of Beautiful Soup still has `has_key`, and its `in` looks for a child instead.
         may_be_tag = node.attr == "has_key" and self.context.program.naming("bs4")
         return not (is_own or may_be_tag) or self._is(node.value, DICT)
@@ -77,6 +80,11 @@ class RemovedMember(AgeRule):
             if any(not t.kind and t in whole for t in self.types(node)):
                 return False
         return self.surely(node, lambda t: any(re.fullmatch(owner, name) for name in _names(t)))
+
+    def _answers_any_name(self, class_: ast.ClassDef) -> bool:
+        symbols = self.inference.symbols
+        is_dict = any("dict" in word_of(base).lower() for base in symbols.bases(class_))
+        return not is_dict and bool(symbols.member(symbols.ancestry(class_), "__getattr__"))
 
     def _is_own(self, node: ast.Attribute) -> bool:
         symbols, classes = self.inference.symbols, (t.origin for t in self.types(node.value))

@@ -1,12 +1,23 @@
 import ast
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import groupby
 
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit, EditCall, Wrap, stands_alone
 from devport.rule import Hazard, Trigger
-from devport.semantic.names import is_constant, method_of, qualified
-from devport.syntax.tree import block_of, blocks_in, lineage, parent, statement_of, walk, word_of
+from devport.semantic.calls import is_method
+from devport.semantic.names import call_of, called_word, is_constant, method_of, qualified
+from devport.syntax.tree import (
+    block_of,
+    blocks_in,
+    function_of,
+    lineage,
+    parent,
+    statement_of,
+    walk,
+    word_of,
+)
 from devport_codemods.age.rule import AgeRule, calling, is_plain
 from devport_codemods.facts.operations import MOVES
 from devport_codemods.tensors.flow import may_be_differentiated
@@ -20,6 +31,8 @@ from devport_codemods.tensors.volatility import (
     trains,
 )
 from devport_codemods.writer import Writer
+
+CALL_METHODS = ("forward", "__call__")
 
 
 class Volatile(AgeRule):
@@ -95,7 +108,29 @@ class Volatile(AgeRule):
         given = (call for each in statements for call in volatility.calls_with_it(each))
         callees = [found for e in given for found in self.inference.symbols.declarations(e.func)]
         simple = (each for each in statements if not any(blocks_in(each)))
-        return trains(*callees, *filter(volatility.is_volatile, simple))
+        if trains(*callees, *filter(volatility.is_volatile, simple)):
+            return True
+        words = {called_word(call) for s in statements for call in volatility.calls_with_it(s)}
+        return any(name in words or name in CALL_METHODS for name in self._differentiating)
+
+    @cached_property
+    def _differentiating(self) -> set[str]:
+        """The methods that take a gradient with respect to an input, as an attack does."""
+        program, project = self.context.program, self.context.project
+        paths = sorted({*program.naming("backward"), *program.naming("grad")})
+        calls = (
+            call
+            for module in project.modules(paths)
+            for word in ("backward", "grad")
+            for node in module.mentions(word)
+            if (call := call_of(node))
+        )
+        methods = (method for call in calls if (method := function_of(call)) and is_method(method))
+        return {word_of(method) for method in methods if not _steps(method)}
+
+
+def _steps(method: ast.AST) -> bool:
+    return any(called_word(node) == "step" for node in walk(method))
 
 
 def _manager(writer: Writer, flags: list[ast.expr]) -> str:

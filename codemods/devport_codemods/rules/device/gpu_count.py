@@ -15,6 +15,7 @@ from devport_codemods.gpu.counts import (
     is_printed,
     tells_none_from_one,
 )
+from devport_codemods.gpu.memory import sizes_work
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.rule import DeviceRule
 from devport_codemods.gpu.values import Cause
@@ -58,7 +59,7 @@ class GpuCount(DeviceRule):
 
     @cached_property
     def _counts(self) -> Counts:
-        return Counts(self.analysis.ported)
+        return Counts(self.analysis.ported, partial(sizes_work, world=self.analysis.with_gpus[0]))
 
     def check(self, node: ast.expr) -> Iterator[Hazard]:
         if _is_count(node):
@@ -66,8 +67,19 @@ class GpuCount(DeviceRule):
             yield from map(self._hazard, filter(self.is_here, places))
             if not all(self.is_here(place) or _is_watched(place) for place in places):
                 yield Hazard(node, f"{MESSAGE} (no fix: it is used in another file, and tested)")
+        elif self._counts_replicas(node):
+            uses = self.holders(node)
+            if any(map(self._counts.needs_one, uses)) and not any(map(tells_none_from_one, uses)):
+                yield from [self._hazard(node)] if self.runs(node, ZERO_ERRORS) else ()
         elif _is_watched(node) and self._fails(node) and self._is_left_to_this_use(node):
             yield self._hazard(node)
+
+    def _counts_replicas(self, node: ast.expr) -> bool:
+        """`len(model.device_ids)`, which `DataParallel` leaves empty without a GPU."""
+        match node:
+            case ast.Call(args=[ast.Attribute(value=model, attr="device_ids")]):
+                return called(node) == "len" and self.analysis.receivers.is_data_parallel(model)
+        return False
 
     def _hazard(self, place: ast.expr) -> Hazard:
         return self.hazard(place, MESSAGE, partial(_at_least_one, place))

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from functools import partial
 
 from devport.errors import CannotFix
-from devport.fixing.edits import Edit, EditCall, Replace, Wrap, quote, stands_alone
+from devport.fixing.edits import Edit, EditCall, Prepend, Replace, Wrap, quote, stands_alone
 from devport.rule import Hazard, Trigger
 from devport.semantic.bindings import assigned_targets
 from devport.semantic.branches import loops_around
 from devport.semantic.names import argument, call_taking, called_word, text_of
 from devport.syntax.magics import is_shown
-from devport.syntax.tree import module_of, parent, word_of
+from devport.syntax.tree import module_of, parent, statement_of, word_of
 from devport_codemods.facts.torch_api import (
     COMMANDS,
     CONTEXTS,
@@ -44,7 +44,8 @@ class RunTimeCall(DeviceRule):
     +    torch.cuda.synchronize()
     ```
 
-    If the GPU for `set_device` comes from the user, the CPU's branch says that there is none.
+    If the GPU for `set_device` or `torch.cuda.device` comes from the user, the CPU's branch says
+    that there is none.
 
     One that is asked for an answer gets a fallback of the same type: the name is `"cpu"`, the
     capability `(0, 0)`, and the random state the CPU's. The memory is 0 where it is only printed or
@@ -85,7 +86,7 @@ class RunTimeCall(DeviceRule):
             return pins_before(self.context, "torch 2.5")
         return name in COMMANDS or name in QUERIES or name in CONTEXTS
 
-    def _mend(self, provider: Provider, call: ast.Call, name: str) -> Edit:
+    def _mend(self, provider: Provider, call: ast.Call, name: str) -> Edit | list[Edit]:
         if name == "synchronize" and provider.target == "auto":
             return Replace(call.func, provider.helper(SYNCHRONIZE))
         if name == "is_bf16_supported":
@@ -93,7 +94,11 @@ class RunTimeCall(DeviceRule):
         if name == "nvtx.range":
             return Replace(call.func, provider.helper(helpers.NVTX_RANGE))
         if name == "device" and (index := argument(call, "device", 0)):
-            return EditCall(call, values={index: f"{quote(index)} if {provider.has_gpu()} else -1"})
+            edit = EditCall(call, values={index: f"{quote(index)} if {provider.has_gpu()} else -1"})
+            if not isinstance(parent(call), ast.withitem) or not self._ignores_request(call):
+                return edit
+            notice = f"if not {provider.has_gpu()}:\n    {_notice(provider)}"
+            return [Prepend(statement_of(call), notice), edit]
         if name in CONTEXTS:
             return provider.otherwise(call, f"{provider.imported('contextlib')}.suppress()")
         holder = parent(call)
@@ -101,9 +106,9 @@ class RunTimeCall(DeviceRule):
             return provider.otherwise(holder, "0")  # old versions raise for any index
         is_unused = isinstance(holder, ast.Expr) and not is_shown(holder, module_of(call).source)
         if name == "set_device" and is_unused and self._ignores_request(call):
-            stderr = f"{provider.imported('sys')}.stderr"
-            notice = f'{stderr}.write("There is no GPU; using the CPU.\\n")'
-            return Wrap(holder, f"if {provider.has_gpu()}:\n    ...\nelse:\n    {notice}")
+            return Wrap(
+                holder, f"if {provider.has_gpu()}:\n    ...\nelse:\n    {_notice(provider)}"
+            )
         if name in COMMANDS or is_unused:
             return provider.only_with_gpu(call, starts_cuda=not name.startswith("nvtx"))
         if name == "get_device_properties":
@@ -117,7 +122,7 @@ class RunTimeCall(DeviceRule):
 
     def _ignores_request(self, call: ast.Call) -> bool:
         """Whether the user chose this GPU, and the call is made just once."""
-        gpu, statement = argument(call, "device", 0), parent(call)
+        gpu, statement = argument(call, "device", 0), statement_of(call)
         is_once = stands_alone(statement) and not loops_around(call)
         is_for_cpu = not self.analysis.has_accelerator
         return is_once and is_for_cpu and gpu is not None and is_requested(gpu, self.analysis.today)
@@ -141,6 +146,10 @@ class RunTimeCall(DeviceRule):
             raise CannotFix(f"the CPU has no `{min(unknown)}`")
         fields = ", ".join(f"{key}={value}" for key, value in values.items())
         return provider.otherwise(call, f"{provider.imported('types')}.SimpleNamespace({fields})")
+
+
+def _notice(provider: Provider) -> str:
+    return f'{provider.imported("sys")}.stderr.write("There is no GPU; using the CPU.\\n")'
 
 
 def _message(name: str) -> str:

@@ -77,7 +77,8 @@ def suspect_edits(difference: Difference, sources: Mapping[Path, tuple[str, str]
     ranked.sort(key=lambda entry: entry[:2])
     bearings = [bearing for bearing, _, _ in ranked]
     is_near = bool(ranked) and bearings[0] < Bearing.ELSEWHERE
-    is_clear = len(ranked) == 1 or (is_near and bearings.count(bearings[0]) == 1)
+    is_only = len(ranked) == 1 and bearings[0] is not Bearing.ONLY_A_DEVICE
+    is_clear = is_only or (is_near and bearings.count(bearings[0]) == 1)
     return Suspects([hunk for _, _, hunk in ranked], is_clear)
 
 

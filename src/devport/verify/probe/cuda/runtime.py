@@ -11,7 +11,7 @@ from ..machines import torch
 from ..machines.machine import machine, resolve, resolve_gpu
 
 NAME = "Simulated GPU"
-MEMORY = 16 << 30
+MEMORY = 8 << 30  # as a port assumes without a GPU, so that both choose the same batch size
 CAPABILITY = (8, 0)
 
 # What a call answers, by the device that it is given.
