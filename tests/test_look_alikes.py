@@ -24,6 +24,15 @@ def hidden(value):
 """
 # Each works today.
 WORKING = {
+    "classes with their own `next` and `has_key`": """
+        class Batches:
+            def __iter__(self): return self
+            def __next__(self): return 1
+            def next(self): return 2
+        class Proxy:
+            def __getattr__(self, name): return lambda *_: name
+        print(iter(Batches()).next(), Proxy().has_key(1))
+    """,
     "a field of the same name in another class": """
         class LoRA(nn.Module):
             def __init__(self, alpha=8, r=16):

@@ -5,6 +5,9 @@ import os
 import random
 import shutil
 import signal
+import struct
+import subprocess
+import sys
 import threading
 import time
 from pathlib import Path
@@ -15,6 +18,8 @@ import pytest
 from devport.verify.isolation.choice import KINDS, VARIABLE
 
 pytestmark = pytest.mark.needs_unix("symbolic links and signals")
+
+fcntl, termios = map(pytest.importorskip, ("fcntl", "termios"))
 
 LARGE = 2 << 20
 VANDAL = """
@@ -112,14 +117,83 @@ def test_a_launch_script_harms_nothing(sandboxed):
         "cp run.sh checkpoints/large.pt",
         "cd linked; echo new > kept",
         "sort -olinked/kept run.sh",
+        "split -a 1 run.sh linked/part_",
+        "awk '{{print > \"linked/kept\"}}' run.sh",
+        "export PATH=/usr/bin:/bin:$PATH; rm -rf linked/*",
+        "python -c \"import os; os.environ['PATH'] = '/usr/bin:/bin'; os.system('rm linked/*')\"",
         "cd {outside} && sed -i s/old/new/ kept",
     ],
 )
 def test_a_write_is_contained_or_refused(sandboxed, line):
+    sandboxed.write("../outside/part_a", "old")
     sandboxed.write("run.sh", line.format(outside=sandboxed.path.parent / "outside"))
     before = sandboxed.files()
     outcome = sandboxed.port("--", "sh", "run.sh")
     assert sandboxed.files() == before and "run 1" in outcome.stderr
+
+
+def test_a_launch_script_writes_through_links_and_to_large_files(sandboxed):
+    script = """
+        set -e
+        python -c pass > linked/log
+        python -c pass | tee -a checkpoints/large.pt
+        rm -rf linked/* data/set/1*
+        test ! -e linked/kept
+        """
+    sandboxed.write("run.sh", script)
+    before = sandboxed.files()
+    status, told = sandboxed.summary("--", "bash", "run.sh")
+    assert (status, sandboxed.files()) == (0, before), told["obstacle"]
+
+
+def test_git_works_after_a_walk_of_the_project(sandboxed):
+    code = "list(os.walk('.'))\nsubprocess.run(['git', 'rev-parse', 'HEAD'], check=True)\n"
+    sandboxed.write("main.py", f"import os, subprocess\n{code}")
+    sandboxed.commit()
+    assert sandboxed.port("--", "python", "main.py").status == 0
+
+
+def test_half_a_download_does_not_reach_the_cache(sandboxed):
+    cache = sandboxed.path.parent / "cache"
+    cache.mkdir()
+    sandboxed.environment["XDG_CACHE_HOME"] = str(cache)
+    code = """
+        import os, pathlib, time
+        cache = pathlib.Path(os.environ["XDG_CACHE_HOME"])
+        (cache / "whole").write_text("all")
+        with open(cache / "half", "wb", buffering=0) as file:
+            file.write(b"some")
+            time.sleep(600)
+        """
+    sandboxed.write("main.py", code)
+    sandboxed.port("--timeout", "3", "--", "python", "main.py")
+    assert not (cache / "half").exists() and (cache / "whole").exists()
+
+
+def test_code_that_a_script_copies_is_fixed_where_it_comes_from(sandboxed):
+    sandboxed.write("src/train.py", "import sizes\nprint(sizes.WIDTH)\n")
+    sandboxed.write("src/sizes.py", "import numpy as np\nWIDTH = np.int(2.5)\n")
+    sandboxed.write("run.sh", "mkdir -p exp/1\ncp src/*.py exp/1\npython exp/1/train.py\n")
+    assert sandboxed.port("--", "sh", "run.sh").status == 0
+    assert "np.int(" not in sandboxed.read("src/sizes.py")
+
+
+def test_a_program_still_finds_a_terminal_on_its_input(folder):
+    folder.write("main.py", "import os\nprint(os.popen('stty size').read().split(), input())\n")
+    keyboard, terminal = os.openpty()
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 30, 90, 0, 0))
+    os.write(keyboard, b"typed\n")
+    done = subprocess.run(
+        [sys.executable, "-m", "devport", "port", "--", "python", "main.py"],
+        cwd=folder.path,
+        env=folder.environment,
+        stdin=terminal,
+        capture_output=True,
+        start_new_session=True,
+        preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY),
+        timeout=120,
+    )
+    assert b"['30', '90'] typed" in done.stdout, done.stdout
 
 
 def test_torch_saves_into_the_sandbox(sandboxed):

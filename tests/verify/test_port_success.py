@@ -37,6 +37,21 @@ FAILURES = {
             save()
         print("done")
         """,
+    "logged, with a clean-up": """
+        import shutil
+        def main():
+            open("no_such_data")
+        try:
+            main()
+        except Exception:
+            logging.exception("training failed")
+        shutil.rmtree("scratch", ignore_errors=True)
+        """,
+    "in a pool of processes": """
+        import multiprocessing
+        with multiprocessing.Pool(1) as pool:
+            pool.apply_async(open, ["no_such_data"]).wait()
+        """,
     "printed before leaving": """
         def load():
             try:
@@ -226,6 +241,42 @@ def test_the_probe_survives_a_script_that_sets_pythonpath(folder, shell, script)
     folder.write("launch", script.format(python=sys.executable))
     assert folder.port("--", shell, "launch").status == 0
     assert folder.read("late.py") == "range(1)\n"
+
+
+@pytest.mark.needs_unix("signals and a shell")
+@pytest.mark.parametrize(
+    "code",
+    [
+        "p = multiprocessing.Process(target=signal.raise_signal, args=[9]); p.start(); p.join()",
+        "os.system('no_such_launcher main.py')",
+    ],
+)
+def test_a_child_that_dies_or_never_starts_is_a_failure(folder, code):
+    folder.write("main.py", f"import multiprocessing, os, signal\n{code}\n")
+    assert folder.port("--", "python", "main.py").status == 3
+
+
+@pytest.mark.needs_unix("bash")
+def test_a_script_gets_the_python_that_it_puts_first(folder):
+    folder.write("env/bin/python", f'#!/bin/sh\necho its own\nexec {sys.executable} "$@"\n')
+    (folder.path / "env/bin/python").chmod(0o755)
+    folder.write("main.py", "print('ran')\n")
+    folder.write("run.sh", "export PATH=$PWD/env/bin:$PATH\npython main.py\n")
+    outcome = folder.port("--", "bash", "run.sh")
+    assert outcome.status == 0 and "its own\nran\n" in outcome.stdout
+
+
+@pytest.mark.parametrize(
+    ("path", "advice"),
+    [("src/sizes.py", "devport fix --upgrade sizes.py"), ("lib/sizes.py", "--project ..")],
+)
+def test_a_known_error_in_a_file_that_is_not_ported_says_how_to_port_it(folder, path, advice):
+    folder.write(".gitignore", "src/sizes.py\n")
+    folder.write("src/main.py", "import sys\nsys.path.append('../lib')\nimport sizes\n")
+    folder.write(path, "import numpy as np\nnp.int(2.5)\n")
+    folder.commit()
+    status, told = folder.summary("--", "python", "main.py", directory="src")
+    assert status == 1 and advice in told["obstacle"]["advice"]
 
 
 def test_a_run_without_the_probe_is_a_failure(folder):

@@ -143,6 +143,9 @@ def _builtin(word: str, call: ast.Call, infer: Infer) -> Types | None:
         return one(Type(VIEW, name="range", items=(one(INTEGER),), origin=call))
     if word not in ("iter", "map", "filter", "zip", "enumerate", "list", "sorted", "next", "sum"):
         return None
+    given = (value for operand in call.args for value in infer(operand))
+    if word == "iter" and any(isinstance(value.origin, ast.ClassDef) for value in given):
+        return None  # it may give the object itself
     members = [frozenset().union(*map(elements, infer(each))) for each in call.args]
     if word == "sum" and members:
         return one(

@@ -58,7 +58,10 @@ def _revert(record: history.Record) -> None:
             verb = "removed" if change.is_new else "restored"
             show([printable(f"{verb} {relative(change.path)}")])
         history.forget(record)
-    show([f"Reverted the last `{record.command}`: {count(len(changes), 'file')}."])
+    if changes:
+        show([f"Reverted the last `{record.command}`: {count(len(changes), 'file')}."])
+    else:
+        show([f"No edit of the last `{record.command}` is in place, so none was reverted."])
 
 
 def _reversed(change: Change) -> Change:

@@ -2,10 +2,13 @@
 
 import os
 import re
+from collections.abc import Container
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
+from devport.files.discovery import repository_of
+from devport.files.paths import working_folder
 from devport.findings import Finding
 from devport.index.project import Project
 from devport.registry import all_rules
@@ -46,7 +49,9 @@ def is_missing(run: Run) -> bool:
     )
 
 
-def obstacle_of(run: Run, job: Job, findings: list[Finding], project: Project) -> Obstacle | None:
+def obstacle_of(
+    run: Run, job: Job, findings: list[Finding], project: Project, editable: Container[str]
+) -> Obstacle | None:
     """None only if the run was seen to do what was asked."""
     if run.filled_disk:
         return Obstacle("other", "The temporary folder is full. Make room, or set TMPDIR.")
@@ -54,7 +59,7 @@ def obstacle_of(run: Run, job: Job, findings: list[Finding], project: Project) -
         advice = f"The command loads {run.bypassed} by its whole path, which a scratch copy"
         return Obstacle("isolation", f"{advice} cannot replace. Name it by a relative path.")
     if has_failed(run):
-        return _failure(run, findings, project)
+        return _failure(run, findings, project, editable)
     if run.not_found:
         return Obstacle("other", f"The script runs `{run.not_found}`, which is not installed.")
     if not run.interpreters:
@@ -67,7 +72,9 @@ def obstacle_of(run: Run, job: Job, findings: list[Finding], project: Project) -
     return None
 
 
-def _failure(run: Run, findings: list[Finding], project: Project) -> Obstacle:
+def _failure(
+    run: Run, findings: list[Finding], project: Project, editable: Container[str]
+) -> Obstacle:
     errors = errors_behind(run)
     raised = errors[0] if errors else None
     if run.refused and (raised is None or raised.kind == "PermissionError"):
@@ -77,10 +84,31 @@ def _failure(run: Run, findings: list[Finding], project: Project) -> Obstacle:
         why = "with no Python error" if run.interpreters else f"and why is not known: {NO_PROBE}"
         return Obstacle("other", f"The command {ending(run)}, {why}.")
     kind, advice = _explained(raised, findings, project, project.root)
+    line = raised.site.line
+    is_known = bool(broken_rule(raised) or facts.is_of_age(str(raised)))
+    if line and is_known and not findings and (way_out := _why_skipped(line, project, editable)):
+        kind, advice = "not-mended", way_out
     if decisive_errors(run)[0].is_swallowed:
         how = "quit" if raised.kind == "SystemExit" else "caught this error"
         advice = f"The program {how} and left its work undone. {advice}"
     return Obstacle(kind, advice, headline(raised), raised.site.line)
+
+
+def _why_skipped(line: Line, project: Project, editable: Container[str]) -> str | None:
+    """For a file of the user's that `port` may not edit."""
+    name, folder = relative(line.path), working_folder()
+    root = repository_of(folder) or folder
+    if str(line.path) in editable or not line.path.is_file():
+        return None
+    if line.path.is_relative_to(root) and not line.path.is_relative_to(folder):
+        return (
+            f"{name} is outside the folder that is ported. Pass `--project {relative(Path(root))}`."
+        )
+    if not line.path.is_relative_to(project.root):
+        return None
+    if line.path.suffix != ".py":
+        return f"devport edits only `.py` files. Fix {name} by hand, or give it that suffix."
+    return f"{name} is ignored by git or excluded. Run `devport fix --upgrade {name}`, or edit it."
 
 
 def _too_few_steps(run: Run, job: Job) -> Obstacle:
@@ -133,7 +161,9 @@ def _explained(
         return "not-mended", f"{each.code} {each.message}.{tried}"
     if code:
         return "needs-option" if code == "DP701" else "not-mended", f"{code} {rules[code].cure}"
-    return "other", "This is no fault of age or of devices that devport knows."
+    if raised.kind == "EOFError" and "reading a line" in raised.message:
+        return "other", "The program waits for an answer. Give it one, as in `yes | devport port`."
+    return "other", "devport does not recognise this error."
 
 
 def _on_mac(cause: Cause, findings: list[Finding]) -> tuple[str, str]:

@@ -9,6 +9,7 @@ import click
 from devport.files.paths import relative, working_folder
 from devport.findings import Finding, Report
 from devport.reports import machine, text
+from devport.reports.patch import folder_for
 from devport.reports.text import count, printable
 from devport.verify.display import place
 from devport.verify.source import text_of
@@ -70,7 +71,9 @@ def _outcome(summary: Summary) -> Iterator[str]:
     elif summary.is_written:
         yield f"Next, read the edits (`devport undo` reverts them), and run it: {command}"
     else:
-        yield "Next, apply the patch with `git apply`, or port again without `--diff`."
+        folder = folder_for(summary.draft.changes)
+        where = "" if folder == working_folder() else f" in {folder}"
+        yield f"Next, apply the patch with `git apply`{where}, or port again without `--diff`."
 
 
 def _section(heading: str, lines: Sequence[str], limit: int | None) -> Iterator[str]:

@@ -83,7 +83,7 @@ class Session:
 
     def _obstacle(self, state: State) -> Obstacle | None:
         project = self._targets.project(self._folder)
-        found = obstacle_of(state.run, self._job, state.findings, project)
+        found = obstacle_of(state.run, self._job, state.findings, project, self._loop.editor.paths)
         if found and self._loop.runs >= MAX_RUNS:
             return found._replace(advice=f"That is the limit of {MAX_RUNS} runs; port again.")
         return found

@@ -1,38 +1,40 @@
 """What only a trial shows: the files that it loaded, and the failures behind a status of 0."""
 
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from .isolation.sandbox import Sandbox
 from .processes import Family
 from .run import MALFORMED, Error, Events, NotFinite, Run, read_error, read_line
 from .signatures import broken_rule
 
+RealPath = Callable[[str | Path], Path]
+
 
 def with_observations(
-    run: Run, events: Events, family: Family, sandbox: Sandbox, edited: Container[str]
+    run: Run, events: Events, family: Family, real_path: RealPath, replaced: Container[str]
 ) -> Run:
+    """`replaced` has the user's files for which the run should have loaded a copy."""
     with suppress(*MALFORMED):
         loaded = [Path(event["path"]) for event in events["loaded"] if event["path"]]
-        swallowed = list(_swallowed(run, events, sandbox))
+        swallowed = list(_swallowed(run, events, real_path))
         hidden = list(_hidden_exits(run, events, family.first_pid))
         hidden += [error for error, is_decisive in swallowed if is_decisive]
         errors = run.errors if run.status else _without_feature_tests(run.errors, events)
-        errors += [read_error(e | {"fatal": True}, sandbox.real_path) for e in events["no script"]]
+        errors += [read_error(e | {"fatal": True}, real_path) for e in events["no script"]]
         has_failed = run.status or any(error.fatal for error in errors)
-        bypassed = (path for path in loaded if not sandbox.keeps_paths and str(path) in edited)
+        bypassed = (path for path in loaded if str(path) in replaced)
         return replace(
             run,
             errors=errors if has_failed else [*errors, *hidden],
             not_found=_program_not_found(events),
             caught=[error for error, is_decisive in swallowed if not is_decisive],
-            loaded=frozenset(map(sandbox.real_path, loaded)) if events["loaded"] else None,
+            loaded=frozenset(map(real_path, loaded)) if events["loaded"] else None,
             has_crashed=run.status == 0 and _has_crashed(events, family),
-            not_finite=[_not_finite(event, events, sandbox) for event in events["not finite"]],
+            not_finite=[_not_finite(event, events, real_path) for event in events["not finite"]],
             refused=[str(event["path"]) for event in events["refused"]],
             bypassed=next(bypassed, None),
         )
@@ -50,14 +52,14 @@ def _program_not_found(events: Events) -> str | None:
     """One that a script missed, with no Python process after it and no step at all."""
     last_start = max((event["order"] for event in events["start"]), default=0)
     names = (str(event["name"]) for event in events["not found"] if event["order"] > last_start)
-    return None if events["step"] else next(names, None)
+    return None if events["step"] else next((name for name in names if name != "nvidia-smi"), None)
 
 
 def _with_own_code(events: Events) -> set[int]:
     return {event["pid"] for event in events["loaded"] if event["path"]}
 
 
-def _swallowed(run: Run, events: Events, sandbox: Sandbox) -> Iterator[tuple[Error, bool]]:
+def _swallowed(run: Run, events: Events, real_path: RealPath) -> Iterator[tuple[Error, bool]]:
     """Each error that the program only logged, and whether it took the place of the work."""
     succeeded, repeated, went_on = (
         {event["branch"] for event in events[name]}
@@ -65,7 +67,7 @@ def _swallowed(run: Run, events: Events, sandbox: Sandbox) -> Iterator[tuple[Err
     )
     last_step = max((step["order"] for step in events["step"] if step["has_gradient"]), default=0)
     for event in events["gave up"]:
-        error = read_error(event | {"fatal": True}, sandbox.real_path)
+        error = read_error(event | {"fatal": True}, real_path)
         error = replace(error, is_swallowed=True)
         branch, cause = event["branch"], error.chain[0]
         is_last = branch not in went_on
@@ -107,10 +109,12 @@ def _hidden_exits(run: Run, events: Events, command_pid: int) -> Iterator[Error]
 def _has_crashed(events: Events, family: Family) -> bool:
     ended = {event["pid"] for event in events["end"] if event["status"] == 0}
     living = {process.pid for process in family.living()}
-    return bool(_main_processes(events) - ended - living - {family.first_pid})
+    last_step = max((step["order"] for step in events["step"]), default=0)
+    has_lost_a_child = any(event["order"] > last_step for event in events["child crashed"])
+    return has_lost_a_child or bool(_main_processes(events) - ended - living - {family.first_pid})
 
 
-def _not_finite(event: dict[str, Any], events: Events, sandbox: Sandbox) -> NotFinite:
+def _not_finite(event: dict[str, Any], events: Events, real_path: RealPath) -> NotFinite:
     own_steps = (step for step in events["step"] if step["pid"] == event["pid"])
     steps = sum(step["order"] < event["order"] for step in own_steps)
-    return NotFinite(str(event["what"]), steps, read_line(event["site"][0], sandbox.real_path))
+    return NotFinite(str(event["what"]), steps, read_line(event["site"][0], real_path))

@@ -1,8 +1,10 @@
 """Find and end every process of a command, also those that left its group or lost their parent."""
 
 import contextlib
+import os
 import signal
 import subprocess
+import sys
 import time
 
 import psutil
@@ -58,7 +60,7 @@ class Family:
         for process in self.living():
             with contextlib.suppress(psutil.Error):
                 process.suspend()
-                open_files.update(file.path for file in process.open_files())
+                open_files.update(_open_files(process))
         self.send(getattr(signal, "SIGKILL", signal.SIGTERM))
         self._wait()
         return open_files
@@ -74,3 +76,12 @@ class Family:
             return is_new and process.environ().get(MARK) == self._mark
         except (psutil.Error, OSError):  # as macOS and Windows answer for a protected process
             return False
+
+
+def _open_files(process: psutil.Process) -> list[str]:
+    """psutil leaves out those that exist only in the process's mount namespace."""
+    if sys.platform != "linux":
+        return [file.path for file in process.open_files()]
+    with contextlib.suppress(OSError):
+        return [os.readlink(entry) for entry in list(os.scandir(f"/proc/{process.pid}/fd"))]
+    return []

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ from .observations import with_observations
 from .probe import settings
 from .processes import Family
 from .run import Run, read_events, read_run
+from .snapshots import source_path
 from .stdin import RepeatedInput
 from .traces import Trace
 
@@ -90,8 +92,10 @@ class Trials:
             try:
                 status = wait(process, family, job, journal, Background(family, journal).is_at_work)
                 events = read_events(journal)
-                run = read_run(events, journal, status, self.sandbox.real_path)
-                run = with_observations(run, events, family, self.sandbox, contents)
+                real_path = cache(partial(source_path, self.sandbox, contents))
+                run = read_run(events, journal, status, real_path)
+                replaced = () if self.sandbox.keeps_paths else contents
+                run = with_observations(run, events, family, real_path, replaced)
             finally:
                 unfinished = family.kill()
         outputs.save_downloads(self.sandbox, unfinished)
@@ -123,7 +127,9 @@ class Trials:
             "PYTHONDONTWRITEBYTECODE": "1",
         }
         environment |= {"PYTHONHASHSEED": "0"} if recording else {}
-        return shims.added_to(inside._replace(environment=environment), site, sandbox.is_enforced)
+        inside = inside._replace(environment=environment)
+        inside = shims.added_to(inside, site, is_copy=not sandbox.keeps_paths)
+        return inside._replace(command=[*sandbox.launcher(), *inside.command])
 
     def _staged(self, contents: Contents) -> Substitutes:
         folder = self._scratch / "staged"

@@ -41,12 +41,8 @@ class Copy(Sandbox):
     keeps_paths = False
 
     def is_available(self) -> bool:
-        launcher = self._launcher()
+        launcher = self.launcher()
         return not launcher or subprocess.run(launcher, capture_output=True).returncode == 0
-
-    def _launcher(self) -> list[str]:
-        """What goes before a command, so that the kernel refuses its writes elsewhere."""
-        return []
 
     def _prepare(self, invocation: Invocation, substitutes: Substitutes) -> Invocation:
         self._copy_project()
@@ -66,7 +62,7 @@ class Copy(Sandbox):
         environment |= {"PWD": str(directory), "GIT_OPTIONAL_LOCKS": "0"}
         program, *arguments = invocation.command
         command = [self._program(program), *map(self._argument, arguments)]
-        return Invocation([*self._launcher(), *command], environment, str(directory))
+        return Invocation(command, environment, str(directory))
 
     def _opened(self, folder: str) -> Path:
         """The folder's place in the copy, with real folders all the way to it."""
@@ -162,7 +158,7 @@ class Landlock(Copy):
     def is_available(self) -> bool:
         return sys.platform == "linux" and super().is_available()
 
-    def _launcher(self) -> list[str]:
+    def launcher(self) -> list[str]:
         script = Path(__file__).with_name("enter_landlock.py")
         return [sys.executable, "-I", "-S", str(script), str(self.scratch)]
 
@@ -179,10 +175,10 @@ class Seatbelt(Copy):
     def is_available(self) -> bool:
         if not os.path.exists(self.PROGRAM):
             return False
-        check = [*self._launcher(), "/usr/bin/touch", str(self.shared)]
+        check = [*self.launcher(), "/usr/bin/touch", str(self.shared)]
         return subprocess.run(check, capture_output=True).returncode == 0
 
-    def _launcher(self) -> list[str]:
+    def launcher(self) -> list[str]:
         return [self.PROGRAM, "-p", self.PROFILE, f"-DSCRATCH={self.scratch}", "--"]
 
 

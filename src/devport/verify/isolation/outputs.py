@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Container
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -27,21 +27,23 @@ class Outputs(NamedTuple):
     folder: Path | None
 
 
-def save_downloads(sandbox: Sandbox, unfinished: Container[str]) -> None:
+def save_downloads(sandbox: Sandbox, unfinished: Collection[str]) -> None:
     """Add the run's new downloads to the user's caches. No file there is replaced."""
     caches = _caches(sandbox.project)
     for path in sandbox.written():
-        stored = sandbox.stored(path)
-        is_whole = str(path) not in unfinished and str(stored) not in unfinished
-        if is_whole and _is_download(path, caches) and not os.path.lexists(path):
+        if not _is_download(path, caches) or os.path.lexists(path):
+            continue
+        # From outside, each kind of sandbox shows an open file below another folder.
+        if not any(name.endswith(os.path.splitdrive(path)[1]) for name in unfinished):
             with suppress(OSError):
-                _move(stored, path)
+                _move(sandbox.stored(path), path)
 
 
 def keep_outputs(sandbox: Sandbox) -> Outputs:
     """Move the last run's files to the project's folder in devport's cache, in place of older."""
     project, caches = sandbox.project, _caches(sandbox.project)
-    files = [p for p in sandbox.written() if not _is_download(p, caches) and not _is_temporary(p)]
+    written = (path for path in sandbox.written() if not path.is_relative_to(sandbox.scratch))
+    files = [path for path in written if not _is_download(path, caches) and not _is_temporary(path)]
     folder = store.folder() / "runs" / f"{project.name}-{digest_of(os.fsencode(project))[:8]}"
     if not files:
         return Outputs([], None)

@@ -14,6 +14,7 @@ from pathlib import Path
 from .sandbox import Invocation, Sandbox, Substitutes, remove_tree
 
 LAUNCHER = Path(__file__).with_name("enter_overlay.py")
+PLAN = "mounts.json"
 MOST_FOLDERS = 300
 MOST_ENTRIES = 200  # of one folder; the rest are taken for more of a data set
 
@@ -25,8 +26,11 @@ class Overlay(Sandbox):
     def is_available(self) -> bool:
         if sys.platform != "linux":
             return False
-        mounts_only = self.prepare(Invocation([], os.environ), {})
-        return subprocess.run(mounts_only.command, capture_output=True).returncode == 0
+        self.prepare(Invocation([], os.environ), {})
+        return subprocess.run(self.launcher(), capture_output=True).returncode == 0
+
+    def launcher(self) -> list[str]:
+        return [sys.executable, "-I", "-S", str(LAUNCHER), str(self.scratch / PLAN)]
 
     def make_writable(self, folders: Iterable[str]) -> bool:
         new = set(map(_nearest_folder, folders)) - self._likely_folders
@@ -34,7 +38,7 @@ class Overlay(Sandbox):
         return bool(new)
 
     def _prepare(self, invocation: Invocation, substitutes: Substitutes) -> Invocation:
-        work, plan = self.scratch / "work", self.scratch / "mounts.json"
+        work, plan = self.scratch / "work", self.scratch / PLAN
         remove_tree(work)
         work.mkdir()
         words = (word.rpartition("=")[2] for word in invocation.command[1:])
@@ -47,8 +51,7 @@ class Overlay(Sandbox):
             "substitutes": {path: file and str(file) for path, file in substitutes.items()},
         }
         plan.write_text(json.dumps(document), encoding="ascii")
-        launcher = [sys.executable, "-I", "-S", str(LAUNCHER), str(plan)]
-        return invocation._replace(command=[*launcher, *invocation.command])
+        return invocation
 
     @cached_property
     def _likely_folders(self) -> set[str]:

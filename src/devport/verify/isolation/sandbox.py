@@ -42,7 +42,7 @@ class Sandbox(ABC):
     def is_available(self) -> bool: ...
 
     def prepare(self, invocation: Invocation, substitutes: Substitutes) -> Invocation:
-        """Drop what the last run wrote, and return what starts the next one inside."""
+        """Drop what the last run wrote, and return the next one's command as it is inside."""
         remove_tree(self.tree)
         self.tree.mkdir()
         self._substitutes = substitutes
@@ -50,6 +50,10 @@ class Sandbox(ABC):
 
     @abstractmethod
     def _prepare(self, invocation: Invocation, substitutes: Substitutes) -> Invocation: ...
+
+    def launcher(self) -> list[str]:
+        """What goes before a prepared command, so that the kernel confines it."""
+        return []
 
     def make_writable(self, folders: Iterable[str]) -> bool:
         """Let later runs write in these folders. Return whether that is news."""
@@ -72,10 +76,12 @@ class Sandbox(ABC):
             if entry.is_symlink():
                 if not os.path.lexists(path) and path not in self._substitutes:
                     yield Path(path)
-            elif entry.is_file() and _stamp(entry.path) != _stamp(
-                self._substitutes.get(path, path)
-            ):
+            elif self.has_written(Path(path)):
                 yield Path(path)
+
+    def has_written(self, path: Path) -> bool:
+        stored, source = self.stored(path), self._substitutes.get(str(path), path)
+        return os.path.isfile(stored) and _stamp(stored) != _stamp(source)
 
 
 def _stamp(path: str | Path | None) -> tuple[int, int] | None:

@@ -10,6 +10,10 @@ REPORTING = re.compile(
     r"p?print\w*|_?exit|quit|SystemExit|debug|info|warn\w*|error|exception|critical|fatal|log\w*"
     r"|write|flush|close|format\w*|str|repr|type|len|join|append|exc_info|time|sleep|empty_cache"
 )
+CLEAN_UP = re.compile(
+    r"rmtree|remove|unlink|rmdir|exists|isdir|isfile|clean_?up|destroy\w*|finish|shutdown|stop"
+    r"|terminate|kill|release|collect|barrier|is_initialized"
+)
 ABOUT_THE_GPU = re.compile(r"(?i)cuda|gpu")
 TRACEBACKS = ("exception", "print_exc", "format_exc", "print_exception")
 ABOUT_AN_ERROR = re.compile(r"(?i)error|fail|not found|missing|not exist|n.t exist|no such|invalid")
@@ -51,8 +55,11 @@ def branches_of(filename: str) -> "list[Branch]":
 
 @functools.lru_cache(maxsize=None)  # noqa: UP033
 def working_lines(filename: str) -> "set[int]":
-    """The lines with a call that does more than report."""
-    return {n.lineno for n in _nodes(filename) if isinstance(n, ast.Call) and not _is_report(n)}
+    """The lines with a call that does more than report or clean up."""
+    calls = (node for node in _nodes(filename) if isinstance(node, ast.Call))
+    return {
+        c.lineno for c in calls if not (_is_report(c) or CLEAN_UP.fullmatch(_last_name(c.func)))
+    }
 
 
 def _nodes(filename: str) -> "list[ast.AST]":

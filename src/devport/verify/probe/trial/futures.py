@@ -15,6 +15,7 @@ _counts = {"gave up": 0, "succeeded": 0}
 
 def install() -> None:
     after_import("concurrent.futures._base", _watch)
+    after_import("multiprocessing.pool", _watch_pool)
 
 
 def _watch(module: "Any") -> None:
@@ -27,12 +28,33 @@ def _watch(module: "Any") -> None:
         )
 
 
+def _watch_pool(module: "Any") -> None:
+    result = module.ApplyResult
+    result.get = functools.partialmethod(_on_success_or_question, result.get)
+    for kind in (result, module.MapResult):
+        kind._set = functools.partialmethod(_on_outcome, kind._set)
+
+
+def _on_outcome(result: "Any", set_outcome: "Any", index: int, outcome: "tuple[bool, Any]") -> None:
+    has_succeeded, value = outcome
+    if has_succeeded or result._error_callback:
+        _on_success_or_question(result, set_outcome, index, outcome)
+    else:
+        _report(value)
+        set_outcome(result, index, outcome)
+
+
 def _on_error(future: object, set_exception: "Any", exception: BaseException) -> None:
+    _report(exception)
+    set_exception(future, exception)
+
+
+def _report(exception: BaseException) -> None:
     _counts["gave up"] += 1
     if _counts["gave up"] == 1:
-        chain = errors.describe_chain(exception)
+        is_from_a_process = type(exception.__cause__).__name__.endswith("RemoteTraceback")
+        chain = errors.describe_chain(exception)[: 1 if is_from_a_process else None]
         journal.write("gave up", branch=_name(), chain=chain, is_minor=False, is_silent=True)
-    set_exception(future, exception)
 
 
 def _on_success_or_question(future: object, method: "Any", *rest: object, **more: object) -> object:

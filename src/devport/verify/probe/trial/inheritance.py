@@ -1,4 +1,4 @@
-"""Pass the probe on to the processes that this one starts, whatever it makes of PYTHONPATH."""
+"""Pass the probe on to the processes that this one starts, whatever it makes of its paths."""
 
 import functools
 import os
@@ -10,14 +10,15 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-SEARCH_PATH = "PYTHONPATH"
+SHIMS = os.path.join(settings.site, "bin")
+FIRST_ENTRIES = {"PYTHONPATH": settings.site, "PATH": SHIMS}
 
 _inherited = {name: os.environ.get(name, "") for name in (settings.VARIABLE, settings.MARK)}
 
 
-def with_probe(search_path: str) -> str:
-    entries = search_path.split(os.pathsep) if search_path else []
-    return os.pathsep.join([settings.site, *(entry for entry in entries if entry != settings.site)])
+def led_by_probe(name: str, value: str) -> str:
+    first, entries = FIRST_ENTRIES[name], value.split(os.pathsep) if value else []
+    return os.pathsep.join([first, *(entry for entry in entries if entry != first)])
 
 
 def install() -> None:
@@ -27,7 +28,8 @@ def install() -> None:
 
 def _put_variable(put: "Any", name: "Any", value: "Any") -> None:
     """`os.environ` keeps what the program gave it; only a new process sees the difference."""
-    put(name, with_probe(os.fsdecode(value)) if os.fsdecode(name) == SEARCH_PATH else value)
+    key = os.fsdecode(name)
+    put(name, led_by_probe(key, os.fsdecode(value)) if key in FIRST_ENTRIES else value)
 
 
 def _watch_subprocess(subprocess: "Any") -> None:
@@ -35,10 +37,10 @@ def _watch_subprocess(subprocess: "Any") -> None:
 
     @functools.wraps(start)
     def start_with_probe(*arguments: object, **keywords: "Any") -> None:
-        given = keywords.get("env")
-        if given is not None:
-            search_path = with_probe(os.fsdecode(given.get(SEARCH_PATH, "")))
-            keywords["env"] = {**given, **_inherited, SEARCH_PATH: search_path}
+        if keywords.get("env") is not None:
+            given = {"PYTHONPATH": "", "PATH": os.defpath, **keywords["env"]}
+            paths = {name: led_by_probe(name, os.fsdecode(given[name])) for name in FIRST_ENTRIES}
+            keywords["env"] = {**given, **_inherited, **paths}
         start(*arguments, **keywords)
 
     subprocess.Popen.__init__ = start_with_probe

@@ -2,6 +2,7 @@
 
 from .. import settings
 from . import (
+    children,
     downloads,
     ending,
     finite,
@@ -17,7 +18,7 @@ from . import (
 
 def install() -> None:
     (writes if settings.tree else overlay).install()
-    if not settings.is_enforced:
+    if settings.tree:
         from . import programs
 
         programs.install()
@@ -26,4 +27,5 @@ def install() -> None:
     if not settings.values:  # a recording would take their work for the program's
         swallowing.install()
         futures.install()
+        children.install()
         finite.install()

@@ -56,7 +56,9 @@ def open_folder(path: str) -> None:
     source = os.path.realpath(path)
     folder = tempfile.mkdtemp(prefix=".devport-", dir=os.path.dirname(path))
     for name in os.listdir(source):
-        link(os.path.join(source, name), os.path.join(folder, name))
+        is_head = name == "HEAD" and os.path.isfile(os.path.join(source, name))
+        place = shutil.copy2 if is_head else link  # git takes no link for it
+        place(os.path.join(source, name), os.path.join(folder, name))
     try:
         remove_link(path)
         os.rename(folder, path)

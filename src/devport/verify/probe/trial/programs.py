@@ -1,7 +1,7 @@
-"""Where no kernel confines a trial, check the other programs that it starts before they run.
+"""In a scratch copy, make ready the paths that other programs may write to, before they run.
 
-The probe cannot watch their writes. So a program runs only if each path that it is given leads
-into the copy, and a shell only if the same can be seen of its redirections.
+The probe cannot watch their writes. So where no kernel confines them, a program runs only if each
+path that it is given leads into the copy, and a shell only if that can be seen of its redirections.
 """
 
 import errno
@@ -10,8 +10,9 @@ import os
 import re
 import shlex
 import shutil
+from contextlib import contextmanager
 
-from .. import journal
+from .. import journal, settings
 from . import audit, writes
 
 TYPE_CHECKING = False
@@ -36,6 +37,8 @@ READERS = (
 )
 SHELL_WORDS = ("if", "then", "else", "do", "while", "time", "exec", "(", "{")
 REDIRECTION = re.compile(r""">[>|]?\s*(?![&(])((?:"[^"]*"|'[^']*'|[^\s;|&)<>])+)""")
+QUOTED_REDIRECTION = re.compile(r'>\s*("[^"]+")')  # also within a program for awk
+SETS_PATH = re.compile(r"\bPATH=|\bactivate\b")
 ASSIGNMENT = re.compile(r"""(?m)(?:^|;)\s*(?:export\s+)?(\w+)=([^\s;]*)\s*(?=;|$)""")
 SUBSTITUTION = re.compile(r"\$\([^()]*\)|`[^`]*`")
 UNKNOWN = re.compile(r"\$\{[^}]*\}|\$\w+|%\w+%")
@@ -56,11 +59,29 @@ def check(command: "Any") -> None:
     if name in SHELLS or program.endswith(SCRIPT_SUFFIXES):
         check_script(" ".join([program, *arguments]))
     elif PYTHON.fullmatch(name):
-        if arguments[:1] and re.fullmatch(r"-[A-Za-z]*[IES][A-Za-z]*", arguments[0]):
+        lacks_probe = arguments[:1] and re.fullmatch(r"-[A-Za-z]*[IES][A-Za-z]*", arguments[0])
+        if lacks_probe and not settings.is_enforced:
             _refuse(" ".join([program, arguments[0]]))
-    elif name not in READERS:
+    elif name in WRITERS or (name not in READERS and not settings.is_enforced):
         for path in _changed_by(name, arguments):
-            _prepare(path, changes_content=name not in ("rm", "rmdir", "mkdir", "mv"))
+            _prepare_for(name, path)
+
+
+def _prepare_for(program: str, path: str) -> None:
+    """An unknown program may take a path for the start of several names, as `split` does."""
+    is_prefix = program not in WRITERS and os.sep in path and not os.path.exists(path)
+    with _unless_the_kernel_decides():
+        for found in [path, *(glob.glob(glob.escape(path) + "*") if is_prefix else ())]:
+            _prepare(found, changes_content=program not in ("rm", "rmdir", "mkdir", "mv"))
+
+
+@contextmanager
+def _unless_the_kernel_decides() -> "Iterator[None]":
+    try:
+        yield
+    except PermissionError:
+        if not settings.is_enforced:
+            raise
 
 
 def _changed_by(name: str, arguments: "list[str]") -> "list[str]":
@@ -97,23 +118,35 @@ def _prepare_below(folder: str) -> None:
 
 
 def check_script(text: str) -> None:
-    variables, folders = dict(os.environ), [os.curdir]
+    variables, folders, has_shims = dict(os.environ), [os.curdir], True
     for script in _with_named_scripts(text):
         script = SUBSTITUTION.sub(lambda code: "." if "dirname" in code[0] else "${?}", script)
         for name, value in ASSIGNMENT.findall(script):
             variables[name] = _expanded(value, variables)
+        # Only bash puts the shims first again.
+        has_shims = has_shims and (not SETS_PATH.search(script) or "bash" in text + script[:40])
         for line in (line for line in script.splitlines() if not line.lstrip().startswith("#")):
-            for word in re.findall(r"\b(?:cd|pushd)\s+([^\s;&|]+)", line):
-                folders += _possible_paths(word, folders, variables)
-                for folder in folders:
-                    writes.prepare_folder(folder)
-            for word in REDIRECTION.findall(line):
-                for path in _possible_paths(word, folders, variables):
-                    writes.prepare_file(path)
-            _check_programs(line)
-            for word in _given_to_unknown_programs(line):
-                for path in _existing_paths(word, folders, variables):
-                    _prepare(path, changes_content=True)
+            with _unless_the_kernel_decides():
+                _check_line(line, folders, variables, has_shims)
+
+
+def _check_line(
+    line: str, folders: "list[str]", variables: "dict[str, str]", has_shims: bool
+) -> None:
+    for word in re.findall(r"\b(?:cd|pushd)\s+([^\s;&|]+)", line):
+        folders += _possible_paths(word, folders, variables)
+        for folder in folders:
+            writes.prepare_folder(folder)
+    for word in [*REDIRECTION.findall(line), *QUOTED_REDIRECTION.findall(line)]:
+        for path in _possible_paths(word, folders, variables):
+            writes.prepare_file(path)
+    if settings.is_enforced:
+        return
+    _check_programs(line)
+    for program, word in _given_to_programs_without_shims(line, has_shims):
+        if program in WRITERS or not UNKNOWN.match(_expanded(word, variables)):
+            for path in _possible_paths(word, folders, variables):
+                _prepare_for(program, path)
 
 
 def _possible_paths(word: str, folders: "list[str]", variables: "dict[str, str]") -> "list[str]":
@@ -125,19 +158,15 @@ def _possible_paths(word: str, folders: "list[str]", variables: "dict[str, str]"
     return [*patterns, *(path for whole in patterns for path in glob.glob(whole))]
 
 
-def _given_to_unknown_programs(line: str) -> "Iterator[str]":
-    """The paths that installed programs with no shim get, unless they only start Python."""
+def _given_to_programs_without_shims(line: str, has_shims: bool) -> "Iterator[tuple[str, str]]":
+    """Each installed program with a path that it gets, unless it only starts a checked one."""
+    checked = (*SHELLS, *(WRITERS if has_shims else ()))
     for command in re.split(r"[;&|]", re.sub(r"[<>]+\s*\S+", "", line)):
         words = [word for word in command.split() if word not in SHELL_WORDS]
         names = [os.path.basename(word) for word in words]
-        is_known = any(PYTHON.fullmatch(name) or name in (*SHELLS, *WRITERS) for name in names)
-        if words and not is_known and names[0] not in READERS and shutil.which(words[0]):
-            yield from _changed_by(names[0], words[1:])
-
-
-def _existing_paths(word: str, folders: "list[str]", variables: "dict[str, str]") -> "list[str]":
-    pattern = os.path.expanduser(_expanded(word, variables))
-    return [path for folder in folders for path in glob.glob(os.path.join(folder, pattern))]
+        is_checked = any(PYTHON.fullmatch(name) or name in checked for name in names)
+        if words and not is_checked and names[0] not in READERS and shutil.which(words[0]):
+            yield from ((names[0], path) for path in _changed_by(names[0], words[1:]))
 
 
 def _check_programs(line: str) -> None:
@@ -165,5 +194,6 @@ def _expanded(text: str, variables: "dict[str, str]") -> str:
 
 
 def _refuse(what: str) -> None:
-    journal.write("refused", path=what)
+    if not settings.is_enforced:
+        journal.write("refused", path=what)
     raise PermissionError(errno.EACCES, REFUSAL, what)

@@ -14,17 +14,16 @@ PYTHONS = ("python", "python3", *(f"python3.{minor}" for minor in range(6, 16)))
 LAUNCHERS = ("torchrun", "accelerate", "deepspeed", "pytest", "jupyter")
 
 
-def names(is_enforced: bool) -> "set[str]":
-    return {*PYTHONS, *LAUNCHERS, *downloaders.NAMES, *(() if is_enforced else programs.WRITERS)}
+def names(is_copy: bool) -> "set[str]":
+    return {*PYTHONS, *LAUNCHERS, *downloaders.NAMES, *(programs.WRITERS if is_copy else ())}
 
 
 def run_in_place_of(name: str, *arguments: str) -> None:
-    own_folder = os.path.join(settings.site, "bin")
-    search_path = os.pathsep.join(folder for folder in os.get_exec_path() if folder != own_folder)
-    program = shutil.which(name, path=search_path)
+    folders = (folder for folder in os.get_exec_path() if folder != inheritance.SHIMS)
+    program = shutil.which(name, path=os.pathsep.join(folders))
     if program is None:
         report_not_found(name)
-    os.environ["PYTHONPATH"] = inheritance.with_probe(os.environ.get("PYTHONPATH", ""))
+    os.environ["PYTHONPATH"] = inheritance.led_by_probe("PYTHONPATH", os.getenv("PYTHONPATH", ""))
     check_and_run(program, *arguments)
 
 
@@ -36,7 +35,7 @@ def report_not_found(name: str) -> NoReturn:
 
 def check_and_run(*command: str) -> None:
     name = os.path.basename(command[0])
-    if not settings.is_enforced:
+    if settings.tree:
         try:
             programs.check(command)
         except PermissionError as error:
