@@ -41,6 +41,7 @@ class Library:
         if name in READ_NO_VALUES:
             return ()
         if name in facts.WRITE_TO_FIRST:
+            first = _shuffled(first) if word == "shuffle" else first
             heap.write((*first, *(reachable(first, CONTAINERS) if word == "all_gather" else ())))
             return first
         if name in facts.ADD_TO_FIRST:
@@ -139,7 +140,7 @@ class Library:
     def method(self, obj: Object, word: str, arguments: Arguments) -> Value | None:
         """None if the method is not known."""
         if word == "shuffle":  # of a random generator
-            self._heap.write(arguments.get(0))
+            self._heap.write(_shuffled(arguments.get(0)))
         if obj.kind is Kind.UNKNOWN and is_tensor_method(word):
             self.arrays.note_use(obj, word)
         if obj.kind in ARRAYS:
@@ -198,3 +199,8 @@ class Library:
         operands = (*receiver, *arguments.objects)
         self._heap.read(operands)
         return self._heap.unknown(Place.GPU if place_of(operands) is Place.GPU else Place.UNKNOWN)
+
+
+def _shuffled(value: Value) -> Value:
+    """A shuffle ruins a tensor, so if the value varies, the tensors are for other branches."""
+    return value if len(value) == 1 else tuple(obj for obj in value if obj.kind is not Kind.TENSOR)
