@@ -96,8 +96,8 @@ def test_an_edit_that_does_not_help_is_taken_back(folder):
     [
         ("import cv2", 3, "missing-package", "`opencv-python==4.1`"),
         ("open('data/train.txt')", 3, "missing-file", "data/train.txt"),
-        ("1 / 0", 3, "other", "no fault of age"),
-        ("import numpy\nnumpy.no_such_name", 3, "other", "no fault of age"),
+        ("1 / 0", 3, "other", "does not recognise"),
+        ("import numpy\nnumpy.no_such_name", 3, "other", "does not recognise"),
         ("import old_library", 1, "dependency", "`old_library`"),
         ("import torch\nassert torch.cuda.is_available()", 1, "needs-option", "--unsafe-fixes"),
         (
