@@ -6,9 +6,9 @@ import pytest
 
 from devport.configuration import SettingsFinder
 from devport.context import Context
-from devport.index.modules import imported_names
 from devport.index.project import Project
 from devport.index.solver import MAX_DEPTH, Question, Solver
+from devport.semantic.summary import Role
 from devport.syntax.tree import parent
 from devport_codemods.gpu.analysis import Analysis
 from devport_codemods.gpu.scripting import Scripted
@@ -39,17 +39,42 @@ def known_failure(*values, reason):
     )
 
 
+@pytest.mark.parametrize("ending", [b"", b"print 1\n"], ids=["parses", "does not parse"])
 @pytest.mark.parametrize(
     ("text", "names"),
     [
-        (b"import a.b as c, d", {"a", "a.b", "d"}),
-        (b"if x: from .a import (b,  # c\n  d as e)", {".a", ".a.b", ".a.d"}),
-        (b"\xef\xbb\xbffrom . import a\r\n", {".", ".a"}),
-        (b"# we import a\nimportant = 1", set()),
+        (b"import a.b as c, d\n", ["a.b", "d"]),
+        (b"if x:\n    from .a import (b,  # c\n  d as e)\n", [".a.b", ".a.d"]),
+        (b"from . import *\r\n", [".*"]),
+        (b"# we import a\nimportant = 1\n", []),
     ],
 )
-def test_imports_are_found_without_parsing(text, names):
-    assert set(imported_names(text)) == names
+def test_a_summary_has_the_imports(project, text, names, ending):
+    index = index_of(project, {"a": text + ending})
+    assert index.summary(index.files[0]).imports == names
+
+
+@pytest.mark.parametrize(
+    ("code", "roles"),
+    [
+        ('# word\n"word"\ndef f():\n    """A word."""', ""),
+        ("word = 1", "IDENTIFIER ASSIGNED VALUE"),
+        ("x.word()", "IDENTIFIER READ CALLED"),
+        ("args.word.x", "IDENTIFIER READ SETTING"),
+        ("config.get('word')", "STRING READ SETTING"),
+        ("x['word'] = 1", "STRING READ STORED"),
+        ("f(word=1)", "IDENTIFIER DECLARED"),
+        ("parser.add_argument('--word')", "OPTION"),
+        ("print('a word')", "TEXT"),
+        ("class A:\n    def word(self): pass", "IDENTIFIER FUNCTION METHOD"),
+        ("from a import word as b\nclass C(b): pass", "IDENTIFIER IMPORTED BASE VALUE"),
+        ("import word.a", "IDENTIFIER IMPORTED PACKAGE"),
+    ],
+)
+def test_a_summary_has_the_roles_of_a_word(project, code, roles):
+    index = index_of(project, {"a": code})
+    expected = sum(Role[name] for name in roles.split())
+    assert Role(index.summary(index.files[0]).words.get("word", 0)) == Role(expected)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The answer does not depend on the size of the project, on any order, or on the other rules."""
 
+import gc
 import random
 import re
 
@@ -10,7 +11,6 @@ import devport
 from archives import lay_out
 from devport import rounds, targets, workers
 from devport.index import project as index
-from devport.index import search
 from machines import on_cpu
 
 PROGRAMS = [
@@ -81,9 +81,9 @@ def test_order_workers_and_memory(project, files, monkeypatch):
         return iter(random.Random(1).sample(every := list(in_order(self)), len(every)))
 
     monkeypatch.setattr(targets.Targets, "__iter__", shuffled)
-    monkeypatch.setattr(search, "SEARCHES_BEFORE_INDEX", 0)
     assert outcome() == plain
-    monkeypatch.setattr(rounds, "MAX_PARSED_BYTES", 0)
+    monkeypatch.setattr(index, "MAX_OBJECTS", 0)
+    monkeypatch.setattr(gc, "collect", lambda: None)  # it is slow beside torch
     monkeypatch.setattr(rounds, "PARALLEL_BYTES", 0)
     monkeypatch.setattr(workers, "cores", lambda: 3)
     assert outcome() == plain
@@ -121,6 +121,17 @@ def test_a_finding_in_a_loop_of_flags_is_independent_of_the_others(project, seed
     assert found(uses) == [line for use in uses for line in found([use])]
 
 
+@pytest.mark.parametrize("callers", [12, 60])
+def test_any_number_of_guarded_callers(project, callers):
+    project.write("moves.py", "import torch\ndef up(x):\n    return x.cuda()\n")
+    caller = "import torch\nfrom moves import up\nif torch.cuda.is_available():\n    up(1)\n"
+    for number in range(callers):
+        project.write(f"caller{number}.py", caller)
+    assert project.places() == []
+    project.write("caller7.py", caller + "up(2)\n")
+    assert project.places() == ["moves.py:3 DP101"]
+
+
 def test_a_neighbour_that_does_not_parse_may_choose_the_gpu(project):
     project.write("model.py", "import torch\n\ndef move(x):\n    return x.cuda()\n")
     project.write("main.py", "import os, model\nos.environ['CUDA_VISIBLE_DEVICES'] = '1'\n)\n")
@@ -129,18 +140,14 @@ def test_a_neighbour_that_does_not_parse_may_choose_the_gpu(project):
 
 
 @pytest.mark.parametrize("calls_in_a_file", [300, 10])
-def test_a_device_through_300_calls_is_followed_or_reported(project, calls_in_a_file):
+def test_a_device_through_300_calls_is_followed(project, calls_in_a_file):
     for first in range(0, 300, calls_in_a_file):
         last = first + calls_in_a_file
         steps = (f"def f{n}(where):\n    return f{n + 1}(where)\n" for n in range(first, last))
         project.write(f"m{first}.py", f"from m{last} import f{last}\n" + "".join(steps))
     project.write("m300.py", "import torch\ndef f300(d):\n    return torch.ones(1, device=d)\n")
     project.write("main.py", "from m0 import f0\nf0('cuda')\n")
-    left = devport.fix(".").findings
-    if calls_in_a_file > index.MAX_FILES:
-        assert not left and not on_cpu(project.path).error
-    else:
-        assert ["further than devport follows" in each.message for each in left] == [True]
+    assert not devport.fix(".").findings and not on_cpu(project.path).error
 
 
 @pytest.mark.parametrize("length", [0, 2000])

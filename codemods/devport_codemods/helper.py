@@ -11,7 +11,6 @@ from devport.fixing.edits import import_statement
 from devport.syntax.tree import block_of, first_line, module_of
 
 FIELD = re.compile(r"(?<!{){(\w+)}")
-DOCSTRING = re.compile(r'(?m)^ *""".*"""\n')
 
 
 class Helper(NamedTuple):
@@ -81,8 +80,11 @@ def _pattern_of(template: str) -> tuple[int, re.Pattern[str]]:
 
 def _normalised(code: str) -> str:
     try:
-        code = ast.unparse(ast.parse(code))
+        tree = ast.parse(code)
     except SyntaxError:
         return ""
-    code = re.sub(r"(?m)^ +(from [\w.]+ )?import \w+\n|\b_?builtins\.", "", DOCSTRING.sub("", code))
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef | ast.ClassDef) and ast.get_docstring(node):
+            del node.body[0]
+    code = re.sub(r"(?m)^ +(from [\w.]+ )?import \w+\n|\b_?builtins\.", "", ast.unparse(tree))
     return re.sub(r"\n+", "\n", code)

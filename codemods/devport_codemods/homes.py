@@ -13,7 +13,8 @@ from devport.index.exposure import has_definitions, runs_code
 from devport.index.modules import module_name, packages_of
 from devport.index.packaging import is_library
 from devport.index.project import Project
-from devport.semantic.names import imported_name, qualified
+from devport.semantic.names import imported_name, qualified, text_of
+from devport.semantic.summary import Role
 from devport.syntax.tree import Module, module_of, parent, walk
 from devport_codemods.plugin_folders import PluginFolders
 
@@ -21,7 +22,7 @@ from devport_codemods.plugin_folders import PluginFolders
 Route = tuple[str, str]
 # Within its own folder: one for when the file is part of a package, and one for when it is not.
 EITHER_WAY = (".", "")
-LOADS_BY_PATH = r"_from_file_location|load_source|SourceFileLoader|run_path|exec\(|fromfile\("
+LOADS_BY_PATH = r"spec_from_file_location|load_source|SourceFileLoader|run_path|exec|fromfile"
 SHORTENS_PATH = ("sys.path.pop", "sys.path.remove")
 MAX_IMPORTERS = 40
 
@@ -56,15 +57,17 @@ class Homes:
     def _may_be_loaded_by_path(self, module: Module) -> bool:
         """Its folder is then neither a package nor on `sys.path`."""
         project, path = self._project, module.path
-        if project.everything.containing(os.path.basename(path), LOADS_BY_PATH):
+        loaders, name = project.everything.matching(LOADS_BY_PATH), module_name(path)
+        naming = project.modules(p for p in loaders if project.summary(p).has(name, Role.TEXT))
+        if any(f"{name}.py" in text_of(node) for m in naming for node in m.containing(name)):
             return True
         if os.path.dirname(path) in self._plugin_folders:
-            return bool(project.everything.containing("", LOADS_BY_PATH))
+            return bool(loaders)
         if project.importers(path) or runs_code(module):
             return False
         if not has_definitions(module):
             return True
-        return bool(project.loaders_of(path).containing("", LOADS_BY_PATH))
+        return bool(project.loaders_of(path).matching(LOADS_BY_PATH))
 
     def _shown_by_imports(self, module: Module) -> Iterator[Route]:
         """Where its first imports work, another one beside them will."""
@@ -89,7 +92,7 @@ class Homes:
             return not any(is_within(here, os.path.dirname(e)) for e in set(others) - set(found))
         if isinstance(parent(alias), ast.Import):
             return False
-        return module_name(found[0]) == alias.name or alias.name.encode() in project.text(found[0])
+        return module_name(found[0]) == alias.name or project.summary(found[0]).has(alias.name)
 
     def _along(self, alias: ast.alias) -> Iterator[Route]:
         """The folder in which an absolute import starts, and the packages that it goes through."""
@@ -123,8 +126,7 @@ class Homes:
             yield self._up_to(self._top_of(path), folder)
         for importer in importers:
             modules = list(project.modules([importer]))
-            nodes = (each for m in modules for each in m.nodes_near(rb"\bimport\b"))
-            aliases = (each for each in nodes if isinstance(each, ast.alias))
+            aliases = (alias for module in modules for alias in module.find(ast.alias))
             found = [each for each in aliases if path in project.files_imported_by(each)]
             yield from (self._left_by(each, path) for each in found) if found else [[]]
 
@@ -145,7 +147,7 @@ class Homes:
             lambda each: len(each) > len(top), ancestors(os.path.dirname(path))
         ):
             name = os.path.basename(folder)
-            importers = project.everything.naming(name, r"(?m)^[ \t]*(import|from) {}\b")
+            importers = project.everything.mentioning(name, role=Role.PACKAGE)
             is_beside = (os.path.dirname(each) == os.path.dirname(folder) for each in importers)
             if name not in sys.stdlib_module_names and any(is_beside):
                 return folder

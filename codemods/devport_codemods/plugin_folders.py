@@ -48,7 +48,7 @@ class PluginFolders:
 
     @cached_property
     def _listers(self) -> list[Module]:
-        paths = {path for word in LISTING for path in self._project.everything.naming(word)}
+        paths = set(self._project.everything.mentioning(*LISTING))
         paths -= {os.path.join(self._project.root, "setup.py")}
         return [each for each in self._project.modules(sorted(paths)) if _listings(each)]
 
@@ -117,8 +117,10 @@ class PluginFolders:
     def _loaders(self) -> set[str]:
         """The files that import by names that are known only when they run."""
         project = self._project
-        named = {path for word in OTHER_LOADERS for path in project.everything.naming(word)}
-        return named | {path for path in project.code_files if computes_imports(project.text(path))}
+        named = set(project.everything.mentioning(*OTHER_LOADERS))
+        return named | {
+            path for path in project.code_files if computes_imports(project.summary(path))
+        }
 
 
 def _listings(module: Module) -> set[str]:

@@ -65,7 +65,7 @@ class Writer:
             if word and (prefix.startswith(module) or not module.startswith(LAZY_MODULES)):
                 return ".".join([word, *parts[length:]])
             if word == prefix:
-                if f"import {module}".encode() not in self._module.source.text:
+                if not any(isinstance(n, ast.alias) for n in self._module.mentions(module)):
                     self._define(f"import {module}")
                 return name
         length = len(parts) - 1 if name.startswith(LAZY_MODULES) else 1

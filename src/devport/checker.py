@@ -3,12 +3,12 @@
 import ast
 import re
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from devport.context import Context
+from devport.dispatch import rules_for_file
 from devport.errors import FileError
 from devport.evidence import EVERY_SWITCH, Evidence, Switch
 from devport.files.discovery import is_code, suffix_of
@@ -18,13 +18,13 @@ from devport.ignores import Ignores
 from devport.index.project import Project
 from devport.registry import all_rules, rules_for
 from devport.results import Action, Result
-from devport.rule import Hazard, Rule, Trigger, UnusedIgnore
+from devport.rule import Hazard, Rule, UnusedIgnore
+from devport.semantic.summary import summary_of_broken
 from devport.settings import Settings
 from devport.syntax.parsing import TOO_DEEP, load, parse
 from devport.syntax.plain import PlainText
 from devport.syntax.source import Source
-from devport.syntax.tree import Module, own_nodes
-from devport.triggers import statements_to_check, triggered
+from devport.syntax.tree import Module
 
 MAX_SHOWN_CHARACTERS = 400
 
@@ -47,8 +47,7 @@ def check_file(
 def _check_safely(context: Context, action: Action) -> Result:
     path = context.path
     try:
-        with closing(context):
-            return _check(context, action)
+        return _check(context, action)
     except FileError as error:
         return Result([], [], problem=Problem(Path(path), str(error), error.line, error.cell))
     except RecursionError:
@@ -67,32 +66,30 @@ def _survey(path: str, project: Project, settings: Settings, evidence: Evidence)
 
 
 def _check(context: Context, action: Action) -> Result:
-    rules = triggered(context)
+    rules = rules_for_file(context)
     converter = next((rule for rule in rules if rule.converts_files), None)
     if converter and (result := _convert(context, converter, action)):
         return result
-    rules = {rule: triggers for rule, triggers in rules.items() if rule is not converter}
+    rules = {rule: words for rule, words in rules.items() if rule is not converter}
     if not rules or action is Action.CONVERT:
         return Result([], [])
     module = context.module if is_code(context.path) else None
     reader = PlainText if any(rule.reads_manifests_with for rule in rules) else Source
     source = module.source if module else reader(context.project.data(context.path))
     for text, error in source.broken_cells.items():
-        if any(re.search(each.pattern, text) for triggers in rules.values() for each in triggers):
+        cell = summary_of_broken(text.decode())
+        named = (rule for rule in rules if any(word in (rule.names or ()) for word in cell.words))
+        if any(rule.concerns_broken_file(cell) for rule in named):
             raise error
     ignores = Ignores(source, module)
     found = [
         Found(rule, hazard)
-        for rule, triggers in rules.items()
-        for hazard in _hazards(rule(context), triggers, source, module)
+        for rule, words in rules.items()
+        for hazard in _hazards(rule(context), words, source, module)
         if not ignores.silences(hazard, rule.code, rule.name)
     ]
     if UnusedIgnore in rules and action is not Action.ADD_IGNORES:
         found += [Found(UnusedIgnore, each) for each in ignores.unused(_unjudged(context))]
-    if module and module.outline.error:
-        raise module.outline.error
-    if found and module:
-        module.outline.check_the_rest()
     found.sort(key=lambda each: _outermost_first(source, each.hazard))
     findings = [finding_of(context.path, source, *each) for each in found]
     if action is Action.ADD_IGNORES and suffix_of(context.path) != ".json":
@@ -139,7 +136,7 @@ def _convert(context: Context, rule: type[Rule], action: Action) -> Result | Non
 
 
 def _hazards(
-    rule: Rule, triggers: list[Trigger], source: Source, module: Module | None
+    rule: Rule, words: list[str], source: Source, module: Module | None
 ) -> Iterator[Hazard]:
     if rule.reads_manifests_with:
         yield from rule.check_manifest()
@@ -148,12 +145,11 @@ def _hazards(
         yield from rule.check_config(source.text)
         return
     seen = set()
-    for statement in statements_to_check(module, triggers):
-        for node in own_nodes(statement):
-            for hazard in rule.check(node) if isinstance(node, rule.node_types) else ():
-                if hazard.where not in seen:
-                    seen.add(hazard.where)
-                    yield hazard
+    for node in rule.candidates(module, words):
+        for hazard in rule.check(node) if isinstance(node, rule.node_types) else ():
+            if hazard.where not in seen:
+                seen.add(hazard.where)
+                yield hazard
 
 
 def _unjudged(context: Context) -> list[str]:

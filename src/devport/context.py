@@ -6,11 +6,9 @@ from typing import Any, TypeVar
 from devport.evidence import NO_EVIDENCE, Evidence
 from devport.index.project import FileSet, Project
 from devport.settings import Settings
-from devport.syntax.source import Source
 from devport.syntax.tree import Module
 
 T = TypeVar("T")
-OUTLIVE_IT = (Project, Module, Source)
 
 
 class Context:
@@ -43,12 +41,3 @@ class Context:
         if analysis not in self._shared:
             self._shared[analysis] = analysis(self)
         return self._shared[analysis]  # type: ignore[no-any-return]
-
-    def close(self) -> None:
-        """The collector is off, and analyses refer to each other in circles."""
-        pending = list(self._shared.values())
-        for each in pending:
-            if type(each).__module__.startswith("devport") and not isinstance(each, OUTLIVE_IT):
-                members = getattr(each, "__dict__", {})
-                pending += members.values()
-                members.clear()

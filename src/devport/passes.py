@@ -1,11 +1,13 @@
 """Checking files round after round, until no fix is left to apply."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from devport.evidence import Evidence
+from devport.files.discovery import is_code
 from devport.findings import Change, Problem
+from devport.index.changes import Changes
 from devport.registry import rules_for
 from devport.results import Action, Result
 from devport.rounds import Progress, Round
@@ -22,6 +24,9 @@ class Pass:
     results: dict[str, Result] = field(default_factory=dict)  # the last for each file
     changes: dict[str, Change] = field(default_factory=dict)
     marks: dict[str, frozenset[Hashable]] = field(default_factory=dict)
+
+    def has_problem(self, path: str) -> bool:
+        return path in self.results and self.results[path].problem is not None
 
     def take(self, path: str, result: Result) -> None:
         self.results[path] = result
@@ -41,22 +46,37 @@ def run_pass(
 ) -> Pass:
     """Every round sees the project as the last one left it, so the order of files is no matter."""
     done = Pass({**targets.unsaved, **evidence.plan.modules})
-    converts = action is Action.FIX and any(_converts(target.settings) for target in active)
-    for round_number in range(-converts, MAX_ROUNDS + 1):
+    if action is Action.FIX and any(_converts(target.settings) for target in active):
         # A file that is still Python 2 would hide from the others what they depend on.
-        work = Action.CONVERT if round_number < 0 else action
-        results = Round(targets, active, done.contents, work, evidence).results(progress)
+        results = Round(targets, active, done.contents, Action.CONVERT, evidence).results(progress)
         for path, result in results.items():
-            if result.change and round_number == MAX_ROUNDS:
+            done.take(path, result)
+        evidence = evidence._replace(converted=evidence.converted | set(done.changes))
+    waiting = active
+    for number in range(MAX_ROUNDS + 1):
+        waiting = [target for target in waiting if not done.has_problem(target.path)]
+        evidence = evidence._replace(marks=dict(done.marks))
+        last = Round(targets, waiting, done.contents, action, evidence)
+        for path, result in last.results(progress).items():
+            if result.change and number == MAX_ROUNDS:
                 result = Result([], [], problem=Problem(Path(path), ENDLESS))
             done.take(path, result)
-        active = [t for t in active if t.path in results and not done.results[t.path].problem]
-        evidence = evidence._replace(marks=dict(done.marks))
-        if work is Action.CONVERT:
-            evidence = evidence._replace(converted=evidence.converted | set(done.changes))
-        elif not any(result.change for result in results.values()):
+        if not (waiting := list(_outdated(targets, active, done, last))):
             break
     return done
+
+
+def _outdated(targets: Targets, active: list[Target], done: Pass, last: Round) -> Iterator[Target]:
+    """The files whose results rest on something that the last round has changed."""
+    for root, old in last.projects.items():
+        changed = {p for p in old.files if done.contents.get(p) is not old.unsaved.get(p)}
+        if not changed:
+            continue
+        before = {path: old.summarised(path) for path in changed if is_code(path)}
+        changes = Changes(targets.project(root, done.contents), changed, before)
+        for target in active:
+            if target.root == root and changes.affect(done.results[target.path].inputs):
+                yield target
 
 
 def _converts(settings: Settings) -> bool:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from devport.evidence import Switch
 from devport.findings import Dormant, Finding, Problem
+from devport.index.project import Input
 
 
 class Action(Enum):
@@ -26,4 +27,5 @@ class Result(NamedTuple):
     dormant: tuple[tuple[Switch, Dormant], ...] = ()
     assumptions: tuple[str, ...] = ()
     marks: frozenset[Hashable] = frozenset()  # of the fixes that were applied
+    inputs: frozenset[Input] = frozenset()  # all that it rests on
     is_fluke: bool = False  # another try may end otherwise

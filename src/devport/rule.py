@@ -3,8 +3,7 @@
 import ast
 import inspect
 import re
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from collections.abc import Container, Iterable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from devport.context import Context
@@ -12,29 +11,10 @@ from devport.evidence import Failure, Switch
 from devport.findings import Install
 from devport.fixing.edits import Edit
 from devport.index.project import Project
+from devport.semantic.names import calls_to, nodes_beside
+from devport.semantic.summary import ModuleSummary, Role
 from devport.settings import Settings
-from devport.syntax.tree import parent
-
-
-class Trigger(NamedTuple):
-    """Text that a hazard's statement must hold. A file with no trigger is never parsed."""
-
-    word: str
-    followed_by: str = ""  # a regular expression
-    in_files_with: tuple[str, ...] = ()  # any one of these words
-    preceded_by: str = ""  # a regular expression, which makes the search slow
-
-    @property
-    def pattern(self) -> bytes:
-        return _pattern(self)
-
-    def may_be_in(self, holds: Callable[[str], bool]) -> bool:
-        return (not self.in_files_with or any(map(holds, self.in_files_with))) and holds(self.word)
-
-
-@cache
-def _pattern(trigger: Trigger) -> bytes:
-    return (trigger.preceded_by + re.escape(trigger.word) + trigger.followed_by).encode()
+from devport.syntax.tree import Module, parent
 
 
 class Hazard(NamedTuple):
@@ -55,12 +35,16 @@ class Rule:
     precondition: ClassVar[str] = ""  # what must be true for the fix to be right
     summary: ClassVar[str]
     explanation: ClassVar[str]
-    triggers: ClassVar[tuple[Trigger, ...]] = ()
+    # A file is checked if it has one of `names` in this role, and one of `only_with`, if any.
+    names: ClassVar[Container[str] | None] = ()  # None for a rule that picks its own candidates
+    role: ClassVar[Role] = Role.CODE
+    only_with: ClassVar[Sequence[str]] = ()
     node_types: ClassVar[tuple[type[ast.AST], ...]] = (ast.Call,)
     fix: ClassVar[str] = "safe"  # the best that it offers: "safe", "unsafe" or "none"
     is_default: ClassVar[bool] = True
-    reads_config_files: ClassVar[bool] = False
-    reads_manifests_with: ClassVar[str] = ""  # a regular expression, in place of `triggers`
+    # For files that are not Python: a regular expression for the text of those that it reads.
+    reads_config_with: ClassVar[str] = ""
+    reads_manifests_with: ClassVar[str] = ""
     converts_files: ClassVar[bool] = False  # from Python 2, before any other rule sees them
     effect: ClassVar[str] = ""  # how its fix may change the results of a run
     symptom: ClassVar[str] = ""  # a regular expression for the errors that it may cure
@@ -80,8 +64,17 @@ class Rule:
     def can_fire_in(cls, project: Project) -> bool:
         return True
 
+    @classmethod
+    def concerns_broken_file(cls, summary: ModuleSummary) -> bool:
+        """Whether a file with its names is worth an error, if it does not parse."""
+        return True
+
+    def candidates(self, module: Module, words: Sequence[str]) -> Iterable[ast.AST]:
+        """The nodes to check. `words` are those of its `names` that the file has."""
+        return calls_to(module, *words) if self.role is Role.CALLED else nodes_beside(module, words)
+
     def check(self, node: Any) -> Iterable[Hazard]:
-        """Called for each node of `node_types` in the statements that hold a trigger."""
+        """Called for each candidate that is of one of `node_types`."""
         return ()
 
     @classmethod
@@ -109,7 +102,7 @@ class Rule:
         return None
 
     def check_config(self, text: bytes) -> Iterable[Hazard]:
-        """Called in place of `check` if the rule `reads_config_files`."""
+        """Called in place of `check` for a YAML, JSON or TOML file, or a shell script."""
         return ()
 
     def check_manifest(self) -> Iterable[Hazard]:
@@ -133,5 +126,4 @@ class UnusedIgnore(Rule):
     name = "unused-ignore"
     cure = "Delete the comment."
     fix = "none"
-    triggers = (Trigger("devport:", r"\s*ignore"),)
     node_types = ()

@@ -21,6 +21,7 @@ from devport.targets import Targets
 UNREAD = "not checked for age"
 
 
+@room_for_trees()
 def run(
     targets: Targets,
     action: Action,
@@ -50,10 +51,8 @@ def _plan(targets: Targets, first: Pass) -> Plan:
     whole = Plan()
     for root in sorted(set(roots.values())):
         marks = {path: first.marks[path] for path in roots if roots[path] == root}
-        with room_for_trees():
-            project = Project(root, targets.files_of(root), first.contents)
-            whole = whole.joined(plan_for(project, marks, targets.folders))
-            project.forget_trees(-1)
+        project = Project(root, targets.files_of(root), first.contents, targets.cache)
+        whole = whole.joined(plan_for(project, marks, targets.folders))
     return whole
 
 
@@ -64,6 +63,7 @@ def _shared_modules(plan: Plan, targets: Targets) -> Iterator[Change]:
         yield Change(Path(path), before, data, (), is_new)
 
 
+@room_for_trees()
 def fix_and_survey(targets: Targets, progress: Progress = lambda done, total: None) -> Report:
     """Fix, and then look at what the fix passed over, so that the verdict can tell of it."""
     report = run(targets, Action.FIX, progress)
@@ -82,6 +82,7 @@ def fix_and_survey(targets: Targets, progress: Progress = lambda done, total: No
     return report
 
 
+@room_for_trees()
 def survey(targets: Targets, evidence: Evidence) -> Report:
     """What is left to report, and what stays behind switches."""
     report = run(targets, Action.LINT, evidence=evidence)
@@ -94,8 +95,7 @@ def _install(targets: Targets, left: list[Finding], contents: dict[str, bytes]) 
     for rule in (each for each in all_rules() if each.reads_manifests_with):
         if flagged := {str(each.path) for each in left if each.code == rule.code}:
             root = min(each.root for each in targets if each.path in flagged)
-            project = Project(root, targets.files_of(root, contents), contents)
-            return rule.install(project, sorted(flagged))
+            return rule.install(targets.project(root, contents), sorted(flagged))
     return None
 
 

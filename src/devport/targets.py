@@ -11,7 +11,7 @@ from devport.errors import SettingsError
 from devport.files import discovery, manifests
 from devport.files.discovery import Listing, is_within
 from devport.findings import Problem
-from devport.index.project import Project
+from devport.index.project import ContentCache, Project
 from devport.settings import Settings
 
 
@@ -30,6 +30,7 @@ class Targets:
         self._targets: dict[str, Target] = {}
         self.unsaved: dict[str, bytes] = {}
         self.folders: list[str] = []
+        self.cache = ContentCache()
         self.planned: set[str] = set()  # new files, which may or may not have been written
 
     @classmethod
@@ -59,8 +60,9 @@ class Targets:
                 some._add(path, max(roots, key=len, default=os.path.dirname(path)))
         return some
 
-    def project(self, root: str) -> Project:
-        return Project(root, self.files_of(root, self.unsaved), self.unsaved)
+    def project(self, root: str, contents: Mapping[str, bytes] | None = None) -> Project:
+        contents = self.unsaved if contents is None else contents
+        return Project(root, self.files_of(root, contents), contents, self.cache)
 
     def __iter__(self) -> Iterator[Target]:
         return iter(self._targets.values())

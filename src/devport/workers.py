@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import nullcontext
 from typing import Any, TypeVar
 
@@ -30,7 +30,9 @@ def can_help() -> bool:
     return cores() > 1 and not current_process().daemon
 
 
-def in_parallel(job: Callable[[int], T], indices: Sequence[int]) -> Iterator[tuple[int, T | None]]:
+def in_parallel(
+    job: Callable[[int], T], indices: Sequence[int]
+) -> Generator[tuple[int, T | None], None, None]:
     """Each index with its result, in any order; None where the worker died."""
     from concurrent.futures import ProcessPoolExecutor, as_completed
     from concurrent.futures.process import BrokenProcessPool

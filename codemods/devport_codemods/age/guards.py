@@ -24,12 +24,9 @@ from devport.semantic.handlers import (
 )
 from devport.semantic.names import called_word, qualified
 from devport.syntax.tree import block_of, dotted, lineage, parent, walk, word_of
+from devport_codemods import heuristics
 from devport_codemods.age.versions import verdict_today
 
-ABOUT_VERSIONS = re.compile(
-    r"(?i)\w*version\w*|hasattr|find_spec|_?(is_)?py(thon)?_?[23]\w*|TYPE_CHECKING"
-    r"|\w*(torch|numpy|np|scipy|pil)\w*_(\d|major|minor|greater|less|lower|higher|[lg][et]\b|[lg][et]_)\w*"
-)
 ABOUT_TYPES = {"dim", "ndim", "ndimension", "dtype", "type", "isinstance", "is_tensor", "shape"}
 ABOUT_TYPES |= {"size", "is_contiguous", "is_floating_point", "requires_grad"}
 # Whoever catches just these expects that another version lacks a name or an argument.
@@ -41,7 +38,7 @@ EXPECTS_ERROR = re.compile(r"raises|assertRaises\w*|assert_raises\w*|expectedFai
 def is_guarded(node: ast.AST, errors: Errors) -> bool:
     """By a test of a version, by a fallback, or because a test expects the error."""
     for test, holds in _tests_over(node):
-        if any(map(ABOUT_VERSIONS.fullmatch, _words(test))) and verdict_today(test) is not holds:
+        if any(map(heuristics.asks_for_version, _words(test))) and verdict_today(test) is not holds:
             return True
     for each in lineage(node):
         holder = parent(each)

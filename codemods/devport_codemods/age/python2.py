@@ -49,8 +49,8 @@ def ran_under_python2(context: Context) -> bool:
 
 
 def _loading_by_name(path: str, project: Project) -> list[str]:
-    found = map(project.loaders_of(path).naming, ("import_module", "__import__"))
-    return [other for paths in found for other in paths if other != path]
+    found = project.loaders_of(path).mentioning("import_module", "__import__")
+    return [other for other in found if other != path]
 
 
 def _needs_any(start: str, wanted: Collection[str], project: Project) -> bool:

@@ -1,7 +1,6 @@
 """The base of every rule about age."""
 
 import ast
-import re
 from collections.abc import Callable, Iterator
 from typing import ClassVar
 
@@ -14,7 +13,8 @@ from devport.index.project import Project
 from devport.index.requirements import stated_version
 from devport.rule import Hazard, Rule
 from devport.settings import Settings
-from devport.syntax.tree import module_of, start_of, word_of
+from devport.syntax.tree import module_of, own_nodes, start_of, statement_of
+from devport_codemods import heuristics
 from devport_codemods.age.era import era_before, may_be_before
 from devport_codemods.age.guards import is_examined, is_guarded
 from devport_codemods.facts.releases import LIBRARIES
@@ -27,8 +27,6 @@ Edits = Edit | list[Edit]
 # A function, if the edits need imports or helpers, or may turn out to be impossible.
 Fix = Edits | Callable[[Writer], Edits]
 Test = Callable[[Type], object]
-TELLING = re.compile("(?i)loss|^data$")
-MAX_FILES = 8
 SHALLOW = (
     "This clone is shallow, so the code may be older than its commits show. To find results that "
     "have changed since it was written, run `git fetch --unshallow` or pass `--from-torch VERSION`."
@@ -37,7 +35,7 @@ SHALLOW = (
 
 class AgeRule(Rule):
     is_default = False
-    # Less for rules that see every `-` or `[0]`, unless the operand has a name that is `TELLING`.
+    # Less for rules that see every `-` or `[0]`, unless the operand is named like a loss.
     reach: ClassVar[Reach] = Reach.CALLERS
     raises: ClassVar[frozenset[str]] = frozenset({"RuntimeError"})
 
@@ -63,17 +61,16 @@ class AgeRule(Rule):
         divisions = (each for each in origins if isinstance(each, ast.BinOp | ast.AugAssign))
         return sorted((each for each in divisions if isinstance(each.op, ast.Div)), key=start_of)
 
-    def elsewhere(self, word: str) -> Iterator[list[ast.Call]]:
-        """For each file, the nearest first, the calls on the lines that hold `word`."""
-        project = self.context.project
-        paths = nearest_first(self.context.program.containing(word), self.context.path)
-        for module in project.modules(paths[:MAX_FILES]):
-            yield [
-                e for e in module.nodes_near(re.escape(word).encode()) if isinstance(e, ast.Call)
-            ]
+    def elsewhere(self, *words: str) -> Iterator[list[ast.Call]]:
+        """For each file, the nearest first, the calls in the statements that have these words."""
+        paths = nearest_first(self.context.program.mentioning(*words), self.context.path)
+        for module in self.context.project.modules(paths):
+            statements = dict.fromkeys(map(statement_of, module.containing(*words)))
+            nodes = (node for statement in statements for node in own_nodes(statement))
+            yield [node for node in nodes if isinstance(node, ast.Call)]
 
     def types(self, node: ast.expr) -> Types:
-        is_telling = any(TELLING.search(word_of(each)) for each in ast.walk(node))
+        is_telling = heuristics.any_word(heuristics.is_loss, node)
         return self.inference.of(node, Reach.CALLERS if is_telling else self.reach)
 
     def surely(self, node: ast.expr, test: Test) -> bool:

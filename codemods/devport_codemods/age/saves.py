@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from devport.semantic.bindings import assigned_value, bindings_of
 from devport.semantic.calls import passed_to
-from devport.semantic.names import argument, called_word, qualified, text_of
+from devport.semantic.names import argument, called_word, calls_to, qualified, text_of
+from devport.semantic.summary import Role
 from devport.syntax.tree import Function, module_of, parent, walk, word_of
 from devport_codemods.facts.torch_api import called
 from devport_codemods.tensors.inference import Inference
@@ -32,8 +33,11 @@ def saves_in_project(inference: Inference) -> list[Save]:
     project = inference.symbols.project
 
     def read() -> Iterator[Save]:
-        for module in project.modules(project.everything.containing("torch.save(")):
-            for node in module.nodes_near(rb"torch\.save\("):
+        with_torch = set(project.everything.mentioning("torch"))
+        for module in project.modules(
+            filter(with_torch.__contains__, project.everything.mentioning("save", role=Role.CALLED))
+        ):
+            for node in calls_to(module, "save"):
                 if called(node) == "torch.save" and (saved := argument(node, "obj", 0)):
                     yield _save(saved, argument(node, "f", 1), inference)
 

@@ -4,7 +4,6 @@ import ast
 import re
 from collections.abc import Iterable
 
-from devport.rule import Trigger
 from devport.semantic.names import qualified, starred_names
 
 DTYPES = {
@@ -26,6 +25,14 @@ LEGACY_TYPE = re.compile(
 
 def words(text: str) -> frozenset[str]:
     return frozenset(text.split())
+
+
+def last_words(names: Iterable[str]) -> frozenset[str]:
+    return frozenset(name.rpartition(".")[2] for name in names)
+
+
+def first_words(names: Iterable[str]) -> frozenset[str]:
+    return frozenset(name.partition(".")[0] for name in names)
 
 
 # Below, names are relative to `torch.cuda`.
@@ -145,15 +152,3 @@ def called_in_cuda(node: ast.AST | None) -> str:
 
 def is_torch(node: ast.AST) -> bool:
     return full_name(node).partition(".")[0] == "torch"
-
-
-def cuda_triggers(*tables: Iterable[str]) -> tuple[Trigger, ...]:
-    """For these names of `torch.cuda`, under their full name or through an import of any part."""
-    names = "|".join(sorted({name.rpartition(".")[2] for table in tables for name in table}))
-    return (
-        Trigger("cuda.", rf"(?:\w+\.)?(?:{names})\b"),
-        Trigger("torch.cuda", r"[\w.]* (?:import|as) (?!\(?\s*(?:autocast|amp|Grad|custom_))"),
-        Trigger("from torch import", r"[^\n]*\bcuda\b"),
-        Trigger(" = torch.cuda", r"\s*\n"),
-        Trigger("(", "", ("from torch.cuda import *",)),
-    )

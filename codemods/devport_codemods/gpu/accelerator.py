@@ -12,10 +12,19 @@ from itertools import product
 from devport.index.project import FileSet, Project
 from devport.index.solver import Solver
 from devport.index.symbols import Symbols
-from devport.semantic.names import argument, call_of, called_word, is_constant, method_of, text_of
+from devport.semantic.names import (
+    argument,
+    call_of,
+    called_word,
+    is_constant,
+    method_of,
+    nodes_beside,
+    text_of,
+)
+from devport.semantic.summary import Role
 from devport.settings import Settings
 from devport.syntax.tree import Module, function_of, parent, statement_of, walk, word_of
-from devport_codemods.facts.torch_api import LEGACY_TYPE, called, full_name, words
+from devport_codemods.facts.torch_api import LEGACY_TYPE, called, full_name
 from devport_codemods.gpu import helpers
 from devport_codemods.gpu.entries import TEST_FILE
 from devport_codemods.gpu.literals import written_down
@@ -26,13 +35,13 @@ from devport_codemods.gpu.world import World
 
 DOUBLE = ("torch.float64", "torch.double", "torch.cdouble", "torch.complex128")
 SPARSE = re.compile(r"torch\.(sparse\.\w+|sparse_\w+_tensor|spmm|hspmm)")
-SIGNS = words("DistributedDataParallel sparse spmm cpp_extension cuda get_device to_gpu")
-NEAR_A_SIGN = (
-    rb"DistributedDataParallel|DDP|sparse|spmm|Tensor\b|load(_inline)?\(|double|float64|cuda"
-    rb"|_device\(|to_gpu\("
+# The words of the statements that may keep a program off MPS.
+SIGNS = (
+    r"\w*(DistributedDataParallel|sparse|spmm|cuda|_device|to_gpu)\w*|(torch\.)?cuda[:.].*"
+    r"|cpp_extension|float64|c?double|complex128|\w*has_gpu|\w*gpu_is_available"
 )
 SHARED_HELPERS = f"{helpers.HOME}.py"
-PLACES_TENSORS = ("cuda", "get_device", "torch.load", ".to(")
+PLACES_TENSORS = r"\w*(cuda|get_device)\w*|cuda:.*"
 AS_ON_A_GPU = Machine(has_gpu=True, takes_defaults=True, has_accelerator=True)
 
 
@@ -71,7 +80,7 @@ def makes_double(call: ast.Call) -> bool:
 
 def _reasons(project: Project) -> dict[str, str]:
     """Files that place tensors and can meet in a process must all place them alike."""
-    paths = {path for sign in SIGNS for path in project.everything.containing(sign)}
+    paths = project.everything.matching(SIGNS)
     symbols = Symbols(project, external=frozenset(["torch", "numpy"]))
     world, reasons = World(symbols, Solver(), AS_ON_A_GPU, lambda _: False), dict[str, str]()
     kept = sorted(each for each in paths if not TEST_FILE.search(each, len(project.root)))
@@ -89,7 +98,8 @@ def _meeting(project: Project, path: str) -> list[str]:
     for each in reached:
         if (program := project.program_of(each)) not in seen:
             seen.add(program)
-            found = {other for word in PLACES_TENSORS for other in program.containing(word)}
+            found = {*program.matching(PLACES_TENSORS), *program.mentioning("to", role=Role.CALLED)}
+            found |= set(program.mentioning("load")) & set(program.mentioning("torch"))
             reached += sorted(e for e in found - {*reached} if not e.endswith(SHARED_HELPERS))
     return reached
 
@@ -97,7 +107,8 @@ def _meeting(project: Project, path: str) -> list[str]:
 def _obstacles(
     module: Module, world: World, look: Callable[[ast.AST, World], str]
 ) -> Iterator[str]:
-    for node in module.nodes_near(NEAR_A_SIGN):
+    words = list(filter(re.compile(SIGNS).fullmatch, world.project.summary(module.path).words))
+    for node in nodes_beside(module, words):
         if (what := look(node, world)) and world.reach.runs(node):
             file = os.path.relpath(module.path, world.project.root).replace(os.sep, "/")
             yield f"{file} {what}"

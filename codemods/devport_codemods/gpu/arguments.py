@@ -1,19 +1,17 @@
 """What a call of a library is given, also through variables and `**keywords`."""
 
 import ast
-import re
 from collections.abc import Iterator
 
 from devport.semantic.branches import conditions_over
 from devport.semantic.calls import makes_record
 from devport.semantic.names import argument, call_of, text_of
-from devport.syntax.tree import module_of, parent, word_of
+from devport.syntax.tree import parent, word_of
+from devport_codemods import heuristics
 from devport_codemods.facts.torch_api import called, full_name
 from devport_codemods.gpu.world import World
 
 MAX_ORIGINS = 48
-# Without a GPU these raise, or are ported to say that it can do nothing.
-ASKS_WHAT_GPU_CAN_DO = re.compile(rb"(?i)capability|\bmajor|is_\w*(bf16|bfloat16|tf32|ampere)")
 
 
 class Arguments:
@@ -51,8 +49,9 @@ class Arguments:
         return [each.value for each in self._world.reads.definitions(value) if each.value]
 
     def is_live(self, node: ast.AST) -> bool:
-        tests = (module_of(node).source.of(each.test) for each in conditions_over(node))
-        if any(map(ASKS_WHAT_GPU_CAN_DO.search, tests)):
+        # Without a GPU these raise, or are ported to say that it can do nothing.
+        tests = (condition.test for condition in conditions_over(node))
+        if heuristics.any_word(heuristics.asks_what_gpu_can_do, *tests):
             return False
         return self._world.reach.runs_in_its_function(node)
 

@@ -7,11 +7,23 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from devport.context import Context
+from devport.index.distance import are_few
+from devport.index.project import Project
 from devport.semantic.bindings import assigned_targets
 from devport.semantic.branches import within_scope
-from devport.semantic.names import argument, call_of, call_taking, called_word, method_of, text_of
+from devport.semantic.names import (
+    argument,
+    call_of,
+    call_taking,
+    called_word,
+    method_of,
+    nodes_beside,
+    text_of,
+)
+from devport.semantic.summary import Role
 from devport.syntax.magics import is_shown
 from devport.syntax.tree import Function, dotted, module_of, parameters, parent, start_of, word_of
+from devport_codemods import heuristics
 from devport_codemods.facts.torch_api import called, full_name, words
 from devport_codemods.gpu.analysis import Analysis
 from devport_codemods.gpu.own_methods import Definer, definer_of
@@ -33,8 +45,8 @@ KEEPS_DTYPE = words("""
 CASTS = words("float double type_as")
 KEEPS_THE_MODEL = words("to cuda eval train half bfloat16 float requires_grad_")
 PRODUCT = re.compile(r"torch\.(nn\.functional\.)?(matmul|b?mm|einsum|linear|conv\w+d)")
-HALF = rb"\.half\b|float16|HalfTensor"
-HALF_OR_DTYPE = HALF + b"|dtype"
+HALF_NAMES = words("half float16 bfloat16 HalfTensor")
+TAKE_DTYPES = words("dtype torch_dtype to type set_default_dtype set_default_tensor_type")
 
 
 class Cast(NamedTuple):
@@ -53,7 +65,7 @@ class Casts:
     @cached_property
     def are_all_seen(self) -> bool:
         """Whether the program's casts are in few enough files. If not, only this file is read."""
-        return self._project.are_few(self._files)
+        return are_few(self._files)
 
     @cached_property
     def of_models(self) -> list[Cast]:
@@ -66,8 +78,11 @@ class Casts:
     @cached_property
     def has_cuda_autocast(self) -> bool:
         program = self._project.program_of(self._path)
-        pattern = r"""cuda\.amp\b[^\n]*autocast|autocast\((device_type *= *)?["']cuda"""
-        return bool(program.containing("autocast", pattern))
+        paths = program.mentioning("autocast", role=Role.CALLED)
+        looks = (partial(_has_cuda_autocast, self._project, path) for path in paths)
+        return any(
+            self._project.fact(("autocast", p), look) for p, look in zip(paths, looks, strict=True)
+        )
 
     def read(self, call: ast.Call) -> Cast | None:
         runs = self._world.reach.runs_in_its_function
@@ -153,7 +168,7 @@ class Casts:
 
     def runs_a_model(self, call: ast.Call) -> bool:
         method = method_of(call)
-        if method and re.fullmatch(r"forward\w*|generate|(en|de)code\w*", method[1]):
+        if method and heuristics.runs_a_model(method[1]):
             return self._is_model(method[0]) or self._is_model(call.func)
         is_declared = self._analysis.symbols.declarations(call.func) or called(call)[:6] == "torch."
         return (
@@ -171,8 +186,7 @@ class Casts:
             yield from filter(None, (call_of(each) for each in found if dotted(each) == name))
 
     def _is_model(self, node: ast.expr) -> bool:
-        is_data = re.search(r"(?i)in(put)?s?$|out(put)?s?$|kwargs|_pred$|batch", word_of(node))
-        if is_data:
+        if heuristics.is_data(word_of(node)):
             return False
         roots = self._world.places.roots(node)
         found = (_without_chain(each) for each in (node, *roots) if isinstance(each, ast.expr))
@@ -181,19 +195,27 @@ class Casts:
 
     @cached_property
     def _files(self) -> list[str]:
-        program = self._project.program_of(self._path)
-        words = (".half", "float16", "HalfTensor")
-        return sorted({path for word in words for path in program.containing(word)})
+        return self._project.program_of(self._path).mentioning(
+            *HALF_NAMES, role=Role.READ | Role.STRING
+        )
 
     @cached_property
     def _calls(self) -> list[ast.Call]:
         """Those that may be casts. In a large program, only to a dtype that they spell out."""
-        paths, near = (self._files, HALF_OR_DTYPE) if self.are_all_seen else ([self._path], HALF)
-        nodes = (
-            each for module in self._project.modules(paths) for each in module.nodes_near(near)
-        )
+        modules = self._project.modules(self._files if self.are_all_seen else [self._path])
+        near = sorted(HALF_NAMES | TAKE_DTYPES if self.are_all_seen else HALF_NAMES)
+        nodes = (node for module in modules for node in nodes_beside(module, near))
         calls = (each for each in nodes if isinstance(each, ast.Call))
         return [each for each in calls if called_word(each) in BY_METHOD or _dtype_given_to(each)]
+
+
+def _has_cuda_autocast(project: Project, path: str) -> bool:
+    calls = (node for m in project.modules([path]) for node in nodes_beside(m, ["autocast"]))
+    return any(
+        called(call).endswith("autocast")
+        and ("cuda" in called(call) or text_of(argument(call, "device_type", 0)) == "cuda")
+        for call in calls
+    )
 
 
 def is_autocast(call: ast.AST) -> bool:
@@ -224,8 +246,7 @@ def _dtype_given_to(call: ast.Call) -> ast.expr | None:
     word = called_word(call)
     if word not in ("to", "type") and not word.startswith("set_default_"):
         return None
-    looks_like_one = re.compile(r"(?i)type|float|half|precision")
-    return next((each for each in call.args if looks_like_one.search(ast.unparse(each))), None)
+    return next(filter(partial(heuristics.any_word, heuristics.is_dtype), call.args), None)
 
 
 def _kind(root: ast.AST) -> str:
@@ -250,5 +271,5 @@ def _in_the_same_dtype(value: ast.expr) -> Iterator[ast.expr]:
         case ast.BinOp(right=ast.Constant()) | ast.BinOp(left=ast.Constant()):
             yield holder
         case ast.Call(args=[first, *_]) if first is value:
-            if re.search(r"rearrange|flash_attn|_attention$", ast.unparse(holder.func)):
+            if heuristics.any_word(heuristics.keeps_its_operands_dtype, holder.func):
                 yield holder

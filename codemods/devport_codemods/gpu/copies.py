@@ -111,7 +111,7 @@ class Copies:
 
     def _scripts_loading(self, path: str) -> list[ast.Module]:
         project = self._symbols.project
-        guarded = project.loaders_of(path).naming("__main__")
+        guarded = project.loaders_of(path).mentioning("__main__")
         direct = project.importers(path)[:MAX_NEAR]
         near = [*direct, *(other for first in direct for other in project.importers(first))]
         bare = [other for other in near[:MAX_NEAR] if not project.importers(other)]

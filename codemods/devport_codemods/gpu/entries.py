@@ -22,17 +22,14 @@ from devport.syntax.tree import (
     walk,
     word_of,
 )
+from devport_codemods import heuristics
 from devport_codemods.gpu import helpers
 from devport_codemods.gpu.parts import Parts
 
 Declaration = Function | ast.ClassDef
 WEIGHT_OF_A_CALLER = 32
-FOR_GPU_ONLY = re.compile(
-    r"(?i)(require|need|only|skip_?(if|unless)_?(no|not)|skip_?unless)\w*(cuda|gpu)\w*"
-    r"|(cuda|gpu)_?(only|test|required)|(multi_?)?(cuda|gpu)"
-)
 CALLED_BY_OTHERS = re.compile(r"__\w+__|forward|backward|test.*|run|setUp\w*")
-MAY_HOLD_GUARDS = re.compile(rb"cuda|CUDA|gpu|GPU|amp|apex|flash|xformers|triton|_available|except")
+MAY_HOLD_GUARDS = r"(?i).*(cuda|gpu|apex|flash|xformers|triton|_available).*|(.*_)?amp(_.*)?|try"
 TEST_FILE = re.compile(r"[\\/](tests?[\\/]|test_[^\\/]*$|conftest\.py$)|_test\.py$")
 
 
@@ -84,7 +81,7 @@ class Entries:
             if importer is None:
                 yield None
                 return
-            nodes = importer.nodes_near(re.escape(module_name(module.path)).encode())
+            nodes = importer.containing(module_name(module.path))
             aliases = (each for each in nodes if isinstance(each, ast.alias))
             yield from (a for a in aliases if module.path in self._project.files_imported_by(a))
 
@@ -97,9 +94,7 @@ class Entries:
         """The other files among `paths`, or None if one of them plainly guards nothing."""
         project = self._project
         others = [p for p in paths if p != own.path and not TEST_FILE.search(p, len(project.root))]
-        if not project.are_few(others):
-            return None
-        return others if all(MAY_HOLD_GUARDS.search(project.text(p)) for p in others) else None
+        return others if all(project.has_match(p, MAY_HOLD_GUARDS) for p in others) else None
 
     def _is_skipped(self, owner: Declaration | ast.Module) -> bool:
         marks = list(getattr(owner, "decorator_list", []))
@@ -114,9 +109,9 @@ class Entries:
     def _skips(self, mark: ast.expr) -> bool:
         """Whether a decorator or a pytest mark skips the test on this machine."""
         word = called_word(mark) or word_of(mark)
-        if self._is_failed_condition(mark) or FOR_GPU_ONLY.fullmatch(word):
+        if self._is_failed_condition(mark) or heuristics.is_gpu_only_mark(word):
             return True
-        if not re.search(r"(?i)skip|require|need|only|mark", word):
+        if not heuristics.may_be_a_test_mark(word):
             return False
         made = self._world.places.roots(mark.func if isinstance(mark, ast.Call) else mark)
         return any(map(self._is_failed_condition, walk(*made)))

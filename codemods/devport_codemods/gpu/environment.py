@@ -7,34 +7,39 @@ from collections.abc import Iterator
 from devport.index.project import FileSet
 from devport.index.symbols import Symbols
 from devport.semantic.bindings import assigned_targets, assigned_value
-from devport.semantic.names import call_of, call_taking, called_word, qualified, text_of
+from devport.semantic.names import (
+    call_of,
+    call_taking,
+    called_word,
+    nodes_beside,
+    qualified,
+    text_of,
+)
+from devport.semantic.summary import Role
 from devport.syntax.tree import Module, dotted, module_of, parent, scope_of, word_of
 from devport_codemods.facts.torch_api import words
 
 PREFIXES = ("CUDA_", "HIP_", "ROCR_")
 VARIABLE = rf"(?:{'|'.join(PREFIXES)})(?!HOME|PATH|ROOT|ARCH|VERSION)[A-Z_]+"
-ANOTHER_KEY = rf"""\s*["'](?!{VARIABLE})\w+["']\s*[\]),]"""
 SETTERS = words("putenv unsetenv setenv delenv")
 # These read variables from a file, or choose a free GPU.
 LOADERS = words("load_dotenv read_dotenv read_env setup_root setGPU autocvd grab_gpus")
 MAGIC = rf"%(?:dotenv|(?:set_)?env +(?:{VARIABLE}|[${{]))"
-MAY_WRITE = (
-    r"environb?\b(?<!in os\.environ)"
-    rf"(?!\.(?:get|copy|items|keys)\(|(?:\[|\.pop\(|\.setdefault\(){ANOTHER_KEY})"
-    rf"|(?:{'|'.join(sorted(SETTERS | LOADERS))})\b(?!\({ANOTHER_KEY})|{MAGIC}"
-)
+ENVIRONMENTS = ("environ", "environb")
 
 
 def files_that_may_write(program: FileSet) -> list[str]:
-    clues = ("environ", "environb", "env", "set_env", "dotenv", *SETTERS, *LOADERS)
-    return sorted({path for word in clues for path in program.naming(word, MAY_WRITE)})
+    magics = program.mentioning("%env", "%set_env", "%dotenv", role=Role.TEXT)
+    in_code = program.mentioning(*ENVIRONMENTS, *SETTERS, *LOADERS, role=Role.ANY)
+    return sorted({*magics, *in_code})
 
 
 def writes(symbols: Symbols, module: Module) -> Iterator[ast.AST]:
-    yield from module.statements_on(module.lines_matching(MAGIC.encode()))
-    for node in module.nodes_near(MAY_WRITE.encode()):
+    magics = (line for line, text in module.source.magics() if re.search(MAGIC, text))
+    yield from module.statements_on(magics)
+    for node in nodes_beside(module, sorted({*ENVIRONMENTS, *SETTERS, *LOADERS})):
         word = word_of(node).rpartition(".")[2]
-        if word in ("environ", "environb"):
+        if word in ENVIRONMENTS:
             yield from (each for each in _under_any_name(node) if _is_written(each, symbols))
         elif word == "setGPU" or (called_word(node) == "exec" and "environ" in ast.unparse(node)):
             yield node

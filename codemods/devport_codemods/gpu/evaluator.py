@@ -10,12 +10,14 @@ from typing import Any
 from devport.index.solver import Question
 from devport.semantic.calls import is_self
 from devport.semantic.names import argument, called_word, method_of, text_of
+from devport.semantic.summary import Role
 from devport.syntax.tree import function_of, module_of, parent, word_of
+from devport_codemods import heuristics
 from devport_codemods.facts.gpu_packages import FOR_ATTENTION
 from devport_codemods.facts.torch_api import STREAMS, called, called_in_cuda, full_name
 from devport_codemods.gpu import helpers, operators
 from devport_codemods.gpu.literals import written_down
-from devport_codemods.gpu.machine import SWITCH, answer
+from devport_codemods.gpu.machine import answer
 from devport_codemods.gpu.parts import Parts
 from devport_codemods.gpu.relevance import may_concern_gpu
 from devport_codemods.gpu.values import (
@@ -113,7 +115,11 @@ class Evaluator:
         return ANYTHING
 
     def _compare(self, left: ast.expr, op: ast.cmpop, right: ast.expr) -> Value:
-        if self._guesses and full_name(right) == "sys.argv" and SWITCH.search(text_of(left)):
+        if (
+            self._guesses
+            and full_name(right) == "sys.argv"
+            and heuristics.is_gpu_flag(text_of(left))
+        ):
             return exactly(isinstance(op, ast.NotIn), Cause.SWITCH)
         is_match = isinstance(op, ast.Eq | ast.NotEq | ast.In | ast.NotIn)
         if self._guesses and is_match and _is_gpu_member(right) and UNKNOWN in self(left).options:
@@ -174,12 +180,12 @@ class Evaluator:
         name, first = called(call), text_of(argument(call, None, 0))
         if called_word(call) == "get_device" and not name and not call.args:
             program = self._world.project.program_of(module_of(call).path)
-            is_own = program.naming("get_device", r"def {}\(\s*self")
+            is_own = program.mentioning("get_device", role=Role.METHOD)
             return None if is_own and not _is_tested_as_index(call) else exactly(-1, Cause.CHECK)
         if called_in_cuda(call) in STREAMS and self._world.is_ported:
             return exactly(None, Cause.CHECK)
         if name in ("shutil.which", "importlib.util.find_spec") and first:
-            is_nvidia = first.startswith("nv") or SWITCH.search(first)
+            is_nvidia = first.startswith("nv") or heuristics.is_gpu_flag(first)
             if self._machine.has_packages and first in FOR_ATTENTION:
                 return exactly(OBJECT, Cause.CHECK)
             return exactly(None, Cause.SWITCH) if is_nvidia else None
@@ -208,7 +214,7 @@ class Evaluator:
                 if (devices := self(holder)).options <= {CPU, CUDA}:
                     return devices.map(str)
             case ast.Attribute(value=holder, attr="type" | "index") if not self._machine.has_gpu:
-                if "dev" in (word_of(holder) or called_word(holder)).lower():
+                if heuristics.is_device_object(word_of(holder) or called_word(holder)):
                     return self._part_of_device(holder, node.attr)
         return answer(full_name(node), self._machine) or self._world.reads.value(node)
 

@@ -3,7 +3,7 @@
 import ast
 
 from devport.semantic.branches import conditions_over, loops_around
-from devport.semantic.names import argument, called_word
+from devport.semantic.names import argument, called_word, calls_to
 from devport.syntax.tree import dotted, lineage, module_of, scope_of, start_of
 from devport_codemods.facts.torch_api import called
 
@@ -11,9 +11,7 @@ from devport_codemods.facts.torch_api import called
 def was_just_saved(load: ast.Call) -> bool:
     """The best model so far counts, although a loop of no epochs would not save it."""
     path = _path(argument(load, "f", 0))
-    saves = (
-        each for each in module_of(load).nodes_near(rb"save\(") if called(each) == "torch.save"
-    )
+    saves = (call for call in calls_to(module_of(load), "save") if called(call) == "torch.save")
     return path is not None and any(
         scope_of(save) is scope_of(load)
         and start_of(save) < start_of(load)

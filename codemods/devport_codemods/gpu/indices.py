@@ -1,23 +1,19 @@
 """Integers that stand for a GPU, and whether one can be mended where it is made."""
 
 import ast
-import re
 
 from devport.semantic.bindings import assigned_targets
 from devport.semantic.definitions import Definition, Kind
-from devport.semantic.exits import LOGGING
+from devport.semantic.heuristics import is_logger
 from devport.semantic.names import argument, call_taking, called_word, text_of
 from devport.syntax.tree import parent, word_of
+from devport_codemods import heuristics
 from devport_codemods.facts.torch_api import called, called_in_cuda
 from devport_codemods.gpu.sinks import is_index_slot, takes_device
 from devport_codemods.gpu.timing import Timing
 from devport_codemods.gpu.world import World
 
 MAX_STEPS_BACK = 4
-INDEX_NAME = (
-    r"(?:\w*_)?(?:rank|process_index|gpu|gpu_?(?:ids?|idx|num)|device_?(?:ids?|idx|index)|GPU\w*)"
-)
-AN_INDEX = rf"\s*(?:\d|int\(|[\w.\[\]\"']*?\b{INDEX_NAME}\b)"
 
 
 class Indices:
@@ -48,7 +44,7 @@ class Indices:
         if values := [each.value for each in definitions if each.value]:
             return any(self.is_index(each, depth + 1) for each in values)
         name = word_of(node) or word_of(getattr(node, "value", None))
-        return bool(re.fullmatch(INDEX_NAME, name))
+        return heuristics.is_gpu_index(name)
 
     def is_mended_at_source(self, node: ast.AST) -> bool:
         """Whether this is the value of `device = ...`, an integer that serves as nothing else."""
@@ -90,7 +86,7 @@ class Indices:
             return False
         call, slot = taken
         is_ported_anyway = called_in_cuda(call) or called_word(call) == "cuda"
-        if is_ported_anyway or slot == "output_device" or LOGGING.fullmatch(called_word(call)):
+        if is_ported_anyway or slot == "output_device" or is_logger(called_word(call)):
             return "%d" not in ast.unparse(call)
         return bool(self._world.symbols.callees(call)) and any(self._world.flow.onward(use))
 

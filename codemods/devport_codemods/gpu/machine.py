@@ -1,29 +1,15 @@
 """The machines on which code is imagined to run, and what torch answers on each."""
 
-import re
 from typing import NamedTuple
 
 from devport.semantic.definitions import Topic
+from devport_codemods import heuristics
 from devport_codemods.gpu.values import ANYTHING, CPU, Cause, Value, exactly
 
-GPU_PACKAGES = "apex|triton|flash|cupy|xformers|bitsandbytes|bnb|deepspeed|tensorrt|nvml|dali|fused"
-
-# A place with such a name is a switch: its default tells whether the GPU is used.
-SWITCH = re.compile(rf"(?i)cuda|gpu|cpu|nccl|device|accel|(^|_)(amp|fp16|half)($|_)|{GPU_PACKAGES}")
-# One with such a name, and no value that can be seen, is taken to be off.
-BOOLEAN_SWITCH = re.compile(
-    rf"(?i)_*(?!no|dis|force_cpu|without|skip)(\w+_)?(use|has|have|is|on|with|enable|test|run)?_?"
-    rf"(cuda|gpu|{GPU_PACKAGES})(_?(attn|attention|\d))*"
-    r"(_?(available|enabled|on|mode|flag|ok|present|installed|device|tensor))?"
-)
-# With an accelerator, such a switch asks for that, and so may well be on.
-ASKS_FOR_GPU = re.compile(
-    r"(?i)_*((use|enable|with|is|has|on)_?)?(cuda|gpus?)(_?(ids?|mode|available|enabled))?"
-)
 TOPIC = Topic(
-    names=re.compile(SWITCH.pattern + r"|backend|tensor$|(^|_)dev$"),
-    clue="cuda",
-    hints=re.compile(rb"cuda|gpu|nccl|(args|opts?|cfg)\."),
+    covers=heuristics.is_about_devices,
+    clue=r".*cuda.*",
+    hints=r".*(cuda|gpu|nccl).*|args|opts?|cfg",
     intrinsic=frozenset(["device", "type", "data", "shape", "dtype", "backend", "cpu", "tensor"]),
 )
 

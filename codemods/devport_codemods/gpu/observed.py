@@ -1,7 +1,6 @@
 """From the call at which a run asked for a GPU, back to where the code got that device."""
 
 import ast
-import re
 from collections.abc import Iterator
 
 from devport.evidence import Failure
@@ -9,7 +8,7 @@ from devport.index.project import Project
 from devport.index.symbols import Symbols
 from devport.semantic.bindings import assigned_value, bindings_of
 from devport.semantic.calls import field_read, function_having, is_self, passed_to
-from devport.semantic.names import argument
+from devport.semantic.names import argument, nodes_beside
 from devport.syntax.tree import Function, class_of
 from devport_codemods.facts.torch_api import called
 from devport_codemods.gpu import helpers
@@ -66,10 +65,11 @@ def same_reads(device: ast.expr, project: Project) -> list[ast.expr]:
     is_made = isinstance(device, ast.Call) and called(device) == "torch.device"
     read = (is_made and argument(device, None, 0)) or device
     field = field_read(read)
+    word = [field[1]] if field else []
     others = [
         each
-        for module in project.modules(project.everything.naming(field[1]) if field else ())
-        for each in module.nodes_near(rf"\b{re.escape(field[1] if field else '')}\b".encode())
+        for module in project.modules(project.everything.mentioning(*word))
+        for each in nodes_beside(module, word)
         if isinstance(each, ast.expr) and each is not read and ast.dump(each) == ast.dump(read)
     ]
     return [device, *(e for e in others if is_torch_device_slot(e) or is_index_slot(e))]

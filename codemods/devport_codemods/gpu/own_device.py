@@ -1,8 +1,8 @@
 """The variable or the function by which a project already names the current GPU, or the CPU."""
 
 import ast
-import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from devport.context import Context
 from devport.fixing.edits import Edit, Import, Mark
@@ -10,6 +10,7 @@ from devport.fixing.namespace import Namespace, always_runs, has_run_before
 from devport.index.exposure import ANY_NAME, handling_of
 from devport.semantic.bindings import assigned_value
 from devport.semantic.names import imported_name, text_of
+from devport.semantic.summary import Role
 from devport.syntax.tree import Module, inner_scope, parameters, parent, scope_of, statement_of
 from devport_codemods.facts.torch_api import called
 from devport_codemods.gpu.analysis import Analysis
@@ -17,7 +18,6 @@ from devport_codemods.gpu.ways import Variable, Way
 
 Found = tuple[str, Sequence[Edit]]
 NAMES = ("device", "DEVICE", "default_device", "dev", "_device", "_DEVICE", "get_device")
-DEFINES_ONE = rf"(?m)^(?:def )?(?:{'|'.join(NAMES)}) *[=(:]".encode()
 
 
 class OwnDevice:
@@ -71,7 +71,8 @@ class OwnDevice:
             for alias in filter(always_runs, aliases):
                 for path in project.files_imported_by(alias)[:1]:
                     is_in_circle = path in project.loaders_of(self._module.path)
-                    if re.search(DEFINES_ONE, project.text(path)) and not is_in_circle:
+                    has = partial(project.summary(path).has, role=Role.ASSIGNED | Role.FUNCTION)
+                    if any(map(has, NAMES)) and not is_in_circle:
                         yield from ((alias, each) for each in project.modules([path]))
 
     def _comes_by_star(self, name: str, star: ast.alias, home: Module, use: ast.AST) -> bool:
@@ -86,7 +87,7 @@ class OwnDevice:
         bindings = home.scope.bindings.get(word, [])
         if len(bindings) != 1 or parent(statement_of(bindings[0])) is not home.tree:
             return None
-        may_change = self._is_assigned_outside(home, word) or b"globals()" in home.source.text
+        may_change = self._is_assigned_outside(home, word) or home.has("globals")
         return None if may_change else self._spelled(name, bindings[0])
 
     def _is_assigned_outside(self, module: Module, name: str) -> bool:

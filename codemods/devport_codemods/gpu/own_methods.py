@@ -7,6 +7,7 @@ from enum import Enum, auto
 from devport.context import Context
 from devport.semantic.calls import is_method, is_self
 from devport.semantic.names import called_word, method_of
+from devport.semantic.summary import Role
 from devport.syntax.tree import class_of, module_of, parent
 from devport_codemods.facts.torch_api import is_torch
 from devport_codemods.gpu.analysis import Analysis
@@ -26,7 +27,7 @@ def definer_of(
     if not (method := method_of(call)):
         return Definer.LIBRARY
     (receiver, word), project, analysis = method, context.project, context.shared(Analysis)
-    paths = project.program_of(module_of(call).path).containing(f"def {word}(")
+    paths = project.program_of(module_of(call).path).mentioning(word, role=Role.METHOD)
     mentions = (node for module in project.modules(paths) for node in module.mentions(word))
     owners = {parent(node) for node in mentions if is_method(node) and counts(parent(node))}
     if not owners:

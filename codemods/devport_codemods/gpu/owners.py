@@ -1,16 +1,17 @@
 """Whether it is PyTorch that a call gives its device to."""
 
 import ast
-import re
 import sys
 from collections.abc import Iterator
 from enum import Enum, auto
+from functools import partial
 
 from devport.index.modules import packages_of
 from devport.index.places import Places
 from devport.index.requirements import is_required
 from devport.semantic.calls import is_self
 from devport.semantic.names import called_word, imported_name, method_of
+from devport.semantic.summary import Role
 from devport.syntax.tree import lineage, module_of, scope_of, statement_of
 from devport_codemods.facts import packages
 
@@ -24,14 +25,7 @@ class Owner(Enum):
     OTHER = auto()
 
 
-def _imports_any(names: str) -> str:
-    return rf"(?:import|from) +(?:[\w.]+(?: as \w+)?, *)*(?:{names})\b"
-
-
-IMPORTS_TORCH = _imports_any(r"\w*torch\w*")
-INSTALLS_TORCH = r"(?:pip3?|conda|mamba) install [^\n]*torch"
-IMPORTS_ITS_LIBRARY = _imports_any("|".join(sorted(packages.BUILT_ON_TORCH)))
-IMPORTS_A_LOOK_ALIKE = _imports_any("|".join(sorted(packages.LOOK_ALIKES)))
+TORCH = r"\w*torch\w*"
 
 
 class Owners:
@@ -45,13 +39,15 @@ class Owners:
         """Whether the file's program, its requirements or a run of it show torch."""
 
         def look() -> bool:
-            if self._imports(path, IMPORTS_TORCH) or self._imports(path, INSTALLS_TORCH):
+            project = self._project
+            is_installed = project.summary(path).has("install", Role.TEXT)
+            if is_installed and project.has_match(path, TORCH, Role.TEXT):
                 return True
-            program = self._project.program_of(path)
+            program = project.program_of(path)
             return bool(
-                program.containing("torch", IMPORTS_TORCH)
-                or program.containing("import", IMPORTS_ITS_LIBRARY)
-                or is_required(self._project, "(?:py)?torch")
+                program.matching(TORCH, Role.PACKAGE)
+                or program.matching("|".join(sorted(packages.BUILT_ON_TORCH)), Role.PACKAGE)
+                or is_required(project, "(?:py)?torch")
             )
 
         return self._has_run_torch or self._project.fact(("uses torch", path), look)
@@ -71,18 +67,14 @@ class Owners:
         if found & (packages.WITH_OWN_MOVES if is_move else packages.WITH_OWN_DEVICES):
             return Owner.OTHER if len(found) == 1 else Owner.UNSURE
         if not found and is_move and self._has_look_alike(path):
-            is_theirs = self._imports(path, IMPORTS_A_LOOK_ALIKE) > self._imports(
-                path, IMPORTS_TORCH
-            )
+            imports = partial(self._project.has_match, path, role=Role.PACKAGE)
+            is_theirs = any(map(imports, packages.LOOK_ALIKES)) and not imports(TORCH)
             return Owner.OTHER if is_theirs else Owner.UNSURE
         return Owner.UNSURE if found else Owner.TORCH
 
-    def _imports(self, path: str, pattern: str) -> bool:
-        return bool(re.search(pattern.encode(), self._project.text(path)))
-
     def _has_look_alike(self, path: str) -> bool:
         program = self._project.program_of(path)
-        return any(program.naming(each, _imports_any(each)) for each in packages.LOOK_ALIKES)
+        return bool(program.mentioning(*packages.LOOK_ALIKES, role=Role.PACKAGE))
 
     def _packages(self, node: ast.expr, hops: int = MAX_HOPS) -> Iterator[str]:
         """The installed packages that may have made this value, or a base of its class."""

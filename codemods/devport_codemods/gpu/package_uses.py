@@ -56,10 +56,9 @@ class PackageUses:
         module, project = module_of(alias), self._project
         if scope_of(alias) is not module.scope or alias.name == "*":
             return False
-        naming = project.loaders_of(module.path).naming(word := bound_name(alias))
-        others = [each for each in naming if each != module.path]
-        if module.path.endswith("__init__.py") or not project.are_few(others):
+        if module.path.endswith("__init__.py"):
             return True
+        others = self._analysis.symbols.users_of_global(module.path, word := bound_name(alias))
         mentions = (node for each in project.modules(others) for node in each.mentions(word))
         return any(self._is_taken_from_the_project(each) for each in mentions)
 

@@ -1,7 +1,6 @@
 """Which checks of the GPU decide where tensors go."""
 
 import ast
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from devport.semantic.branches import conditions_over
 from devport.semantic.exits import leaves
 from devport.semantic.names import call_of, called_word, is_constant, method_of, text_of
 from devport.syntax.tree import block_of, parent, walk
+from devport_codemods import heuristics
 from devport_codemods.facts.torch_api import called, called_in_cuda, is_torch
 from devport_codemods.gpu.literals import written_down
 from devport_codemods.gpu.sinks import is_torch_device_slot
@@ -17,7 +17,6 @@ from devport_codemods.gpu.values import is_gpu_device, is_gpu_type
 from devport_codemods.gpu.world import World
 
 Block = Sequence[ast.AST]
-KNOWS_OTHERS = re.compile(r"(?i)mps|xpu|_device\(\)|default_restore_location")
 FOLLOW_THE_DEVICE = ("synchronize", "empty_cache")
 
 
@@ -28,7 +27,7 @@ class Placements:
     def are_decided_by(self, check: ast.expr, by_moves_alone: bool = False) -> bool:
         """Not so if it also stops the program, which is a gate's matter until that is lifted."""
         reach = self._world.reach
-        if any(KNOWS_OTHERS.search(ast.unparse(each.test)) for each in conditions_over(check)):
+        if _knows_others(*(condition.test for condition in conditions_over(check))):
             return False  # it tells CUDA from the other accelerators
         uses = list(self._world.flow.holders(check, lambda _: True, _as_a_truth))
         tests = [each for each in uses if getattr(parent(each), "test", None) is each]
@@ -48,7 +47,7 @@ class Placements:
         return any(isinstance(e, ast.stmt) and self._world.reach.gives_up(e) for e in taken)
 
     def _places(self, with_gpu: Block, without: Block, by_moves_alone: bool) -> bool:
-        if any(KNOWS_OTHERS.search(ast.unparse(each)) for each in without[:1]):
+        if _knows_others(*without[:1]):
             return False
         if any(called_word(e) == "cuda" for e in walk(*without)):
             return False  # both branches move
@@ -67,9 +66,18 @@ class Placements:
         if called_in_cuda(node) in FOLLOW_THE_DEVICE or is_gpu_type(called(node)):
             return is_direct
         if called_word(node) == "to" and node.args:
-            return "device" in ast.unparse(node.args[0]) or _names_a_gpu(node.args[0])
+            return heuristics.any_word(heuristics.names_device, node.args[0]) or _names_a_gpu(
+                node.args[0]
+            )
         callees = self._world.symbols.callees(node, guess=False) if is_direct else []
         return any(self._moves(each, is_direct=False) for each in walk(*callees))
+
+
+def _knows_others(*code: ast.AST) -> bool:
+    """Whether it names another accelerator, or asks a helper such as `get_device()`."""
+    calls = (node for node in walk(*code) if isinstance(node, ast.Call) and not node.args)
+    is_asked = any(called_word(call).endswith("_device") for call in calls)
+    return is_asked or heuristics.any_word(heuristics.names_mps_or_xpu, *code)
 
 
 def _branches(choice: ast.AST, verdict: bool) -> tuple[Block, Block]:

@@ -1,7 +1,6 @@
 """The only source of the checks, names, imports and helpers that a fix inserts."""
 
 import ast
-import re
 from functools import cached_property
 
 from devport.context import Context
@@ -9,6 +8,7 @@ from devport.errors import CannotFix
 from devport.fixing.edits import Edit, Mark, Replace, Wrap, quote, stands_alone
 from devport.fixing.namespace import Namespace
 from devport.index.packaging import is_library
+from devport.semantic.summary import Role
 from devport.syntax.magics import is_shown
 from devport.syntax.tree import function_of, lineage, parent, scope_of
 from devport_codemods.gpu import helpers
@@ -200,5 +200,5 @@ def _stays_light(context: Context) -> bool:
     """Whether importing the file is meant not to import torch."""
     if context.shared(Namespace).always_imports("torch"):
         return False
-    is_deferred = re.search(rb"[ \t](import|from) torch", context.module.source.code)
-    return bool(is_deferred) or is_library(context.project, context.path)
+    is_deferred = context.project.has_match(context.path, r"torch\w*", Role.PACKAGE)
+    return is_deferred or is_library(context.project, context.path)

@@ -1,7 +1,6 @@
 """Whether code can run on a given machine. A guard is nothing but a branch that cannot."""
 
 import ast
-import re
 from itertools import takewhile
 
 from devport.index.solver import Question
@@ -9,18 +8,20 @@ from devport.semantic import exits
 from devport.semantic.branches import conditions_on, within_scope
 from devport.semantic.calls import is_method
 from devport.semantic.exits import Errors
-from devport.semantic.names import called_word
+from devport.semantic.names import argument, called_word, text_of
 from devport.syntax.tree import (
     Function,
     block_of,
     blocks_in,
     inner_scope,
-    module_of,
     once_per_node,
+    own_nodes,
     parent,
     scope_of,
     word_of,
 )
+from devport_codemods import heuristics
+from devport_codemods.facts.torch_api import called_in_cuda
 from devport_codemods.gpu import helpers
 from devport_codemods.gpu.entries import Declaration, Entries
 from devport_codemods.gpu.handlers import Handlers
@@ -29,9 +30,6 @@ from devport_codemods.gpu.machine import GPU_ERRORS
 from devport_codemods.gpu.parts import Parts
 from devport_codemods.gpu.relevance import may_concern_gpu
 from devport_codemods.gpu.values import ANYTHING, Cause, Value, is_gpu_device
-
-PROBE = re.compile(rb"""\.cuda\(|(device=|\.to\()["']cuda|cuda\.(init|current_device)\(""")
-MAY_STOP = re.compile(r"(?i)cuda|gpu|require|ensure|exit|die|abort|fail|fatal")
 
 
 class Reach:
@@ -119,7 +117,9 @@ class Reach:
     def gives_up(self, statement: ast.stmt) -> bool:
         """Whether it raises or exits, itself or through a function such as `die(...)`."""
         match statement:
-            case ast.Expr(value=ast.Call() as call) if MAY_STOP.search(called_word(call)):
+            case ast.Expr(value=ast.Call() as call) if heuristics.may_stop_the_program(
+                called_word(call)
+            ):
                 callees = self._world.symbols.callees(call, guess=False)
                 return exits.fails(statement) or any(map(self.never_returns, callees))
         return exits.fails(statement)
@@ -149,7 +149,9 @@ def _may_stop(statement: ast.stmt) -> bool:
             return any(_possible_stops(block[0]) for block in blocks_in(statement))
         case ast.Assert(test=test) if may_concern_gpu(test):
             return True
-        case ast.Expr(value=ast.Call() as call) if MAY_STOP.search(called_word(call)):
+        case ast.Expr(value=ast.Call() as call) if heuristics.may_stop_the_program(
+            called_word(call)
+        ):
             return True
     return exits.leaves(statement) or _is_tried_move(statement)
 
@@ -159,4 +161,10 @@ def _is_tried_move(statement: ast.stmt) -> bool:
     if not isinstance(holder, ast.Try) or block_of(statement)[0] is not holder.body:
         return False
     is_simple = isinstance(statement, ast.Expr | ast.Assign)
-    return is_simple and bool(PROBE.search(module_of(statement).source.of(statement)))
+    return is_simple and any(map(_needs_gpu_at_once, own_nodes(statement)))
+
+
+def _needs_gpu_at_once(node: ast.AST) -> bool:
+    if called_word(node) == "cuda" or called_in_cuda(node) in ("init", "current_device"):
+        return True
+    return text_of(argument(node, "device", 0 if called_word(node) == "to" else None))[:4] == "cuda"

@@ -7,12 +7,22 @@ from devport.semantic.branches import conditions_over
 from devport.semantic.calls import fallback_of, field_read, is_self
 from devport.semantic.definitions import Definition, Kind
 from devport.semantic.names import argument, called_word, text_of
-from devport.syntax.tree import Function, module_of, parent, start_of, statement_of, word_of
+from devport.syntax.tree import (
+    Function,
+    module_of,
+    parent,
+    scope_of,
+    start_of,
+    statement_of,
+    word_of,
+)
+from devport.syntax.words import words_in
+from devport_codemods import heuristics
 from devport_codemods.facts.torch_api import is_torch
 from devport_codemods.gpu import helpers
 from devport_codemods.gpu.configs import configured_values
 from devport_codemods.gpu.installed import is_tried
-from devport_codemods.gpu.machine import ASKS_FOR_GPU, BOOLEAN_SWITCH, SWITCH, TOPIC
+from devport_codemods.gpu.machine import TOPIC
 from devport_codemods.gpu.parts import Parts
 from devport_codemods.gpu.values import (
     ANYTHING,
@@ -43,22 +53,25 @@ class Reads:
         if not (values := values + self.configured(read)):
             return self._from_outside(read, word)
         found = union(values).because(self._cause_of_definitions(read))
-        is_predicate = (
-            isinstance(read, ast.Call) and "is" in word and BOOLEAN_SWITCH.fullmatch(word)
-        )
+        is_predicate = isinstance(read, ast.Call) and heuristics.is_predicate(word)
+        is_predicate = is_predicate and heuristics.is_boolean_gpu_flag(word)
         if is_predicate and UNKNOWN in found.options and not self._machine.has_gpu:
             return OFF
         if not self._world.is_ported and found.may_be(needs_gpu):
             # What matters of today's code is the case in which it asks for the GPU.
             found = Value(frozenset(filter(needs_gpu, found.options)), found.cause)
-        is_switch = SWITCH.search(word) or self._machine.takes_defaults
+        is_switch = heuristics.is_gpu_flag(word) or self._machine.takes_defaults
         return found.because(Cause.SWITCH) if is_switch else found
 
     def definitions(self, read: ast.AST) -> list[Definition]:
         if helpers.called_by(read, self._world.symbols):
             return []
         runs = self._world.rough_reach.runs_in_its_function
-        found = [each for each in self._world.places.definitions(read) if runs(each.site)]
+        found = [
+            definition
+            for definition in self._world.places.definitions(read)
+            if all(map(runs, _places_of(definition)))
+        ]
         checks = list(filter(self._is_check, found)) if len(found) > 1 else []
         return [d for d in found if d in checks or not any(self._overrides(c, d) for c in checks)]
 
@@ -82,20 +95,26 @@ class Reads:
         value = self._world.value(definition.value)
         # `--evaluate` is off by default too, but the code behind it must be ported all the same.
         is_open = definition.kind in (Kind.OPTION, Kind.DEFAULT) and not value.cause
-        is_about_gpu = SWITCH.search(word) or value.may_be(needs_gpu) or "gpu" in value.options
+        is_about_gpu = (
+            heuristics.is_gpu_flag(word) or value.may_be(needs_gpu) or "gpu" in value.options
+        )
         if is_open and self._may_be_on(word):
             return union([value, ANYTHING])
         return ANYTHING if is_open and not (is_about_gpu or self._machine.takes_defaults) else value
 
     def _may_be_on(self, word: str) -> bool:
-        if self._machine.has_accelerator and ASKS_FOR_GPU.fullmatch(word):
+        if self._machine.has_accelerator and heuristics.asks_for_gpu(word):
             return True
         return not self._machine.switches_on.isdisjoint([word, EVERY_SWITCH])
 
     def _from_outside(self, read: ast.AST, word: str) -> Value:
         if is_torch(read):
             return exactly(OBJECT) if word == "is_available" else ANYTHING
-        if self._machine.has_gpu or not BOOLEAN_SWITCH.fullmatch(word) or self._may_be_on(word):
+        if (
+            self._machine.has_gpu
+            or not heuristics.is_boolean_gpu_flag(word)
+            or self._may_be_on(word)
+        ):
             return ANYTHING
         is_tested = isinstance(parent(read), ast.If | ast.IfExp | ast.BoolOp | ast.UnaryOp)
         is_index, is_move = word.lower() == "gpu" and not is_tested, called_word(read) == "cuda"
@@ -106,7 +125,7 @@ class Reads:
         if definition.kind is not Kind.STORE or definition.value is None:
             return False
         tests = (each.test for each in conditions_over(definition.site))
-        relevant = (each for each in tests if b"__name__" not in module_of(each).source.of(each))
+        relevant = (each for each in tests if "__name__" not in words_in(each))
         values = list(map(self._world.rough_reach.value_of_test, relevant))
         if any(each.verdict() is None for each in values):
             return False
@@ -133,6 +152,12 @@ class Reads:
         holders = (parent(statement_of(each.site)) for each in found)
         is_attempted = is_pruned and any(isinstance(each, blocks) for each in holders)
         return Cause.CHECK if is_attempted else cause
+
+
+def _places_of(definition: Definition) -> list[ast.AST]:
+    """What is unpacked from a call's result is made in another function."""
+    _, site, value = definition
+    return [site, value] if value and scope_of(value) is not scope_of(site) else [site]
 
 
 def _name_of(read: ast.AST) -> str:

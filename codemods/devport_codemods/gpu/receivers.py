@@ -11,6 +11,7 @@ from devport.index.project import FileSet
 from devport.index.symbols import Symbols, are_whole
 from devport.semantic.calls import function_having, is_method, is_self
 from devport.semantic.names import called_word, method_of, qualified
+from devport.semantic.summary import Role
 from devport.syntax.tree import (
     class_of,
     module_of,
@@ -19,6 +20,7 @@ from devport.syntax.tree import (
     scope_of,
     word_of,
 )
+from devport_codemods import heuristics
 from devport_codemods.facts.operations import FLOAT_FACTORIES
 from devport_codemods.facts.torch_api import called, is_torch, words
 from devport_codemods.gpu.owners import Owner, Owners
@@ -27,7 +29,6 @@ from devport_codemods.gpu.world import World
 from devport_codemods.tensors import uses
 from devport_codemods.tensors.inference import Inference
 
-MODEL = re.compile(r"(?i)model|net($|\d|work|_?[gd]$)|module|[cd]oder|generator|discriminator|pipe")
 STORAGE_PARAMETERS = re.compile(r"stor\w* |\w+ (loc|tag)")
 TENSOR_METHODS = words("""
     bool byte clone contiguous detach expand fill_ flatten int long normal_ permute repeat reshape
@@ -112,25 +113,27 @@ class Receivers:
         return any(map(uses.is_used_as_tensor, uses.final_uses(parent(parent(receiver)))))
 
     def looks_like_model(self, node: ast.expr) -> bool:
-        is_named = is_self(node) or MODEL.search(word_of(node))
+        is_named = is_self(node) or heuristics.is_model(word_of(node))
         return bool(is_named) or any(map(self._makes_a_model, self._roots(node)))
 
     def _makes_a_model(self, node: ast.AST) -> bool:
         if not isinstance(node, ast.Call):
             return False
         word, declared = called_word(node), self._symbols.declarations(node.func)
-        is_named = LAYER.fullmatch(called(node)) or (word[:1].isupper() and MODEL.search(word))
+        is_named = LAYER.fullmatch(called(node)) or (
+            word[:1].isupper() and heuristics.is_model(word)
+        )
         return bool(is_named) or any(isinstance(each, ast.ClassDef) for each in declared)
 
     def _overrides_to(self, program: FileSet, is_kind: Kind = is_module) -> bool:
         def look(path: str) -> bool:
             modules = list(self._project.modules([path]))
-            found = (node for module in modules for node in module.nodes_near(rb"def to\(self"))
+            found = (node for module in modules for node in module.mentions("to"))
             owners = (parent(each) for each in found if is_method(each))
             is_overridden = any(is_kind(each, self._symbols) for each in owners)
             return is_overridden or not are_whole(modules, [path])
 
-        paths = program.containing("def to(self")
+        paths = program.mentioning("to", role=Role.METHOD)
         return any(self._project.fact((is_kind, p), partial(look, p)) for p in paths)
 
     def _roots(self, receiver: ast.expr) -> list[ast.AST]:
@@ -162,10 +165,7 @@ class Receivers:
 
     def _of_root(self, root: ast.AST, receiver: ast.expr, rivals: list[Rival]) -> Receiver:
         if classes := self._places.classes_of(root):
-            subclasses = self._symbols.subclasses(classes[0]) if is_self(root) else []
-            if subclasses is None:
-                return Receiver.DOUBTFUL
-            classes += subclasses
+            classes += self._symbols.subclasses(classes[0]) if is_self(root) else []
             kinds = {self._of_classes(self._symbols.ancestry(each)) for each in classes}
             is_given = any(each.given_in for each in rivals)
             if kinds == {Receiver.TORCH}:
@@ -182,7 +182,7 @@ class Receivers:
         is_mimicked = any(each.mimics_a_tensor for each in rivals)
         if is_made or ((is_computed or called_word(root) in TENSOR_METHODS) and not is_mimicked):
             return Receiver.TORCH
-        if MODEL.search(f"{called_word(root) or word_of(root)} {word_of(receiver)}"):
+        if any(map(heuristics.is_model, (called_word(root) or word_of(root), word_of(receiver)))):
             return Receiver.DOUBTFUL
         # A loop over a loader gives batches, which no class that derives from `Module` is.
         is_looped = isinstance(getattr(root, "ctx", None), ast.Store)

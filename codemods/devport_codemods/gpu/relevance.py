@@ -1,14 +1,22 @@
 """A quick look at whether a test can have to do with the GPU, without leaving its file."""
 
 import ast
-import re
+from itertools import islice
 
+from devport.semantic.bindings import assigned_value
 from devport.semantic.branches import conditions_over
 from devport.semantic.calls import is_self
-from devport.syntax.tree import Function, module_of, scope_of, statement_of, word_of
-from devport_codemods.gpu.machine import SWITCH
+from devport.syntax.tree import (
+    Function,
+    Module,
+    module_of,
+    once_per_node,
+    scope_of,
+    statement_of,
+)
+from devport_codemods import heuristics
 
-GPU_WORDS = re.compile(SWITCH.pattern.encode() + rb"|avail|version|built")
+MAX_STATEMENTS = 10  # of a function that may be a check
 MAX_BINDINGS = 4
 MAX_HOPS = 3
 
@@ -22,8 +30,36 @@ def may_concern_gpu(node: ast.AST, hops: int = MAX_HOPS) -> bool:
     return bool(known["may_concern_gpu"])
 
 
+def tests_of_plain_names(module: Module) -> list[ast.If | ast.Assert]:
+    """In a file that asks whether there is a GPU, the answer may go by any name."""
+
+    def is_plain(statement: ast.If | ast.Assert) -> bool:
+        test = getattr(statement.test, "operand", statement.test)
+        return isinstance(getattr(test, "func", test), ast.Name)
+
+    has_asked = module.has("cuda") and module.has("is_available", "device_count")
+    return module.find(ast.If, ast.Assert, where=is_plain) if has_asked else []
+
+
+def _is_about_gpu(word: str) -> bool:
+    return heuristics.is_gpu_flag(word) or heuristics.asks_about_the_machine(word)
+
+
+@once_per_node
+def _is_given_a_gpu(field: ast.AST) -> bool:
+    value = assigned_value(field) if isinstance(getattr(field, "ctx", None), ast.Store) else None
+    return value is not None and heuristics.any_word(heuristics.names_gpu, value)
+
+
+@once_per_node
+def _is_short(function: Function) -> bool:
+    statements = (node for node in ast.walk(function) if isinstance(node, ast.stmt))
+    code = (s for s in statements if not isinstance(getattr(s, "value", s), ast.Constant))
+    return len(list(islice(code, MAX_STATEMENTS + 1))) <= MAX_STATEMENTS
+
+
 def _look(node: ast.AST, hops: int) -> bool:
-    if GPU_WORDS.search(module_of(node).source.of(node)):
+    if heuristics.any_word(_is_about_gpu, node):
         return True
     operands = _operands(node) if hops and isinstance(node, ast.expr) else []
     return any(_is_given_so(binding, hops - 1) for each in operands for binding in _bindings(each))
@@ -47,8 +83,8 @@ def _bindings(node: ast.expr) -> list[ast.AST]:
     if isinstance(node, ast.Name):
         return scope_of(node).lookup(node.id)[-MAX_BINDINGS:]
     if isinstance(node, ast.Attribute) and is_self(node.value):
-        stores = module_of(node).nodes_near(rb"\.%b *= .*(?i:cuda|gpu)" % node.attr.encode())
-        return [each for each in stores if word_of(each) == node.attr][:MAX_BINDINGS]
+        stores = (n for n in module_of(node).mentions(node.attr) if isinstance(n, ast.Attribute))
+        return list(islice(filter(_is_given_a_gpu, stores), MAX_BINDINGS))
     return []
 
 
@@ -58,7 +94,7 @@ def _is_given_so(binding: ast.AST, hops: int) -> bool:
     if isinstance(binding, ast.alias):
         return binding.name.isupper()
     if isinstance(binding, Function):
-        return (binding.end_lineno or 0) - binding.lineno < 12 and _look(binding, 0)
+        return _is_short(binding) and _look(binding, 0)
     value = getattr(statement_of(binding), "value", None)
     tests = [each.test for each in conditions_over(binding)]
     return bool(value and may_concern_gpu(value, hops)) or any(_look(each, 0) for each in tests)

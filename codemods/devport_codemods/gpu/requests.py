@@ -1,7 +1,6 @@
 """Devices that the user names when starting the program. A port never ignores one in silence."""
 
 import ast
-import re
 
 from devport.semantic.branches import conditions_over
 from devport.semantic.calls import field_read, function_having
@@ -10,13 +9,12 @@ from devport.semantic.exits import fails
 from devport.semantic.names import argument, called_word, qualified, text_of
 from devport.semantic.options import decorating_option, option_of
 from devport.syntax.tree import Function, parent, scope_of, walk, word_of
+from devport_codemods import heuristics
 from devport_codemods.facts.torch_api import COMMANDS, called_in_cuda
 from devport_codemods.gpu.literals import written_down
 from devport_codemods.gpu.values import is_gpu_device
 from devport_codemods.gpu.world import World
 
-# A launcher gives these to each process, whatever the machine.
-FROM_LAUNCHER = re.compile(r"(?i)(\w+_)?(rank|localid|procid)")
 MAX_SOURCES = 60
 
 
@@ -24,7 +22,8 @@ def is_requested(node: ast.AST, world: World) -> bool:
     """Whether its value comes, in part, from an option, `sys.argv` or the environment."""
     sources = [node]
     for source in sources:
-        if FROM_LAUNCHER.fullmatch(_name_of(source)) or len(sources) > MAX_SOURCES:
+        # A launcher gives each process its rank, whatever the machine.
+        if heuristics.is_rank(_name_of(source)) or len(sources) > MAX_SOURCES:
             continue
         definitions = world.places.definitions(source)
         if _is_input(source) or any(found.kind is Kind.OPTION for found in definitions):

@@ -11,7 +11,8 @@ from devport.index.project import FileSet
 from devport.index.symbols import Symbols, are_whole
 from devport.semantic.bindings import assigned_targets, assigned_value
 from devport.semantic.calls import is_self
-from devport.semantic.names import call_of, called_word, method_of, qualified, text_of
+from devport.semantic.names import call_of, called_word, calls_to, method_of, qualified, text_of
+from devport.semantic.summary import Role
 from devport.syntax.tree import (
     Function,
     Module,
@@ -21,22 +22,17 @@ from devport.syntax.tree import (
     parameters,
     parent,
     scope_of,
+    walk,
     word_of,
 )
+from devport.syntax.words import words_in
 from devport_codemods.facts.operations import TENSORS_ONLY
 from devport_codemods.facts.torch_api import is_torch
 from devport_codemods.tensors.uses import reads_of
 
 LAYER = re.compile(r"torch\.nn\.(\w+\.)*(?!Parameter)[A-Z]\w+")
 MAKES_A_METHOD = ("partial", "partialmethod", "MethodType", "staticmethod", "classmethod")
-NO_FLAG = r"(?!True|False|None|not |args\.|opt\.)"
-IS_ASSIGNED = rf"cuda(?: *= *\w+)? *= *(?:lambda|{NO_FLAG}[\w.]+ *(?:[(),#\r\n]|$))"
-HANDLES_CUDA = r"""(?:["']cuda["']|def \w+cuda\()"""
-BY_NAME = r"(?:setattr\(|__getattr)"
-MAY_GIVE = (
-    rf"def cuda\s*\(|\b{IS_ASSIGNED}"
-    rf"|\A(?=(?s:.*?){HANDLES_CUDA})(?s:.*?){BY_NAME}"
-)
+FORWARDERS = ("__getattr__", "__getattribute__")
 
 
 class Rival(NamedTuple):
@@ -70,7 +66,12 @@ def rivals_in(program: FileSet, symbols: Symbols) -> list[Rival]:
         found = [each for module in modules for each in _rivals_of(module, symbols)]
         return found if are_whole(modules, [path]) else [Rival()]
 
-    paths = program.containing("cuda", MAY_GIVE)
+    giving = program.mentioning("cuda", role=Role.FUNCTION | Role.STORED | Role.DECLARED)
+    naming = {
+        *program.mentioning("cuda", role=Role.STRING),
+        *program.matching(r"\w+cuda", Role.FUNCTION),
+    }
+    paths = sorted({*giving, *naming.intersection(program.mentioning("setattr", *FORWARDERS))})
     return [each for path in paths for each in project.fact((Rival, path), partial(look, path))]
 
 
@@ -85,17 +86,17 @@ def is_tensor(class_: ast.ClassDef, symbols: Symbols) -> bool:
 
 
 def _rivals_of(module: Module, symbols: Symbols) -> Iterator[Rival]:
-    for node in module.nodes_near(rf"def cuda\b|\b{IS_ASSIGNED}|setattr\(|def __getattr".encode()):
+    for node in [*module.containing("cuda", *FORWARDERS), *calls_to(module, "setattr")]:
         word, owner = word_of(node), scope_of(node).node
         is_stored = word == "cuda" and isinstance(getattr(node, "ctx", None), ast.Store)
         if isinstance(node, Function) and isinstance(owner, ast.ClassDef):
             is_forwarder = word.startswith("__getattr") and not is_module(owner, symbols)
             if word == "cuda":
                 yield _of_method(node, owner, symbols)
-            elif is_forwarder and re.search(HANDLES_CUDA.encode(), module.source.of(owner)):
-                only_forwards = b"cuda(" not in module.source.of(
-                    owner
-                ) and b"getattr(" in module.source.of(node)
+            elif is_forwarder and any(map(_handles_cuda, walk(owner))):
+                named = (called_word(n) or getattr(n, "name", None) or "" for n in walk(owner))
+                has_moves = any(name.endswith("cuda") for name in named)
+                only_forwards = not has_moves and "getattr" in words_in(node)
                 yield Rival(only_moves=only_forwards, mimics_a_tensor=True)
         elif is_stored and isinstance(node, ast.Name) and isinstance(owner, ast.ClassDef):
             yield from _given(owner, assigned_value(node), symbols)
@@ -109,9 +110,13 @@ def _rivals_of(module: Module, symbols: Symbols) -> Iterator[Rival]:
                 yield from _given(holder, value, symbols)
 
 
+def _handles_cuda(node: ast.AST) -> bool:
+    return text_of(node) == "cuda" or (isinstance(node, Function) and node.name.endswith("cuda"))
+
+
 def _given(holder: ast.AST, value: ast.expr | None, symbols: Symbols) -> Iterator[Rival]:
     """`cuda` is as often a flag, so the value must be a function, or the holder a class."""
-    if value is None or isinstance(value, ast.Constant):
+    if value is None or isinstance(value, ast.Constant | ast.UnaryOp | ast.BoolOp):
         return
     is_function = (
         isinstance(value, ast.Lambda)

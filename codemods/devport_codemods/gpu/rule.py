@@ -10,7 +10,9 @@ from devport.evidence import Failure, Switch
 from devport.fixing.edits import Edit
 from devport.rule import Hazard, Rule
 from devport.semantic.exits import Errors
+from devport.semantic.summary import ModuleSummary
 from devport.syntax.tree import module_of, own_nodes, parent, statement_of
+from devport_codemods import heuristics
 from devport_codemods.gpu.analysis import Analysis
 from devport_codemods.gpu.machine import GPU_ERRORS
 from devport_codemods.gpu.owners import Owner
@@ -25,6 +27,10 @@ class DeviceRule(Rule):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.analysis = context.shared(Analysis)
+
+    @classmethod
+    def concerns_broken_file(cls, summary: ModuleSummary) -> bool:
+        return any(map(heuristics.shows_gpu_code, summary.words))
 
     @classmethod
     def may_cure(cls, failure: Failure) -> bool:

@@ -4,16 +4,18 @@ import ast
 from enum import IntEnum
 from functools import partial
 
+from devport.index.distance import are_few
 from devport.index.project import FileSet
 from devport.index.symbols import Symbols, are_whole
 from devport.semantic.calls import is_method
-from devport.semantic.names import call_taking
+from devport.semantic.names import call_taking, nodes_beside
+from devport.semantic.summary import Role
 from devport.syntax.tree import Function, class_of, function_of, module_of, word_of
 from devport_codemods.facts.torch_api import called, full_name
 
 COMPILERS = ("torch.jit.script", "torch.jit.script_method", "torch.jit.script_if_tracing")
 NOT_COMPILED = {"ignore", "unused"}
-SCRIPTS = r"jit\.(script|Script|export)|jit import .*[sS]cript"
+SCRIPTS = r"[sS]cript\w*|export"
 
 
 class Scripted(IntEnum):
@@ -48,7 +50,7 @@ class Scripting:
                 found = Scripted.PERHAPS if self._scripts_a_model(function) else found
                 continue
             paths = chosen = self._symbols.files_naming(function)
-            if not self._project.are_few(opened.union(paths)):
+            if not are_few(opened.union(paths)):
                 chosen = paths[:1]
             opened.update(chosen)
             modules = list(self._project.modules(chosen))
@@ -65,7 +67,7 @@ class Scripting:
             return False
         # A script's `main` has so many namesakes that its callers could never all be followed.
         module = module_of(function)
-        is_main = function.name == "main" and b"jit" not in module.source.text
+        is_main = function.name == "main" and not module.has("jit")
         if is_main and not self._project.importers(module.path):
             return False
         loaders = self._project.loaders_of(module.path)
@@ -77,7 +79,7 @@ class Scripting:
 
     def _has_model(self, path: str) -> bool:
         modules = list(self._project.modules([path]))
-        nodes = (each for module in modules for each in module.nodes_near(rb"script\("))
+        nodes = (each for module in modules for each in nodes_beside(module, ["script"]))
         calls = (each for each in nodes if isinstance(each, ast.Call) and called(each) in COMPILERS)
         given = (self._symbols.declarations(each.args[0]) for each in calls if each.args)
         is_model = any(not any(isinstance(d, Function) for d in each) for each in given)
@@ -85,7 +87,9 @@ class Scripting:
 
 
 def _scripting_files(files: FileSet) -> list[str]:
-    return files.naming("jit", SCRIPTS)
+    with_jit = files.mentioning("jit", role=Role.READ | Role.IMPORTED)
+    scripting = set(files.matching(SCRIPTS, Role.READ | Role.IMPORTED))
+    return [path for path in with_jit if path in scripting]
 
 
 def _is_marked(function: Function) -> bool:

@@ -7,10 +7,10 @@ import re
 from devport.index.symbols import Symbols
 from devport.semantic.bindings import assigned_targets
 from devport.semantic.calls import fallback_of, makes_record, receiving
-from devport.semantic.exits import LOGGING
-from devport.semantic.names import call_of, call_taking, called_word, method_of, qualified
+from devport.semantic.heuristics import is_logger
+from devport.semantic.names import call_of, call_taking, called_word, method_of, qualified, text_of
 from devport.semantic.options import option_of
-from devport.syntax.tree import module_of, parent, statement_of, walk, word_of
+from devport.syntax.tree import dotted, module_of, parent, statement_of, walk, word_of
 from devport_codemods.facts.torch_api import called, called_in_cuda, words
 
 DEVICE_KEYWORDS = words("""
@@ -28,9 +28,7 @@ DEVICE_POSITIONS = {
 }
 # These take a device and do not mind if it is absent; the DDP rule sees to `device_ids`.
 TOLERANT = words("autocast GradScaler device DataParallel DistributedDataParallel custom_fwd cuda")
-BOOKKEEPING = re.compile(
-    rf"{LOGGING.pattern}|append|add\w*|join|assert\w+|param\w*|set\w*|get|is_\w+"
-)
+BOOKKEEPING = re.compile(r"append|add\w*|join|assert\w+|param\w*|set\w*|get|is_\w+")
 BACKEND_POSITIONS = {"init_process_group": 0, "new_group": 2, "init_distributed": 0}
 
 
@@ -82,7 +80,7 @@ def takes_device(symbols: Symbols, node: ast.expr) -> bool:
     word = called_word(call)
     if called(call).startswith("torch.") or word in TOLERANT or BOOKKEEPING.fullmatch(word):
         return False
-    if option_of(call) or fallback_of(call) or _is_builtin(call):
+    if is_logger(word) or option_of(call) or fallback_of(call) or _is_builtin(call):
         return False
     is_named = (
         slot in DEVICE_KEYWORDS if isinstance(slot, str) else word_of(node).lower() == "device"
@@ -115,9 +113,8 @@ def _is_unpacked(record: ast.AST) -> bool:
     if isinstance(holder, ast.keyword) and holder.arg is None:
         return True
     name = word_of(holder.targets[0] if isinstance(holder, ast.Assign) else holder)
-    return "kwargs" in name or (
-        name != "" and f"**{name}".encode() in module_of(record).source.code
-    )
+    holders = map(parent, module_of(record).mentions(name))
+    return "kwargs" in name or any(isinstance(h, ast.keyword) and not h.arg for h in holders)
 
 
 def takes_backend(symbols: Symbols, node: ast.expr) -> bool:
@@ -149,12 +146,16 @@ def takes_type(symbols: Symbols, node: ast.expr) -> bool:
     return is_cast or called(call) == "torch.set_default_tensor_type"
 
 
+def _is_cpu_type(node: ast.AST) -> bool:
+    return bool(re.search(r"(?<!cuda)\.[A-Z]\w+Tensor$", dotted(node) or text_of(node)))
+
+
 def _expects_a_match(test: ast.AST) -> bool:
     """Not so if the CPU's types are seen to as well, or if the test guards work on the GPU."""
     statement = statement_of(test)
     while isinstance(parent(statement), ast.If) and parent(statement).orelse == [statement]:
         statement = parent(statement)
-    if re.search(rb"(?<!cuda)\.[A-Z]\w+Tensor\b", module_of(test).source.of(statement)):
+    if any(map(_is_cpu_type, walk(statement))):
         return False
     guarded = [] if isinstance(statement, ast.Expr | ast.Assert) else walk(statement)
     return not any(called_word(each) in ("cuda", "cpu", "get_device") for each in guarded)

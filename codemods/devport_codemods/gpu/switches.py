@@ -1,7 +1,6 @@
 """Which option, being off by default, keeps a piece of code from running."""
 
 import ast
-import re
 from collections.abc import Iterator
 
 from devport.evidence import Switch
@@ -36,8 +35,8 @@ class Switches:
 
     def _imports_of(self, place: ast.AST) -> Iterator[ast.AST]:
         project, path = self._world.project, module_of(place).path
-        for module in project.modules(project.first_few(project.importers(path))):
-            nodes = module.nodes_near(re.escape(module_name(path)).encode())
+        for module in project.modules(project.importers(path)):
+            nodes = module.containing(module_name(path))
             aliases = (each for each in nodes if isinstance(each, ast.alias))
             yield from (each for each in aliases if path in project.files_imported_by(each))
 

@@ -1,12 +1,14 @@
 """Where a new `torch.cuda.is_available()` would come too early: before a set-up."""
 
 import ast
+import sys
 
+from devport.index.distance import are_few
 from devport.index.packaging import is_library
 from devport.index.symbols import Symbols
 from devport.semantic.branches import is_under_main
-from devport.syntax.tree import Function, Module, function_of, module_of, statement_of
-from devport_codemods.gpu.setups import Setups, calls_in, imports_project, setups_around
+from devport.syntax.tree import Function, Module, end_of, function_of, module_of, statement_of
+from devport_codemods.gpu.setups import Setups, calls_between, imports_project, setups_around
 
 MAX_CALLERS = 40
 
@@ -51,9 +53,9 @@ class Timing:
             return False
         seen.append(function)
         opened = {module_of(each).path for each in seen}.union(self._symbols.files_naming(function))
-        is_far = len(seen) > MAX_CALLERS or not self._project.are_few(opened)
+        is_far = len(seen) > MAX_CALLERS or not are_few(opened)
         if is_far or (references := self._symbols.references(function)) is None:
-            name = self._symbols.invoked_as(function).name.encode()
+            name = self._symbols.invoked_as(function).name
             return any(name in each.calls_before for each in setups)
         callers = ((each, (statement_of(each).end_lineno or 0) + 1) for each in references)
         return any(self._precedes_setup(each, after, seen) for each, after in callers)
@@ -76,9 +78,8 @@ class Timing:
         return not is_imported and not imports_project(self._project, module)
 
 
-def _calls_after(line: int, function: Function | None, module: Module) -> frozenset[bytes]:
-    starts, last = module.source.line_starts, function.end_lineno if function else None
-    return calls_in(module.source.text[starts[min(line, len(starts)) - 1] : starts[last or -1]])
+def _calls_after(line: int, function: Function | None, module: Module) -> frozenset[str]:
+    return calls_between(module, (line, 0), end_of(function) if function else (sys.maxsize, 0))
 
 
 def _is_script(module: Module) -> bool:

@@ -4,7 +4,6 @@ It is mended at the first point on its way at which a check of the GPU is not to
 """
 
 import ast
-import re
 from collections.abc import Callable, Iterator
 from enum import Enum, auto
 from typing import NamedTuple
@@ -21,6 +20,7 @@ from devport.semantic.calls import (
 )
 from devport.semantic.names import call_taking, method_of
 from devport.syntax.tree import Function, inner_scope, module_of, parent, statement_of
+from devport_codemods import heuristics
 from devport_codemods.facts.torch_api import called
 from devport_codemods.gpu import sinks
 from devport_codemods.gpu.literals import written_down
@@ -153,8 +153,7 @@ class Travel:
 
 
 def _may_move(method: Function) -> bool:
-    body = module_of(method).source.of(method).partition(b":")[2]
-    return bool(re.search(rb"\.to\b|_to\(|device|cuda|torch", body))
+    return heuristics.any_word(heuristics.may_move, *method.body)
 
 
 def _as_another_device(node: ast.expr) -> Iterator[ast.expr]:

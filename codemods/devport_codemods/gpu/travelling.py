@@ -2,35 +2,31 @@
 
 import ast
 import os
-import re
 from collections.abc import Iterator
 from functools import partial
 from typing import ClassVar
 
 from devport.fixing.edits import Edit, Prepend
-from devport.rule import Hazard, Trigger
+from devport.index.fields import is_named_like_settings
+from devport.rule import Hazard
+from devport.semantic.calls import field_read
 from devport.syntax.tree import module_of, scope_of, statement_of
 from devport_codemods.gpu.provider import TOO_EARLY, Provider
 from devport_codemods.gpu.rule import DeviceRule
 from devport_codemods.gpu.travel import Cargo, Route, When, entry_for
 
 LOST = "This names a GPU, and goes further than devport follows; see whether it is used as one"
-SETTINGS = "args. opt. opts. options. cfg. conf. config. Config. params. hps. FLAGS. settings."
 
 
-def reads_of_setting(word: str) -> tuple[Trigger, ...]:
-    """Where a value comes into a file that does not spell it out."""
-    needed = (word, word.upper())
-    return (
-        *(Trigger(holder, rf"[\w.]*(?i:{word})", needed) for holder in SETTINGS.split()),
-        Trigger(word.upper(), r"\b"),
-        Trigger("import ", rf"[\w ,(]*\b{word}\b", needed),
-        Trigger(word, r"\b", ("import *",)),
-    )
-
-
-def reads_by_key(word: str) -> Trigger:
-    return Trigger(word, r"""["']\s*[\]),]""")
+def comes_from_outside(read: ast.expr) -> bool:
+    """Whether its value may be written down in another file: a setting, a constant or an import."""
+    if field := field_read(read):
+        is_keyed = not isinstance(read, ast.Attribute)
+        return is_keyed or field[1].isupper() or is_named_like_settings(field[0])
+    if not isinstance(read, ast.Name):
+        return False
+    bindings = scope_of(read).lookup(read.id)
+    return not bindings or isinstance(bindings[0], ast.alias)
 
 
 class Travelling(DeviceRule):
@@ -58,7 +54,7 @@ class Travelling(DeviceRule):
         for holder in self.analysis.travel.holders(node, self.cargo):
             later = self._route(holder)
             if later and later.when in (When.HERE, When.ON_ENTRY):
-                is_mended = is_mended or self.is_here(holder) or self._is_watched(holder)
+                is_mended = is_mended or self.is_here(holder) or self.may_carry(holder)
                 yield from self._report(holder, later) if self.is_here(holder) else ()
         if not is_mended and self.runs(node):
             yield Hazard(node, f"{self.describe(node, route)} (no fix: {TOO_EARLY})")
@@ -88,22 +84,6 @@ class Travelling(DeviceRule):
             yield self.hazard(node, message, partial(_mend_on_entry, name, first), first, is_safe)
         else:
             yield self.hazard(node, message, lambda p: self.mend(p, node, route), is_safe=is_safe)
-
-    def _is_watched(self, read: ast.expr) -> bool:
-        """Whether this rule will look at a read in another file, when that file's turn comes."""
-        bindings = scope_of(read).lookup(read.id) if isinstance(read, ast.Name) else []
-        source = module_of(read).source
-        texts = [
-            source.of(statement_of(each))
-            for each in [read, *bindings[:1]]
-            if not isinstance(each, ast.arg)
-        ]
-        return any(
-            trigger.may_be_in(lambda word: word.encode() in source.text)
-            and re.search(trigger.pattern, text)
-            for trigger in self.triggers
-            for text in texts
-        )
 
     def used_at(self, node: ast.expr, route: Route) -> str:
         if statement_of(route.sink) is statement_of(node):

@@ -1,7 +1,6 @@
 """What an expression is. Inference answers what it can prove, and a run what it saw."""
 
 import ast
-import re
 from collections.abc import Iterable, Mapping
 from enum import IntEnum
 from itertools import product
@@ -11,6 +10,7 @@ from devport.evidence import Description
 from devport.index.symbols import Symbols
 from devport.semantic.bindings import assigned_value, bindings_of
 from devport.semantic.calls import default_of, function_having, is_self, passed_to
+from devport.semantic.heuristics import is_settings
 from devport.semantic.names import (
     argument,
     call_taking,
@@ -22,12 +22,13 @@ from devport.syntax.tree import (
     Function,
     Module,
     class_of,
+    end_of,
     function_of,
     inner_scope,
     module_of,
     once_per_node,
     parent,
-    walk,
+    start_of,
     word_of,
 )
 from devport_codemods.facts import operations as facts
@@ -61,7 +62,6 @@ MAX_DEPTH = 120
 MAX_ALTERNATIVES = 12
 MAX_TURNS = 4
 LIBRARIES = frozenset({"torch", "numpy", "torchvision"})
-OPTIONS = re.compile(r"args?|opts?|options|params|flags|FLAGS|config|cfg|hparams")
 LITERALS = {
     bool: Type(NUMBER, "bool", 0),
     int: INTEGER,
@@ -331,7 +331,7 @@ class Query:
         bindings, is_sure = bindings_of(node)
         if is_sure:
             return _union(map(self._binding, bindings))
-        if OPTIONS.fullmatch(word_of(node.value)) and self._reach is Reach.CALLERS:
+        if is_settings(word_of(node.value)) and self._reach is Reach.CALLERS:
             program = self._symbols.project.program_of(module_of(node).path)
             options = sources.options_named(node.attr, program, self._symbols)
             given = _union(map(self._option, options)) or one(Type(origin=node))
@@ -440,9 +440,11 @@ def _is_own_object(value: Type) -> bool:
 
 @once_per_node
 def _is_generator(function: Function) -> bool:
-    may_be = b"yield" in module_of(function).source.of(function)
-    yields = (e for e in walk(function) if isinstance(e, ast.Yield | ast.YieldFrom))
-    return may_be and any(function_of(each) is function for each in yields)
+    def is_inside(node: ast.Yield | ast.YieldFrom) -> bool:
+        return start_of(function) < start_of(node) < end_of(function)
+
+    yields = module_of(function).find(ast.Yield, ast.YieldFrom, where=is_inside)
+    return function in map(function_of, yields)
 
 
 def _signed(value: Type) -> Type:

@@ -5,10 +5,12 @@ from collections.abc import Iterable
 
 from devport.index.symbols import Symbols
 from devport.semantic.bindings import bindings_of
+from devport.semantic.heuristics import is_settings
 from devport.semantic.names import imported_name, is_constant, qualified
+from devport.semantic.summary import Role
 from devport.syntax.tree import Module, module_of, word_of
 from devport_codemods.tensors import operations
-from devport_codemods.tensors.inference import OPTIONS, Query
+from devport_codemods.tensors.inference import Query
 from devport_codemods.tensors.operations import elements
 from devport_codemods.tensors.types import ANYTHING, INTEGER, NUMBER, Trait, Type, Types, one
 
@@ -51,14 +53,16 @@ class Python2Query(Query):
     def _attribute(self, node: ast.Attribute) -> Types:
         """Options are often changed after they are parsed."""
         found = super()._attribute(node)
-        if OPTIONS.fullmatch(word_of(node.value)) and not bindings_of(node)[1]:
+        if is_settings(word_of(node.value)) and not bindings_of(node)[1]:
             found |= self._set_from_outside(node.attr, None, self._near(node))
         return found
 
     def _near(self, node: ast.expr) -> Iterable[Module]:
         """A wrong `//` is silent, so the whole program is searched."""
         project = self._symbols.project
-        return project.modules(project.program_of(module_of(node).path).naming(word_of(node)))
+        return project.modules(
+            project.program_of(module_of(node).path).mentioning(word_of(node), role=Role.STORED)
+        )
 
     def _binary(self, node: ast.BinOp | ast.AugAssign, left: Type, right: Type) -> Type:
         operator = type(node.op).__name__

@@ -8,6 +8,7 @@ from devport.semantic.bindings import assigned_targets
 from devport.semantic.branches import handlers_over
 from devport.semantic.calls import receiving
 from devport.semantic.names import call_taking, called_word, qualified, text_of
+from devport.semantic.summary import Role
 from devport.syntax.tree import dotted, module_of, parent, word_of
 from devport_codemods.facts.torch_api import called, words
 from devport_codemods.tensors.certainty import certain_reads_of, certain_uses
@@ -77,7 +78,9 @@ def _has_unseen_reads(target: ast.expr, inference: Inference) -> bool:
         return not isinstance(target, ast.Name)
     module = module_of(target)
     fields = (node for node in module.mentions(target.attr) if isinstance(node, ast.Attribute))
-    files = inference.symbols.project.program_of(module.path).containing(f".{target.attr}")
+    files = inference.symbols.project.program_of(module.path).mentioning(
+        target.attr, role=Role.READ
+    )
     is_named_elsewhere = any(path != module.path for path in files)
     return is_named_elsewhere or any(dotted(node) != dotted(target) for node in fields)
 

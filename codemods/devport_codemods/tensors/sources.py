@@ -3,17 +3,16 @@
 import ast
 from collections.abc import Iterable, Iterator
 
+from devport.index.distance import are_few
 from devport.index.project import FileSet
 from devport.index.symbols import Symbols
 from devport.semantic.bindings import assigned_targets
-from devport.semantic.calls import is_self, receiving
+from devport.semantic.calls import is_method, is_self, receiving
 from devport.semantic.names import argument, call_of, called_word, qualified, text_of
-from devport.semantic.options import Option, option_of
+from devport.semantic.options import Option, options_in
+from devport.semantic.summary import Role
 from devport.syntax.tree import Function, Module, class_of, module_of, parent
 from devport_codemods.tensors.uses import method_called_on, reads_of
-
-# A function that more files name is taken to be given anything.
-MAX_FILES = 30
 
 
 def calls_of(function: Function, symbols: Symbols) -> list[ast.Call] | None:
@@ -61,7 +60,8 @@ def _calls_of_made(function: Function, symbols: Symbols) -> Iterator[ast.Call]:
 
 def _references(declaration: Function | ast.ClassDef, symbols: Symbols) -> list[ast.expr]:
     paths = symbols.files_naming(declaration)
-    modules = symbols.project.modules(paths if len(paths) <= MAX_FILES else [])
+    is_common = is_method(symbols.invoked_as(declaration)) and not are_few(paths)
+    modules = symbols.project.modules([] if is_common else paths)
     return [each for module in modules for each in symbols.references_in(module, declaration)]
 
 
@@ -101,8 +101,5 @@ def fills(call: ast.Call, slot: int | str, symbols: Symbols) -> bool:
 
 
 def options_named(word: str, program: FileSet, symbols: Symbols) -> Iterator[Option]:
-    flag = f"""--{word.replace("_", "[-_]")}['"]"""
-    for module in symbols.project.modules(program.containing("add_argument(", flag)):
-        for node in module.nodes_near(flag.encode()):
-            if (option := option_of(node)) and option.name == word:
-                yield option
+    for module in symbols.project.modules(program.mentioning(word, role=Role.OPTION)):
+        yield from (option for option in options_in(module.tree) if option.name == word)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from devport.semantic.bindings import assigned_targets, assigned_value, bindings_of
 from devport.semantic.names import call_of, called_word
 from devport.syntax.tree import Module, dotted, module_of, once_per_node, parent, scope_of, word_of
+from devport_codemods import heuristics
 from devport_codemods.facts.operations import CASTS, MAKE_MASKS, RESHAPES_IN_PLACE, TENSORS_ONLY
 
 
@@ -69,7 +70,7 @@ def may_be_mask(value: ast.expr) -> bool:
     pending: list[ast.expr | None] = [value]
     for each in pending:
         word = called_word(each) or word_of(each)
-        if isinstance(each, ast.Compare) or word in MAKE_MASKS or "mask" in word.lower():
+        if isinstance(each, ast.Compare) or word in MAKE_MASKS or heuristics.is_mask(word):
             return True
         match each:
             case ast.Name() | ast.Attribute():

@@ -85,7 +85,8 @@ class Header:
 
     @cached_property
     def _installs(self) -> list[ast.stmt]:
-        lines = self._module.lines_matching(INSTALLS) if self._source.cell_around(0) else []
+        matches = re.finditer(INSTALLS, self._source.text) if self._source.cell_around(0) else ()
+        lines = [self._source.line_at(match.start()) for match in matches]
         found = map(top_statement_of, self._module.statements_on(lines))
         return [each for each in found if not enclosure_of(each, self._source)]
 

@@ -12,6 +12,7 @@ from devport.fixing.header import Header
 from devport.index.exposure import (
     ANY_NAME,
     Listed,
+    binds_at_run_time,
     handling_of,
     lists_locals,
     star_importers,
@@ -34,7 +35,6 @@ from devport.syntax.tree import (
     word_of,
 )
 
-BINDS_AT_RUN_TIME = re.compile(rb"globals\(\)|exec\((?<![\w.]exec\()")
 NO_ROOM = "it needs a helper, and any new name here would be listed, timed or written to a file"
 
 
@@ -160,8 +160,10 @@ class Namespace:
                 for importer in self._star_importers_naming(word)
                 for binding in importer.scope.bindings.get(word, [])
             )
-            is_alias = re.search(rf"(?<!\b{word}) as {word}\b".encode(), self._module.source.code)
-            self._is_rebound[name] = may_be_starred or any(others) or is_exposed or bool(is_alias)
+            is_alias = any(
+                alias.name.rpartition(".")[2] != word for alias in self._renamed_to(word)
+            )
+            self._is_rebound[name] = may_be_starred or any(others) or is_exposed or is_alias
         if not self._is_rebound[name]:
             return word, statement
         alias = next(each for each in (f"_{word}", f"_{word}_") if self._is_free(each))
@@ -172,7 +174,9 @@ class Namespace:
             module = self._module
             self._is_taken[name] = (
                 any(map(_is_variable, module.mentions(name)))
-                or bool(re.search(rf"as {name}\b|[$]{name}\b".encode(), module.source.text))
+                or bool(self._renamed_to(name))
+                or any(handler.name == name for handler in module.nodes[ast.ExceptHandler])
+                or any(re.search(rf"[${{]{name}\b", text) for _, text in module.source.magics())
                 or any(self.symbols.exporters(name, module))
                 or name in self._assigned
                 or any(self._would_lose(name, e) for e in self._star_importers_naming(name))
@@ -181,9 +185,11 @@ class Namespace:
 
     def _star_importers_naming(self, word: str) -> list[Module]:
         paths = [] if word.startswith("_") else star_importers(self._project, self._module.path)
-        may_bind = rf"\b{word}\b|import \*(?s:.*)import \*".encode()
-        found = (path for path in paths if re.search(may_bind, self._project.text(path)))
-        return list(self._project.modules(found))
+        modules = self._project.modules(paths)
+        return [module for module in modules if module.has(word) or module.star_imports[1:]]
+
+    def _renamed_to(self, word: str) -> list[ast.alias]:
+        return [alias for alias in self._module.nodes[ast.alias] if alias.asname == word]
 
     def _would_lose(self, name: str, importer: Module) -> bool:
         """Whether a file that imports all of this one has the name from elsewhere by then."""
@@ -210,8 +216,7 @@ class Namespace:
         """Code run by `exec`, a late star import or a `setattr` may bind any common name."""
         header_end = max((each.lineno for each in self.header.statements), default=0)
         is_late = any(star.lineno > header_end for star in self._module.star_imports)
-        is_bound_here = BINDS_AT_RUN_TIME.search(self._module.source.code)
-        return is_late or bool(is_bound_here) or ANY_NAME in self._assigned
+        return is_late or binds_at_run_time(self._module) or ANY_NAME in self._assigned
 
 
 def has_run_before(statement: ast.stmt, use: ast.AST) -> bool:

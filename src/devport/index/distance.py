@@ -1,9 +1,16 @@
-"""How far apart files are in the tree of folders."""
+"""Which files to look in, when a name is all there is to go by."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from devport.files.discovery import ancestors
+
+# A name that more files have says nothing of which object is meant.
+MAX_NAMESAKES = 12
+
+
+def are_few(paths: Collection[str]) -> bool:
+    return len(paths) <= MAX_NAMESAKES
 
 
 def nearest_first(paths: Iterable[str], origin: str) -> list[str]:

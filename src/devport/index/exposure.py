@@ -9,8 +9,17 @@ from typing import NamedTuple
 
 from devport.index.modules import module_name
 from devport.index.project import Project
-from devport.index.symbols import are_whole
-from devport.semantic.names import call_of, call_taking, called_word, qualified, text_of
+from devport.semantic import heuristics
+from devport.semantic.names import (
+    argument,
+    call_of,
+    call_taking,
+    called_word,
+    calls_to,
+    qualified,
+    text_of,
+)
+from devport.semantic.summary import Role
 from devport.syntax.tree import (
     Function,
     Module,
@@ -26,7 +35,6 @@ from devport.syntax.tree import (
 )
 
 ANY_NAME = "*"
-OWN_NAMESPACE = rb"(?:globals|locals|vars|dir)\(\)|modules\[__name__"
 LOOK_UPS = re.compile(
     r"(get|has|set|del)attr|reload|isinstance|object|eval|exec|__import__|format\w*|timeit"
     r"|get_type_hints|get(source)?file"
@@ -36,21 +44,10 @@ HIDES_PRIVATE_NAMES = re.compile(
     r"startswith\('_'\)|\[(0|:1)\] [!=]= '_'|\.isupper\(\)"
     r"|(?<!not )isinstance\([^,]*, \(?(int|float|str|bool)\b"
 )
-BEFORE_A_VALUE = re.compile(rb"(?!\s*(import|from|#|>>>))(.*([(,=:[]|return|\bin))?\s*(\w+\.)*")
-LISTS_A_SUBMODULE = (
-    *((f"{word}(", r"{}\w+\.[\w.]+[,)]") for word in ("vars", "dir", "getmembers")),
-    (".__dict__", r"\.(?!__)\w+{}"),
-)
-LOADS_AND_LISTS = (
-    r"""\A(?=(?s:.*?)(?:["'/]{}\.py["']|(?:_module|__import__)\(["'][\w.]*\b{}["']))"""
-    r"(?s:.*?)\b(?:vars\((?!args|opt|self)|dir\(|getmembers|__dict__|run_path|run_module|exec\()"
-)
-COLLECTS_FUNCTIONS = (
-    r"\A(?=(?s:.*?)(?:import_module|__import__|exec_module|load_module)\()"
-    r"(?=(?s:.*?)\b(?:getmembers\(|dir\(|vars\((?!args|opt|self)|__dict__))"
-    r"(?s:.*?)\b(?:isfunction|isroutine|FunctionType|callable)\b"
-)
-FOR_SETTINGS = re.compile(r"(?i)conf|cfg|settings|params|options")
+LISTERS = ("vars", "dir", "getmembers", "__dict__")
+RUNNERS = ("run_path", "run_module", "exec")
+LOADERS = ("import_module", "__import__", "exec_module", "load_module")
+FUNCTION_TESTS = ("isfunction", "isroutine", "FunctionType", "callable")
 
 
 class Listed(IntEnum):
@@ -76,19 +73,28 @@ def star_importers(project: Project, path: str) -> list[str]:
     def look() -> list[str]:
         found = [path]
         for each in found:
-            if not re.search(rb"(?m)^__all__ *=", project.text(each)):
-                name = re.escape(os.fsencode(module_name(each)))
-                star = rb"(\b%b|from \.+)\s+import\s+\*" % name
+            if not project.summary(each).has("__all__", Role.ASSIGNED):
                 others = (other for other in project.importers(each) if other not in found)
-                found += [other for other in others if re.search(star, project.text(other))]
+                found += [other for other in others if each in _starred_by(project, other)]
         return found[1:]
 
     return project.fact((star_importers, path), look)
 
 
+def _starred_by(project: Project, path: str) -> Iterator[str]:
+    for name in project.summary(path).imports:
+        if name.endswith("*"):
+            package = name[:-2] if name.strip(".*") else name[:-1]
+            yield from project.finder.candidates(package, path)
+
+
 def lists_locals(function: Function) -> bool:
     calls = (e for e in _own_namespaces(module_of(function)) if function_of(e) is function)
     return any(called_word(each) != "globals" and _listed(each, False) for each in calls)
+
+
+def binds_at_run_time(module: Module) -> bool:
+    return any(isinstance(call.func, ast.Name) for call in calls_to(module, "globals", "exec"))
 
 
 def runs_code(module: Module) -> bool:
@@ -129,70 +135,64 @@ def _is_loaded_as_settings(project: Project, module: Module) -> bool:
     path = module.path
     if project.importers(path) or runs_code(module) or path.endswith(".ipynb"):
         return False
-    if set(project.loaders_of(path).naming(module_name(path), LOADS_AND_LISTS)) - {path}:
-        return True
-    if set(project.loaders_of(path).containing("import", COLLECTS_FUNCTIONS)) - {path}:
-        return True
-    is_for_settings = FOR_SETTINGS.search(os.path.relpath(path, project.root))
-    return bool(is_for_settings) or (not has_definitions(module) and project.may_be_imported(path))
+    name, loaders = module_name(path), project.loaders_of(path)
+    naming = set(loaders.mentioning(name, role=Role.STRING | Role.TEXT))
+    collecting = set(loaders.mentioning(*LOADERS)) & set(loaders.mentioning(*FUNCTION_TESTS))
+    for other in project.modules(sorted((naming | collecting) - {path})):
+        if _lists_a_module(other) and other.path in collecting:
+            return True
+        is_listing = _lists_a_module(other) or other.has(*RUNNERS)
+        if is_listing and any(_loads(string, name) for string in other.containing(name)):
+            return True
+    is_for_settings = heuristics.is_settings_path(os.path.relpath(path, project.root))
+    return is_for_settings or (not has_definitions(module) and project.may_be_imported(path))
+
+
+def _lists_a_module(module: Module) -> bool:
+    given = (argument(call, None, 0) for call in calls_to(module, "vars"))
+    is_listed = any(not (heuristics.is_settings(word_of(v)) or word_of(v) == "self") for v in given)
+    return is_listed or bool(calls_to(module, "dir")) or module.has("getmembers", "__dict__")
+
+
+def _loads(string: ast.AST, name: str) -> bool:
+    """Whether it is the path of the module of this name, or its name in a computed import."""
+    is_path = f"/{text_of(string)}".endswith(f"/{name}.py")
+    is_imported = called_word(parent(string)).endswith(("_module", "__import__"))
+    return is_path or (is_imported and f".{text_of(string)}".endswith(f".{name}"))
 
 
 def _own_namespaces(module: Module) -> Iterator[ast.expr]:
-    for node in module.nodes_near(OWN_NAMESPACE):
-        match node:
-            case ast.Call(func=ast.Name(id="globals" | "locals" | "vars" | "dir"), args=[]):
-                yield node
-            case ast.Subscript(slice=ast.Name(id="__name__")):
-                yield node
+    calls = calls_to(module, "globals", "locals", "vars", "dir")
+    yield from (call for call in calls if isinstance(call.func, ast.Name) and not call.args)
+    for entry in map(parent, module.mentions("__name__")):
+        if isinstance(entry, ast.Subscript) and word_of(entry.value) == "modules":
+            yield entry
 
 
 def _handles(project: Project, path: str) -> Iterator[ast.expr | None]:
     """Where other files have the module itself as a value; None for one that does not parse."""
-    name = re.escape(module_name(path))
-    looked_up = rf"""modules\[["'][\w.]*\b{name}["']\]"""
-    paths = project.program_of(path).containing("modules[", r"""modules\[["']""")
-    for module in project.modules(_matching(project, paths, looked_up)):
-        entries = (e for e in module.nodes_near(looked_up.encode()) if isinstance(e, ast.Subscript))
-        yield from (each for each in entries if project.locate(word_of(each), module.path) == path)
-    by_path = rf"(?:vars|dir|getmembers)\([\w.]*\.{name}\b|\.{name}\.__dict__"
-    paths = [
-        e
-        for part, pattern in LISTS_A_SUBMODULE
-        for e in project.loaders_of(path).containing(part, pattern)
-    ]
-    far = _matching(project, paths, by_path)
-    for other in dict.fromkeys([*project.importers(path), *far]):
-        text = project.text(other)
-        is_bound = other in far or re.search(rf"(?:import [^\n]*|\n +)\b{name}\b".encode(), text)
-        offsets = _possible_handles(module_name(path), text) if is_bound else []
-        modules = list(project.modules([other] if offsets else []))
-        for module in modules:
-            statements = module.statements_on(map(module.source.line_at, offsets))
-            for node in (each for statement in statements for each in own_nodes(statement)):
-                is_named = isinstance(node, ast.Name | ast.Attribute) and _is_imported(node)
-                if is_named and project.locate(qualified(node), other) == path:
-                    yield node  # type: ignore[misc]
-        yield from [None] if offsets and not are_whole(modules, [other]) else ()
+    name, program, loaders = module_name(path), project.program_of(path), project.loaders_of(path)
+    quoting = set(program.mentioning(name, role=Role.STRING | Role.TEXT))
+    for module in project.modules(p for p in program.mentioning("modules") if p in quoting):
+        for entry in map(parent, module.containing(name)):
+            if isinstance(entry, ast.Subscript) and word_of(entry.value) == "modules":
+                yield from [entry] if project.locate(word_of(entry), module.path) == path else ()
+    near = {*project.importers(path), *loaders.mentioning(*LISTERS)} - {path}
+    for other in filter(near.__contains__, loaders.mentioning(name, role=Role.VALUE)):
+        modules = list(project.modules([other]))
+        for node in (node for module in modules for node in _values_named(module, name)):
+            if project.locate(qualified(node), other) == path:
+                yield node
+        yield from [] if modules else [None]
 
 
-def _matching(project: Project, paths: list[str], pattern: str) -> list[str]:
-    """A search of the whole project for each module would be slow, so one serves them all."""
-    return [each for each in paths if re.search(pattern.encode(), project.text(each))]
-
-
-def _possible_handles(name: str, text: bytes) -> list[int]:
-    """Offsets of the uses that are neither in an import nor merely to read an attribute."""
-    aliases = re.findall(rb"%b as (\w+)" % re.escape(name.encode()), text)
-    found = []
-    for word in map(re.escape, {name.encode(), *aliases}):
-        for use in re.finditer(
-            word + rb"(?=[),\]\r\n]| +#|\.__dict__|(\.\w+[\w, .]*[-+|:]?=[^=]))", text
-        ):
-            before = text[text.rfind(b"\n", 0, use.start()) + 1 : use.start()]
-            is_target = use[1] and re.fullmatch(rb"[\s\w,.]*(?<!\w)", before)
-            if is_target or (not use[1] and BEFORE_A_VALUE.fullmatch(before)):
-                found.append(use.start())
-    return found
+def _values_named(module: Module, name: str) -> Iterator[ast.expr]:
+    aliases = (node.asname for node in module.containing(name) if isinstance(node, ast.alias))
+    for word in {name, *filter(None, aliases)}:
+        for node in module.mentions(word):
+            is_tested = isinstance(parent(node), ast.If | ast.BoolOp | ast.UnaryOp)
+            if isinstance(node, ast.Name | ast.Attribute) and _is_imported(node):
+                yield from [] if call_of(node) or is_tested else [node]
 
 
 def _is_imported(node: ast.AST) -> bool:

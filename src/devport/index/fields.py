@@ -2,15 +2,19 @@
 
 import ast
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import islice
 
-from devport.index.distance import nearest_first
+from devport.index.distance import MAX_NAMESAKES, are_few, nearest_first
 from devport.index.symbols import Symbols
+from devport.semantic import heuristics
 from devport.semantic.bindings import Oracle, assigned_value, reaching
 from devport.semantic.calls import fields_of, is_decorated, is_self, makes_record
 from devport.semantic.definitions import Definition, Kind, Topic, returns_of
-from devport.semantic.names import argument, called_word
-from devport.semantic.options import option_of
+from devport.semantic.names import argument, calls_to
+from devport.semantic.options import options_in
+from devport.semantic.summary import Role
 from devport.syntax.tree import (
     Function,
     Module,
@@ -18,19 +22,11 @@ from devport.syntax.tree import (
     dotted,
     inner_scope,
     module_of,
-    once_per_node,
     parent,
     scope_of,
     word_of,
 )
-
-SETTINGS = re.compile(
-    r"(?i)(^|_)(args?|arguments|opts?|options?|cfgs?|conf|configs?|configuration|h?params|hparam"
-    r"|hps?|flags|settings)$"
-)
-OPTION_MAKERS = (".add_arg", ".add_option", '.add("-', ".add('-", "DEFINE_")
-STORE_PATTERN = r"""{}(?:(?<=\.{})|["']\])\s*(?::[^=\n]+)?=[^=]"""
-FIELD_PATTERN = r"""{}(?<![.\w]{})["']?\s*[:=][^=]"""
+from devport.syntax.words import words_in
 
 
 class Fields:
@@ -74,11 +70,11 @@ class Fields:
         yield from options
         yield from self.stores(reader, word, from_outside=bool(options))
         if may_be_settings and is_covered and not options:
-            for nodes in self._giving(reader, word, FIELD_PATTERN):
+            for nodes in self._giving(reader, word, Role.DECLARED):
                 yield from _declared_fields(nodes, word)
 
     def stores(self, reader: Module, word: str, from_outside: bool) -> Iterator[Definition]:
-        for nodes in self._giving(reader, word, STORE_PATTERN):
+        for nodes in self._giving(reader, word, Role.STORED):
             stores = filter(_is_store, nodes)
             yield from self._lasting(s for s in stores if not (from_outside and _is_own_store(s)))
 
@@ -86,19 +82,33 @@ class Fields:
         """Whether a field whose name says nothing is worth the search for its holder."""
         if is_named_like_settings(holder):
             return True
-        paths = self._project.program_of(module_of(read).path).naming(word)
-        return self._project.are_few(paths)
+        return are_few(self._project.program_of(module_of(read).path).mentioning(word))
 
     def is_stored(self, reader: Module, word: str) -> bool:
-        return bool(self._project.loaders_of(reader.path).naming(word, r"{}\s*[:=(]"))
+        roles = Role.STORED | Role.DECLARED | Role.FUNCTION
+        return bool(self._project.loaders_of(reader.path).mentioning(word, role=roles))
 
-    def _giving(self, reader: Module, word: str, pattern: str) -> Iterator[list[ast.AST]]:
-        """Where each file gives it a value. Unless it is a rare switch, one that shows the clue."""
-        program = self._project.program_of(reader.path)
-        is_rare = self._topic.covers(word) and self._project.are_few(program.naming(word, pattern))
-        paths = program.naming(word, pattern if is_rare else f"{pattern}.*{self._topic.clue}")
-        for module in self._near(reader, paths):
-            yield module.mentions_by(word, pattern)
+    def _giving(self, reader: Module, word: str, role: Role) -> Iterator[list[ast.AST]]:
+        """Where each file gives it a value. Unless it is a rare flag, one that shows the clue."""
+        paths = self._project.program_of(reader.path).mentioning(word, role=role)
+        is_rare = self._topic.covers(word) and are_few(paths)
+        test = bool if is_rare else partial(self._shows_clue, word, role)
+        for module in self._near(reader, paths, test):
+            yield module.mentions(word)
+
+    def _shows_clue(self, word: str, role: Role, path: str) -> bool:
+        project, clue = self._project, re.compile(self._topic.clue).fullmatch
+
+        def look() -> bool:
+            nodes = [node for module in project.modules([path]) for node in module.mentions(word)]
+            if role is Role.STORED:
+                values = [assigned_value(node) for node in nodes if _is_store(node)]
+            else:
+                values = [definition.value for definition in _declared_fields(nodes, word)]
+            return any(map(clue, words_in(*filter(None, values))))
+
+        is_possible = project.has_match(path, self._topic.clue)
+        return is_possible and project.fact(("shows clue", path, word, role), look)
 
     def _lasting(self, stores: Iterable[ast.AST]) -> Iterator[Definition]:
         """The stores that their own function does not overwrite."""
@@ -108,36 +118,32 @@ class Fields:
                 yield Definition(Kind.STORE, store, assigned_value(store))
 
     def options(self, reader: Module, word: str) -> Iterator[Definition]:
-        spelling = re.escape(word).replace("_", "[-_]")
-        program = self._project.program_of(reader.path)
-        quoted = rf"""{spelling}["'/](?<=["'-]{spelling}.)|set_defaults\([^)]*{spelling}"""
-        paths = {path for maker in OPTION_MAKERS for path in program.containing(maker, quoted)}
-        for module in self._near(reader, sorted(paths)):
-            nodes = list(module.nodes_near(spelling.encode()))
-            presets = [
-                argument(each, word) for each in nodes if called_word(each) == "set_defaults"
-            ]
-            yield from (Definition(Kind.OPTION, each, each) for each in presets if each)
-            for option in filter(None, map(option_of, [] if any(presets) else nodes)):
+        paths = self._project.program_of(reader.path).mentioning(word, role=Role.OPTION)
+        for module in self._near(reader, paths):
+            presets = [argument(call, word) for call in calls_to(module, "set_defaults")]
+            yield from (Definition(Kind.OPTION, preset, preset) for preset in presets if preset)
+            for option in [] if any(presets) else options_in(module.tree):
                 if option.name == word and option.default:
                     yield Definition(Kind.OPTION, option.call, option.default)
 
-    def _near(self, reader: Module, paths: list[str]) -> Iterator[Module]:
+    def _near(
+        self, reader: Module, paths: list[str], test: Callable[[str], bool] = bool
+    ) -> Iterator[Module]:
         """A script with options of its own does not run with those of another."""
         project, home = self._project, reader.path
-        if not project.importers(home) and _has_options(reader.tree):
+        if not project.importers(home) and options_in(reader.tree):
             paths = [path for path in paths if path == home or project.importers(path)]
-        return project.modules(project.first_few(nearest_first(paths, home)))
+        return project.modules(islice(filter(test, nearest_first(paths, home)), MAX_NAMESAKES))
 
 
 def is_named_like_settings(holder: ast.AST) -> bool:
     while isinstance(holder, ast.Attribute | ast.Subscript):
         if not word_of(holder):
             return False  # `args[0]`
-        if SETTINGS.search(word_of(holder)):
+        if heuristics.is_settings(word_of(holder)):
             return True
         holder = holder.value
-    return bool(SETTINGS.search(word_of(holder))) and not _is_loop_variable(holder)
+    return heuristics.is_settings(word_of(holder)) and not _is_loop_variable(holder)
 
 
 def _is_loop_variable(node: ast.AST) -> bool:
@@ -170,8 +176,3 @@ def _declared_fields(mentions: list[ast.AST], word: str) -> Iterator[Definition]
             yield from in_record(parent(node), word)
         elif isinstance(node.ctx, ast.Store) and (value := assigned_value(node)):
             yield Definition(Kind.DEFAULT, value, value)
-
-
-@once_per_node
-def _has_options(tree: ast.Module) -> bool:
-    return any(maker.encode() in module_of(tree).source.text for maker in OPTION_MAKERS)

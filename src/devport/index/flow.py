@@ -1,19 +1,18 @@
 """Where a value goes: the converse of `places`."""
 
 import ast
-import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeGuard
 
-from devport.index.distance import nearest_first
-from devport.index.project import MAX_FILES
+from devport.index.distance import MAX_NAMESAKES, are_few, nearest_first
 from devport.index.symbols import Symbols
-from devport.semantic import calls
+from devport.semantic import calls, heuristics
 from devport.semantic.bindings import assigned_targets
 from devport.semantic.definitions import Definition
 from devport.semantic.names import call_of, call_taking, called_word, text_of
 from devport.semantic.options import option_of
+from devport.semantic.summary import Role
 from devport.syntax.tree import (
     Function,
     Module,
@@ -32,11 +31,6 @@ from devport.syntax.tree import (
 CONTAINERS = ast.List | ast.Tuple | ast.Dict | ast.ListComp
 MAX_STEPS = 2000
 MAX_READS = 500
-SETTINGS_CLASS = re.compile(r"(?i)arg(s|uments)$|opt(ion)?s?$|cfg|conf|params|settings")
-FIELD_READ_PATTERN = r"""{}(?:(?<=\.{})\b|(?<=["']{})["']\s*[\]),])"""
-HOLDERS = ("args", "opt", "opts", "options", "cfg", "conf", "[cC]onfig", "params", "hps", "FLAGS")
-AFTER_HOLDER = "|".join(rf"""(?<={each}\.{{}})|(?<={each}\[["']{{}})""" for each in HOLDERS)
-SETTING_READ_PATTERN = rf"{{}}\b(?:{AFTER_HOLDER})"
 
 
 class Flow:
@@ -60,9 +54,8 @@ class Flow:
         """
         seen: set[ast.expr] = set()
         pending = [iter([start])]
-        files: set[Module] = set()
         while pending:
-            if len(seen) > MAX_STEPS or len(files) > MAX_FILES:
+            if len(seen) > MAX_STEPS:
                 self.cuts += 1
                 return
             node = next(pending[-1], None)
@@ -70,7 +63,6 @@ class Flow:
                 pending.pop()
             elif node not in seen and runs(node):
                 seen.add(node)
-                files.add(module_of(node))
                 yield node
                 pending += [self.onward(node), iter(carry(node))]
 
@@ -170,11 +162,9 @@ class Flow:
         yield from (each for each in local if self._sees(each, target, value))
         if scope and isinstance(scope.node, ast.ClassDef):
             yield from self._field_reads(target.id, value)
-        elif scope is module.scope:
-            others = self._project.loaders_of(module.path).naming(target.id)
-            if not self._project.are_few(others):
-                others = [each for each in self._project.importers(module.path) if each in others]
-            for other in self._closest((each for each in others if each != module.path), module):
+        elif scope is module.scope and target.id != "__all__":  # each module has its own
+            others = self._symbols.users_of_global(module.path, target.id)
+            for other in self._closest(others, module):
                 names = [target.id, *_aliases(other, target.id)]
                 reads = (each for name in names for each in other.mentions(name) if _is_load(each))
                 yield from (each for each in reads if self._sees(each, target, value))
@@ -199,31 +189,39 @@ class Flow:
         if not word or origin is None:
             return
         home = module_of(origin)
-        paths, pattern = self._readers(word, origin)
+        paths, are_settings = self._readers(word, origin)
         for module in self._closest({home.path, *paths}, home):
-            for node in module.mentions_by(word, FIELD_READ_PATTERN if module is home else pattern):
+            for node in module.mentions(word):
                 read = parent(node) if isinstance(node, ast.Constant) else node
-                is_read = calls.field_read(read) and (_is_load(read) or called_word(read))
-                if is_read and isinstance(read, ast.expr) and self._sees(read, site, value):
+                field = calls.field_read(read) if _is_load(read) or called_word(read) else None
+                if not field or not isinstance(read, ast.expr):
+                    continue
+                is_any = module is home or not are_settings
+                if (is_any or heuristics.is_settings(word_of(field[0]))) and self._sees(
+                    read, site, value
+                ):
                     yield read
 
-    def _readers(self, word: str, origin: ast.AST) -> tuple[list[str], str]:
-        """The files that may read a field, and how. A common name proves nothing of its holder."""
+    def _readers(self, word: str, origin: ast.AST) -> tuple[list[str], bool]:
+        """The files that may read a field, and whether only from settings, as it is common."""
         program = self._project.program_of(module_of(origin).path)
-        paths = program.naming(word, FIELD_READ_PATTERN)
-        if self._project.are_few(paths):
-            return paths, FIELD_READ_PATTERN
+        paths = program.mentioning(word, role=Role.READ)
+        if are_few(paths):
+            return paths, False
         is_own = isinstance(origin, ast.Name) or calls.is_self(getattr(origin, "value", origin))
         owner = class_of(origin) if is_own else None
-        if owner is None or SETTINGS_CLASS.search(owner.name):
-            return program.naming(word, SETTING_READ_PATTERN), SETTING_READ_PATTERN
+        if owner is None or heuristics.is_settings(owner.name):
+            return program.mentioning(word, role=Role.SETTING), True
         family = {module_of(each).path for each in self._symbols.ancestry(owner)}
         family.update(self._symbols.files_naming(owner))
-        return [path for path in paths if path in family], FIELD_READ_PATTERN
+        return [path for path in paths if path in family], False
 
     def _results_of(self, function: Function) -> Iterator[ast.expr]:
         is_property = calls.is_decorated(function, "property", "cached_property")
         paths = self._symbols.files_naming(function)
+        if calls.is_method(function) and not are_few(paths):
+            self.cuts += 1
+            paths = nearest_first(paths, paths[0])[:MAX_NAMESAKES]
         for module in self._closest(paths, module_of(function)):
             for reference in self._symbols.references_in(module, function):
                 if result := reference if is_property else call_of(reference):
@@ -235,7 +233,7 @@ class Flow:
 
     def _closest(self, paths: Iterable[str], origin: Module) -> Iterator[Module]:
         ordered, opened = nearest_first(sorted(paths), origin.path), 0
-        for module in self._project.modules(self._project.first_few(ordered)):
+        for module in self._project.modules(ordered):
             opened += 1
             yield module
         self.cuts += opened < len(ordered)

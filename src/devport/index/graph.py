@@ -1,113 +1,102 @@
-"""Which files can be in one program. A set of files is a number, with a bit for each."""
+"""Which files import each other, and so can be in one program."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 
 from devport.files.discovery import is_within
-from devport.index.modules import ModuleFinder, computes_imports, imported_names
+from devport.index.modules import ModuleFinder, computes_imports, packages_of
+from devport.semantic.summary import ModuleSummary
 
-Edges = Sequence[Sequence[int]]
-
-
-class Imports(NamedTuple):
-    files: list[int]
-    are_computed: bool
-
-
-def imports_in(path: str, text: bytes, finder: ModuleFinder, numbers: dict[str, int]) -> Imports:
-    names = set(imported_names(text))
-    files = {numbers[each] for name in names for each in finder.candidates(name, path)}
-    return Imports(sorted(files - {numbers[path]}), computes_imports(text))
+Edges = Mapping[str, list[str]]
+# Two kinds of node are no file, and stand for an unseen importer of all the files in a folder.
+ANY_IN_FOLDER, USER_OF_PACKAGE = "folder:", "package:"
+CACHED_SETS = 256
 
 
 class ImportGraph:
-    def __init__(self, paths: list[str], imports: list[Imports], finder: ModuleFinder) -> None:
-        self._paths = paths
-        self.imports = imports
+    """Sets of files are worked out on demand, since all of them together grow quadratically."""
+
+    def __init__(self, summaries: Mapping[str, ModuleSummary], finder: ModuleFinder) -> None:
         self._finder = finder
+        self.imports = {path: self._resolved(path, found) for path, found in summaries.items()}
+        self.importers = _reversed(self.imports)
+        self._edges = dict(self.imports)
+        for path, summary in summaries.items():
+            if finder.is_package(top := finder.top_folder(path)):
+                self._edges.setdefault(USER_OF_PACKAGE + top, []).append(path)
+            if computes_imports(summary):
+                self._edges[path] = [*self._edges[path], self._folder_loaded_by(path)]
+        self._back = _reversed(self._edges)
+        self.loaded_by = lru_cache(CACHED_SETS)(self._loaded_by)
+        self.loaders = lru_cache(CACHED_SETS)(self._loaders)
+        self.entry_points = lru_cache(CACHED_SETS)(self._entry_points)
 
-    def place_of(self, number: int) -> tuple[Sequence[int], int, int]:
-        return self.importers[number], self.loaders[number], self.programs[number]
+    def _entry_points(self, path: str) -> frozenset[str]:
+        """A few nodes from which all of the file's program is loaded."""
+        loaders = self.loaders(path)
+        sources = frozenset(node for node in loaders if not self._back[node])
+        return sources if loaders <= self.loaded_by(sources) else loaders
 
-    @cached_property
-    def importers(self) -> Edges:
-        return _reversed([each.files for each in self.imports])
+    def moved_since(self, old: "ImportGraph") -> set[str]:
+        """The nodes whose importers, loaders or program may differ from those in `old`."""
+        moved: set[str] = set()
+        for node in self._edges.keys() | old._edges.keys():
+            ends, old_ends = self._edges.get(node, []), old._edges.get(node, [])
+            if ends == old_ends:
+                continue
+            moved |= set(ends) ^ set(old_ends)
+            if gained := self._from(node) ^ old._from(node):
+                moved |= gained
+                for entry in self.entry_points(node) | old.entry_points(node):
+                    loaded, old_loaded = self._from(entry), old._from(entry)
+                    moved |= loaded | old_loaded if loaded != old_loaded else set()
+        return moved
 
-    @cached_property
-    def loaded(self) -> list[int]:
-        """For each file, itself and all that running it may import."""
-        return _gathered(self._edges, self._own_bits)
+    def _from(self, node: str) -> frozenset[str]:
+        return self.loaded_by(frozenset([node]))
 
-    @cached_property
-    def loaders(self) -> list[int]:
-        """For each file, itself and all that may import it, directly or not."""
-        return _gathered(_reversed(self._edges), self._own_bits)
+    def _loaded_by(self, nodes: frozenset[str]) -> frozenset[str]:
+        return _closure(self._edges, nodes)
 
-    @cached_property
-    def programs(self) -> list[int]:
-        """For each file, all that its loaders may import."""
-        return _gathered(_reversed(self._edges), self.loaded)
+    def _loaders(self, path: str) -> frozenset[str]:
+        return _closure(self._back, [path])
 
-    @property
-    def _own_bits(self) -> list[int]:
-        return [1 << n if n < len(self._paths) else 0 for n in range(len(self._edges))]
+    def _resolved(self, path: str, summary: ModuleSummary) -> list[str]:
+        names = {module for name in summary.imports for module in _modules_run_by(name)}
+        return sorted(
+            {file for name in names for file in self._finder.candidates(name, path)} - {path}
+        )
 
-    @cached_property
-    def _edges(self) -> Edges:
+    def _folder_loaded_by(self, path: str) -> str:
         """A computed import may load any file in the folder that holds all of its users."""
-        paths, edges = self._paths, [each.files for each in self.imports]
-        users = _gathered(self.importers, [1 << number for number in range(len(paths))])
-        folders: dict[str, int] = {}
-        for number, bits in enumerate(users):
-            if self.imports[number].are_computed:
-                outermost = paths[(bits & -bits).bit_length() - 1], paths[bits.bit_length() - 1]
-                folder = os.path.commonpath(list(map(self._finder.top_folder, outermost)))
-                if folder not in folders:
-                    folders[folder] = len(edges)
-                    edges.append([n for n, path in enumerate(paths) if is_within(path, folder)])
-                edges[number] = [*edges[number], folders[folder]]
-        return [*edges, *self._packages()]
+        users = _closure(self.importers, [path])
+        folder = os.path.commonpath([self._finder.top_folder(end(users)) for end in (min, max)])
+        if (node := ANY_IN_FOLDER + folder) not in self._edges:
+            self._edges[node] = [file for file in self.imports if is_within(file, folder)]
+        return node
 
-    def _packages(self) -> Iterable[list[int]]:
-        """Somebody else's script may import any two modules of a package."""
-        members: dict[str, list[int]] = {}
-        for number, path in enumerate(self._paths):
-            if self._finder.is_package(top := self._finder.top_folder(path)):
-                members.setdefault(top, []).append(number)
-        return members.values()
+
+def _modules_run_by(name: str) -> Iterator[str]:
+    """All that may be modules: `.a.b`, `.a` and, if it is written alone, `.`."""
+    dots = name[: len(name) - len(name.lstrip("."))]
+    yield from packages_of(name)
+    if dots and "." not in name.removeprefix(dots):
+        yield dots
 
 
 def _reversed(edges: Edges) -> Edges:
-    back: list[list[int]] = [[] for _ in edges]
-    for start, ends in enumerate(edges):
+    back: dict[str, list[str]] = defaultdict(list)
+    for start, ends in edges.items():
         for end in ends:
             back[end].append(start)
     return back
 
 
-def _gathered(edges: Edges, own: list[int]) -> list[int]:
-    """For each node, the bits of all that it leads to."""
-    bits, order, has_grown = list(own), list(_ends_first(edges)), True
-    while has_grown:
-        has_grown = False
-        for node in order:
-            before = bits[node]
-            for end in edges[node]:
-                bits[node] |= bits[end]
-            has_grown = has_grown or bits[node] != before
-    return bits
-
-
-def _ends_first(edges: Edges) -> Iterator[int]:
-    """In this order one pass will do, but for circles."""
-    seen: set[int] = set()
-    trail = [(-1, iter(range(len(edges))))]
-    while trail:
-        node, ends = trail[-1]
-        if (end := next((each for each in ends if each not in seen), None)) is not None:
-            seen.add(end)
-            trail.append((end, iter(edges[end])))
-        elif trail.pop() and trail:
-            yield node
+def _closure(edges: Edges, starts: Iterable[str]) -> frozenset[str]:
+    found, frontier = set(starts), set(starts)
+    while frontier:
+        frontier = set().union(*filter(None, map(edges.get, frontier))) - found
+        found |= frontier
+    return frozenset(found)

@@ -1,50 +1,30 @@
-"""Which file an import names, and which imports a file has. Neither needs a parse."""
+"""Which file an import names."""
 
 import os
-import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from devport.files.discovery import ancestors, is_within, suffix_of
+from devport.semantic.summary import ModuleSummary, Role
 
-IMPORT = re.compile(
-    rb"import(?=[ \t(*\\])[ \t]*(\((?:[^)#]+|#[^\r\n]*)*|(?:[^#;\r\n\\]+|\\\r?\n)*)"
-)
-BEFORE_IMPORT = re.compile(
-    rb"(?:\A|[;:\r\n])[ \t\xef\xbb\xbf]*(?:from[ \t]*([\w.\x80-\xff]+)[ \t\r\n\\]*)?\Z"
-)
-ALIAS = re.compile(rb"#[^\r\n]*|\bas\s+\w+|([\w.\x80-\xff]+)")
+# Words of code that imports by names that are known only when it runs.
 COMPUTED_IMPORTS = (
-    b"import_module",
-    b"runpy",
-    b"_from_file_location",
-    b"load_source",
-    b"pkgutil",
-    b"hydra",
-    b"custom_imports",
-    b"exec(",
-    b"%run",
+    "import_module",
+    "runpy",
+    "spec_from_file_location",
+    "load_source",
+    "pkgutil",
+    "hydra",
+    "custom_imports",
 )
 
 
-def imported_names(text: bytes) -> Iterator[str]:
-    """All that may be modules: `a`, `a.b` and `a.b.c` for `from a.b import c`."""
-    for match in IMPORT.finditer(text):
-        start = max(0, text.rfind(b"\n", 0, max(0, match.start() - 40)))
-        if before := BEFORE_IMPORT.search(text[start : match.start()]):
-            package = os.fsdecode(before[1] or b"")
-            yield from packages_of(package)
-            for alias in map(os.fsdecode, filter(None, ALIAS.findall(match[1]))):
-                dot = "" if package.endswith(".") else "."
-                yield from [package + dot + alias] if package else packages_of(alias)
-
-
-def computes_imports(text: bytes) -> bool:
-    """Whether it imports by names that are known only when it runs."""
-    is_by_name = b"__import__" in text and re.search(rb"""__import__(?!\(["']torch["']\))""", text)
-    return bool(is_by_name) or any(each in text for each in COMPUTED_IMPORTS)
+def computes_imports(summary: ModuleSummary) -> bool:
+    is_by_name = summary.has("__import__", Role.VALUE)
+    runs_code = summary.has("exec", Role.CALLED) or summary.has("%run", Role.TEXT)
+    return is_by_name or runs_code or any(map(summary.has, COMPUTED_IMPORTS))
 
 
 def packages_of(name: str) -> Iterator[str]:

@@ -28,7 +28,7 @@ def _is_library(project: Project, path: str) -> bool:
                 project.finder.is_package(each) or each.endswith(os.sep + "src") for each in inside
             ):
                 return True
-            return b"__main__" not in project.text(path) and _is_listed(project, folder, path)
+            return not project.summary(path).has("__main__") and _is_listed(project, folder, path)
     return False
 
 

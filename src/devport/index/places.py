@@ -1,10 +1,12 @@
 """Where the value of a name, a parameter, a field or a call may have been given."""
 
 import ast
+import re
 from collections.abc import Iterator
+from functools import partial
 
+from devport.index.distance import are_few
 from devport.index.fields import Fields, in_record, is_named_like_settings
-from devport.index.project import MAX_FILES
 from devport.index.solver import Question, Solver
 from devport.index.symbols import Symbols, are_whole
 from devport.semantic import calls
@@ -12,6 +14,7 @@ from devport.semantic.bindings import Oracle, assigned_value, is_borrowed, reach
 from devport.semantic.definitions import Definition, Kind, Topic, returns_of
 from devport.semantic.names import called_word, has_unpacking, imported_name, qualified
 from devport.semantic.options import decorating_option
+from devport.semantic.summary import Role
 from devport.syntax.tree import (
     Function,
     Scope,
@@ -21,9 +24,10 @@ from devport.syntax.tree import (
     parent,
     scope_of,
     start_of,
+    statement_of,
     word_of,
 )
-from devport.syntax.words import arguments_after, definitions_of, names_given, words_in
+from devport.syntax.words import words_in
 
 MAX_ROOTS = 48
 
@@ -78,8 +82,8 @@ class Places:
             return True
         return any(called_word(each).startswith("parse_") for each in self.roots(holder))
 
-    def _clue_for(self, word: str) -> bytes:
-        return b"" if self._topic.covers(word) else self._topic.clue.encode()
+    def _clue_for(self, word: str) -> str:
+        return "" if self._topic.covers(word) else self._topic.clue
 
     def _find(self, read: ast.AST) -> Iterator[Definition]:
         if isinstance(read, ast.Name) and isinstance(read.ctx, ast.Load):
@@ -115,13 +119,20 @@ class Places:
             yield from self._of_bindings([b for b in bindings if b is not node], module.scope)
 
     def _may_matter(self, node: ast.AST) -> bool:
-        """Whether an imported name, or the text that defines it, is about the topic."""
+        """Whether an imported name, or the code that defines it, is about the topic."""
         name = imported_name(node) if isinstance(node, ast.alias) else qualified(node)
         home = self.symbols.home_of(name, module_of(node))
         if home is None or self._topic.covers(word_of(node)):
             return True
-        found = definitions_of(home[1].encode(), self.project.text(home[0]))
-        return any(map(self._topic.hints.search, found))
+        (path, word), project, hints = home, self.project, self._topic.hints
+
+        def look() -> bool:
+            found = (b for m in project.modules([path]) for b in m.scope.bindings.get(word, []))
+            statements = (statement_of(b) for b in found if isinstance(b, ast.Name | Function))
+            return self._is_hinted(words_in(*statements))
+
+        is_defined = project.summary(path).has(word, Role.ASSIGNED | Role.FUNCTION)
+        return is_defined and project.has_match(path, hints) and project.fact((path, word), look)
 
     def _of_bindings(self, bindings: list[ast.AST], scope: Scope) -> Iterator[Definition]:
         for binding in bindings:
@@ -164,9 +175,8 @@ class Places:
     def _callers(self, function: Function, word: str) -> tuple[list[ast.Call], bool]:
         """The calls that can be seen, and whether there are some, and no other."""
         own, *others = paths = self.symbols.files_naming(function)
-        others = others if len(others) < MAX_FILES else []
-        chosen = [own, *(path for path in others if self._may_pass(word, function, path))]
-        modules = list(self.project.modules(self.project.first_few(chosen)))
+        hinted = filter(partial(self._may_pass, function, word), others if are_few(paths) else [])
+        modules = list(self.project.modules([own, *hinted]))
         found = [
             self.symbols.calls_through(reference)
             for module in modules
@@ -176,26 +186,25 @@ class Places:
         are_all = are_whole(modules, paths) and all(found)
         return callers, are_all and bool(callers) and not any(map(has_unpacking, callers))
 
-    def _may_pass(self, word: str, function: Function, path: str) -> bool:
-        """Whether the calls in another file are worth a look, going by their text."""
-        name = self.symbols.invoked_as(function).name
-        for arguments in arguments_after(name.encode(), self.project.text(path)):
-            if self._topic.hints.search(arguments):
-                return True
-            if self._topic.covers(word) and not self._given_in(path).isdisjoint(
-                words_in(arguments)
-            ):
-                return True
-        return False
+    def _may_pass(self, function: Function, word: str, path: str) -> bool:
+        """Whether the calls in another file are given anything about the topic."""
+        name, project, topic = self.symbols.invoked_as(function).name, self.project, self._topic
 
-    def _given_in(self, path: str) -> frozenset[bytes]:
-        """The names about the topic that a file assigns on a line with a hint."""
+        def look() -> tuple[bool, bool]:
+            modules = list(project.modules([path]))
+            uses = (parent(node) for module in modules for node in module.mentions(name))
+            given = words_in(*(use for use in uses if isinstance(use, ast.expr | ast.keyword)))
+            bindings = (n for m in modules for w in given if topic.covers(w) for n in m.mentions(w))
+            values = (assigned_value(node) or _default_of(node) for node in bindings)
+            return self._is_hinted(given), self._is_hinted(words_in(*filter(None, values)))
 
-        def look() -> frozenset[bytes]:
-            found = names_given(self.project.text(path), self._topic.hints)
-            return frozenset(each for each in found if self._topic.covers(each.decode()))
+        if not project.has_match(path, topic.hints):
+            return False
+        is_direct, is_through_a_variable = project.fact(("passes", path, name), look)
+        return is_direct or (is_through_a_variable and topic.covers(word))
 
-        return self.project.fact(("given", path), look)
+    def _is_hinted(self, words: set[str]) -> bool:
+        return any(map(re.compile(self._topic.hints).fullmatch, words))
 
     def _of_call(self, call: ast.Call) -> Iterator[Definition]:
         word = called_word(call)
@@ -239,15 +248,17 @@ class Places:
         for class_ in self.classes_of(holder):
             yield from (found := list(self._fields.in_classes(self.symbols.ancestry(class_), word)))
             if calls.is_self(holder) and (self._topic.covers(word) or not found):
-                yield from self._in_subclasses(class_, holder, word)
+                yield from self._in_subclasses(class_, word)
         for root in [] if calls.is_self(holder) else self.roots(holder):
             yield from in_record(root, word)
 
-    def _in_subclasses(self, base: ast.ClassDef, own: ast.expr, word: str) -> Iterator[Definition]:
+    def _in_subclasses(self, base: ast.ClassDef, word: str) -> Iterator[Definition]:
         if self._fields.is_stored(module_of(base), word):
-            subclasses = self.symbols.subclasses(base)
-            yield from [Definition(Kind.ARGUMENT, own, None)] if subclasses is None else ()
-            yield from self._fields.in_classes(subclasses or [], word)
+            yield from self._fields.in_classes(self.symbols.subclasses(base), word)
+
+
+def _default_of(node: ast.AST) -> ast.expr | None:
+    return calls.default_of(node) if isinstance(node, ast.arg) else None
 
 
 def _statement_scope(scope: Scope) -> Scope:

@@ -1,9 +1,11 @@
-"""The files around the one being checked: searched as bytes, and parsed only on demand."""
+"""The files around the one being checked: known by their summaries, and parsed on demand."""
 
 import ast
+import gc
 import glob
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
@@ -11,20 +13,20 @@ from typing import Any, NamedTuple, TypeVar
 from devport.errors import FileError
 from devport.files import disk, history
 from devport.files.discovery import is_code, suffix_of
-from devport.index.graph import ImportGraph, Imports, imports_in
+from devport.index.graph import ImportGraph
 from devport.index.modules import ModuleFinder, packages_of
-from devport.index.search import Search, Searcher
+from devport.index.words import Lookup, WordIndex
 from devport.semantic.names import imported_name
-from devport.syntax.parsing import load
+from devport.semantic.summary import ModuleSummary, Role, summary_of, summary_of_broken
+from devport.syntax.parsing import load, parse
+from devport.syntax.words import nodes_by_type
 from devport.syntax.tree import Module, module_of, parent
 
 T = TypeVar("T")
 
-# A tree takes some hundred times the memory of its source.
-MAX_PARSED_BYTES = 700_000
-# One step of a search opens no more than this, its largest file aside. What lies beyond is unknown.
-MAX_FILES = 12
-MAX_OPENED_BYTES = 200_000
+# For all workers together: the trees of some 60 MB of code. Past this, they are dropped and parsed
+# again as needed.
+MAX_OBJECTS = 24_000_000
 
 
 class Names(NamedTuple):
@@ -45,34 +47,60 @@ class Links(NamedTuple):
 
 
 # All that an answer can rest on, besides the list of files. A string is a file's content, or this.
-Input = str | Search | Names | Links
+Input = str | Lookup | Names | Links
 COMMITS = "HEAD"
+EVERY_FILE = "*"  # words were looked up beyond one program
+
+
+class ContentCache:
+    """What depends on a file's content alone, so that all states of a project share it."""
+
+    def __init__(self) -> None:
+        self.summaries: dict[str, ModuleSummary] = {}
+        self.modules: dict[tuple[str, str], Module | FileError] = {}
+
+    def make_room(self, workers: int) -> None:
+        """Nodes are known by identity, so call it between files only."""
+        if gc.get_count()[0] > MAX_OBJECTS / workers:
+            self.modules.clear()
+            gc.collect()
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"summaries": self.summaries, "modules": {}}
 
 
 class Project:
-    def __init__(self, root: str, files: Iterable[str], unsaved: Mapping[str, bytes]) -> None:
+    """It notes in `inputs` all that is asked of it, so that an answer can be cached."""
+
+    def __init__(
+        self,
+        root: str,
+        files: Iterable[str],
+        unsaved: Mapping[str, bytes],
+        cache: ContentCache | None = None,
+    ) -> None:
         self.root = root
         self.files = list(files)
         self.code_files = sorted(filter(is_code, self.files))
-        self.numbers = {path: number for number, path in enumerate(self.code_files)}
         self.finder = ModuleFinder(root, self.code_files)
-        self.searcher = Searcher(self.code_files, self.peek)
-        self.known_imports: dict[int, Imports] = {}
+        self.cache = cache or ContentCache()
         self.inputs: set[Input] = set()
-        self.unsaved = unsaved
+        self.unsaved = dict(unsaved)
         self._data: dict[str, bytes | FileError] = {}
-        self._digests: dict[str, str] = {}
+        self.digests: dict[str, str] = {}
         self._cells: dict[str, bytes] = {}
-        self._modules: dict[str, Module | FileError] = {}
         self._facts: dict[object, tuple[Any, set[Input]]] = {}
-        self._sets: dict[int, FileSet] = {}
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """A spawned worker starts from the summaries."""
+        return Project, (self.root, self.files, self.unsaved, self.cache)
 
     def data(self, path: str) -> bytes:
         self.inputs.add(path)
         return self._read(path)
 
     def code(self, path: str) -> bytes:
-        """The bytes to search: the file's, or those of a notebook's code cells."""
+        """The file's bytes, or those of a notebook's code cells."""
         self.inputs.add(path)
         return self._code(path)
 
@@ -90,22 +118,20 @@ class Project:
 
     def digest(self, path: str) -> str:
         """Nothing, for a file that cannot be read."""
-        if path not in self._digests:
+        if path not in self.digests:
             try:
-                self._digests[path] = disk.digest_of(self._read(path))
+                self.digests[path] = disk.digest_of(self._read(path))
             except FileError:
                 return ""
             self.peek(path)  # which lets go of a notebook's outputs
-        return self._digests[path]
+        return self.digests[path]
 
     def answer(self, question: Input) -> object:
         """While this stays the same, so does all that was concluded from the input."""
         if question == COMMITS:
             return list(self._head)
-        if isinstance(question, str):
+        if isinstance(question, str) and question != EVERY_FILE:
             return self.digest(question)
-        if isinstance(question, Search):
-            return list(self.searcher(question))
         return self.fact(question, question.found) if isinstance(question, Names) else None
 
     def _read(self, path: str) -> bytes:
@@ -126,17 +152,45 @@ class Project:
             del self._data[path]  # its outputs may be a thousand times its code
         return self._cells[path]
 
-    def are_few(self, paths: Collection[str]) -> bool:
-        """Whether one step of a search may open them all."""
-        if len(paths) > MAX_FILES:
-            return False
-        return sum(sorted(len(self.text(path)) for path in paths)[:-1]) <= MAX_OPENED_BYTES
+    def summary(self, path: str) -> ModuleSummary:
+        self.inputs.add(path)
+        return self.summarised(path)
 
-    def first_few(self, paths: list[str]) -> list[str]:
-        few = paths[:MAX_FILES]
-        while not self.are_few(few):
-            few.pop()
-        return few
+    def summarised(self, path: str) -> ModuleSummary:
+        """As `summary`, for what notes by other means that its answer rests on the file."""
+        if (key := self.summary_key(path)) not in self.cache.summaries:
+            module = self._parsed(path)
+            self.cache.summaries[key] = (
+                summary_of(module.source, module.nodes) if isinstance(module, Module) else self.guessed(path)
+            )
+        return self.cache.summaries[key]
+
+    def summary_without_tree(self, path: str) -> ModuleSummary:
+        """For a worker, whose trees would be of no use to the others."""
+        try:
+            source = load(path, self._read(path))
+            return summary_of(source, nodes_by_type(parse(source)))
+        except FileError:
+            return self.guessed(path)
+
+    def guessed(self, path: str) -> ModuleSummary:
+        return summary_of_broken(self.peek(path).decode(errors="replace"))
+
+    def summary_key(self, path: str) -> str:
+        return self.digest(path) + suffix_of(path)
+
+    @cached_property
+    def all_summaries(self) -> dict[str, ModuleSummary]:
+        return {path: self.summarised(path) for path in self.code_files}
+
+    @cached_property
+    def words(self) -> WordIndex:
+        return WordIndex(self.all_summaries)
+
+    def has_match(self, path: str, pattern: str, role: Role = Role.CODE) -> bool:
+        """Whether the file has a word that matches a regular expression."""
+        self.inputs.add(path)
+        return path in self.words[Lookup(pattern, int(role), is_pattern=True)]
 
     def names_in(self, folder: str, pattern: str) -> list[str]:
         self.inputs.add(names := Names(folder, pattern))
@@ -163,15 +217,18 @@ class Project:
 
     def parse(self, path: str) -> Module:
         self.inputs.add(path)
-        if path not in self._modules:
-            try:
-                self._modules[path] = Module(path, load(path, self._read(path)))
-            except FileError as error:
-                self._modules[path] = error
-        module = self._modules[path] = self._modules.pop(path)
-        if isinstance(module, FileError):
+        if isinstance(module := self._parsed(path), FileError):
             raise module
         return module
+
+    def _parsed(self, path: str) -> Module | FileError:
+        key, modules = (path, self.digest(path)), self.cache.modules
+        if key not in modules:
+            try:
+                modules[key] = Module(path, load(path, self._read(path)))
+            except FileError as error:
+                modules[key] = error
+        return modules[key]
 
     def modules(self, paths: Iterable[str]) -> Iterator[Module]:
         """Those of the files that parse."""
@@ -180,15 +237,6 @@ class Project:
                 yield self.parse(path)
             except FileError:
                 continue
-
-    def forget_trees(self, keep_bytes: int) -> None:
-        """Keep the trees last used. Nodes are known by identity, so call it between files only."""
-        for path, module in reversed(list(self._modules.items())):
-            if isinstance(module, Module):
-                keep_bytes -= module.outline.parsed_bytes
-                if keep_bytes < 0 or module.outline.error:
-                    del self._modules[path]
-                    module.discard()
 
     def fact(self, key: object, compute: Callable[[], T]) -> T:
         """Remember something beyond the check of one file. It must hold no nodes."""
@@ -214,72 +262,61 @@ class Project:
         found = (self.locate(each, module_of(alias).path) for each in packages_of(name))
         return [path for path in found if path]
 
-    def imports_of(self, number: int) -> Imports:
-        if number not in self.known_imports:
-            path = self.code_files[number]
-            found = imports_in(path, self.peek(path), self.finder, self.numbers)
-            self.known_imports[number] = found
-        return self.known_imports[number]
-
     @cached_property
     def graph(self) -> ImportGraph:
-        imports = list(map(self.imports_of, range(len(self.code_files))))
-        return ImportGraph(self.code_files, imports, self.finder)
+        return ImportGraph(self.all_summaries, self.finder)
 
     def importers(self, path: str) -> list[str]:
         """The other files with an import statement for this one."""
-        return [self.code_files[each] for each in self.graph.importers[self._linked(path)]]
+        self.inputs.add(Links(path))
+        return self.graph.importers.get(path, [])
 
     def program_of(self, path: str) -> "FileSet":
         """The files that can run in one process with this one. No other bears on it."""
-        return self._set(self.graph.programs[self._linked(path)])
+        self.inputs.add(Links(path))
+        return FileSet(self, self.graph.loaded_by(self.graph.entry_points(path)))
 
     def loaders_of(self, path: str) -> "FileSet":
         """The file, and those that may import it, directly or not."""
-        return self._set(self.graph.loaders[self._linked(path)])
+        self.inputs.add(Links(path))
+        return FileSet(self, self.graph.loaders(path))
 
     def may_be_imported(self, path: str) -> bool:
-        return self.graph.loaders[self._linked(path)].bit_count() > 1
+        loaders = self.loaders_of(path).members
+        return any(node != path and node in self.graph.imports for node in loaders)
 
     @property
     def everything(self) -> "FileSet":
-        return self._set((1 << len(self.code_files)) - 1)
+        self.inputs.add(EVERY_FILE)
+        return self._everything
 
-    def _linked(self, path: str) -> int:
-        self.inputs.add(Links(path))
-        return self.numbers[path]
-
-    def _set(self, bits: int) -> "FileSet":
-        if bits not in self._sets:
-            self._sets[bits] = FileSet(self, bits)
-        return self._sets[bits]
+    @cached_property
+    def _everything(self) -> "FileSet":
+        return FileSet(self, frozenset(self.code_files))
 
 
+@dataclass(frozen=True)
 class FileSet:
-    """Some of a project's code files, to search in."""
+    """Some of a project's code files, to look up words in."""
 
-    def __init__(self, project: Project, bits: int) -> None:
-        self._project = project
-        self._bits = bits
-        self._found: dict[Search, list[str]] = {}
+    project: Project
+    members: frozenset[str]
 
-    def __contains__(self, path: str) -> bool:
-        return bool(self._bits >> self._project.numbers[path] & 1)
+    def __contains__(self, path: object) -> bool:
+        return path in self.members
 
-    def containing(self, part: str, pattern: str = "") -> list[str]:
-        return self._find(Search(part, False, pattern))
+    def mentioning(self, *words: str, role: Role = Role.CODE) -> list[str]:
+        """Those that have any of the words, in any of the roles."""
+        return self._find([Lookup(word, int(role)) for word in words])
 
-    def naming(self, word: str, pattern: str = "") -> list[str]:
-        """Those with the whole word, which also match `pattern`, where `{}` stands for the word."""
-        return self._find(Search(word, True, pattern))
+    def matching(self, pattern: str, role: Role = Role.CODE) -> list[str]:
+        """As `mentioning`, for the words that match a regular expression."""
+        return self._find([Lookup(pattern, int(role), is_pattern=True)])
 
     def defines(self, function: str) -> bool:
-        return bool(self.containing(f"def {function}("))
+        return bool(self.mentioning(function, role=Role.FUNCTION))
 
-    def _find(self, search: Search) -> list[str]:
-        project = self._project
-        project.inputs.add(search)
-        if search not in self._found:
-            numbers = (each for each in project.searcher(search) if self._bits >> each & 1)
-            self._found[search] = [project.code_files[each] for each in numbers]
-        return self._found[search]
+    def _find(self, lookups: list[Lookup]) -> list[str]:
+        self.project.inputs.update(lookups)
+        found = (self.project.words[lookup] & self.members for lookup in lookups)
+        return sorted(frozenset().union(*found))

@@ -3,10 +3,13 @@
 import ast
 from collections.abc import Iterator
 
+from devport.index.distance import are_few
+from devport.index.modules import module_name
 from devport.index.project import Project
 from devport.index.solver import Question, Solver
 from devport.semantic.calls import deferred_call, is_method, is_self
 from devport.semantic.names import call_of, called_word, imported_name, qualified
+from devport.semantic.summary import Role
 from devport.syntax.tree import (
     Function,
     Module,
@@ -19,7 +22,6 @@ from devport.syntax.tree import (
 )
 
 MAX_HOPS = 6
-DERIVED = r"{}(?:(?:\[[^:]*\])?(?:,[^():]*)?\s*\)\s*:| as )"
 
 
 class Symbols:
@@ -51,8 +53,7 @@ class Symbols:
             return
         for alias in (aliases or reversed(module.star_imports)) if hops else ():
             home = self.home_of(imported_name(alias), module)
-            text = self.project.text(home[0]) if home else b""
-            if home and (word.encode() in text or b"import *" in text):
+            if home and any(map(self.project.summary(home[0]).has, (word, "*"))):
                 for source in self.project.modules(home[:1]):
                     yield from self.exporters(word, source, hops - 1)
 
@@ -76,8 +77,8 @@ class Symbols:
         classes = (each for each in self.declarations(node.value) if isinstance(each, ast.ClassDef))
         return [found for each in classes for found in self.member(self.ancestry(each), node.attr)]
 
-    def global_named_by(self, node: ast.AST, clue: bytes = b"") -> tuple[Module, str] | None:
-        """The global of another file that `node` names, if that file's text holds `clue`."""
+    def global_named_by(self, node: ast.AST, clue: str = "") -> tuple[Module, str] | None:
+        """The global of another file that `node` names, if a word in that file matches `clue`."""
         module = module_of(node)
         if isinstance(node, ast.Name) and not scope_of(node).lookup(node.id):
             return next(((each, node.id) for each in self.exporters(node.id, module)), None)
@@ -85,7 +86,7 @@ class Symbols:
         if not (home := self.home_of(name, module)):
             return None
         path, word = home
-        if clue not in self.project.text(path) and not path.endswith("__init__.py"):
+        if clue and not (self.project.has_match(path, clue) or path.endswith("__init__.py")):
             return None
         sources = (s for each in self.project.modules([path]) for s in self.exporters(word, each))
         return next(((source, word) for source in sources), None)
@@ -102,15 +103,13 @@ class Symbols:
         """As they are written, those of its ancestors too."""
         return (base for each in self.ancestry(class_) for base in each.bases)
 
-    def subclasses(self, class_: ast.ClassDef) -> list[ast.ClassDef] | None:
-        """At any depth. None if they are spread over too many files to tell."""
-        line, opened = [class_], set[str]()
+    def subclasses(self, class_: ast.ClassDef) -> list[ast.ClassDef]:
+        """At any depth."""
+        line = [class_]
         for base in line:
             loaders = self.project.loaders_of(module_of(base).path)
-            opened.update(paths := loaders.naming(base.name, DERIVED))
-            if not self.project.are_few(opened):
-                return None
-            for module in self.project.modules(paths):
+            paths = set(loaders.mentioning(base.name, role=Role.BASE))
+            for module in self.project.modules(filter(paths.__contains__, self.files_naming(base))):
                 holders = map(parent, self.references_in(module, base))
                 line += [e for e in holders if isinstance(e, ast.ClassDef) and e not in line]
         return line[1:]
@@ -136,7 +135,7 @@ class Symbols:
     def _methods_named(self, word: str, caller: Module) -> list[ast.AST]:
         if any(hasattr(builtin, word) for builtin in (dict, list, str, set)):
             return []
-        paths = self.project.program_of(caller.path).naming(word, r"{}\((?<=def {}.)")
+        paths = self.project.program_of(caller.path).mentioning(word, role=Role.FUNCTION)
         modules = self.project.modules(paths if len(paths) <= 3 else [])
         return [each for module in modules for each in module.mentions(word) if is_method(each)]
 
@@ -145,8 +144,30 @@ class Symbols:
         own, named = module_of(declaration).path, self.invoked_as(declaration)
         if isinstance(scope_of(declaration).node, Function):
             return [own]
+        if scope_of(named) is module_of(named).scope:
+            return [own, *self.users_of_global(own, named.name)]
         users = self.project.program_of(own) if is_method(named) else self.project.loaders_of(own)
-        return [own, *(path for path in users.naming(named.name) if path != own)]
+        return [
+            own,
+            *(path for path in users.mentioning(named.name, role=Role.READ) if path != own),
+        ]
+
+    def users_of_global(self, home: str, word: str) -> list[str]:
+        """The other files that name it, and can get it from its file or through a re-export."""
+        return self.project.fact(("users", home, word), lambda: self._find_users(home, word))
+
+    def _find_users(self, home: str, word: str) -> list[str]:
+        project, loaders = self.project, self.project.loaders_of(home)
+        if not (naming := [path for path in loaders.mentioning(word) if path != home]):
+            return []
+        passing_on = set(loaders.mentioning(word, "*", role=Role.IMPORTED))
+        exporters, users = [home], set[str]()
+        for exporter in exporters:
+            new = set(project.importers(exporter)) - users
+            users |= new
+            exporters += sorted(new & passing_on)
+        users.update(loaders.mentioning(*map(module_name, exporters), role=Role.READ))
+        return [path for path in naming if path in users]
 
     def invoked_as(self, declaration: Function | ast.ClassDef) -> Function | ast.ClassDef:
         """The class for its `__init__`; anything else goes by its own name."""
@@ -184,9 +205,10 @@ class Symbols:
         return not found and _is_method_of_unknown(node)
 
     def references(self, declaration: Function | ast.ClassDef) -> list[ast.expr] | None:
-        """Every expression that names it. None if its name is common, or in a broken file."""
+        """Every expression that names it. None for a common method, or if a file is broken."""
         paths = self.files_naming(declaration)
-        modules = list(self.project.modules(paths if self.project.are_few(paths) else []))
+        is_common = is_method(self.invoked_as(declaration)) and not are_few(paths)
+        modules = list(self.project.modules([] if is_common else paths))
         found = [each for module in modules for each in self.references_in(module, declaration)]
         return found if are_whole(modules, paths) else None
 
@@ -205,5 +227,5 @@ def _is_method_of_unknown(node: ast.AST) -> bool:
 
 
 def are_whole(modules: list[Module], paths: list[str]) -> bool:
-    """Whether all these files parsed, as far as they were looked into."""
-    return len(modules) == len(paths) and not any(each.outline.error for each in modules)
+    """Whether all these files parsed."""
+    return len(modules) == len(paths)

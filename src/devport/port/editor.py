@@ -121,7 +121,7 @@ def _silenced(path: Path, data: bytes, line: int, finding: Finding) -> bytes:
     with room_for_trees():
         module = Module(str(path), load(str(path), data))
         statements: list[ast.stmt] = list(module.statements_on([line]))
-        if module.outline.error or not statements:
+        if not statements:
             raise FileError("cannot take an ignore comment")
         wanted = [(Hazard(statements[-1], ""), finding.code)]
         return module.source.edited(list(Ignores(module.source, module).additions(wanted)))

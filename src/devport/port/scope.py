@@ -33,11 +33,8 @@ def imported_by(paths: Iterable[str], targets: Targets) -> set[str]:
     """The files that these import, directly or not."""
     found: set[str] = set()
     for project in map(targets.project, {target.root for target in targets}):
-        numbers = [project.numbers[path] for path in paths if path in project.numbers]
-        seen = set(numbers)
-        for number in numbers:
-            new = set(project.imports_of(number).files) - seen
-            seen |= new
-            numbers += new
-        found.update(project.code_files[number] for number in seen)
+        pending = [path for path in paths if path in project.graph.imports]
+        for path in pending:
+            found.add(path)
+            pending += set(project.graph.imports[path]).difference(found, pending)
     return found

@@ -24,7 +24,7 @@ def twins_of(failure: Failure, project: Project) -> Iterator[Failure]:
     word = called_word(node) or word_of(node) or word_of(getattr(node, "value", None))
     own = module_of(node).path
     for module in project.modules(
-        dict.fromkeys([own, *(project.everything.naming(word) if word else ())])
+        dict.fromkeys([own, *(project.everything.mentioning(word) if word else ())])
     ):
         for other in walk(module.tree):
             is_alike = type(other) is type(node) and other is not node

@@ -26,7 +26,7 @@ def page() -> Iterator[str]:
     yield "| Code | Name | devport will |\n|---|---|---|"
     for rule in all_rules():
         when = ", with `--upgrade`" if rule.code.startswith(AGE) else ", if selected"
-        when = ", in `devport port`" if not (rule.triggers or rule.is_default) else when
+        when = ", in `devport port`" if not (rule.names != () or rule.is_default) else when
         action = FIXES[rule.fix] + ("" if rule.is_default else when)
         yield f"| [{rule.code}](#{rule.code.lower()}-{rule.name}) | {rule.name} | {action} |"
     for rule in all_rules():

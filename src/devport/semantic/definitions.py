@@ -1,8 +1,7 @@
 """The points at which a place is given a value."""
 
 import ast
-import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -27,13 +26,10 @@ class Definition(NamedTuple):
 class Topic(NamedTuple):
     """What the rules care about, which bounds the search of other files."""
 
-    names: re.Pattern[str]  # places with such a name are followed anywhere
-    clue: str  # others, only into files that hold this word
-    hints: re.Pattern[bytes]  # and only where the text nearby holds one of these
+    covers: Callable[[str], bool]  # places with such a name are followed anywhere
+    clue: str  # others only into files with a word that matches this,
+    hints: str  # and only if their value has a word that matches this
     intrinsic: frozenset[str]  # attributes that any object may have, so the name proves nothing
-
-    def covers(self, word: str) -> bool:
-        return bool(self.names.search(word))
 
 
 def returns_of(function: Function) -> Iterator[Definition]:

@@ -4,13 +4,13 @@ import ast
 import re
 from collections.abc import Iterator, Set
 
+from devport.semantic import heuristics
 from devport.semantic.names import called_word, qualified
 from devport.syntax.tree import walk, word_of
 
 EXITS = {"exit", "quit", "sys.exit", "os._exit", "os.abort"}
 IMPORT_ERRORS = ({"ImportError", "ModuleNotFoundError"},)
 Errors = tuple[Set[str], ...]
-LOGGING = re.compile(r"print\w*|log\w*|debug|info|warn\w*|error|exception|critical|write|format\w*")
 ANY_ERROR = ("Exception", "BaseException")
 EXPECTING = r"raises|assertRaises\w*"
 SHORT_BLOCK = 3
@@ -30,7 +30,7 @@ def fails(statement: ast.stmt) -> bool:
         case ast.Assert(test=ast.Constant(value=value)):
             return not value
         case ast.Expr(value=ast.Call(func=ast.Attribute(value=holder, attr="error" | "exit"))):
-            if "parser" in word_of(holder):
+            if heuristics.is_argument_parser(word_of(holder)):
                 return True
     call = statement.value if isinstance(statement, ast.Expr) else None
     return isinstance(call, ast.Call) and qualified(call.func) in EXITS
@@ -87,7 +87,7 @@ def _size(block: list[ast.stmt]) -> int:
 def _does_work(handler: ast.ExceptHandler) -> bool:
     def is_idle(statement: ast.stmt) -> bool:
         word = called_word(getattr(statement, "value", None))
-        is_logging = isinstance(statement, ast.Expr) and bool(LOGGING.fullmatch(word))
+        is_logging = isinstance(statement, ast.Expr) and heuristics.is_logger(word)
         return is_logging or isinstance(statement, ast.Pass | ast.Continue | ast.Break)
 
     return not all(map(is_idle, handler.body))

@@ -3,8 +3,9 @@
 import ast
 from collections.abc import Iterator
 
+from devport.semantic import heuristics
 from devport.semantic.branches import Loop, within_scope
-from devport.semantic.exits import LOGGING, leaves
+from devport.semantic.exits import leaves
 from devport.semantic.names import called_word
 from devport.syntax.tree import block_of, dotted, lineage, parent, scope_of, walk
 
@@ -70,7 +71,7 @@ def is_needed_later(place: str, catcher: Catcher) -> bool:
 
 def is_logging(node: ast.AST) -> bool:
     call = node.value if isinstance(node, ast.Expr) else node
-    return bool(LOGGING.fullmatch(called_word(call)))
+    return heuristics.is_logger(called_word(call))
 
 
 def is_placeholder(value: ast.expr) -> bool:

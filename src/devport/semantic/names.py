@@ -1,8 +1,18 @@
 """What a name stands for once imports and their aliases are resolved, and parts of calls."""
 
 import ast
+from collections.abc import Iterator, Sequence
 
-from devport.syntax.tree import module_of, parent, scope_of, word_of
+from devport.syntax.tree import (
+    Module,
+    module_of,
+    own_nodes,
+    parent,
+    scope_of,
+    statement_of,
+    walk,
+    word_of,
+)
 
 
 def imported_name(alias: ast.alias) -> str:
@@ -61,6 +71,32 @@ def call_of(callee: ast.AST) -> ast.Call | None:
     """The call that calls this very expression."""
     call = parent(callee)
     return call if isinstance(call, ast.Call) and call.func is callee else None
+
+
+def calls_to(module: Module, *words: str) -> list[ast.Call]:
+    """The calls of the functions and the methods that have one of these names."""
+    callees = (node for node in module.containing(*words) if word_of(node) in words)
+    return list(filter(None, map(call_of, callees)))
+
+
+def nodes_beside(module: Module, words: Sequence[str]) -> Iterator[ast.AST]:
+    """All of each statement that has one of the words, or a name that is bound to one."""
+    mentions = module.containing(*words)
+    aliases = set(filter(None, map(_alias_of, mentions))).difference(words)
+    if "*" in aliases:
+        return walk(module.tree)
+    mentions = module.containing(*words, *aliases) if aliases else mentions
+    statements = dict.fromkeys(map(statement_of, mentions))
+    return (node for statement in statements for node in own_nodes(statement))
+
+
+def _alias_of(mention: ast.AST) -> str:
+    if isinstance(mention, ast.alias):
+        return mention.asname or mention.name
+    match statement_of(mention):
+        case ast.Assign(targets=[ast.Name(id=name)], value=ast.Attribute()):
+            return name
+    return ""
 
 
 def call_taking(value: ast.AST) -> tuple[ast.Call, int | str] | None:

@@ -1,10 +1,13 @@
 """Command-line options of argparse, optparse, click and absl, as places with a default."""
 
 import ast
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from devport.semantic.names import argument, called_word, is_constant, text_of
-from devport.syntax.tree import Function, adopt, once_per_node, parent
+from devport.syntax.tree import Function, adopt, module_of, once_per_node, parent
+
+DECLARERS = ("add_argument", "add_option", "add", "add_arg")
 
 
 class Option(NamedTuple):
@@ -15,6 +18,26 @@ class Option(NamedTuple):
 
 def option_of(call: ast.AST) -> Option | None:
     return _read_option(call) if isinstance(call, ast.Call) else None
+
+
+@once_per_node
+def options_in(tree: ast.Module) -> list[Option]:
+    calls = module_of(tree).find(ast.Call, where=_may_declare)
+    return list(filter(None, map(option_of, calls)))
+
+
+def names_declared_by(calls: Iterable[ast.Call]) -> Iterator[str]:
+    """Each name that these calls may give an option or a default. They need not be linked."""
+    for call in filter(_may_declare, calls):
+        for text in map(text_of, [*call.args, argument(call, "dest")]):
+            yield text.partition("/")[0].strip(" -").replace("-", "_")
+        if called_word(call) == "set_defaults":
+            yield from (keyword.arg for keyword in call.keywords if keyword.arg)
+
+
+def _may_declare(call: ast.Call) -> bool:
+    word = getattr(call.func, "attr", None) or getattr(call.func, "id", "")
+    return word in (*DECLARERS, "option", "set_defaults") or word.startswith("DEFINE_")
 
 
 def decorating_option(function: Function, name: str) -> Option | None:
@@ -30,7 +53,7 @@ def _read_option(call: ast.Call) -> Option | None:
         return Option(call, names[0], argument(call, "default", 1))
     is_click = word == "option" and isinstance(parent(call), Function)
     flags = [name for name in names if name.startswith("-")]
-    if not flags or not (is_click or word in ("add_argument", "add_option", "add", "add_arg")):
+    if not flags or not (is_click or word in DECLARERS):
         return None
     flag = next((each for each in flags if each.startswith("--")), flags[0])
     named = [text_of(argument(call, "dest")), *(name for name in names if name not in flags)]

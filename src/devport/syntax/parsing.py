@@ -5,15 +5,11 @@ import re
 import symtable
 import sys
 import warnings
-from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
 
 from devport.errors import FileError
 from devport.syntax.magics import FOREIGN_CELL, hide_magic
 from devport.syntax.source import Source
-
-T = TypeVar("T")
 
 # Stands in for `async` as a keyword argument, which has been a syntax error since Python 3.7.
 ASYNC = "asyn_"
@@ -67,7 +63,7 @@ def _parse_with_stand_ins(code: bytes, cell: int | None = None) -> tuple[bytes, 
     """Only the line that the parser stops on is replaced, so strings are never touched."""
     while True:
         try:
-            return code, parse_piece(code, ast.parse)
+            return code, _parse_text(code.decode())
         except SyntaxError as error:
             lines = code.splitlines(keepends=True)
             number = min(error.lineno or 1, len(lines))
@@ -79,23 +75,17 @@ def _parse_with_stand_ins(code: bytes, cell: int | None = None) -> tuple[bytes, 
             code = b"".join(lines)
 
 
-def parse_piece(code: bytes, parser: Callable[[str], T]) -> T:
-    text = code.decode()
+def _parse_text(text: str) -> ast.Module:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             if sys.version_info < (3, 11) and len(text) > 50_000:
                 # Here `ast.parse` overflows the C stack on a very long chain; this raises instead.
                 with suppress(SyntaxError):
-                    symbol_table(text)
-            return parser(text)
+                    symtable.symtable(text, "", "exec")
+            return ast.parse(text)
     except (RecursionError, MemoryError) as error:
         raise FileError(TOO_DEEP) from error
-
-
-def symbol_table(text: str) -> object:
-    """The quickest way to have Python check some code's syntax."""
-    return symtable.symtable(text, "", "exec")
 
 
 def _why(code: bytes, line: bytes, error: SyntaxError) -> str:

@@ -4,17 +4,13 @@ import ast
 import io
 import re
 import tokenize
-from bisect import bisect_left, bisect_right
-from collections import defaultdict
-from collections.abc import Iterable
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
 from devport.errors import FileError
-from devport.syntax.words import ONLY_WORDS, offsets_of_word
-
-SEARCHES_BEFORE_INDEX = 200
 
 
 class Splice(NamedTuple):
@@ -42,7 +38,6 @@ class Source:
 
     def __init__(self, data: bytes) -> None:
         self.data = data
-        self._bytes_searched = 0
         self.text = self._decode()
         # As long as `text`, with stand-ins for what is not Python: magics, `async=`.
         self.code = self.text
@@ -73,25 +68,13 @@ class Source:
     def line_at(self, offset: int) -> int:
         return min(bisect_right(self.line_starts, offset), len(self.line_starts) - 1)
 
-    def lines_with(self, word: bytes, first: int = 1, last: int | None = None) -> list[int]:
-        """Those on which `word` stands as a whole word."""
-        start, end = self.line_starts[first - 1], self.line_starts[last or -1]
-        self._bytes_searched += end - start
-        if (
-            self._bytes_searched > SEARCHES_BEFORE_INDEX * len(self.text)
-            and word.translate(ONLY_WORDS) == word
-        ):
-            lines = self._lines_by_word.get(word, [])
-            return lines[bisect_left(lines, first) : bisect_right(lines, last) if last else None]
-        return [self.line_at(at) for at in offsets_of_word(word, self.text, start, end)]
-
-    @cached_property
-    def _lines_by_word(self) -> dict[bytes, list[int]]:
-        found = defaultdict(list)
-        for number, line in enumerate(self.text.splitlines(), 1):
-            for word in line.translate(ONLY_WORDS).split():
-                found[word].append(number)
-        return found
+    def magics(self) -> Iterator[tuple[int, str]]:
+        """The number and the text of each line of a parsed notebook that is not Python."""
+        if self.text and self.cell_around(0):
+            lines = zip(self.text.splitlines(), self.code.splitlines(), strict=False)
+            for number, (text, code) in enumerate(lines, 1):
+                if text != code:
+                    yield number, text.decode()
 
     def line(self, number: int) -> bytes:
         return self.text[self.line_starts[number - 1] : self.line_starts[number]].rstrip(b"\r\n")

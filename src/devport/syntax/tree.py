@@ -1,30 +1,30 @@
 """A parsed file whose nodes know their parent and their scope.
 
-The body of a function or a class is parsed and indexed when it is first entered, through
-`inner_scope`, `Module.statements_on` or `walk`. Most bodies never are.
+The body of a function or a class is linked when it is first entered, through `inner_scope`, `walk`
+or a method of `Module`. Most bodies never are.
 """
 
 import ast
-import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, wraps
 from operator import attrgetter
 from typing import Any, TypeVar
 
-from devport.syntax.outline import Declaration, Outline
+from devport.syntax.parsing import parse
 from devport.syntax.source import Source
+from devport.syntax.words import CHILD_FIELDS, nodes_by_type, nodes_by_word
+from devport.syntax.words import word_of as word_of
 
 N = TypeVar("N", bound=ast.AST)
 T = TypeVar("T")
 Function = ast.FunctionDef | ast.AsyncFunctionDef
+Declaration = Function | ast.ClassDef
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
-LEAF_FIELDS = {"ctx", "op", "ops", "id", "attr", "arg", "kind", "type_comment", "type_ignores"}
 BLOCKS = ("body", "orelse", "finalbody")
 SCOPES = {ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, *Comprehension.__args__}
 NAMED = {ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.ExceptHandler, ast.MatchAs}
-_fields: dict[type, tuple[str, ...]] = {ast.Constant: ()}
 
 
 class Scope:
@@ -58,65 +58,63 @@ class Scope:
 
 
 class Module:
+    """A parsed file."""
+
     def __init__(self, path: str, source: Source) -> None:
         self.path = path
         self.source = source
-        self.outline = Outline(source)
-        self.tree = self.outline.tree
+        self.tree = parse(source)
+        self.nodes = nodes_by_type(self.tree)  # these may not be linked yet
         self.scope = Scope(self.tree, None, self)
         vars(self.tree).update(parent=None, scope=self.scope, inner=self.scope)
-        self.linked: list[list[ast.AST]] = []
-        self._mentions: dict[object, list[ast.AST]] = {}
-        self._statements: dict[int, list[ast.stmt]] = {}
+        self._mentions: dict[str, tuple[list[ast.AST], list[int]]] = {}
         _index(self.tree, ["body"], self.scope)
-        # These bind names in the module's scope, so they cannot wait.
-        self.statements_on(self.lines_matching(rb"global \w+ *[,;#\r\n]"))
-
-    def discard(self) -> None:
-        """Free the tree. Cutting its cycles here is several times quicker than the collector."""
-        for nodes in self.linked:
-            for node in nodes:
-                vars(node).clear()
-        for each in (self.scope, self.tree, self):
-            vars(each).clear()
-
-    def lines_matching(self, pattern: bytes) -> list[int]:
-        found = re.finditer(pattern, self.source.text)
-        return [self.source.line_at(match.start()) for match in found]
+        # These bind names in another scope, so they cannot wait.
+        self._linked([*self.nodes[ast.Global], *self.nodes[ast.Nonlocal]])
 
     def statements_on(self, lines: Iterable[int]) -> list[ast.stmt]:
         """The innermost statements on these lines; a compound one stands for its header."""
-        found: dict[ast.stmt, None] = {}
-        for line in lines:
-            if line not in self._statements:
-                self._statements[line] = list(_statements_on(self.tree, line))
-            found.update(dict.fromkeys(self._statements[line]))
-        return list(found)
+        found = (statement for line in lines for statement in _statements_on(self.tree, line))
+        return list(dict.fromkeys(found))
 
-    def nodes_near(self, pattern: bytes) -> Iterator[ast.AST]:
-        """All nodes of the statements in which `pattern` matches."""
-        for statement in self.statements_on(self.lines_matching(pattern)):
-            yield from own_nodes(statement)
+    def find(self, *kinds: type[N], where: Callable[[Any], object] = bool) -> list[N]:
+        """In the order of the source. `where` may look into a node, but not at its parent."""
+        return self._linked(node for kind in kinds for node in self.nodes[kind] if where(node))
+
+    def containing(self, *words: str) -> list[ast.AST]:
+        """As `mentions`, and the strings and the imports of which one of these is a part."""
+        return self._linked(node for word in words for node in self._by_word.get(word, ()))
 
     def mentions(self, word: str, within: ast.AST | None = None) -> list[ast.AST]:
         """The names, attributes, keywords, definitions, imports and strings that are `word`."""
-        key = word, getattr(within, "lineno", 1), getattr(within, "end_lineno", None)
-        if key not in self._mentions:
-            statements = self.statements_on(self.source.lines_with(word.encode(), *key[1:]))
-            nodes = (node for statement in statements for node in own_nodes(statement))
-            self._mentions[key] = [node for node in nodes if word_of(node) == word]
-        return self._mentions[key]
+        if word not in self._mentions:
+            nodes = [node for node in self.containing(word) if word_of(node) == word]
+            self._mentions[word] = nodes, [statement_of(node).lineno for node in nodes]
+        nodes, lines = self._mentions[word]
+        if within is None or within is self.tree:
+            return nodes
+        first, last = statement_of(within).lineno, end_of(within)[0]
+        return nodes[bisect_left(lines, first) : bisect_right(lines, last)]
 
-    def mentions_by(self, word: str, pattern: str) -> list[ast.AST]:
-        """Those in the statements where `pattern` matches, in which `{}` stands for the word."""
-        if (key := (word, pattern)) not in self._mentions:
-            nodes = self.nodes_near(pattern.replace("{}", re.escape(word)).encode())
-            self._mentions[key] = [node for node in nodes if word_of(node) == word]
-        return self._mentions[key]
+    def has(self, *words: str) -> bool:
+        return any(word in self._by_word for word in words)
+
+    @cached_property
+    def _by_word(self) -> dict[str, list[ast.AST]]:
+        return nodes_by_word(self.nodes)
+
+    def _linked(self, nodes: Iterable[N]) -> list[N]:
+        found = sorted(dict.fromkeys(nodes), key=start_of)
+        for node in found:
+            if "parent" not in vars(node):
+                self.statements_on([start_of(node)[0]])
+            if "parent" not in vars(node):  # before Python 3.12, lines in an f-string can be wrong
+                list(walk(self.tree))
+        return sorted(found, key=lambda node: start_of(statement_of(node)))
 
     @cached_property
     def has_main(self) -> bool:
-        return b"__main__" in self.source.text
+        return self.has("__main__")
 
     @cached_property
     def star_imports(self) -> list[ast.alias]:
@@ -174,7 +172,9 @@ def lineage(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def statement_of(node: ast.AST) -> ast.stmt:
-    return next(each for each in lineage(node) if isinstance(each, ast.stmt))
+    while not isinstance(node, ast.stmt):
+        node = node.parent  # type: ignore[attr-defined]
+    return node
 
 
 def top_statement_of(node: ast.AST) -> ast.stmt:
@@ -201,10 +201,7 @@ def inner_scope(node: ast.AST) -> Scope:
     """The scope that a function or a class opens."""
     if "inner" not in vars(node):
         assert isinstance(node, Declaration)
-        module_of(node).outline.fill_in(node)
         _index(node, ["body"], _open(node))
-        if isinstance(node, Function) and b"nonlocal " in module_of(node).source.of(node):
-            list(walk(node))  # nested functions bind names here
     return node.inner  # type: ignore[attr-defined, no-any-return]
 
 
@@ -212,20 +209,6 @@ def parameters(function: Function | ast.Lambda) -> list[ast.arg]:
     signature = function.args
     named = [*signature.posonlyargs, *signature.args, *signature.kwonlyargs]
     return [*named, *filter(None, [signature.vararg, signature.kwarg])]
-
-
-def word_of(node: ast.AST | None) -> str:
-    """The last identifier in a node: `c` in `a.b.c`, in `a["c"]` and in `c=1`."""
-    match node:
-        case ast.Name(id=word) | ast.Attribute(attr=word) | ast.arg(arg=word):
-            return word
-        case ast.Constant(value=str(word)) | ast.keyword(arg=str(word)) | ast.alias(name=word):
-            return word
-        case ast.FunctionDef(name=word) | ast.AsyncFunctionDef(name=word) | ast.ClassDef(name=word):
-            return word
-        case ast.Subscript(slice=ast.Constant(value=str(word))):
-            return word
-    return ""
 
 
 def dotted(node: ast.AST) -> str:
@@ -263,15 +246,9 @@ def adopt(node: ast.expr, beside: ast.AST) -> ast.expr:
     return ast.copy_location(node, beside)
 
 
-def _child_fields(kind: type) -> tuple[str, ...]:
-    _fields[kind] = tuple(name for name in getattr(kind, "_fields", ()) if name not in LEAF_FIELDS)
-    return _fields[kind]
-
-
 def _children(node: ast.AST) -> list[ast.AST]:
     children: list[ast.AST] = []
-    kind = type(node)
-    for field in _fields[kind] if kind in _fields else _child_fields(kind):
+    for field in CHILD_FIELDS[type(node)]:
         value = getattr(node, field, None)
         if type(value) is list:
             children += [each for each in value if isinstance(each, ast.AST)]
@@ -307,7 +284,6 @@ def _index(root: ast.AST, root_fields: Iterable[str], root_scope: Scope) -> None
                 value.parent, value.scope = node, scope
                 pending.append(value)
 
-    root_scope.module.linked.append(pending)
     link(root, root_fields, root_scope)
     bound: list[tuple[str, ast.AST, Scope]] = []
     for node in pending:
@@ -320,7 +296,7 @@ def _index(root: ast.AST, root_fields: Iterable[str], root_scope: Scope) -> None
                     scope = scope.outer
                 bound.append((node.id, node, scope))
             continue
-        fields = _fields[kind] if kind in _fields else _child_fields(kind)
+        fields = CHILD_FIELDS[kind]
         if kind is ast.Attribute:
             if type(node.ctx) is ast.Store:
                 bound.append((dotted(node), node, scope))

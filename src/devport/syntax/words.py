@@ -1,63 +1,120 @@
-"""Searching bytes for words, which is far cheaper than parsing them."""
+"""The words of a syntax tree: its identifiers, and the words of its strings. Comments have none."""
 
+import ast
 import re
+from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache
+from itertools import chain
+from operator import attrgetter
+from typing import Any
 
-# For `bytes.translate`: what is no part of a word becomes a space.
-ONLY_WORDS = re.sub(rb"\W", b" ", bytes(range(256)))
-ARGUMENTS = re.compile(rb"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*|.*")
-DEFINITION = re.compile(rb"([ \t]*)[^\r\n]*(?:[\r\n]+(?:\1[ \t)\]}]|#)[^\r\n]*)*")
-IS_ASSIGNED = re.compile(rb"[\w, ]*(?::[^=\r\n]+)?=[^=]")
-GIVEN = re.compile(rb"\b(\w+)(?: *: *[\w.\[\]]+)? *=[^=]")
+NodesByType = dict[type, list[Any]]
 
-
-@cache
-def longest_word(text: bytes) -> bytes:
-    return max(text.translate(ONLY_WORDS).split(), key=len, default=b"")
-
-
-def words_in(text: bytes) -> list[bytes]:
-    return text.translate(ONLY_WORDS).split()
-
-
-def vocabulary_of(text: bytes) -> bytes:
-    """Each word once, which is a fraction of the text to search."""
-    return b" ".join(set(text.translate(ONLY_WORDS).split()))
+LEAF_FIELDS = {"ctx", "op", "ops", "id", "attr", "arg", "kind", "type_comment", "type_ignores"}
+IDENTIFIER_FIELDS = (
+    (ast.Name, "id"),
+    (ast.Attribute, "attr"),
+    (ast.arg, "arg"),
+    (ast.keyword, "arg"),
+    (ast.FunctionDef, "name"),
+    (ast.AsyncFunctionDef, "name"),
+    (ast.ClassDef, "name"),
+    (ast.alias, "asname"),
+)
+WORD = re.compile(r"[\w-]+")
 
 
-def offsets_of(part: bytes, text: bytes, start: int = 0, end: int | None = None) -> Iterator[int]:
-    while part and (start := text.find(part, start, end)) >= 0:
-        yield start
-        start += 1
+class Matching:
+    """The words that match a regular expression, for use in place of a set."""
+
+    def __init__(self, pattern: str) -> None:
+        self._matches = re.compile(pattern).fullmatch
+
+    def __contains__(self, word: object) -> bool:
+        return bool(self._matches(str(word)))
 
 
-def offsets_of_word(
-    word: bytes, text: bytes, start: int = 0, end: int | None = None
-) -> Iterator[int]:
-    for at in offsets_of(word, text, start, end):
-        around = text[at - 1 : at] + text[at + len(word) : at + len(word) + 1]
-        if not around.translate(ONLY_WORDS).strip():
-            yield at
+def word_of(node: ast.AST | None) -> str:
+    """The last identifier in a node: `c` in `a.b.c`, in `a["c"]` and in `c=1`."""
+    match node:
+        case ast.Name(id=word) | ast.Attribute(attr=word) | ast.arg(arg=word):
+            return word
+        case ast.Constant(value=str(word)) | ast.keyword(arg=str(word)) | ast.alias(name=word):
+            return word
+        case ast.FunctionDef(name=word) | ast.AsyncFunctionDef(name=word) | ast.ClassDef(name=word):
+            return word
+        case ast.Subscript(slice=ast.Constant(value=str(word))):
+            return word
+    return ""
 
 
-def arguments_after(word: bytes, text: bytes) -> Iterator[bytes]:
-    """For each use of a word, the brackets that follow it, or else the rest of its line."""
-    for at in offsets_of_word(word, text):
-        if found := ARGUMENTS.match(text, at + len(word)):
-            yield found[0]
+def words_in(*roots: ast.AST) -> set[str]:
+    """The identifiers and the strings of one word. Docstrings and messages are left out."""
+    found = set()
+    pending = list(roots)
+    for node in pending:
+        if not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
+            found.add(word_of(node))
+            pending += ast.iter_child_nodes(node)
+    return {word for word in found if word and " " not in word}
 
 
-def names_given(text: bytes, hints: re.Pattern[bytes]) -> Iterator[bytes]:
-    """Those that stand before an `=` on a line that goes on with one of the hints."""
-    for hint in hints.finditer(text):
-        yield from GIVEN.findall(text, text.rfind(b"\n", 0, hint.start()) + 1, hint.start() + 1)
+def _node_types(base: type) -> Iterator[type]:
+    for kind in base.__subclasses__():
+        yield from (kind, *_node_types(kind))
 
 
-def definitions_of(word: bytes, text: bytes) -> Iterator[bytes]:
-    """Each line that assigns the word or opens its function, with those indented below it."""
-    for at in offsets_of_word(word, text):
-        start = text.rfind(b"\n", 0, at) + 1
-        is_defined = text.endswith(b"def ", 0, at) or IS_ASSIGNED.match(text, at)
-        if is_defined and (found := DEFINITION.match(text, start)):
-            yield found[0]
+CHILD_FIELDS = {
+    kind: tuple(name for name in vars(kind).get("_fields", ()) if name not in LEAF_FIELDS)
+    for kind in _node_types(ast.AST)
+} | {ast.Constant: ()}
+GETTERS = {kind: list(map(attrgetter, fields)) for kind, fields in CHILD_FIELDS.items()}
+
+
+def nodes_by_type(tree: ast.AST) -> NodesByType:
+    """It takes one level of the tree at a time, so that most of the work is done by `map`."""
+    found: NodesByType = defaultdict(list)
+    level: list[Any] = [tree]
+    while level:
+        groups = defaultdict(list)
+        for node in level:
+            groups[type(node)].append(node)
+        level = []
+        for kind, nodes in groups.items():
+            found[kind] += nodes
+            for get in GETTERS.get(kind, ()):
+                is_list = type(get(nodes[0])) is list
+                level += chain.from_iterable(map(get, nodes)) if is_list else map(get, nodes)
+    return found
+
+
+def strings_in(nodes: NodesByType) -> list[ast.Constant]:
+    """All but docstrings, and other strings that stand alone."""
+    prose = {statement.value for statement in nodes[ast.Expr]}
+    return [node for node in nodes[ast.Constant] if type(node.value) is str and node not in prose]
+
+
+def imported_words(nodes: NodesByType) -> Iterator[tuple[str, ast.alias]]:
+    """Each part of each imported name, that of a `from` too."""
+    for statement in (*nodes[ast.Import], *nodes[ast.ImportFrom]):
+        package = getattr(statement, "module", None) or ""
+        for alias in statement.names:
+            words = {alias.name, *alias.name.split("."), *package.split(".")}
+            yield from ((word, alias) for word in words)
+
+
+def nodes_by_word(nodes: NodesByType) -> dict[str, list[ast.AST]]:
+    found: dict[str, list[ast.AST]] = defaultdict(list)
+    for kind, field in IDENTIFIER_FIELDS:
+        for word, node in zip(map(attrgetter(field), nodes[kind]), nodes[kind], strict=True):
+            found[word].append(node)
+    for word, alias in imported_words(nodes):
+        found[word].append(alias)
+    for string in strings_in(nodes):
+        text = str(string.value)
+        for word in [text] if text.isidentifier() else {text, *WORD.findall(text)}:
+            found[word].append(string)
+    for subscript in nodes[ast.Subscript]:
+        if type(key := getattr(subscript.slice, "value", None)) is str:
+            found[key].append(subscript)
+    return found

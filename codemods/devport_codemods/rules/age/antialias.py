@@ -3,7 +3,7 @@ import re
 from collections.abc import Iterator
 
 from devport.fixing.edits import EditCall
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.names import argument, call_of, called_word, has_unpacking
 from devport.syntax.tree import function_of, parent, word_of
 from devport_codemods.age.rule import SilentChange
@@ -40,7 +40,8 @@ class Antialias(SilentChange):
         "The imports show torchvision's own transform, and the file predates torchvision 0.17. "
         "The argument gives the old result for tensors and for images alike."
     )
-    triggers = tuple(Trigger(word, r"\(", ("torchvision",)) for word in SIGNATURES)
+    names = frozenset(SIGNATURES)
+    only_with = ("torchvision",)
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         found = RESIZES.fullmatch(called(node))

@@ -1,12 +1,14 @@
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit, EditCall, ListOf, Replace, quote, quoted_arguments
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.names import argument, called_word, has_unpacking, is_constant
+from devport.syntax.tree import Module
+from devport.syntax.words import Matching
 from devport_codemods.age import helpers
 from devport_codemods.age.rule import AgeRule, SilentChange, calling, is_plain, passed_through
 from devport_codemods.facts.torch_api import called, words
@@ -55,12 +57,13 @@ class NumpyInput(AgeRule):
     raises = words("TypeError ValueError IndexError")
     symptom = r"np\.sum\(generator\)|arrays to stack must|inhomogeneous shape|only integers, slices"
     reach = Reach.FILE
-    triggers = (
-        *(Trigger(word, r"\(", ("numpy",)) for word in (".sum", "stack", "choice")),
-        Trigger("array(", r"\s*\[\s*\[", ("numpy",)),
-        Trigger("[", r"\w+\]|\[\[", ("slice(",)),
-    )
+    names = Matching(r"sum|\w*stack|choice|array|slice")
+    only_with = ("numpy", "slice")
     node_types = (ast.Call, ast.Subscript)
+
+    def candidates(self, module: Module, words: Sequence[str]) -> Iterable[ast.AST]:
+        yield from super().candidates(module, words)
+        yield from module.find(ast.Subscript, where=_may_have_list) if "slice" in words else ()
 
     def check(self, node: ast.Call | ast.Subscript) -> Iterator[Hazard]:
         if isinstance(node, ast.Subscript):
@@ -110,6 +113,10 @@ class NumpyInput(AgeRule):
         ):
             message = "a list of slices is no index since NumPy 1.23; use a tuple"
             yield from self.report(node, message, passed_through("tuple", node.slice))
+
+
+def _may_have_list(subscript: ast.Subscript) -> bool:
+    return isinstance(subscript.slice, ast.Name | ast.List)
 
 
 def _guesses_dtype(call: ast.Call) -> bool:
@@ -199,8 +206,12 @@ class ByteOverflow(SilentChange):
     raises = words("OverflowError")
     symptom = "OverflowError: Python integer .* out of bounds for uint8"
     reach = Reach.FILE
-    triggers = (Trigger("*", "", ("uint8",)), Trigger("+", "", ("uint8",)))
+    names = None
+    only_with = ("uint8",)
     node_types = (ast.BinOp,)
+
+    def candidates(self, module: Module, words: Sequence[str]) -> Iterable[ast.AST]:
+        return module.find(ast.BinOp, where=lambda node: isinstance(node.op, ast.Add | ast.Mult))
 
     def check(self, node: ast.BinOp) -> Iterator[Hazard]:
         message = "a Python integer does not widen a NumPy byte since NumPy 2.0"

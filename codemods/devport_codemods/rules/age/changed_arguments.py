@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit, EditCall, RenameKeyword, Replace, quote, quoted_arguments
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.names import (
     argument,
     called_word,
@@ -16,6 +16,7 @@ from devport.semantic.names import (
     text_of,
 )
 from devport.syntax.tree import class_of, parent, word_of
+from devport.syntax.words import Matching
 from devport_codemods.age import helpers
 from devport_codemods.age.rule import AgeRule, Fix, is_plain, passed_through
 from devport_codemods.age.templates import filled
@@ -34,7 +35,11 @@ class Change(NamedTuple):
 
 
 Found = Iterator[Change]
-CALLS = "linspace logspace stft fromstring sample factorial multinomial cross_val_score SearchCV"
+CALLS = """
+    linspace logspace stft fromstring sample factorial multinomial cross_val_score load load_all
+    open ReduceLROnPlateau __init__
+"""
+KEYWORDS = [*(keyword.old for keyword in facts.KEYWORDS), *facts.FLAGS, "copy", "dropout", "betas"]
 
 
 class ChangedArgument(AgeRule):
@@ -59,19 +64,7 @@ class ChangedArgument(AgeRule):
     )
     raises = words("TypeError ValueError RuntimeError")
     symptom = "TypeError|ValueError|return_complex|complex input|bool"
-    triggers = (
-        *(Trigger(each.old, r"\s*=") for each in facts.KEYWORDS),
-        *(Trigger(word, r"\s*=\s*[01]\b") for word in facts.FLAGS),
-        *(Trigger(word, r"\(") for word in CALLS.split()),
-        Trigger("load", r"(_all)?\(", ("yaml",)),
-        Trigger("copy", r"\s*=\s*(False|0)"),
-        Trigger("dropout", r"\s*=\s*False"),
-        Trigger("open(", r"[^\n]*U"),
-        Trigger("betas"),
-        Trigger("Adam"),
-        Trigger("ReduceLROnPlateau"),
-        Trigger("__init__(", "", ("Sampler", "LRScheduler")),
-    )
+    names = Matching("|".join([*KEYWORDS, *CALLS.split(), r"\w*SearchCV", r"\w*Adam\w*"]))
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         name = _callee(node)

@@ -5,7 +5,7 @@ from functools import partial
 
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit, EditCall, Prepend, Replace, Wrap, stands_alone
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.names import argument, called_word, has_unpacking, qualified
 from devport.syntax.tree import lineage, module_of, statement_of
 from devport_codemods.age import helpers, saves
@@ -58,7 +58,8 @@ class PickledObjects(AgeRule):
     )
     raises = words("UnpicklingError")
     symptom = "Weights only load failed|weights_only=True|allow_pickle=False|yaml.org,2002:python/"
-    triggers = (Trigger("torch.load"),)
+    names = words("load")
+    only_with = ("torch",)
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         failure, is_trusted = self.failure(node), self.context.settings.trust_checkpoints
@@ -106,7 +107,7 @@ class PickledObjects(AgeRule):
             )
 
     def _allows_some(self, call: ast.Call) -> bool:
-        return bool(_allowance(call) or self.context.program.containing("add_safe_globals"))
+        return bool(_allowance(call) or self.context.program.mentioning("add_safe_globals"))
 
     def _allowed(self, load: ast.Call, classes: list[str], writer: Writer) -> Edit:
         names = [

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from devport.fixing.edits import Edit, EditCall
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.names import argument, called_word, has_unpacking, method_of, text_of
+from devport.semantic.summary import Role
 from devport.syntax.tree import function_of, module_of, parent, start_of
+from devport.syntax.words import Matching
 from devport_codemods.age.rule import SilentChange
 from devport_codemods.age.templates import filled
-from devport_codemods.facts.torch_api import called
+from devport_codemods.facts.torch_api import called, words
 from devport_codemods.tensors.sizes import is_used_as_position
 from devport_codemods.tensors.types import OBJECT, Type
 from devport_codemods.writer import Writer
@@ -56,10 +58,8 @@ class ChangedDefault(SilentChange):
         "The imports show that the function is torch's, the call cannot be passing the argument, "
         "and the file predates the change."
     )
-    triggers = tuple(
-        Trigger(word, r"\w*\(", ("torch",))
-        for word in ("grid_sample", "affine_grid", "psample", "dropout", "full", "arange")
-    )
+    names = Matching(r"grid_sample|affine_grid|[Uu]psample|dropout(2d|3d)?|full|arange")
+    only_with = ("torch",)
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         default = next((d for d in DEFAULTS if re.fullmatch(d.callee, called(node))), None)
@@ -68,7 +68,7 @@ class ChangedDefault(SilentChange):
 
         def fix(writer: Writer) -> Edit:
             old = default.old
-            if old == FLOAT and any(map(self.context.program.naming, SET_THE_DEFAULT_DTYPE)):
+            if old == FLOAT and self.context.program.mentioning(*SET_THE_DEFAULT_DTYPE):
                 old = "{torch.get_default_dtype}()"
             return EditCall(node, append=((default.keyword, filled(old, writer)),))
 
@@ -108,7 +108,9 @@ class ZeroGrad(SilentChange):
         "The file predates torch 2.0, and the program defines no `zero_grad`. The fix is safe only "
         "if the code shows one of torch's optimizers or modules: another may lack the argument."
     )
-    triggers = (Trigger(".zero_grad()", "", (".grad",)),)
+    names = words("zero_grad")
+    role = Role.CALLED
+    only_with = ("grad",)
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         receiver, word = method_of(node) or (node, "")

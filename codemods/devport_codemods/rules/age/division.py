@@ -1,10 +1,10 @@
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from devport.fixing.edits import EditCall, Replace, ReplaceOperator, quote
-from devport.rule import Hazard, Trigger
-from devport.semantic.names import call_taking
-from devport.syntax.tree import parent
+from devport.rule import Hazard
+from devport.semantic.names import call_taking, calls_to
+from devport.syntax.tree import Module, parent
 from devport_codemods.age.rule import Fix, SilentChange
 from devport_codemods.facts.torch_api import called
 from devport_codemods.tensors.certainty import certain_uses
@@ -38,8 +38,13 @@ class IntegerDivision(SilentChange):
         "predates the change. If the divisor may be a float, only the fix of an index is safe."
     )
     symptom = r"indices must be long|[Ee]xpected dtype int.* for index|integer tensors of a single"
-    triggers = (Trigger("/", "", ("torch",)), Trigger("div(", "", ("torch",)))
+    names = None
+    only_with = ("torch",)
     node_types = (ast.BinOp, ast.Call, ast.Subscript)
+
+    def candidates(self, module: Module, words: Sequence[str]) -> Iterable[ast.AST]:
+        divisions = module.find(ast.BinOp, where=lambda n: isinstance(n.op, ast.Div | ast.FloorDiv))
+        return [*divisions, *calls_to(module, "div")]
 
     def check(self, node: ast.expr) -> Iterator[Hazard]:
         message = "integer tensors have a quotient of floats since torch 1.7"

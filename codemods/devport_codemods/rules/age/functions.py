@@ -3,12 +3,13 @@ from collections.abc import Iterator
 
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit, Replace
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.calls import is_decorated
 from devport.semantic.names import call_of, qualified
 from devport.syntax.tree import Function, inner_scope, parent
 from devport_codemods.age import helpers
 from devport_codemods.age.rule import AgeRule
+from devport_codemods.facts.torch_api import words
 from devport_codemods.tensors.uses import final_uses
 from devport_codemods.writer import Writer
 
@@ -35,7 +36,8 @@ class LegacyFunction(AgeRule):
         "An instance is called, which raises today. Nothing calls the class's `apply`, and "
         "it has no `__call__` of its own."
     )
-    triggers = (Trigger("Function", r"\s*\)", ("autograd",)),)
+    names = words("Function")
+    only_with = ("autograd",)
     node_types = (ast.ClassDef,)
 
     def check(self, node: ast.ClassDef) -> Iterator[Hazard]:
@@ -47,7 +49,7 @@ class LegacyFunction(AgeRule):
         if not is_legacy or "__call__" in members:
             return
         symbols = self.inference.symbols
-        classes = [node, *(symbols.subclasses(node) or [])]
+        classes = [node, *symbols.subclasses(node)]
         references = [found for class_ in classes for found in symbols.references(class_) or []]
         instances = [use for call in map(call_of, references) if call for use in final_uses(call)]
         words = {getattr(parent(use), "attr", "") for use in (*references, *instances)}

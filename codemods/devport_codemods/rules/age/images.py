@@ -1,17 +1,16 @@
 import ast
-import re
 from collections.abc import Iterator
 
 from devport.evidence import Failure
 from devport.fixing.edits import EditCall
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.bindings import assigned_value, bindings_of
-from devport.semantic.names import argument, call_taking, called_word, qualified
+from devport.semantic.names import argument, call_taking, called_word, calls_to, qualified, text_of
 from devport.syntax.tree import Module, dotted, module_of, parent, word_of
 from devport_codemods.age.rule import AgeRule, is_plain
+from devport_codemods.facts.torch_api import words
 from devport_codemods.tensors.uses import final_uses
 
-MAKES_GREY = re.compile(rb"""\.convert\(["']L["']\)""")
 GREY = ("MNIST", "FashionMNIST", "KMNIST", "EMNIST", "QMNIST", "USPS", "Omniglot")
 # With one of these before it, the image may have three channels after all.
 MAY_ADD_CHANNELS = ("Lambda", "Grayscale")
@@ -38,7 +37,7 @@ class NormalizeChannels(AgeRule):
         "one value gives the same result for any image."
     )
     symptom = r"output with shape \[1, .*broadcast shape \[3, "
-    triggers = (Trigger("Normalize("),)
+    names = words("Normalize")
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         if not qualified(node.func).startswith("torchvision.") or not _triples(node):
@@ -48,7 +47,7 @@ class NormalizeChannels(AgeRule):
 
     def remedies(self, failure: Failure) -> Iterator[list[Hazard]]:
         """The transform fails in a data set, far from where it is made."""
-        for calls in self.elsewhere("Normalize("):
+        for calls in self.elsewhere("Normalize"):
             by_callee: dict[str, list[Hazard]] = {}
             for call in filter(_triples, calls):
                 by_callee.setdefault(dotted(call.func), []).extend(self._one_channel(call))
@@ -88,7 +87,8 @@ def _are_equal(normalize: ast.Call) -> bool:
 
 
 def _makes_grey(module: Module) -> bool:
-    return bool(MAKES_GREY.search(module.source.text)) and b"RGB" not in module.source.text
+    modes = (text_of(argument(call, "mode", 0)) for call in calls_to(module, "convert"))
+    return "L" in modes and not module.has("RGB", "RGBA", "COLOR_BGR2RGB")
 
 
 def _is_for_grey_set(normalize: ast.Call) -> bool:

@@ -1,5 +1,5 @@
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from devport.errors import CannotFix
@@ -13,9 +13,9 @@ from devport.fixing.edits import (
     quote,
     stands_alone,
 )
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.names import argument, called_word, method_of
-from devport.syntax.tree import lineage, statement_of, word_of
+from devport.syntax.tree import Module, lineage, statement_of, word_of
 from devport_codemods.age.rule import AgeRule, is_plain
 from devport_codemods.facts.operations import FLOAT_FACTORIES, MOVES, PIECES
 from devport_codemods.facts.torch_api import called, words
@@ -59,12 +59,12 @@ class InPlace(AgeRule):
         "|result type Float can't be cast|single memory location"
     )
     reach = Reach.FILE
-    triggers = (
-        *(Trigger(f"{sign}=", "", ("torch",)) for sign in OPERATORS.values()),
-        Trigger("] =", "", ("torch",)),
-        Trigger("_(", r"(?<!__\()", ("torch",)),
-    )
+    names = None
+    only_with = ("torch",)
     node_types = (ast.AugAssign, ast.Assign, ast.Call)
+
+    def candidates(self, module: Module, words: Sequence[str]) -> Iterable[ast.AST]:
+        return module.find(ast.AugAssign, ast.Assign, ast.Call, where=_target)
 
     def check(self, node: Write) -> Iterator[Hazard]:
         target = _target(node)

@@ -1,8 +1,9 @@
 import ast
 from collections.abc import Iterator
 
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.names import call_taking, called_word, qualified
+from devport.semantic.summary import Role
 from devport.syntax.tree import parent, walk
 from devport_codemods.age.rule import AgeRule, passed_through
 from devport_codemods.facts.torch_api import words
@@ -32,10 +33,8 @@ class LazySequence(AgeRule):
     raises = words("TypeError")
     symptom = r"'(map|zip|filter|range|o?dict_\w+)'"
     reach = Reach.FILE
-    triggers = (
-        *(Trigger(word, r"\(") for word in ("map", "zip", "filter", "keys", "values", "items")),
-        Trigger("range(", r"(?<! in range\()(?<! in xrange\()"),
-    )
+    names = words("map zip filter range keys values items")
+    role = Role.CALLED
     node_types = (ast.Call, ast.Subscript, ast.BinOp, ast.Attribute)
 
     def check(self, node: ast.expr) -> Iterator[Hazard]:

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 
 from devport.evidence import Failure
 from devport.fixing.edits import EditCall
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.names import argument, called_word, text_of
 from devport.syntax.tree import module_of
 from devport_codemods.age.rule import AgeRule
@@ -29,11 +29,11 @@ class LocalRank(AgeRule):
         "The file does not take `--local-rank` yet. Both spellings set the same attribute."
     )
     symptom = "^SystemExit: 2$"
-    triggers = (Trigger(OLD),)
+    names = frozenset([OLD])
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         # A file that reads the environment is started by `torchrun`, which passes no option.
-        if b"LOCAL_RANK" not in self.context.module.source.text:
+        if not self.context.module.has("LOCAL_RANK"):
             yield from self._option(node)
 
     def remedies(self, failure: Failure) -> Iterator[list[Hazard]]:

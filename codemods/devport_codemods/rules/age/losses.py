@@ -1,11 +1,11 @@
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from devport.fixing.edits import Edit, EditCall, Replace, quote
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.names import argument, call_taking, called_word, qualified
-from devport.syntax.tree import module_of
+from devport.syntax.tree import Module, module_of
 from devport_codemods.age.rule import AgeRule, calling, is_plain
 from devport_codemods.facts.operations import LOSS_FUNCTIONS
 from devport_codemods.facts.torch_api import called, words
@@ -16,6 +16,8 @@ from devport_codemods.tensors.uses import final_uses
 
 BINARY = re.compile(r"torch\.nn\..*(binary_cross_entropy|BCELoss)")
 WITH_LOGITS = re.compile(r"torch\.nn\..*(binary_cross_entropy_with_logits|BCEWithLogitsLoss)")
+BINARY_FUNCTIONS = words("binary_cross_entropy binary_cross_entropy_with_logits")
+BINARY_CLASSES = words("BCELoss BCEWithLogitsLoss")
 # Torch's errors. The group is the dtype that it found.
 WANTS_CLASSES = re.compile(
     r"(?:scalar type Long but found|target dtype to be Long.* but got|not implemented for) '?(\w+)"
@@ -47,10 +49,13 @@ class LossTarget(AgeRule):
     )
     raises = words("RuntimeError ValueError")
     symptom = rf"[Tt]arget size .* input size|{WANTS_FLOATS.pattern}|{WANTS_CLASSES.pattern}"
-    triggers = (
-        Trigger("binary_cross_entropy"),
-        Trigger("(", r"[^\n]*,", ("BCELoss", "BCEWithLogitsLoss")),
-    )
+    names = BINARY_FUNCTIONS | BINARY_CLASSES
+
+    def candidates(self, module: Module, words: Sequence[str]) -> Iterable[ast.AST]:
+        """An instance may go by any name."""
+        if BINARY_CLASSES.isdisjoint(words):
+            return super().candidates(module, words)
+        return module.find(ast.Call, where=lambda call: len(call.args) + len(call.keywords) > 1)
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         output, target = argument(node, "input", 0), argument(node, "target", 1)

@@ -1,11 +1,12 @@
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from devport.fixing.edits import Edit, Replace, Rewrite, quote
-from devport.rule import Hazard, Trigger
-from devport.semantic.names import argument, call_taking, called_word, method_of
-from devport.syntax.tree import parent
+from devport.rule import Hazard
+from devport.semantic.names import argument, call_taking, called_word, calls_to, method_of
+from devport.semantic.summary import Role
+from devport.syntax.tree import Module, parent
 from devport_codemods.age import helpers
 from devport_codemods.age.rule import AgeRule, SilentChange, calling, is_plain
 from devport_codemods.facts.operations import CASTS, TAKE_MASKS
@@ -54,7 +55,8 @@ class ByteMask(AgeRule):
     symptom = (
         r"boolean masks|[Bb]ool.* for mask|[Mm]ask.*[Bb]ool|bool and floating types of \w*mask"
     )
-    triggers = (Trigger("masked_"),)
+    names = frozenset(TAKE_MASKS)
+    role = Role.CALLED
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         mask, failure = mask_of(node), self.failure(node)
@@ -136,8 +138,13 @@ class MaskArithmetic(AgeRule):
         "run saw one and other values may come too, a helper converts only bools."
     )
     symptom = "the `-` operator|(argm..|topk|abs).*[Bb]ool|not implemented for 'Bool'"
-    triggers = (Trigger("-", r"(?![-\d>])", ("torch",)), *(Trigger(f"{w}(") for w in NOT_FOR_BOOL))
+    names = None
+    only_with = ("torch",)
     node_types = (ast.BinOp, ast.AugAssign, ast.UnaryOp, ast.Call)
+
+    def candidates(self, module: Module, words: Sequence[str]) -> Iterable[ast.AST]:
+        operations = module.find(ast.BinOp, ast.AugAssign, ast.UnaryOp, where=_may_subtract_a_mask)
+        return [*operations, *calls_to(module, *NOT_FOR_BOOL)]
 
     def check(self, node: ast.expr | ast.AugAssign) -> Iterator[Hazard]:
         operands, failure = _operands(node), self.failure(node)
@@ -172,6 +179,10 @@ class MaskArithmetic(AgeRule):
             return [calling("byte()", each) for each in masks]
         name = writer.helper(helpers.AS_BYTES)
         return [Replace(each, f"{name}({quote(each)})") for each in masks]
+
+
+def _may_subtract_a_mask(node: ast.AST) -> bool:
+    return any(not isinstance(operand, ast.Constant) for operand in _operands(node))
 
 
 def _is_complement(node: ast.AST) -> bool:
@@ -235,12 +246,16 @@ class MaskSum(SilentChange):
         "The code was written before torch 1.2, and the operands are known to be comparisons or "
         "bytes. `+=` becomes an assignment only if nothing else can read the old tensor."
     )
-    triggers = (Trigger("+", "", ("torch",)), Trigger("~", "", ("torch",)))
+    names = None
+    only_with = ("torch",)
     node_types = (ast.BinOp, ast.UnaryOp, ast.AugAssign)
 
-    def check(self, node: ast.BinOp | ast.UnaryOp | ast.AugAssign) -> Iterator[Hazard]:
+    def candidates(self, module: Module, words: Sequence[str]) -> Iterable[ast.AST]:
         if not self.may_predate("torch 1.2"):
-            return
+            return ()
+        return module.find(ast.BinOp, ast.UnaryOp, ast.AugAssign)
+
+    def check(self, node: ast.BinOp | ast.UnaryOp | ast.AugAssign) -> Iterator[Hazard]:
         if isinstance(node, ast.UnaryOp):
             if isinstance(node.op, ast.Invert) and self.surely(node.operand, _is_bytes):
                 message = "`~` on bytes gives 254 and 255 since torch 1.2; use `1 - mask`"

@@ -1,9 +1,9 @@
 import ast
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from devport.fixing.edits import Rewrite
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.syntax.tree import Module, module_of
 from devport_codemods.age import imports
 from devport_codemods.age.rule import AgeRule
@@ -34,20 +34,6 @@ class Python2(AgeRule):
         "keeps the results of its divisions."
     )
     converts_files = True
-    triggers = (
-        Trigger("print", r"[ \t]*[^(\s\w]|print[ \t]+\w"),
-        Trigger("exec", r"[ \t]+[\w\"']"),
-        Trigger("except", r"[^\n:]*,\s*\w+\s*:"),
-        Trigger("raise", r" [\w.]+\s*,"),
-        Trigger("lambda", r" *\("),
-        Trigger("def ", r"\w+\((?:[^()]*,)?\s*\("),
-        Trigger("ur", r"[\"']"),
-        Trigger("L", r"\b(?<=[\da-f]L)"),
-        Trigger("0", r"(?<![\w.]0)\d"),
-        Trigger("<>"),
-        Trigger("`"),
-        Trigger("\t"),
-    )
 
 
 class ImplicitRelativeImport(AgeRule):
@@ -71,8 +57,12 @@ class ImplicitRelativeImport(AgeRule):
     )
     raises = words("ImportError ModuleNotFoundError")
     symptom = "ModuleNotFoundError"
-    triggers = (Trigger("import "),)
+    names = None
     node_types = (ast.Import, ast.ImportFrom)
+
+    def candidates(self, module: Module, words: Sequence[str]) -> Iterable[ast.AST]:
+        is_converted = module.path in self.context.evidence.converted
+        return module.find(ast.Import, ast.ImportFrom) if is_converted else ()
 
     def check(self, node: imports.Import) -> Iterator[Hazard]:
         module, error = module_of(node), self.error(node)

@@ -1,12 +1,13 @@
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
 
 from devport.errors import CannotFix
 from devport.evidence import Failure
 from devport.fixing.edits import Edit, Replace, ReplaceOperator, Rewrite, quote
-from devport.rule import Hazard, Trigger
-from devport.syntax.tree import function_of, word_of
+from devport.rule import Hazard
+from devport.semantic.names import calls_to
+from devport.syntax.tree import Module, function_of, word_of
 from devport_codemods.age.python2 import OLD_DIV, OLD_IDIV, ran_under_python2
 from devport_codemods.age.rule import AgeRule, is_plain
 from devport_codemods.facts.torch_api import called, words
@@ -48,8 +49,12 @@ class Python2Division(AgeRule):
         r"TypeError.*(float.*\b(int|ints|integer)\b|\b(int|ints|integer)\b.*float|must be integers)"
         "|IndexError: only integers"
     )
-    triggers = (Trigger("/", "(?<!//)(?!/)"), Trigger("divide(", "", ("numpy",)))
+    names = None
     node_types = (ast.BinOp, ast.AugAssign, ast.Call)
+
+    def candidates(self, module: Module, words: Sequence[str]) -> Iterable[ast.AST]:
+        divisions = module.find(ast.BinOp, ast.AugAssign, where=lambda n: isinstance(n.op, ast.Div))
+        return [*divisions, *calls_to(module, "divide")]
 
     def check(self, node: Division | ast.Call) -> Iterator[Hazard]:
         if isinstance(node, ast.Call):

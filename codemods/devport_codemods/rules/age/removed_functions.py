@@ -1,12 +1,12 @@
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from devport.context import Context
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit, Replace, Rewrite, quote, quoted_arguments
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.names import call_of, is_constant, qualified
-from devport.syntax.tree import dotted, module_of, parent, scope_of, word_of
+from devport.syntax.tree import Module, dotted, module_of, parent, scope_of, word_of
 from devport_codemods.age import imports
 from devport_codemods.age.replacements import (
     DISTINCT_METHODS,
@@ -16,13 +16,13 @@ from devport_codemods.age.replacements import (
 )
 from devport_codemods.age.rule import AgeRule
 from devport_codemods.age.templates import bound, filled, fits, with_rest
-from devport_codemods.facts.torch_api import words
+from devport_codemods.facts.torch_api import last_words, words
 from devport_codemods.pins import pins_before
 from devport_codemods.rules.age.removed_names import (
     is_only_renamed,
     is_own_module,
     is_restored,
-    triggers_for,
+    mentions_of,
 )
 from devport_codemods.tensors.uses import reads_of
 from devport_codemods.writer import Writer, hazard_with_fix
@@ -52,8 +52,11 @@ class RemovedFunction(AgeRule):
     )
     raises = words("AttributeError ImportError NameError RuntimeError")
     symptom = "AttributeError|ImportError|NotFoundError|NameError|removed|not callable"
-    triggers = (*triggers_for(list(FUNCTIONS)), Trigger("linear_assignment"))
+    names = last_words(FUNCTIONS)
     node_types = (ast.Attribute, ast.Name, ast.ImportFrom)
+
+    def candidates(self, module: Module, words: Sequence[str]) -> Iterable[ast.AST]:
+        return mentions_of(FUNCTIONS, module)
 
     def check(self, node: ast.Attribute | ast.Name | ast.ImportFrom) -> Iterator[Hazard]:
         if isinstance(node, ast.ImportFrom):
@@ -122,7 +125,7 @@ def _redefined(
 ) -> Hazard:
     word, module = imports.local_name_of(alias), module_of(alias)
     others = context.project.importers(module.path)
-    is_exported = any(word.encode() in context.project.text(each) for each in others)
+    is_exported = any(context.project.summary(path).has(word) for path in others)
     uses: list[ast.AST] = [*imports.uses_of(alias), *module.tree.body[-1:] * is_exported]
 
     def fix(writer: Writer) -> Edit:

@@ -1,13 +1,14 @@
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit, Replace, quote
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.names import argument, call_of, called_word, is_constant, qualified, text_of
-from devport.syntax.tree import dotted, module_of, parent, word_of
+from devport.semantic.summary import Role
+from devport.syntax.tree import Module, dotted, module_of, parent, word_of
 from devport_codemods.age import helpers
 from devport_codemods.age.replacements import Form
 from devport_codemods.age.rule import AgeRule
@@ -42,8 +43,13 @@ class RemovedMember(AgeRule):
     )
     raises = words("AttributeError")
     symptom = "AttributeError"
-    triggers = tuple(Trigger(f".{word}", r"\b", ONLY_WITH.get(word, ())) for word in MEMBERS)
+    names = frozenset(MEMBERS)
+    role = Role.READ
     node_types = (ast.Attribute,)
+
+    def candidates(self, module: Module, words: Sequence[str]) -> Iterable[ast.AST]:
+        kept = (word for word in words if word not in ONLY_WITH or module.has(*ONLY_WITH[word]))
+        return module.containing(*kept)
 
     def check(self, node: ast.Attribute) -> Iterator[Hazard]:
         member = MEMBERS.get(node.attr)
@@ -60,17 +66,18 @@ class RemovedMember(AgeRule):
         if qualified(node):
             return False
         if member.owner:
-            is_set = self.context.program.naming(node.attr, r"\.{} *=[^=]")
+            is_set = self.context.program.mentioning(node.attr, role=Role.STORED)
             return not is_set and self._is(node.value, member.owner) and not self._is_own(node)
         call = call_of(node)
         if not call or len(call.args) != member.signature.count(","):
             return False
-        is_own = self.context.program.naming(node.attr, r"def {}\(|\b{} *= ")
+        roles = Role.FUNCTION | Role.ASSIGNED | Role.STORED
+        is_own = self.context.program.mentioning(node.attr, role=roles)
         classes = (t.origin for t in self.types(node.value) if isinstance(t.origin, ast.ClassDef))
         if any(map(self._answers_any_name, classes)):
             return False
         # A tag of Beautiful Soup still has `has_key`, and its `in` looks for a child instead.
-        may_be_tag = node.attr == "has_key" and self.context.program.naming("bs4")
+        may_be_tag = node.attr == "has_key" and self.context.program.mentioning("bs4")
         return not (is_own or may_be_tag) or self._is(node.value, DICT)
 
     def _is(self, node: ast.expr, owner: str) -> bool:

@@ -1,16 +1,17 @@
 import ast
 import builtins
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from textwrap import indent
 
 from devport.context import Context
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit, Prepend, Replace, Wrap, quote, stands_alone
-from devport.rule import Hazard, Trigger
-from devport.semantic.names import call_of, called_word, imported_name, qualified, text_of
-from devport.syntax.tree import block_of, dotted, module_of, parent, scope_of, walk
+from devport.rule import Hazard
+from devport.semantic.names import call_of, called_word, calls_to, imported_name, qualified, text_of
+from devport.semantic.summary import Role
+from devport.syntax.tree import Module, block_of, dotted, module_of, parent, scope_of, walk
 from devport_codemods.age import imports
 from devport_codemods.age.era import is_known_since
 from devport_codemods.age.replacements import FUNCTIONS, SAME_AS_SUCCESSOR
@@ -23,24 +24,23 @@ from devport_codemods.facts.removed_names import (
     Removal,
     removal_of,
 )
-from devport_codemods.facts.torch_api import words
+from devport_codemods.facts.torch_api import last_words, words
 from devport_codemods.pins import pins_before, version_check
+from devport_codemods.tensors.sources import stores_named
 from devport_codemods.writer import Writer
 
 BRING_PYTHON_2 = ("past.", "builtins.", "six.", "future.", "pylab.", "fastai.")
 
 
-def triggers_for(names: list[str]) -> tuple[Trigger, ...]:
-    """A name's last word, after a dot or in an import, in files that name its library."""
-    found = [Trigger(name, r"\b") for name in names if "." not in name]
-    for library in sorted({name.partition(".")[0] for name in names if "." in name}):
-        words = {name.rpartition(".")[2] for name in names if name.startswith(f"{library}.")}
-        any_word = f"(?:{'|'.join(sorted(words))})"
-        found += [
-            Trigger(".", rf"{any_word}\b(?<!\.float(?=\(\)))(?<!\.int(?=\(\)))", (library,)),
-            Trigger(f"from {library}", rf"[\w.]* import (?:\([^)]*|[^\n]*)\b{any_word}\b"),
-        ]
-    return tuple(found)
+def mentions_of(names: Iterable[str], module: Module) -> Iterator[ast.AST]:
+    """Where the last word of a full name stands, in a file that names its library too."""
+    words = last_words(name for name in names if module.has(name.partition(".")[0]))
+    for node in module.containing(*sorted(words)):
+        if isinstance(node, ast.alias):
+            yield parent(node)
+            yield from module.mentions(node.asname) if node.asname else ()
+        else:
+            yield node
 
 
 def is_own_module(context: Context, name: str) -> bool:
@@ -54,9 +54,9 @@ def is_restored(rule: AgeRule, node: ast.expr) -> bool:
     """The project puts it back, as with `np.float = float`."""
     if not isinstance(node, ast.Attribute) or rule.failure(node):
         return False
-    return bool(
-        rule.context.program.naming(node.attr, rf"(?m)^[ \t]*{re.escape(dotted(node))} *= ")
-    )
+    context = rule.context
+    modules = context.project.modules(context.program.mentioning(node.attr, role=Role.STORED))
+    return dotted(node) in map(dotted, stores_named(node.attr, modules))
 
 
 def is_only_renamed(context: Context, name: str, uses: Sequence[ast.expr]) -> bool:
@@ -91,8 +91,11 @@ class RemovedName(AgeRule):
     )
     raises = words("AttributeError ImportError ModuleNotFoundError NameError")
     symptom = "|".join(sorted(raises))
-    triggers = (*triggers_for(list(REMOVED)), Trigger("getattr("))
+    names = last_words(REMOVED) | {"getattr"}
     node_types = (ast.Attribute, ast.Name, ast.Import, ast.ImportFrom, ast.Call)
+
+    def candidates(self, module: Module, words: Sequence[str]) -> Iterable[ast.AST]:
+        return [*mentions_of(REMOVED, module), *calls_to(module, "getattr")]
 
     def check(self, node: ast.expr | imports.Import) -> Iterator[Hazard]:
         if isinstance(node, ast.Import | ast.ImportFrom):
@@ -179,7 +182,7 @@ class RemovedName(AgeRule):
             mentions = module_of(alias).mentions(name.rpartition(".")[2])
             return any(qualified(each) == name for each in mentions)
         others = self.context.project.importers(module_of(alias).path)
-        is_exported = any(word.encode() in self.context.project.text(each) for each in others)
+        is_exported = any(self.context.project.summary(path).has(word) for path in others)
         return word == "*" or is_exported or bool(imports.uses_of(alias))
 
     def _look_up(self, call: ast.Call) -> Iterator[Hazard]:

@@ -3,10 +3,12 @@ from collections.abc import Iterator
 
 from devport.evidence import Failure
 from devport.fixing.edits import Replace, quote
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.calls import is_self
+from devport.semantic.summary import Role
 from devport.syntax.tree import parent
 from devport_codemods.age.rule import SilentChange
+from devport_codemods.facts.torch_api import words
 from devport_codemods.tensors.types import TENSOR, Trait
 from devport_codemods.tensors.uses import method_called_on
 
@@ -33,7 +35,9 @@ class ResizeOfData(SilentChange):
         "a shape without the fix. The value is known to be a tensor that needs no gradient."
     )
     symptom = r"^(Runtime|Value|Index)Error.*([Ss]ize|shape|dimension|Tensor created from .data)"
-    triggers = (Trigger("resize_", "", ("torch",)),)
+    names = words("resize_ resize_as_")
+    role = Role.CALLED
+    only_with = ("torch",)
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         if not (data := self._resized_data(node)):
@@ -46,7 +50,7 @@ class ResizeOfData(SilentChange):
 
     def remedies(self, failure: Failure) -> Iterator[list[Hazard]]:
         """The run fails later, where the tensor turns out to have its old shape."""
-        for calls in self.elsewhere("resize_"):
+        for calls in self.elsewhere("resize_", "resize_as_"):
             yield [
                 hazard
                 for call in filter(_is_discarded, calls)

@@ -1,11 +1,12 @@
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from devport.fixing.edits import Edit, Replace, quote
-from devport.rule import Hazard, Trigger
-from devport.semantic.names import call_taking, is_constant, qualified
-from devport.syntax.tree import parent, word_of
+from devport.rule import Hazard
+from devport.semantic.names import call_taking, called_word, is_constant, qualified
+from devport.semantic.summary import Role
+from devport.syntax.tree import Module, parent, word_of
 from devport_codemods.age import helpers
 from devport_codemods.age.rule import AgeRule, calling, is_plain
 from devport_codemods.facts.torch_api import called, words
@@ -39,8 +40,11 @@ class ScalarIndex(AgeRule):
     raises = words("IndexError")
     symptom = "0-dim|invalid index to scalar|too many indices for (tensor of dimension 0|array)"
     reach = Reach.CALLEES
-    triggers = (Trigger("[0]", r"(?<!shape\[0\])(?<!size\(\)\[0\])"),)
+    names = None
     node_types = (ast.Subscript,)
+
+    def candidates(self, module: Module, words: Sequence[str]) -> Iterable[ast.AST]:
+        return module.find(ast.Subscript, where=_takes_first)
 
     def check(self, node: ast.Subscript) -> Iterator[Hazard]:
         if not is_constant(node.slice, 0) or not isinstance(node.ctx, ast.Load):
@@ -92,6 +96,11 @@ class ScalarIndex(AgeRule):
         return is_returned or may_be_differentiated(node, symbols)
 
 
+def _takes_first(subscript: ast.Subscript) -> bool:
+    is_of_shape = word_of(subscript.value) == "shape" or called_word(subscript.value) == "size"
+    return is_constant(subscript.slice, 0) and not is_of_shape
+
+
 def _in_arithmetic(use: ast.expr) -> ast.expr | None:
     holder = parent(use)
     is_formatted = isinstance(holder, ast.BinOp) and isinstance(holder.op, ast.Mod)
@@ -133,7 +142,7 @@ class ScalarsJoined(AgeRule):
     )
     symptom = "zero-dimensional tensor .* cannot be concatenated"
     reach = Reach.FILE
-    triggers = (Trigger("cat("),)
+    names = words("cat")
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         if called(node) != "torch.cat" or not node.args:
@@ -227,7 +236,9 @@ class ArrayAsNumber(AgeRule):
     raises = words("TypeError")
     symptom = "only 0-dimensional arrays can be converted|setting an array element with a sequence"
     reach = Reach.FILE
-    triggers = (Trigger("int(", "", ("numpy",)), Trigger("float(", "", ("numpy",)))
+    names = words("int float")
+    role = Role.CALLED
+    only_with = ("numpy",)
     node_types = (ast.Call, ast.BinOp, ast.Assign)
 
     def check(self, node: ast.Call | ast.BinOp | ast.Assign) -> Iterator[Hazard]:

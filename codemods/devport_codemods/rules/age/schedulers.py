@@ -1,13 +1,13 @@
 import ast
-import re
 from collections.abc import Iterator
 from functools import partial
 
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit, EditCall, MoveToEnd, Wrap, stands_alone
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.branches import loops_around
 from devport.semantic.names import called_word, method_of
+from devport.semantic.summary import Role
 from devport.syntax.tree import (
     block_of,
     dotted,
@@ -19,13 +19,14 @@ from devport.syntax.tree import (
     walk,
     word_of,
 )
+from devport_codemods import heuristics
 from devport_codemods.age.rule import SilentChange
+from devport_codemods.facts.torch_api import words
 from devport_codemods.pins import pins_before, version_check
 from devport_codemods.tensors.types import OBJECT, Type
 from devport_codemods.writer import Writer
 
 STEPS_LAST = "torch 1.1"
-TRAINS = re.compile(r"(?i)backward|step|\w*train\w+|\w*_train|fit|run_epoch")
 
 
 class EarlySchedulerStep(SilentChange):
@@ -49,7 +50,8 @@ class EarlySchedulerStep(SilentChange):
         "The code shows one of torch's own schedulers, the file predates torch 1.1, every round of "
         "the loop gets to its end, and no training follows the loop."
     )
-    triggers = (Trigger(".step()", "", ("cheduler",)),)
+    names = words("step")
+    role = Role.CALLED
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         scheduler, word = method_of(node) or (node, "")
@@ -90,7 +92,7 @@ class EarlySchedulerStep(SilentChange):
         if word == "train":
             return not receiver or any(not isinstance(each, ast.Constant) for each in call.args)
         is_scheduled = receiver and word == "step" and self.sometimes(receiver, _is_scheduler)
-        return bool(TRAINS.fullmatch(word)) and not is_scheduled
+        return heuristics.trains(word) and not is_scheduled
 
 
 def _movable(step: ast.Call) -> ast.stmt:
@@ -129,7 +131,8 @@ class SchedulerRate(SilentChange):
         "The code shows one of torch's own schedulers, the file predates torch 1.4, and the caller "
         "is not a scheduler's own `get_lr`."
     )
-    triggers = (Trigger(".get_lr()"),)
+    names = words("get_lr")
+    role = Role.CALLED
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         scheduler, word = method_of(node) or (node, "")

@@ -2,7 +2,7 @@ import ast
 from collections.abc import Iterator
 
 from devport.fixing.edits import Edit, Replace, quote
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.names import argument, called_word, qualified
 from devport_codemods.age.rule import AgeRule
 from devport_codemods.facts.torch_api import words
@@ -31,7 +31,8 @@ class NumpySeed(AgeRule):
     )
     raises = words("TypeError")
     symptom = "The only supported seed types are"
-    triggers = (Trigger("seed(", "", ("numpy",)), Trigger("Random(", "", ("numpy",)))
+    names = words("seed Random")
+    only_with = ("numpy",)
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         seed, failure = argument(node, "a", 0), self.failure(node)

@@ -2,7 +2,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.syntax.tree import parent
 from devport_codemods.age.rule import SilentChange, passed_through
 from devport_codemods.facts.torch_api import called
@@ -30,7 +30,8 @@ class SparseArray(SilentChange):
     name = "sparse-array"
     cure = "Convert the result with `scipy.sparse.csr_matrix`."
     precondition = "The imports show NetworkX's own function, and the file predates NetworkX 3.0."
-    triggers = (Trigger("_matrix(", "", ("networkx",)),)
+    names = frozenset(MATRICES)
+    only_with = ("networkx",)
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         library, _, rest = called(node).partition(".")

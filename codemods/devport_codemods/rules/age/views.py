@@ -3,8 +3,9 @@ from collections.abc import Iterator
 from functools import partial
 
 from devport.fixing.edits import EditCall
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.names import method_of
+from devport.semantic.summary import Role
 from devport_codemods.age.rule import AgeRule
 from devport_codemods.tensors.aliases import base_may_be_written, is_unshared, may_be_written
 from devport_codemods.tensors.inference import Reach
@@ -35,7 +36,9 @@ class ViewOfPermuted(AgeRule):
     )
     symptom = "view size is not compatible"
     reach = Reach.CALLEES
-    triggers = (Trigger(".view(", "", (".t()", ".T", "transpose", "permute")),)
+    names = frozenset(RESHAPES)
+    role = Role.CALLED
+    only_with = ("t", "t_", "T", "transpose", "transpose_", "permute")
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         tensor, word = method_of(node) or (None, "")

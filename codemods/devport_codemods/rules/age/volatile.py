@@ -5,9 +5,10 @@ from itertools import groupby
 
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit, EditCall, Wrap, stands_alone
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.calls import is_method
 from devport.semantic.names import call_of, called_word, is_constant, method_of, qualified
+from devport.semantic.summary import Role
 from devport.syntax.tree import (
     block_of,
     blocks_in,
@@ -20,6 +21,7 @@ from devport.syntax.tree import (
 )
 from devport_codemods.age.rule import AgeRule, calling, is_plain
 from devport_codemods.facts.operations import MOVES
+from devport_codemods.facts.torch_api import words
 from devport_codemods.tensors.flow import may_be_differentiated
 from devport_codemods.tensors.inference import Reach
 from devport_codemods.tensors.types import Trait
@@ -59,7 +61,7 @@ class Volatile(AgeRule):
         "No gradient is taken of what is computed from a volatile variable, in the function or in "
         "its callers, and the statements that are wrapped compute nothing else with a graph."
     )
-    triggers = (Trigger("volatile", r"\s*="),)
+    names = words("volatile")
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         if flag_of(node) and not any(map(stops_gradients, lineage(node))):
@@ -117,7 +119,7 @@ class Volatile(AgeRule):
     def _differentiating(self) -> set[str]:
         """The methods that take a gradient with respect to an input, as an attack does."""
         program, project = self.context.program, self.context.project
-        paths = sorted({*program.naming("backward"), *program.naming("grad")})
+        paths = program.mentioning("backward", "grad", role=Role.CALLED)
         calls = (
             call
             for module in project.modules(paths)
@@ -184,7 +186,8 @@ class GradientToNumpy(AgeRule):
     )
     symptom = r"Can't call numpy\(\) on \w+ that requires grad"
     reach = Reach.FILE
-    triggers = (Trigger(".numpy()"),)
+    names = words("numpy")
+    role = Role.CALLED
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         message = "a tensor that needs a gradient cannot become an array; call `.detach()` first"

@@ -1,9 +1,10 @@
 import ast
 from collections.abc import Iterator
 
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.bindings import assigned_value, bindings_of
 from devport.semantic.names import argument, is_constant, qualified
+from devport.semantic.summary import Role
 from devport.syntax.tree import Module, module_of
 from devport_codemods.age.rule import AgeRule, calling
 from devport_codemods.facts.torch_api import called, words
@@ -31,7 +32,9 @@ class WeightDrop(AgeRule):
     )
     raises = words("TypeError")
     symptom = "cannot assign '.*Tensor' as parameter"
-    triggers = (Trigger("setattr(", "", ("dropout(",)),)
+    names = words("setattr")
+    role = Role.CALLED
+    only_with = ("dropout",)
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         if qualified(node.func) != "setattr" or len(node.args) != 3:

@@ -9,10 +9,11 @@ from devport.errors import CannotFix
 from devport.evidence import Failure
 from devport.fixing.edits import Edit, Replace, Rewrite, Unwrap, quote, quoted_arguments
 from devport.index.project import Project
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.names import argument, call_of, call_taking, called_word, is_constant, text_of
 from devport.settings import Settings
 from devport.syntax.tree import dotted, inner_scope, parent, word_of
+from devport.syntax.words import Matching, words_in
 from devport_codemods.facts.torch_api import called
 from devport_codemods.gpu import accelerator_helpers, helpers
 from devport_codemods.gpu.accelerator import reason_to_stay
@@ -66,13 +67,7 @@ class LeftOnTheCpu(OnAccelerator):
         "to MPS. With CUDA the widened check has the same answer."
     )
     symptom = r"(?i)\bmps\b|SparseMPS"
-    triggers = (
-        Trigger("is_available", r"\(", ("cuda",)),
-        Trigger("is_cuda"),
-        Trigger("device_count", r"\("),
-        Trigger("gpu", r"\w* *(?:>|[=!]= *0)", ("device_count",)),
-        Trigger("cuda", r"""["'](?<=[=!]= .cuda.)|(?<=[=!]=.cuda)["']"""),
-    )
+    names = Matching(r"is_available|is_cuda|cuda|device_count|(?i:.*gpu.*)")
     node_types = (ast.Call, ast.Attribute, ast.Compare)
 
     @classmethod
@@ -102,15 +97,14 @@ class LeftOnTheCpu(OnAccelerator):
 
     def last_resort(self, failure: Failure) -> Sequence[Hazard]:
         project, why = self.context.project, failure.error.splitlines()[0].split(". ")[0]
-        modules = project.modules(project.everything.containing("backends.mps.is_available()"))
-        found = (node for each in modules for node in each.nodes_near(rb"def \w*_device\("))
+        modules = project.modules(project.everything.mentioning("mps"))
+        found = (node for each in modules for node in each.find(ast.FunctionDef))
         return [
             Hazard(
                 each, f"The program now stays on the CPU, as MPS gave: {why}", _for_the_cpu(each)
             )
             for each in found
-            if isinstance(each, ast.FunctionDef)
-            and helpers.recognise(each) is helpers.GET_ACCELERATOR
+            if helpers.recognise(each) is helpers.GET_ACCELERATOR
         ]
 
     def _is_for_torch(self, choice: ast.IfExp) -> bool:
@@ -142,7 +136,7 @@ class LeftOnTheCpu(OnAccelerator):
         without, with_one = (
             w.reach.verdict(test) for w in (self.analysis.ported, self.analysis.with_gpus[0])
         )
-        is_widened = isinstance(parent(test), ast.BoolOp) and "mps" in ast.unparse(parent(test))
+        is_widened = isinstance(parent(test), ast.BoolOp) and "mps" in words_in(parent(test))
         return with_one is not None and with_one is not without and not is_widened
 
     def _widened(self, check: ast.expr, provider: Provider) -> Edit:

@@ -2,9 +2,9 @@ import ast
 from collections.abc import Iterator
 
 from devport.fixing.edits import Edit, EditCall, quote
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.names import argument, has_unpacking
-from devport_codemods.facts.torch_api import called
+from devport_codemods.facts.torch_api import called, words
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.rule import DeviceRule
 from devport_codemods.gpu.values import is_gpu_device
@@ -29,7 +29,7 @@ class AutocastFollowsDevice(DeviceRule):
         "The call is torch's, and its device is a GPU before the port and the CPU after it. "
         "Without a GPU the block then computes in float32."
     )
-    triggers = (Trigger("autocast(", r"""\s*(?!(device_type=)?["']|enabled|\)|dtype)"""),)
+    names = words("autocast")
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         if called(node) not in ("torch.autocast", "torch.amp.autocast") or has_unpacking(node):

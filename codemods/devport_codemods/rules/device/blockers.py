@@ -2,10 +2,11 @@ import ast
 import re
 from collections.abc import Iterator
 
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.names import call_taking, called_word, text_of
+from devport.semantic.summary import Role
 from devport.syntax.tree import parent
-from devport_codemods.facts.torch_api import UNPORTABLE, called, cuda_triggers, in_cuda, words
+from devport_codemods.facts.torch_api import UNPORTABLE, called, in_cuda, words
 from devport_codemods.gpu.rule import DeviceRule
 
 TOOL = re.compile(r"(^|[\s/|;&(])(nvidia-smi|nvcc)(\.exe)?(\s|$)")
@@ -24,10 +25,7 @@ class CudaOnlyApi(DeviceRule):
     name = "cuda-only-api"
     cure = "Guard it, and give the CPU a path of its own."
     fix = "none"
-    triggers = (
-        *cuda_triggers(UNPORTABLE),
-        Trigger("parallel.", f"(?:{'|'.join(GPU_ONLY_PARALLEL)})\\("),
-    )
+    names = words("cuda") | GPU_ONLY_PARALLEL
     node_types = (ast.Call, ast.Subscript)
 
     def check(self, node: ast.Call | ast.Subscript) -> Iterator[Hazard]:
@@ -60,7 +58,8 @@ class NvidiaTool(DeviceRule):
     name = "nvidia-tool"
     cure = "Ask `torch.cuda`, or run the tool only if `shutil.which` finds it."
     fix = "none"
-    triggers = (Trigger("nvidia-smi"), Trigger("nvcc", r"[ \"']"))
+    names = words("nvidia-smi nvcc")
+    role = Role.ANY
     node_types = (ast.Constant,)
 
     def check(self, node: ast.Constant) -> Iterator[Hazard]:

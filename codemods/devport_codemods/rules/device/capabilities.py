@@ -2,21 +2,27 @@ import ast
 import re
 from collections.abc import Iterator
 
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.bindings import assigned_targets
 from devport.semantic.names import argument, called_word, qualified, text_of
+from devport.semantic.summary import Role
 from devport.syntax.tree import function_of, lineage, parent, walk, word_of
-from devport_codemods.facts.torch_api import COMMANDS, called, called_in_cuda, full_name
+from devport.syntax.words import Matching
+from devport_codemods import heuristics
+from devport_codemods.facts.torch_api import (
+    COMMANDS,
+    called,
+    called_in_cuda,
+    full_name,
+    last_words,
+    words,
+)
 from devport_codemods.gpu.literals import written_down
 from devport_codemods.gpu.machine import BY_BUILD
 from devport_codemods.gpu.rule import DeviceRule
 from devport_codemods.gpu.values import is_gpu_device
 
 BUILD_QUERIES = [each for each in BY_BUILD if not each.endswith(("hip", "magma"))]
-MEANS_A_GPU = re.compile(
-    r"(?i)(?!.*(built|build|compiled|version|support))"
-    r"(.*gpu.*|\w*use_cuda|\w*cuda_(is_)?avail\w*|_*(has|have)_cuda)"
-)
 COUNTERS = ("_cuda_getDeviceCount", "nvmlDeviceGetCount", "Device.count", "runtime.getDeviceCount")
 COUNT_ERRORS = ({"AttributeError", "OSError", "KeyError", "NVMLError", "RuntimeError"},)
 SPLITS_VARIABLE = re.compile(
@@ -43,10 +49,7 @@ class BuiltIsNotAvailable(DeviceRule):
     name = "built-is-not-available"
     cure = "Test `torch.cuda.is_available()`."
     fix = "none"
-    triggers = (
-        *map(Trigger, ("version.cuda", "cudnn.version", "cudnn.is_available", "is_nccl_available")),
-        *map(Trigger, ("cuda.is_built", "cuda._is_compiled", "current_accelerator", "has_cuda")),
-    )
+    names = words("cuda cudnn is_nccl_available current_accelerator has_cuda _has_cuda")
     node_types = (ast.Attribute, ast.Call)
 
     def check(self, node: ast.expr) -> Iterator[Hazard]:
@@ -81,7 +84,7 @@ def _needs_a_gpu(node: ast.AST) -> bool:
 def _is_named_for_gpu(test: ast.expr) -> bool:
     is_returned = isinstance(parent(test), ast.Return)
     places = [function_of(test)] if is_returned else assigned_targets(test)
-    return any(MEANS_A_GPU.fullmatch(word_of(each)) for each in places)
+    return any(heuristics.means_gpu_is_present(word_of(each)) for each in places)
 
 
 class ErrorTextAsCapability(DeviceRule):
@@ -96,13 +99,9 @@ class ErrorTextAsCapability(DeviceRule):
     name = "error-text-as-capability"
     cure = "Ask torch's own flag."
     fix = "none"
-    triggers = (
-        *(Trigger(word, "", ("except",)) for word in ("apack", "LAPACK", "MAGMA", "magma")),
-        Trigger("ompiled with ", "(?i:cuda)", ("except",)),
-        Trigger(" driver", r"(?i:(?<=nvidia driver)|(?<=cuda driver))", ("except",)),
-        Trigger("CUDA", r"(?:(?<=[Nn]o CUDA)|[^\n]* not (?:available|enabled))", ("except",)),
-        Trigger("is not enabled", "", ("except",)),
-    )
+    names = Matching(r"(?i).*(lapack|magma|cuda|driver).*")
+    role = Role.ANY
+    only_with = ("try",)
     node_types = (ast.Constant,)
 
     def check(self, node: ast.Constant) -> Iterator[Hazard]:
@@ -129,10 +128,8 @@ class HomeMadeDeviceCount(DeviceRule):
     name = "home-made-device-count"
     cure = "Use `torch.cuda.device_count()`."
     fix = "none"
-    triggers = (
-        *map(Trigger, (*COUNTERS, "libcuda")),
-        Trigger("CUDA_VISIBLE_DEVICES", r"""["'][\])]\.split"""),
-    )
+    names = last_words(COUNTERS) | words("libcuda CUDA_VISIBLE_DEVICES")
+    role = Role.ANY
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         is_counter = qualified(node.func).endswith(COUNTERS)
@@ -148,4 +145,6 @@ class HomeMadeDeviceCount(DeviceRule):
         is_split = called_word(call) == "split" and SPLITS_VARIABLE.fullmatch(
             ast.unparse(call.func)
         )
-        return bool(is_split) and self.context.module.source.text.count(b"CUDA_VISIBLE_DEV") == 1
+        mentions = self.context.module.containing("CUDA_VISIBLE_DEVICES")
+        is_keyword = any(isinstance(node, ast.keyword) for node in mentions)
+        return bool(is_split) and not is_keyword and len(list(filter(text_of, mentions))) == 1

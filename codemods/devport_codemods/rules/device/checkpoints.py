@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit, EditCall, quote
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.names import argument, called_word, has_unpacking, is_constant
-from devport_codemods.facts.torch_api import called
+from devport_codemods.facts.torch_api import called, last_words
 from devport_codemods.gpu import helpers
 from devport_codemods.gpu.accelerator_helpers import WHERE_GPU_WAS
 from devport_codemods.gpu.fresh_files import was_just_saved
@@ -47,14 +47,8 @@ class GpuCheckpoint(DeviceRule):
         "The loader is torch's, as the imports show, and is given no place for tensors from a GPU. "
         "On a GPU it gets the `map_location` that it had."
     )
-    triggers = (
-        Trigger("torch.load"),
-        Trigger("jit.load"),
-        Trigger(".load(", "", ("import torch as", "serialization")),
-        Trigger("from torch", r"[\w.]* import [^\n]*\bload\b"),
-        Trigger("load_state_dict_from_url"),
-        Trigger("load_url"),
-    )
+    names = last_words(LOADERS)
+    only_with = ("torch", "torchvision")
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         position = LOADERS.get(called(node))

@@ -2,9 +2,9 @@ import ast
 import re
 from collections.abc import Iterator
 
-from devport.index.flow import FIELD_READ_PATTERN
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.calls import field_read
+from devport.semantic.summary import Role
 from devport.syntax.tree import parent
 from devport_codemods.gpu import helpers
 from devport_codemods.gpu.configs import DATA_SUFFIXES, Setting, settings_in, without_comments
@@ -15,8 +15,7 @@ FLAG = re.compile(
     rb"""(?i)(?<![\w-])(?:--([\w.-]+)(?:=|[ \t]+)|([\w.]+)=)"""
     rb"""["']?(cuda(?::[\w${}]+)?|gpu|nccl)["']?(?![\w./-])"""
 )
-FALLS_BACK = re.compile(rb"is_available|usable_|_at_hand")
-KEYS = ("evice", "EVICE", "ccelerator", "ackend", "ACKEND", "map_location")
+FALLS_BACK = r"is_available|\w*usable_\w+|\w+_at_hand"
 
 
 class DeviceInConfig(DeviceRule):
@@ -31,8 +30,9 @@ class DeviceInConfig(DeviceRule):
     name = "device-in-config"
     cure = "Change the setting, or make the code fall back on the CPU where it reads it."
     fix = "none"
-    reads_config_files = True
-    triggers = tuple(Trigger(word, "", KEYS) for word in ("cuda", "gpu", "nccl"))
+    reads_config_with = (
+        r"(?s)\A(?=.*(cuda|gpu|nccl))(?=.*(?i:device|accelerator|backend|map_location))"
+    )
 
     def check_config(self, text: bytes) -> Iterator[Hazard]:
         is_data = self.context.path.lower().endswith(DATA_SUFFIXES)
@@ -48,8 +48,8 @@ class DeviceInConfig(DeviceRule):
         project = self.context.project
 
         def look() -> bool:
-            paths = project.everything.naming(key, FIELD_READ_PATTERN)
-            checking = (path for path in paths if FALLS_BACK.search(project.text(path)))
+            paths = project.everything.mentioning(key, role=Role.READ)
+            checking = (path for path in paths if project.has_match(path, FALLS_BACK))
             mentions = (
                 each for module in project.modules(checking) for each in module.mentions(key)
             )

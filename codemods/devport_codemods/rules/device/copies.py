@@ -1,4 +1,5 @@
 import ast
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from os.path import basename
@@ -6,7 +7,7 @@ from os.path import basename
 from devport.errors import CannotFix
 from devport.evidence import Failure
 from devport.fixing.edits import AddElse, Edit, EditCall, Prepend, Replace, quote
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.bindings import assigned_targets, assigned_value, bindings_of
 from devport.semantic.names import (
     argument,
@@ -16,7 +17,9 @@ from devport.semantic.names import (
     method_of,
     qualified,
 )
-from devport.syntax.tree import dotted, own_nodes, parent, statement_of, walk, word_of
+from devport.syntax.tree import Module, dotted, own_nodes, parent, statement_of, walk, word_of
+from devport.syntax.words import Matching
+from devport_codemods.facts.operations import DTYPE_NAMES
 from devport_codemods.facts.torch_api import called
 from devport_codemods.gpu import helpers
 from devport_codemods.gpu.aliasing.calls import MOVING_HELPERS
@@ -35,6 +38,8 @@ MESSAGE = "On the CPU this move makes no copy, and {} relies on one"
 LOST_COPY = "LostCopy"
 CHANGED_SINCE = "modified by an inplace operation"
 MAX_TRAIL = 40
+METHODS = ("cpu", "cuda", "to", "type", "type_as")
+HELPER_NAMES = [helper.names[0] for helper in MOVING_HELPERS]
 
 
 class MoveWasACopy(DeviceRule):
@@ -79,16 +84,15 @@ class MoveWasACopy(DeviceRule):
             r"(assignment destination|output array) is read-only",
         ]
     )
-    triggers = (
-        Trigger(".cpu()"),
-        Trigger(".cuda("),
-        Trigger(".to(", r"(?!dtype=[\w.]+\)|torch\.(?:b?float|u?int|long|bool|half|double))"),
-        Trigger(".type(", r"(?!\)|torch\.(?!cuda|FloatTensor|Tensor))"),
-        Trigger(".type_as("),
-        Trigger("as_tensor("),
-        Trigger("Tensor", r"\)?\((?![\[\d)])", ("cuda",)),
-        *(Trigger(f"{helper.names[0]}(") for helper in MOVING_HELPERS),
-    )
+    names = Matching("|".join([*METHODS, "as_tensor", r"\w*Tensor", *HELPER_NAMES]))
+
+    def candidates(self, module: Module, words: Sequence[str]) -> Iterable[ast.AST]:
+        yield from module.find(ast.Call, where=_may_copy)
+        if module.has("cuda"):
+            calls = module.find(ast.Call, where=_is_legacy_constructor)
+            yield from (
+                call for call in calls if not isinstance(call.args[0], ast.List | ast.Constant)
+            )
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         is_like_a_move = is_state_after_a_move(node) or _is_legacy_constructor(node)
@@ -193,7 +197,7 @@ class MoveWasACopy(DeviceRule):
     def _is_move(self, call: ast.Call) -> bool:
         if has_unpacking(call) or argument(call, "copy"):
             return False
-        if method_of(call) and called_word(call) in ("cpu", "cuda", "to", "type", "type_as"):
+        if method_of(call) and called_word(call) in METHODS:
             return True
         if called(call) == "torch.as_tensor":
             return argument(call, "device") is not None
@@ -207,6 +211,18 @@ class MoveWasACopy(DeviceRule):
         fix = partial(_copying, move)
         cure = "copy the array" if _is_legacy_constructor(move) else "pass `copy=`"
         return self.hazard(move, f"{message}; {cure}", fix, is_safe=is_safe)
+
+
+def _may_copy(call: ast.Call) -> bool:
+    """By its form alone. A cast of torch's to a dtype is no move."""
+    word, given = called_word(call), [*call.args, *(keyword.value for keyword in call.keywords)]
+    if word == "to":
+        return not given or not all(word_of(value) in DTYPE_NAMES for value in given)
+    if word == "type":
+        is_for_cpu = word_of(given[0]) in ("FloatTensor", "Tensor") if given else False
+        is_cast = bool(given) and re.match(r"torch\.(?!cuda)", dotted(given[0]))
+        return isinstance(call.func, ast.Attribute) and bool(given) and (is_for_cpu or not is_cast)
+    return word in (*METHODS, "as_tensor", "state_dict", *HELPER_NAMES)
 
 
 def _is_legacy_constructor(call: ast.Call) -> bool:

@@ -1,5 +1,4 @@
 import ast
-import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -7,10 +6,12 @@ from devport.errors import CannotFix
 from devport.evidence import Failure
 from devport.fixing.edits import Edit, Replace, quote
 from devport.index.project import Project
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.calls import field_read
 from devport.semantic.names import call_taking, called_word
 from devport.syntax.tree import parent, word_of
+from devport.syntax.words import Matching
+from devport_codemods import heuristics
 from devport_codemods.facts.torch_api import called
 from devport_codemods.gpu.configs import names_a_gpu
 from devport_codemods.gpu.literals import written_down
@@ -19,15 +20,8 @@ from devport_codemods.gpu.provider import TOO_EARLY, Provider
 from devport_codemods.gpu.requests import is_chosen_by_name, is_requested
 from devport_codemods.gpu.sinks import is_torch_device_slot, starts_cuda
 from devport_codemods.gpu.travel import DEVICE, Route
-from devport_codemods.gpu.travelling import Travelling, reads_by_key, reads_of_setting
+from devport_codemods.gpu.travelling import Travelling, comes_from_outside
 from devport_codemods.gpu.values import CUDA, is_gpu_device
-
-# What follows `cuda` in a string that starts with it, and is neither compared nor a key.
-NOT_JUST_COMPARED = (
-    r"""(?<=["']cuda)(?<![=!]= .cuda)(?<!with\(.cuda)"""
-    r"""(?::|(?<==.cuda)["']|["'](?! in | not in |: | [=!]= ))"""
-)
-NAMED_DEVICE = re.compile(r"(?i)device|(^|_)dev$|location")
 
 
 class HardCodedDevice(Travelling):
@@ -57,7 +51,7 @@ class HardCodedDevice(Travelling):
         "a run. If it only reaches an unknown library, the fix is unsafe."
     )
     cargo = DEVICE
-    triggers = (Trigger("cuda", NOT_JUST_COMPARED), *reads_of_setting("device"))
+    names = Matching(r"cuda(:.*)?|(?i:.*(dev|location).*)")
 
     def remedies(self, failure: Failure) -> Iterator[Sequence[Hazard]]:
         """A device that comes from a file or the environment is mended where the code gets it."""
@@ -72,8 +66,8 @@ class HardCodedDevice(Travelling):
         if written_down(node):
             return True
         field = field_read(node)
-        is_named = NAMED_DEVICE.search(field[1] if field else word_of(node))
-        return bool(is_named) and not isinstance(node, ast.Constant) and self.is_mine(node)
+        is_named = heuristics.is_device(field[1] if field else word_of(node))
+        return is_named and comes_from_outside(node) and self.is_mine(node)
 
     def is_mine(self, read: ast.expr) -> bool:
         return not self.is_configured(read)
@@ -140,7 +134,6 @@ class ConfiguredDevice(HardCodedDevice):
         "A configuration file gives a GPU for this key, and the value reaches a call that takes a "
         "torch device. The helper passes any other device on as it is."
     )
-    triggers = (*reads_of_setting("device"), reads_by_key("device"))
 
     @classmethod
     def can_fire_in(cls, project: Project) -> bool:

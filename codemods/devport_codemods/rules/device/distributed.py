@@ -3,17 +3,21 @@ from collections.abc import Iterator
 
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit, EditCall, quote
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.calls import field_read
 from devport.semantic.names import argument, called_word, has_unpacking
-from devport.syntax.tree import dotted, word_of
-from devport_codemods.facts.torch_api import called
+from devport.semantic.summary import Role
+from devport.syntax.tree import dotted, module_of, word_of
+from devport.syntax.words import Matching
+from devport_codemods import heuristics
+from devport_codemods.facts.torch_api import called, words
 from devport_codemods.gpu import helpers
 from devport_codemods.gpu.literals import written_down
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.rule import DeviceRule
+from devport_codemods.gpu.sinks import BACKEND_POSITIONS
 from devport_codemods.gpu.travel import BACKEND, Route
-from devport_codemods.gpu.travelling import Travelling, reads_of_setting
+from devport_codemods.gpu.travelling import Travelling
 from devport_codemods.tensors.inference import Inference
 from devport_codemods.tensors.types import DICT, LIST, TENSOR, TUPLE
 
@@ -40,20 +44,13 @@ class NcclBackend(Travelling):
         "that is only compared or printed stays."
     )
     cargo = BACKEND
-    triggers = (
-        Trigger("nccl", "[\"']"),
-        Trigger("NCCL", r"\b"),
-        Trigger("init_process_group("),
-        *(
-            Trigger(t.word, t.followed_by, ("init_process_group", "new_group"))
-            for t in reads_of_setting("backend")
-        ),
-    )
+    names = Matching(r"(?i)nccl|.*backend.*")
 
     def may_carry(self, node: ast.expr) -> bool:
         field = field_read(node)
-        is_named = "backend" in (field[1] if field else word_of(node)).lower()
-        return bool(written_down(node)) or (is_named and not isinstance(node, ast.Constant))
+        is_named = heuristics.is_backend(field[1] if field else word_of(node))
+        is_read = is_named and not isinstance(node, ast.Constant)
+        return bool(written_down(node)) or (is_read and module_of(node).has(*BACKEND_POSITIONS))
 
     def describe(self, node: ast.expr, route: Route) -> str:
         return f"The `nccl` backend needs a GPU{self.used_at(node, route)}; fall back on `gloo`"
@@ -78,7 +75,7 @@ class DeviceIds(DeviceRule):
         "The call is torch's, as the imports show, and the argument is not `None` already when "
         "there is no GPU."
     )
-    triggers = tuple(map(Trigger, GPU_ARGUMENTS))
+    names = frozenset(GPU_ARGUMENTS)
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         name = called(node)
@@ -117,16 +114,15 @@ class SyncBatchNorm(DeviceRule):
         "The class is torch's, and the program uses `DistributedDataParallel`. One process on the "
         "CPU computes what one GPU does; several do not share their statistics."
     )
-    triggers = (Trigger("SyncBatchNorm"),)
+    names = words("SyncBatchNorm")
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         name = called(node)
         is_conversion = name.endswith("SyncBatchNorm.convert_sync_batchnorm")
         if not name.startswith("torch.") or not (is_conversion or name.endswith("SyncBatchNorm")):
             return
-        if not self.context.program.naming(
-            "DistributedDataParallel", r"{}( as|\()"
-        ) or not self.runs(node):
+        wrapping = self.context.program.mentioning("DistributedDataParallel", role=Role.CALLED)
+        if not wrapping or not self.runs(node):
             return
 
         def fix(provider: Provider) -> Edit:
@@ -157,7 +153,7 @@ class DataParallel(DeviceRule):
         "The function is torch's, and its module and inputs are written out. A tuple of inputs is "
         "spread, and its type is tested at run time where devport cannot tell it."
     )
-    triggers = (Trigger("data_parallel", r"\b", ("nn.parallel", "import parallel")),)
+    names = words("data_parallel")
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         name = called(node)

@@ -3,11 +3,11 @@ from collections.abc import Iterator
 
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit, Wrap, stands_alone
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.bindings import assigned_targets
 from devport.semantic.names import argument, text_of
 from devport.syntax.tree import dotted, parent, walk
-from devport_codemods.facts.torch_api import called
+from devport_codemods.facts.torch_api import called, words
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.rule import DeviceRule
 
@@ -32,7 +32,7 @@ class CudaExtension(DeviceRule):
     cure = "Build it only if there is a GPU, and give the operation a version in plain torch."
     precondition = "Every use of the extension can be followed, and none is reached without a GPU."
     symptom = r"(?i)ninja|Error building extension"
-    triggers = (Trigger("CUDAExtension"), Trigger("cpp_extension"))
+    names = words("CUDAExtension cpp_extension")
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         name = called(node).removeprefix("torch.utils.cpp_extension.")

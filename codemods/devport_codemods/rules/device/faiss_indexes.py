@@ -7,12 +7,13 @@ from devport.context import Context
 from devport.errors import CannotFix
 from devport.evidence import Failure
 from devport.fixing.edits import Edit, Replace, Wrap, quote, stands_alone
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.bindings import assigned_targets
 from devport.semantic.exits import IMPORT_ERRORS
 from devport.semantic.names import argument, call_of
 from devport.syntax.tree import block_of, dotted, parent, statement_of
 from devport_codemods.facts.faiss_api import GPU_ONLY, GPU_ONLY_METHODS, SETUP
+from devport_codemods.facts.torch_api import words
 from devport_codemods.gpu.faiss_twins import Twins, in_faiss
 from devport_codemods.gpu.faiss_world import FaissWorld
 from devport_codemods.gpu.provider import TOO_EARLY, Provider
@@ -56,11 +57,7 @@ class FaissOnGpu(DeviceRule):
         r"|name '(\w*GpuResources\w*|index_cpu_to_gpu|DistanceDataType_\w+)' is not defined"
         r"|this build supports exactly one GPU"
     )
-    triggers = (
-        Trigger("Gpu", r"[A-Z]", ("faiss",)),
-        Trigger("gpu", r"\w*\(", ("faiss",)),
-        Trigger("Kmeans", r"\(", ("faiss",)),
-    )
+    names = words("faiss")
     node_types = (ast.Call, ast.Attribute, ast.ImportFrom, ast.Assert)
 
     def __init__(self, context: Context) -> None:

@@ -1,32 +1,24 @@
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import ClassVar
 
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit, Prepend, Replace, Unwrap, quote, stands_alone
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.names import call_of, called_word
-from devport.syntax.tree import block_of, parent, walk
+from devport.syntax.tree import Module, block_of, parent, walk
+from devport.syntax.words import Matching, words_in
 from devport_codemods.facts.torch_api import called, is_torch
 from devport_codemods.gpu.provider import Provider
-from devport_codemods.gpu.relevance import may_concern_gpu
+from devport_codemods.gpu.relevance import may_concern_gpu, tests_of_plain_names
 from devport_codemods.gpu.rule import DeviceRule
 from devport_codemods.gpu.values import Cause
+from devport_codemods.heuristics import any_word, names_other_accelerator
 
 MESSAGE = "This gate stops the program without a GPU; `fix --unsafe-fixes` lifts it"
 STOP_ERRORS = ({"AssertionError", "RuntimeError", "SystemExit", "ValueError"},)
-GPU_WORDS = r"""(?:cuda|CUDA|gpu|GPU|Cuda|Gpu|device_count|["']cpu)"""
-STOP = r"(?:raise\b|assert (?:False|0)|[\w.]*(?:exit|quit|error|die|abort|fail|fatal)\()"
-# The test, the rest of the `if` statement as far as a stop, which may also come just after it.
-THEN_A_STOP = (
-    rf"(?=[^\n]*?(?::[ \t]*{STOP}|$"
-    rf"(?:\n(?:\1[ \t)][^\n]*|\1el[^\n]*|\r?)){{0,200}}?\n\1(?:[ \t]{{0,4}}|else: *){STOP}))"
-)
-BEFORE_IF = r"(?m)^([ \t]*)(?:el)?"
-# The answer may go by any name in a file that asks.
-ANY_NAME, ASKS = r" +(?:not +)?\w+(?:\([^()\n]*\))? *", ("cuda.is_available", "cuda.device_count")
 QUESTIONS = re.compile(r"torch\.\w+\.(is_available|device_count)|torch\.device|bool|int|len|str")
-OTHER_ACCELERATOR = re.compile(r"(?i)mps|[xnh]pu|mlu|tpu|xla")
 
 
 class Gate(DeviceRule):
@@ -59,18 +51,11 @@ class Gate(DeviceRule):
         "The test fails only for want of a GPU, and the code behind it can do without one. Only "
         "the first can be seen, so the fix is unsafe. Any other part of the test is kept."
     )
-    triggers = (
-        Trigger("assert", rf"\b(?:[^\n]*|\s*\([^,]{{0,200}}?){GPU_WORDS}"),
-        Trigger("assert", rf"{ANY_NAME}[,#\r\n]", ASKS),
-        Trigger(
-            "if",
-            rf"\b(?:[^:]|:=){{0,300}}?{GPU_WORDS}{THEN_A_STOP}",
-            ("cuda", "gpu", "GPU", "CUDA"),
-            BEFORE_IF,
-        ),
-        Trigger("if", rf"{ANY_NAME}(?=:){THEN_A_STOP}", ASKS, BEFORE_IF),
-    )
+    names: ClassVar[Matching] = Matching(r"(?i:.*(cuda|gpu).*)|device_count|cpu")
     node_types = (ast.Assert, ast.If)
+
+    def candidates(self, module: Module, words: Sequence[str]) -> Iterable[ast.AST]:
+        return [*super().candidates(module, words), *tests_of_plain_names(module)]
 
     def check(self, node: ast.Assert | ast.If) -> Iterator[Hazard]:
         if not may_concern_gpu(node.test):
@@ -138,7 +123,7 @@ class Gate(DeviceRule):
         parts, is_behind_check = [], False
         for each in test.values if isinstance(test, ast.BoolOp) and is_list else [test]:
             is_blocking = self.analysis.ported.reach.verdict(each) is stops_at
-            is_about_gpu = is_behind_check and re.search(GPU_WORDS, ast.unparse(each))
+            is_about_gpu = is_behind_check and any(word in self.names for word in words_in(each))
             if not is_blocking and not is_about_gpu:
                 parts.append(quote(each))
             elif not self._only_asks(each, stops_at):
@@ -181,6 +166,6 @@ class Gate(DeviceRule):
 
 def _other_accelerator(block: list[ast.stmt]) -> ast.If | None:
     match block:
-        case [ast.If(test=test) as choice] if OTHER_ACCELERATOR.search(ast.unparse(test)):
+        case [ast.If(test=test) as choice] if any_word(names_other_accelerator, test):
             return choice
     return None

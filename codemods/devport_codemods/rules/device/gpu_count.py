@@ -1,12 +1,13 @@
 import ast
-import re
 from collections.abc import Iterator
 from functools import cached_property, partial
 
 from devport.fixing.edits import Replace, quote
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.names import call_taking
-from devport.syntax.tree import module_of, scope_of, word_of
+from devport.syntax.tree import dotted, module_of, scope_of, word_of
+from devport.syntax.words import Matching
+from devport_codemods import heuristics
 from devport_codemods.facts.torch_api import called
 from devport_codemods.gpu.counts import (
     Counts,
@@ -22,9 +23,6 @@ from devport_codemods.gpu.values import Cause
 
 ZERO_ERRORS = ({"ZeroDivisionError"},)
 MESSAGE = "`device_count()` is 0 without a GPU, and this use needs at least 1; use `max(..., 1)`"
-# Where a file that never counts the GPUs may still use their number.
-COUNT_NAMES = ("n_gpu", "ngpu", "num_gpu", "gpu_count", "gpu_num", "num_devices", "n_devices")
-LIST_NAME = r"[\w.]*(?i:gpu|device)"
 
 
 class GpuCount(DeviceRule):
@@ -50,11 +48,7 @@ class GpuCount(DeviceRule):
         "The count is at least 1 where a GPU is used, so the fix changes nothing there. "
         "The CPU then computes what one GPU does."
     )
-    triggers = (
-        Trigger("device_count("),
-        Trigger("len(", LIST_NAME),
-        *map(Trigger, COUNT_NAMES),
-    )
+    names = Matching(r"(?i).*(gpu|device[s_]).*")
     node_types = (ast.Call, ast.Name, ast.Attribute)
 
     @cached_property
@@ -127,11 +121,12 @@ def _is_count(node: ast.AST) -> bool:
 
 
 def _is_watched(use: ast.expr) -> bool:
-    """Whether a trigger of this rule leads to it."""
-    if called(use) == "len":
-        return bool(re.match(rf"len\({LIST_NAME}", ast.unparse(use)))
+    """Whether this rule looks at it, in a file that never counts the GPUs."""
+    if isinstance(use, ast.Call) and called(use) == "len":
+        listed = dotted(use.args[0]) if use.args else ""
+        return heuristics.names_gpu(listed) or heuristics.names_device(listed)
     is_read = isinstance(getattr(use, "ctx", None), ast.Load)
-    return is_read and any(name in word_of(use) for name in COUNT_NAMES)
+    return is_read and heuristics.is_gpu_count(word_of(use))
 
 
 def _at_least_one(count: ast.expr, _: Provider) -> Replace:

@@ -6,24 +6,28 @@ from itertools import takewhile
 from devport.errors import CannotFix
 from devport.evidence import Failure
 from devport.fixing.edits import Edit, Rewrite, Wrap, stands_alone
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.branches import conditions_over, handlers_over
 from devport.semantic.exits import IMPORT_ERRORS, fails
 from devport.semantic.names import imported_name
-from devport.syntax.tree import Function, block_of, function_of, module_of, parent
+from devport.semantic.summary import Role
+from devport.syntax.tree import (
+    Function,
+    Module,
+    block_of,
+    function_of,
+    parent,
+    statement_of,
+)
+from devport.syntax.words import words_in
+from devport_codemods import heuristics
 from devport_codemods.facts.gpu_packages import PORTABLE, WITH_FALLBACKS, way_out
+from devport_codemods.facts.torch_api import first_words
 from devport_codemods.gpu.package_uses import WHEN_ABSENT, PackageUses, Use, bound_name, spelled
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.rule import DeviceRule
 
 Import = ast.Import | ast.ImportFrom
-
-
-def import_triggers(packages: Iterable[str]) -> tuple[Trigger, ...]:
-    return tuple(
-        Trigger(f" {name}", rf"\b(?:(?<=import {name})|(?<=from {name})|(?<=, {name}))")
-        for name in packages
-    )
 
 
 class GpuOnlyImport(DeviceRule):
@@ -52,8 +56,12 @@ class GpuOnlyImport(DeviceRule):
         "original import still runs, and a name gets a fallback only if that takes every argument"
         " that the code passes."
     )
-    triggers = import_triggers(PORTABLE)
+    names = first_words(PORTABLE)
+    role = Role.PACKAGE
     node_types = (ast.Import, ast.ImportFrom)
+
+    def candidates(self, module: Module, words: Sequence[str]) -> Iterable[ast.AST]:
+        return dict.fromkeys(map(statement_of, module.containing(*words)))
 
     @property
     def _uses(self) -> PackageUses:
@@ -180,20 +188,14 @@ class GpuOnlyImport(DeviceRule):
 
 def _is_conditional(statement: ast.stmt) -> bool:
     """Under a test of whether it is installed, however that is spelled."""
-    tests = (
-        module_of(each.test).source.of(each.test).lower() for each in conditions_over(statement)
-    )
-    return any(
-        word in test
-        for test in tests
-        for word in (b"avail", b"has_", b"have_", b"spec", b"type_checking", b"install")
-    )
+    tests = (condition.test for condition in conditions_over(statement))
+    return heuristics.any_word(heuristics.asks_if_installed, *tests)
 
 
 def _insists(attempt: ast.Try) -> bool:
     """Whether it gives up only where there is a GPU."""
     first = attempt.handlers[0].body[0] if attempt.handlers else None
-    return isinstance(first, ast.If) and "is_available" in ast.unparse(first.test)
+    return isinstance(first, ast.If) and "is_available" in words_in(first.test)
 
 
 def _handler_that_gives_up(group: list[Import]) -> ast.ExceptHandler | None:

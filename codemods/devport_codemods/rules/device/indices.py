@@ -5,13 +5,16 @@ from itertools import filterfalse
 
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit, Replace, quote
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.bindings import assigned_targets
 from devport.semantic.calls import parameter_defaulting_to
+from devport.semantic.heuristics import is_settings
 from devport.semantic.names import call_taking, called_word, method_of
+from devport.semantic.summary import Role
 from devport.syntax.tree import parent, word_of
-from devport_codemods.facts.torch_api import called
-from devport_codemods.gpu.indices import AN_INDEX
+from devport.syntax.words import Matching
+from devport_codemods import heuristics
+from devport_codemods.facts.torch_api import called, words
 from devport_codemods.gpu.owners import Owner
 from devport_codemods.gpu.provider import TOO_EARLY, Provider
 from devport_codemods.gpu.requests import is_requested
@@ -41,17 +44,12 @@ class IntegerDevice(DeviceRule):
         "The integer is the device argument of one of torch's calls. It is changed at its source "
         "only if every use of it takes a device's name too."
     )
-    triggers = (
-        Trigger(".to", rf"\({AN_INDEX}"),
-        Trigger("device", rf"(?:\s*(?::\s*int\s*)?=|\(){AN_INDEX}"),
-        Trigger("device", r" *=[^\n]*device_count\("),
-        Trigger("map_location", f"={AN_INDEX}"),
-        Trigger("args.device", "", ("type=int",)),
-        Trigger(".to", r"\((?!\w*(?i:dev|type))\w+\s*[,)]"),
-    )
+    names = Matching(r"to|to_empty|map_location|(?i:.*device)")
     node_types = (ast.Constant, ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.BinOp)
 
     def check(self, node: ast.expr) -> Iterator[Hazard]:
+        if not _may_be_index(node):
+            return
         is_slot, indices = is_index_slot(node), self.analysis.indices
         if not (is_slot or _is_given_as_device(node)) or not indices.is_index(node):
             return
@@ -88,6 +86,22 @@ class IntegerDevice(DeviceRule):
         return Replace(node, provider.usable(quote(node)))
 
 
+def _may_be_index(node: ast.expr) -> bool:
+    """By its form alone, since few devices are worth following for this."""
+    match node:
+        case ast.Constant(value=value):
+            return type(value) is int
+        case ast.Name(id=name) if called_word(parent(node)) == "to":
+            is_other = heuristics.is_device_object(name) or heuristics.is_dtype(name)
+            return not is_other or heuristics.is_gpu_index(name)
+        case ast.Attribute(value=holder, attr="device"):
+            return is_settings(word_of(holder))
+        case ast.Subscript(value=items):
+            return heuristics.is_gpu_index(word_of(node) or word_of(items))
+    is_number = isinstance(node, ast.BinOp) or called_word(node) == "int"
+    return is_number or heuristics.is_gpu_index(called_word(node) or word_of(node))
+
+
 def _is_given_as_device(node: ast.expr) -> bool:
     keyword = parent(node) if isinstance(parent(node), ast.keyword) else None
     places = [*assigned_targets(node), parameter_defaulting_to(node), keyword]
@@ -110,7 +124,8 @@ class GetDevice(DeviceRule):
         "The method is the tensor's, as the project defines none of that name, and its result is "
         "used as a device. If it is also printed or counted with, only those uses change."
     )
-    triggers = (Trigger(".get_device()"),)
+    names = words("get_device")
+    role = Role.CALLED
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         method = method_of(node)

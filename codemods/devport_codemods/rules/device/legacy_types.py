@@ -1,28 +1,30 @@
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from devport.errors import CannotFix
 from devport.evidence import Failure
 from devport.fixing.edits import Edit, Replace, quote, quoted_arguments
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.names import (
     argument,
     call_of,
     call_taking,
     called_word,
+    calls_to,
     has_unpacking,
     method_of,
     text_of,
 )
-from devport.syntax.tree import walk, word_of
-from devport_codemods.facts.torch_api import DTYPES, LEGACY_TYPE, called, full_name
+from devport.syntax.tree import Module, walk, word_of
+from devport.syntax.words import Matching
+from devport_codemods.facts.torch_api import DTYPES, LEGACY_TYPE, called, full_name, is_torch
 from devport_codemods.gpu.literals import written_down
 from devport_codemods.gpu.own_methods import Definer, definer_of
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.sinks import starts_cuda
 from devport_codemods.gpu.travel import TENSOR_TYPE, Route
-from devport_codemods.gpu.travelling import Travelling
+from devport_codemods.gpu.travelling import Travelling, comes_from_outside
 from devport_codemods.gpu.values import is_gpu_type, on_the_cpu
 from devport_codemods.tensors.inference import Inference
 
@@ -57,11 +59,15 @@ class LegacyType(Travelling):
         "keeps the legacy constructor, which tells them apart as before."
     )
     cargo = TENSOR_TYPE
-    triggers = (
-        Trigger("cuda.", rf"(?:sparse\.)?{KINDS}(?:Tensor|Storage)"),
-        Trigger("Tensor", r"\b(?<=\wTensor)", ("from torch.cuda import", "torch.cuda as")),
-        Trigger("from ", rf"(?!torch|typing)[\w.]+ import [\w ,(]*\b(?:{KINDS}?Tensor|dtype)\b"),
-    )
+    names = Matching(rf"(torch\.cuda\.[\w.]*)?{KINDS}(Tensor|Storage)|Tensor|dtype")
+
+    def candidates(self, module: Module, words: Sequence[str]) -> Iterable[ast.AST]:
+        """`Tensor` and `dtype` are everywhere, and matter only if the project's own is imported."""
+        imports = module.nodes[ast.ImportFrom]
+        own = (statement for statement in imports if not str(statement.module).startswith("torch"))
+        names = {alias.name for statement in own for alias in statement.names}
+        kept = [word for word in words if word not in ("Tensor", "dtype") or word in names]
+        return super().candidates(module, kept)
 
     def check(self, node: ast.expr) -> Iterator[Hazard]:
         name = full_name(node)
@@ -89,14 +95,15 @@ class LegacyType(Travelling):
         """A type that is looked up by name in `torch.cuda` is then looked up in `torch`."""
         yield from super().remedies(failure)
         message = "A legacy type of `torch.cuda` fails without a GPU; fall back on the CPU's type"
-        for node in self.context.module.nodes_near(rb"getattr\("):
-            holder = argument(node, None, 0) if called_word(node) == "getattr" else None
+        for node in calls_to(self.context.module, "getattr"):
+            holder = argument(node, None, 0)
             if holder and full_name(holder) == "torch.cuda" and failure.device_rule == self.code:
                 yield [self.hazard(holder, message, partial(_or_torch, holder))]
 
     def may_carry(self, node: ast.expr) -> bool:
         is_named = isinstance(node, ast.Name) and node.id.endswith(("Tensor", "dtype"))
-        return is_named or bool(written_down(node))
+        is_imported = is_named and comes_from_outside(node) and not is_torch(node)
+        return is_imported or bool(written_down(node))
 
     def describe(self, node: ast.expr, route: Route) -> str:
         name = written_down(node) or ast.unparse(node)

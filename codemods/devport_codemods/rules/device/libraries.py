@@ -7,13 +7,14 @@ from devport.evidence import Failure
 from devport.fixing.edits import Edit, EditCall, quote
 from devport.index.fields import Fields
 from devport.index.requirements import Version, oldest_version
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.calls import makes_record
 from devport.semantic.names import argument, called_word, qualified, text_of
+from devport.semantic.summary import Role
 from devport.syntax.tree import dotted, walk, word_of
+from devport.syntax.words import Matching
 from devport_codemods.facts.torch_api import called
 from devport_codemods.gpu.demands import Demand, Demanding
-from devport_codemods.gpu.indices import AN_INDEX
 from devport_codemods.gpu.machine import TOPIC
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.values import UNKNOWN
@@ -33,7 +34,12 @@ ACCELERATE = {
     "load_checkpoint_and_dispatch": {"device_map": 2, "max_memory": 3},
     "load_checkpoint_in_model": {"device_map": 2},
 }
-MOVES = r"""\.cuda\(|["']cuda"""
+LIBRARIES = (
+    *("pytorch_lightning", "lightning", "lightning_fabric"),
+    *("transformers", "diffusers", "sentence_transformers", "peft", "accelerate"),
+)
+OPTIONS = ("device", "device_map", "max_memory")
+LOADERS = ("from_pretrained", "pipeline", "SentenceTransformer")
 GPU_STRATEGY = re.compile(r"(?i)(?!xla)\w*(fsdp|deepspeed|fully_?sharded)")
 
 NO_INDEX = r"^ValueError: \d+ unrecognized or not available"
@@ -74,16 +80,8 @@ class LibraryDevice(Demanding):
         "version of the library takes."
     )
     symptom = "|".join([NO_ACCELERATOR, NO_GPUS, BAD_DEVICES, BAD_STRATEGY, NO_INDEX])
-    triggers = (
-        *(Trigger(word, r"\w*[(.]", ("lightning",)) for word in ("Trainer", "Fabric")),
-        Trigger("device", rf"\s*={AN_INDEX}", ("transformers", "diffusers", "peft")),
-        Trigger("SentenceTransformer", r"\("),
-        Trigger("device_map", r"""\s*=(?!=|\s*["'])"""),
-        Trigger("max_memory", r"\s*="),
-        Trigger("from_pretrained", r"\(", ("device_map", "max_memory")),
-        Trigger("pipeline", r"\(", ("transformers",)),
-        *(Trigger(word, r"\(", ("accelerate",)) for word in ACCELERATE),
-    )
+    names = Matching("|".join([r"\w*(Trainer|Fabric)\w*", *OPTIONS, *LOADERS, *ACCELERATE]))
+    only_with = (*LIBRARIES, "device_map", "max_memory")
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         yield from super().check(node)
@@ -176,7 +174,7 @@ class LibraryDevice(Demanding):
         )
         # "gpu" is MPS on a Mac, so a program that leaves every move to Lightning ran there.
         ran_on_macs = not is_spread and all(text_of(each) == "gpu" for each in accelerators)
-        is_auto = is_on_mps or (ran_on_macs and not self.context.program.containing("cuda", MOVES))
+        is_auto = is_on_mps or (ran_on_macs and not self._program_moves())
         is_own = self.context.settings.device not in ("cpu", "auto")
         elsewhere = '"auto"' if is_auto or is_own else '"cpu"'
 
@@ -194,6 +192,9 @@ class LibraryDevice(Demanding):
             "strategy", suits_no_cpu, '"ddp"' if is_old else '"auto"', BAD_STRATEGY, second
         )
         yield Demand("devices", are_too_many, "1", BAD_DEVICES, third)
+
+    def _program_moves(self) -> bool:
+        return bool(self.context.program.matching("cuda(:.*)?", Role.CALLED | Role.STRING))
 
     def _pins_before(self, distributions: tuple[str, ...], release: Version) -> bool:
         oldest = oldest_version(self.context.project, self.context.path, distributions)

@@ -5,7 +5,7 @@ from functools import partial
 
 from devport.evidence import Failure
 from devport.fixing.edits import Edit, EditCall, quote
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.bindings import assigned_targets
 from devport.semantic.branches import conditions_over, handlers_over
 from devport.semantic.calls import parameter_defaulting_to
@@ -19,18 +19,19 @@ from devport.semantic.names import (
     text_of,
 )
 from devport.semantic.options import option_of
-from devport.syntax.tree import own_nodes, parent, statement_of, walk, word_of
+from devport.syntax.tree import module_of, own_nodes, parent, statement_of, walk, word_of
+from devport.syntax.words import Matching
+from devport_codemods import heuristics
 from devport_codemods.facts.torch_api import called
 from devport_codemods.gpu.demands import Demand, Demanding
 from devport_codemods.gpu.provider import TOO_EARLY, Provider
 
 FLASH = re.compile(r"flash_attention_\d")
 ATTENTION = ("attn_implementation", "_attn_implementation")
-ATTENTION_SETTING = re.compile(r"(?i)att(n|ention)_impl")
 TRAINING_ARGUMENTS = re.compile(r"transformers\.[\w.]*TrainingArguments|trl\.[\w.]*Config")
 XFORMERS = "enable_xformers_memory_efficient_attention"
 OFFLOADS = ("enable_model_cpu_offload", "enable_sequential_cpu_offload")
-IS_INSTALLED = re.compile(r"(?i)\w*xformers_?(is_)?(available|installed)\w*|has_xformers")
+OPTIONS = ("use_flash_attention_2", "tf32", "bf16", "bf16_full_eval", "trl")
 VALUE_ERRORS = ({"ValueError"},)
 XFORMERS_ERRORS = (*IMPORT_ERRORS, *VALUE_ERRORS)
 
@@ -73,12 +74,8 @@ class LibraryOption(Demanding):
         " are left alone."
     )
     symptom = "|".join([NO_FLASH, NO_TF32, NO_BF16, NO_FP16, NO_XFORMERS, NO_OFFLOAD, OLD_KEYWORD])
-    triggers = (
-        Trigger("flash_attention_", r"""\d["']"""),
-        Trigger("from_pretrained", r"\(", ("use_flash_attention_2",)),
-        Trigger("Arguments", r"\(", ("tf32", "bf16")),
-        Trigger("Config", r"\(", ("from trl", "import trl")),
-        *(Trigger(word, r"\(") for word in (XFORMERS, *OFFLOADS)),
+    names = Matching(
+        "|".join([FLASH.pattern, r"from_pretrained|\w*(Arguments|Config)", XFORMERS, *OFFLOADS])
     )
     node_types = (ast.Call, ast.Constant)
 
@@ -86,7 +83,7 @@ class LibraryOption(Demanding):
         if isinstance(node, ast.Constant):
             yield from self._check_attention(node) if FLASH.fullmatch(text_of(node)) else ()
         elif called_word(node) not in (XFORMERS, *OFFLOADS):
-            yield from super().check(node)
+            yield from super().check(node) if module_of(node).has(*OPTIONS) else ()
         elif method_of(node) and self._raises(node):
             yield self._skipping(node)
 
@@ -136,7 +133,8 @@ class LibraryOption(Demanding):
         """It is mended where it is written, so that another choice of the user's still holds."""
         if not (self.arguments.is_live(name) and self.runs(name, IMPORT_ERRORS)):
             return
-        tests = (e.test for e in conditions_over(name) if "flash" in ast.unparse(e.test).lower())
+        names_flash = partial(heuristics.any_word, heuristics.names_attention_package)
+        tests = filter(names_flash, (condition.test for condition in conditions_over(name)))
         if any(self.analysis.ported.reach.verdict(each) is None for each in tests):
             return  # it only passes on a choice that is made elsewhere
         holders = list(self.analysis.ported.flow.holders(name, lambda _: True))
@@ -228,7 +226,7 @@ def _is_kept_as_attention(value: ast.expr) -> bool:
         names += [option.name] if option.default is value else []
     elif taken:
         names.append(str(taken[1]))
-    return any(map(ATTENTION_SETTING.search, names))
+    return any(map(heuristics.is_attention_setting, names))
 
 
 def _parts(test: ast.expr, holds: bool) -> list[ast.expr]:
@@ -237,4 +235,4 @@ def _parts(test: ast.expr, holds: bool) -> list[ast.expr]:
 
 
 def _asks_for_xformers(test: ast.expr) -> bool:
-    return bool(IS_INSTALLED.fullmatch(called_word(test) or word_of(test)))
+    return heuristics.asks_for_xformers(called_word(test) or word_of(test))

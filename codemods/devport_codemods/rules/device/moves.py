@@ -11,7 +11,7 @@ from devport.fixing.edits import (
     quote,
     quoted_arguments,
 )
-from devport.rule import Hazard, Rule, Trigger
+from devport.rule import Hazard, Rule
 from devport.semantic.calls import is_self
 from devport.semantic.names import (
     argument,
@@ -23,7 +23,7 @@ from devport.semantic.names import (
 )
 from devport.syntax.parsing import ASYNC
 from devport.syntax.tree import Function, module_of, parameters, parent
-from devport_codemods.facts.torch_api import called, called_in_cuda, full_name, is_torch
+from devport_codemods.facts.torch_api import called, called_in_cuda, full_name, is_torch, words
 from devport_codemods.gpu import accelerator_helpers, helpers
 from devport_codemods.gpu.copies import Need
 from devport_codemods.gpu.literals import written_down
@@ -63,11 +63,7 @@ class CudaMove(DeviceRule):
         " project show. Where that is in doubt, `cuda()` is still what a GPU calls. `copy=` is"
         " added only under the conditions of DP105."
     )
-    triggers = (
-        Trigger("cuda", r"\s*\((?<![\w\"']cuda\()"),
-        Trigger("Tensor.cuda"),
-        Trigger("Module.cuda"),
-    )
+    names = words("cuda")
     node_types = (ast.Attribute,)
 
     def check(self, node: ast.Attribute) -> Iterator[Hazard]:
@@ -184,7 +180,7 @@ class AsyncKeyword(Rule):
         "The call is one of `cuda`, `to`, `copy_` and `type`, and no function of that name in the"
         " project has a parameter named `async`."
     )
-    triggers = (Trigger("async", r"\s*=[^=]"),)
+    names = frozenset([ASYNC, "async"])
     node_types = (ast.keyword, ast.arg)
 
     def check(self, node: ast.keyword | ast.arg) -> Iterator[Hazard]:
@@ -200,7 +196,7 @@ class AsyncKeyword(Rule):
         word = called_word(call)
         if word not in ("cuda", "to", "copy_", "type"):
             return False
-        modules = self.context.project.modules(self.context.program.naming("async"))
+        modules = self.context.project.modules(self.context.program.mentioning(ASYNC))
         own = (node for module in modules for node in module.mentions(word))
         functions = (node for node in own if isinstance(node, Function))
         return all(p.arg != ASYNC for function in functions for p in parameters(function))

@@ -15,10 +15,10 @@ from devport.fixing.edits import (
     quoted_arguments,
     stands_alone,
 )
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.names import argument, call_of, called_word, is_constant, method_of, text_of
 from devport.syntax.tree import dotted, function_of, parent, walk
-from devport_codemods.facts.torch_api import called, called_in_cuda, cuda_triggers, full_name, words
+from devport_codemods.facts.torch_api import called, called_in_cuda, full_name, words
 from devport_codemods.gpu import accelerator_helpers as helpers
 from devport_codemods.gpu.accelerator import DOUBLE, is_double_on_gpu, makes_double
 from devport_codemods.gpu.helpers import called_by
@@ -59,11 +59,7 @@ class DoubleOnMps(OnAccelerator):
         " gives the same values."
     )
     symptom = r"(?i)mps.*(float64|complex128)|(float64|complex128).*mps"
-    triggers = (
-        Trigger(".double()"),
-        Trigger("torch.", r"(?:float64|c?double|complex128)\b"),
-        *(Trigger(word, r"\(", ("numpy",)) for word in (".to", ".cuda")),
-    )
+    names = words("double float64 cdouble complex128 to cuda")
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         if makes_double(node):
@@ -189,7 +185,7 @@ class NonBlocking(OnAccelerator):
         "Always: a blocking copy gives the same data, and with CUDA the argument keeps its value."
     )
     symptom = r"non_blocking"
-    triggers = (Trigger("non_blocking", r"\s*=\s*(?!False)"),)
+    names = words("non_blocking")
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         wanted = argument(node, "non_blocking")
@@ -228,7 +224,7 @@ class ForCudaAlone(OnAccelerator):
         "The call is torch's, by its import, and is meant for CUDA. With CUDA it does what it "
         "did, and on a torch that lacks the same for MPS it stays without effect."
     )
-    triggers = (*cuda_triggers(SEEDS, ["empty_cache"]), *(Trigger(each, r"\(") for each in AMP))
+    names = SEEDS.union(AMP, ["empty_cache"])
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         name, word = called_in_cuda(node), called(node).rpartition(".")[2]
@@ -293,7 +289,7 @@ class NotScattered(OnAccelerator):
     name = "not-scattered"
     cure = "Move the inputs to the model's device."
     precondition = "The class is torch's `DataParallel`, by its import. With CUDA it is still used."
-    triggers = (Trigger("DataParallel", r"\b"),)
+    names = words("DataParallel")
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         is_torchs = re.fullmatch(r"torch\.nn\.(\w+\.)*DataParallel", called(node))

@@ -1,5 +1,5 @@
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -13,9 +13,10 @@ from devport.semantic.bindings import assigned_value
 from devport.semantic.branches import Condition, conditions_over, handlers_over, within_scope
 from devport.semantic.exits import IMPORT_ERRORS, fails, leaves
 from devport.semantic.names import is_constant
-from devport.syntax.tree import block_of, own_nodes, parent, scope_of, statement_of, walk
+from devport.semantic.summary import Role
+from devport.syntax.tree import Module, block_of, own_nodes, parent, scope_of, statement_of, walk
 from devport_codemods.facts.gpu_packages import FOR_ATTENTION, PORTABLE, WITH_FALLBACKS
-from devport_codemods.facts.torch_api import is_torch
+from devport_codemods.facts.torch_api import first_words, is_torch
 from devport_codemods.gpu import helpers
 from devport_codemods.gpu.absence import fails_on_none, is_asked_about, is_tested, looks_up_module
 from devport_codemods.gpu.package_uses import WHEN_ABSENT, PackageUses, Use, spelled, use_at
@@ -23,7 +24,6 @@ from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.rule import DeviceRule
 from devport_codemods.gpu.stand_ins import StandIn, stand_ins_for
 from devport_codemods.gpu.values import Cause
-from devport_codemods.rules.device.imports import import_triggers
 
 WHEN_ON_THE_CPU = ({"RuntimeError", "NotImplementedError"},)
 
@@ -66,14 +66,12 @@ class GpuOnlyCall(DeviceRule):
         r"^NameError|'NoneType' object (is not callable|has no attribute)|No operator found"
         r"|from the 'CPU' backend|must be on CUDA|(?i:expected .*cuda)"
     )
-    triggers = (
-        *import_triggers(WITH_FALLBACKS),
-        *(
-            each._replace(in_files_with=("except", "is_available"))
-            for each in import_triggers(PORTABLE)
-        ),
-    )
+    names = first_words(PORTABLE)
+    role = Role.PACKAGE
     node_types = (ast.alias,)
+
+    def candidates(self, module: Module, words: Sequence[str]) -> Iterable[ast.AST]:
+        return module.containing(*words)
 
     @property
     def _uses(self) -> PackageUses:

@@ -1,13 +1,14 @@
 import ast
-import re
 from collections.abc import Iterator, Sequence
 
 from devport.evidence import Failure
 from devport.fixing.edits import Edit, Replace, quote
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.branches import Condition, conditions_over
 from devport.semantic.exits import fails
 from devport.syntax.tree import parent, statement_of
+from devport.syntax.words import Matching
+from devport_codemods import heuristics
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.rule import DeviceRule
 from devport_codemods.gpu.values import Cause
@@ -34,10 +35,7 @@ class PackageGate(DeviceRule):
     )
     fix = "unsafe"
     symptom = r"^(Assertion|Import|ModuleNotFound|Runtime|Value|NotImplemented)Error"
-    triggers = tuple(
-        Trigger(word, r"\b[^\n]*(?i:flash|xformers|xops)", ("flash", "FLASH", "formers", "FORMERS"))
-        for word in ("assert", "if")
-    )
+    names = Matching(r"(?i).*(flash|xformers|xops).*")
     node_types = (ast.Assert, ast.If)
 
     def check(self, node: ast.Assert | ast.If) -> Iterator[Hazard]:
@@ -56,7 +54,7 @@ class PackageGate(DeviceRule):
     def _lifted(self, stop: ast.stmt, condition: Condition) -> Iterator[Hazard]:
         (test, stops_at), analysis = condition, self.analysis
         absent, installed = analysis.without_packages, analysis.with_packages
-        if not re.search(r"(?i)flash|xformers|xops", ast.unparse(test)):
+        if not heuristics.any_word(heuristics.names_attention_package, test):
             return
         value = absent.value(test)
         is_gate = value.cause is Cause.CHECK and value.verdict() is stops_at

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit, Replace, quote
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.names import call_of, called_word, has_unpacking
 from devport.syntax.tree import parent
 from devport_codemods.facts.torch_api import called, words
@@ -38,7 +38,8 @@ class PickledTensors(DeviceRule):
         "it only for a tensor's storage, and only without a GPU, so it is right whatever the file"
         " holds."
     )
-    triggers = (Trigger("pickle", r"\b", ("import torch", "from torch")),)
+    names = words("pickle _pickle")
+    only_with = ("torch",)
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         if called(node) not in LOADERS or len(node.args) != 1 or has_unpacking(node):

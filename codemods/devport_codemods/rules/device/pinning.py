@@ -3,8 +3,9 @@ from collections.abc import Iterator
 from functools import partial
 
 from devport.fixing.edits import Edit, Replace, quote, quoted_arguments
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.names import argument, call_of, called_word, is_constant, method_of
+from devport.semantic.summary import Role
 from devport.syntax.tree import dotted, function_of, word_of
 from devport_codemods.facts.torch_api import called, words
 from devport_codemods.gpu import helpers
@@ -36,7 +37,7 @@ class PinnedMemory(DeviceRule):
         "The method or the factory is torch's. A `pin_memory` of the project's own class stays "
         "and its body is ported; where it may be either, a helper tells them apart when it runs."
     )
-    triggers = (Trigger("pin_memory", r"\(|\s*=\s*True"),)
+    names = words("pin_memory")
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         method, flag = method_of(node), argument(node, "pin_memory")
@@ -55,7 +56,9 @@ class PinnedMemory(DeviceRule):
         """A loader calls a batch's own `pin_memory` only with a GPU, but the project may too."""
         if word_of(function_of(call)) != "pin_memory":
             return False
-        modules = self.context.project.modules(self.context.program.containing(".pin_memory("))
+        modules = self.context.project.modules(
+            self.context.program.mentioning("pin_memory", role=Role.CALLED)
+        )
         callers = (call_of(node) for module in modules for node in module.mentions("pin_memory"))
         return self.analysis.ported.reach.runs_in_its_function(call) and any(
             self.runs(caller) and definer_of(self.context, caller) is not Definer.LIBRARY

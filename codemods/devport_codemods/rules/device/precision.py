@@ -6,16 +6,18 @@ from functools import cached_property, partial
 from devport.errors import CannotFix
 from devport.evidence import Failure
 from devport.fixing.edits import Edit, EditCall, Replace, quote
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.bindings import assigned_targets
 from devport.semantic.branches import conditions_over
 from devport.semantic.names import argument, call_of, called_word, method_of
 from devport.syntax.tree import Module, dotted, lineage, module_of, parent, statement_of, walk
+from devport_codemods import heuristics
 from devport_codemods.facts.torch_api import called, full_name
 from devport_codemods.gpu.casts import (
     BY_METHOD,
     BY_NAME,
     FULL,
+    HALF_NAMES,
     UNKNOWN,
     Cast,
     Casts,
@@ -33,11 +35,6 @@ NO_HALF_ON_CPU = re.compile(r"torch\.(fft\.\w*fft\w*|linalg\.inv|inverse|cdist)"
 LEGACY_TYPES = {"float32": "FloatTensor", "float16": "HalfTensor", "bfloat16": "BFloat16Tensor"}
 METHODS = {"float32": "float", "float16": "half", "bfloat16": "bfloat16"}
 ONLY_LISTS_IT = ast.Dict | ast.Tuple | ast.List | ast.Set | ast.Compare
-TRIGGERS = (
-    Trigger(".half()"),
-    Trigger(".bfloat16()"),
-    Trigger("torch.", r"(?:b?float16|half|HalfTensor)\b"),
-)
 
 
 class Precision(OptIn):
@@ -113,7 +110,7 @@ class HalfPrecision(Precision):
         r"|not implemented for '(Half|BFloat16)'|(?:Half|BFloat16).* should be the same|mixed dtype"
         r"|unsupported (scalartype|dtype) (half|bfloat16)|^AssertionError"
     )
-    triggers = TRIGGERS
+    names = HALF_NAMES
 
     def check(self, node: ast.Call | ast.Attribute) -> Iterator[Hazard]:
         if isinstance(node, ast.Call) and NO_HALF_ON_CPU.fullmatch(called(node)):
@@ -134,9 +131,7 @@ class HalfPrecision(Precision):
         if isinstance(statement, ast.Assert):
             yield list(self._without_demand(statement))
         elif re.search(self.symptom, failure.error) and "AssertionError" not in failure.error:
-            words = ("half", "float16", "Half")
-            everywhere = {path for word in words for path in project.everything.containing(word)}
-            for paths in ([self.context.path], sorted(everywhere)):
+            for paths in ([self.context.path], project.everything.mentioning(*HALF_NAMES)):
                 yield [h for each in project.modules(paths) for h in self._only_on_gpu(each)]
             yield from ([each] for each in self._cast_at_the_call(failure))
 
@@ -164,7 +159,7 @@ class HalfPrecision(Precision):
         """Kernels for the GPU take only half precision, and autocast saw to that."""
         test = demand.test
         nodes = (each for node in walk(test) for each in self.analysis.ported.places.roots(node))
-        if "dtype" in ast.unparse(test) and any(map(_dtype_at, walk(*nodes))):
+        if heuristics.any_word(heuristics.is_dtype, test) and any(map(_dtype_at, walk(*nodes))):
             yield self.hazard(
                 test,
                 "Only a GPU's kernel needs half precision; do not ask for it on the CPU",
@@ -173,7 +168,7 @@ class HalfPrecision(Precision):
 
     def _only_on_gpu(self, module: Module) -> Iterator[Hazard]:
         message = "Only one side of an operation is in half precision; use float32 without a GPU"
-        for node in module.nodes_near(rb"[hH]alf|float16"):
+        for node in self.candidates(module, sorted(HALF_NAMES)):
             is_apart = any(is_autocast(e) or isinstance(e, ast.Compare) for e in lineage(node))
             is_site = isinstance(node, ast.expr) and _dtype_at(node) and not is_apart
             is_site = is_site and not self.is_own(node)
@@ -202,7 +197,7 @@ class OneSidedPrecision(Precision):
         "The value goes to a model or a product whose other side has another dtype without a GPU,"
         " and the model's `forward` does not begin by casting it. With a GPU the dtype stays."
     )
-    triggers = TRIGGERS
+    names = HALF_NAMES
 
     def check(self, node: ast.Call | ast.Attribute) -> Iterator[Hazard]:
         if not _dtype_at(node) or not (self._may_differ or self.analysis.has_accelerator):
@@ -237,7 +232,7 @@ class OneSidedPrecision(Precision):
     @cached_property
     def _may_differ(self) -> bool:
         if not self.casts.are_all_seen or self.casts.has_cuda_autocast:
-            return self.casts.are_all_seen or b"autocast" in self.context.module.source.code
+            return self.casts.are_all_seen or self.context.module.has("autocast")
         found = [*self.casts.of_models, *self.casts.of_data]
         kinds = {kind for each in found for kind in each.dtypes} - {FULL, UNKNOWN}
         return any(map(_is_for_gpu_alone, found)) or len(kinds) > 1

@@ -7,10 +7,10 @@ from devport.errors import CannotFix
 from devport.evidence import Failure
 from devport.fixing.edits import Edit, EditCall, quote
 from devport.index.requirements import oldest_version
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.names import argument, called_word, is_constant
 from devport.syntax.tree import dotted
-from devport_codemods.facts.torch_api import called
+from devport_codemods.facts.torch_api import called, words
 from devport_codemods.gpu.arguments import Arguments
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.rule import DeviceRule
@@ -43,7 +43,8 @@ class QuantizedLoading(DeviceRule):
     )
     fix = "unsafe"
     symptom = r"unexpected keyword argument '(load_in_[48]bit|bnb_4bit_\w+|llm_int8_\w+)'"
-    triggers = (Trigger("from_pretrained", r"\(", FLAGS),)
+    names = words("from_pretrained")
+    only_with = FLAGS
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         if called_word(node) != "from_pretrained" or not called(node).startswith("transformers."):

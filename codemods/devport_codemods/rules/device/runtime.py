@@ -5,7 +5,7 @@ from functools import partial
 
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit, EditCall, Prepend, Replace, Wrap, quote, stands_alone
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.bindings import assigned_targets
 from devport.semantic.branches import loops_around
 from devport.semantic.names import argument, call_taking, called_word, text_of
@@ -18,8 +18,8 @@ from devport_codemods.facts.torch_api import (
     QUERIES,
     called,
     called_in_cuda,
-    cuda_triggers,
     in_cuda,
+    words,
 )
 from devport_codemods.gpu import helpers
 from devport_codemods.gpu.accelerator_helpers import SYNCHRONIZE
@@ -61,10 +61,7 @@ class RunTimeCall(DeviceRule):
         "The call is `torch.cuda`'s, as the imports show. On a GPU it is still made, with the same "
         "arguments."
     )
-    triggers = (
-        *cuda_triggers(COMMANDS, QUERIES, CONTEXTS, ["is_bf16_supported"]),
-        Trigger("fork_rng"),
-    )
+    names = words("cuda fork_rng")
     node_types = (ast.Call, ast.Attribute)
 
     def check(self, node: ast.Call | ast.Attribute) -> Iterator[Hazard]:

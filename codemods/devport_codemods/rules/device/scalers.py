@@ -2,7 +2,7 @@ import ast
 from collections.abc import Iterator
 
 from devport.fixing.edits import Replace, quote
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.branches import conditions_over
 from devport.semantic.names import method_of, text_of
 from devport.syntax.tree import inner_scope, walk
@@ -44,7 +44,8 @@ class DisabledScalerState(CpuPathRule):
         "or as a run's `KeyError` shows. Where the key is there, `get` gives the same value."
     )
     symptom = rf"^KeyError: '({'|'.join(STATE)})'"
-    triggers = tuple(Trigger(key, r"""["']\]""", ("state_dict",)) for key in STATE)
+    names = frozenset(STATE)
+    only_with = ("state_dict",)
     node_types = (ast.Subscript,)
 
     def check(self, node: ast.Subscript) -> Iterator[Hazard]:

@@ -6,17 +6,18 @@ from devport.errors import CannotFix
 from devport.evidence import Failure
 from devport.fixing.edits import Edit, EditCall, Replace, quote
 from devport.index.packaging import is_library
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.branches import conditions_over
 from devport.semantic.names import argument, call_of, has_unpacking
+from devport.semantic.summary import Role
 from devport.syntax.tree import Function, parent
-from devport_codemods.facts.torch_api import full_name
+from devport_codemods import heuristics
+from devport_codemods.facts.torch_api import full_name, words
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.rule import DeviceRule
 from devport_codemods.gpu.values import Cause
 
 SLOW = "`torch.compile` takes minutes on the CPU; skip it without a GPU"
-ASKS_FOR_IT = re.compile(r"(?i)half|16|dtype|precision|amp|compile")
 
 
 class OptIn(DeviceRule):
@@ -27,7 +28,9 @@ class OptIn(DeviceRule):
         tests = [each.test for each in conditions_over(node)]
         if any(reach.value_of_test(each).cause is Cause.CHECK for each in tests):
             return False  # its author thought of the device
-        requests = (each for each in tests if ASKS_FOR_IT.search(ast.unparse(each)))
+        requests = (
+            each for each in tests if heuristics.any_word(heuristics.asks_for_slow_mode, each)
+        )
         return None not in map(reach.verdict, requests) and self.runs_by_default(node)
 
 
@@ -52,7 +55,8 @@ class TorchCompile(OptIn):
     )
     fix = "unsafe"
     symptom = r"InductorError|BackendCompilerFailed|InvalidCxxCompiler|CppCompileError"
-    triggers = (Trigger("torch.compile", r"\b"),)
+    names = words("compile")
+    only_with = ("torch",)
     node_types = (ast.Attribute,)
 
     def check(self, node: ast.Attribute) -> Iterator[Hazard]:
@@ -67,8 +71,8 @@ class TorchCompile(OptIn):
         """It fails at the first call of what was compiled, which may be anywhere."""
         project = self.context.project
         if re.search(self.symptom, failure.error):
-            modules = project.modules(project.everything.containing("torch.compile"))
-            nodes = (node for each in modules for node in each.nodes_near(rb"torch\.compile"))
+            modules = project.modules(project.everything.mentioning("compile"))
+            nodes = (node for each in modules for node in each.mentions("compile"))
             found = (each for each in nodes if isinstance(each, ast.Attribute) and _compiles(each))
             yield [self._only_with_gpu(each, is_safe=True) for each in found]
 
@@ -76,7 +80,7 @@ class TorchCompile(OptIn):
         def fix(provider: Provider) -> Edit:
             call, check = call_of(node), provider.has_gpu(starts_cuda=False)
             # With `disable` the result is the model itself, which has no `_orig_mod`.
-            if self.context.program.containing("._orig_mod"):
+            if self.context.program.mentioning("_orig_mod", role=Role.READ):
                 option = "backend", f'"inductor" if {check} else "eager"'
             else:
                 option = "disable", f"not {check}"

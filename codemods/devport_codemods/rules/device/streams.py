@@ -4,10 +4,10 @@ from functools import partial
 
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.names import argument, is_constant, method_of
 from devport.syntax.tree import function_of, parent, word_of
-from devport_codemods.facts.torch_api import EVENTS, STREAMS, called_in_cuda, cuda_triggers, words
+from devport_codemods.facts.torch_api import EVENTS, STREAMS, called_in_cuda, words
 from devport_codemods.gpu import helpers
 from devport_codemods.gpu.accelerator_helpers import CLOCK_EVENT
 from devport_codemods.gpu.own_methods import Definer, definer_of
@@ -39,17 +39,7 @@ class CudaStream(DeviceRule):
         " `record_stream` of the project's own class stays, and one that may be is skipped only "
         "if it is given a CUDA stream or passes its own on."
     )
-    triggers = (
-        *cuda_triggers(STREAMS, CONTEXTS),
-        *(
-            Trigger(f".{name}(")
-            for name in ("wait_stream", "wait_event", "record_event", "record_stream")
-        ),
-        Trigger(".synchronize()", "", ("Stream(", "_stream(", "record_event")),
-        Trigger(".query()", "", ("Stream(", "_stream(", "record_event")),
-        Trigger(".wait(", "", ("record_event",)),
-        Trigger("stream.synchronize"),
-    )
+    names = words("cuda record_stream wait") | STREAM_METHODS
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         method = method_of(node)
@@ -136,7 +126,8 @@ class CudaEvent(DeviceRule):
         "The call is `torch.cuda.Event`, by its import. Work on the CPU has finished when its "
         "call returns, so the clock gives its real time."
     )
-    triggers = cuda_triggers(EVENTS)
+    names = words("cuda")
+    only_with = tuple(EVENTS)
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         if called_in_cuda(node) in EVENTS and self.runs(node):

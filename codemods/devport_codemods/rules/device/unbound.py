@@ -1,19 +1,20 @@
 import ast
 import builtins
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 
 from devport.errors import CannotFix
 from devport.evidence import Failure
 from devport.fixing.edits import AddElse, Edit, Prepend, stands_alone
+from devport.index.exposure import binds_at_run_time
 from devport.index.packaging import is_library
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.bindings import assigned_value
 from devport.semantic.branches import conditions_over, is_under_main
 from devport.semantic.handlers import inputs, is_logging
-from devport.syntax.outline import Declaration
 from devport.syntax.tree import (
+    Declaration,
+    Module,
     block_of,
     dotted,
     function_of,
@@ -26,13 +27,12 @@ from devport.syntax.tree import (
     walk,
     word_of,
 )
+from devport.syntax.words import Matching
 from devport_codemods.gpu.cpu_forms import NO_FORM, cpu_form
 from devport_codemods.gpu.effects import is_move, without_moves
 from devport_codemods.gpu.installed import package_imported_by
-from devport_codemods.gpu.relevance import may_concern_gpu
+from devport_codemods.gpu.relevance import may_concern_gpu, tests_of_plain_names
 from devport_codemods.gpu.rule import CpuPathRule
-
-THEN_A_BINDING = r"[^\n]*:(?=(?s:.{0,400}?)(?:\w = |\w=|import |def ))"
 
 
 class BoundOnlyOnGpu(CpuPathRule):
@@ -58,13 +58,15 @@ class BoundOnlyOnGpu(CpuPathRule):
         "where reading the name raised. A move whose copy is needed becomes `clone()`."
     )
     symptom = r"^(NameError|UnboundLocalError)"
-    triggers = (
-        Trigger("if", rf"\b[^\n:]*(?:cuda|gpu|CUDA|GPU){THEN_A_BINDING}"),
-        Trigger("if", rf" +(?:not +)?\w+(?=:){THEN_A_BINDING}", ("cuda.is_available",)),
-    )
+    names = Matching(r"(?i).*(cuda|gpu).*")
     node_types = (ast.If,)
 
+    def candidates(self, module: Module, words: Sequence[str]) -> Iterable[ast.AST]:
+        return [*super().candidates(module, words), *tests_of_plain_names(module)]
+
     def check(self, node: ast.If) -> Iterator[Hazard]:
+        if not may_concern_gpu(node.test):
+            return
         reach = self.analysis.ported.reach
         sides = [{*map(_name_of, _bound_in(each, node))} for each in (node.body, node.orelse)]
         bindings = {
@@ -74,7 +76,7 @@ class BoundOnlyOnGpu(CpuPathRule):
             if not all(word in side for side in sides) and not _is_bound_outside(word, each, node)
         }
         reads = {word: _reads_outside(word, each, node) for word, each in bindings.items()}
-        if any(reads.values()) and may_concern_gpu(node.test):
+        if any(reads.values()):
             for word in filter(reads.get, reads):
                 if not any(map(reach.runs_in_its_function, scope_of(node).lookup(word))):
                     for read in [each for each in reads[word] if self._is_sure(each, node)][:1]:
@@ -179,7 +181,7 @@ def _is_inside(node: ast.AST, choice: ast.If) -> bool:
 
 def _is_bound_outside(word: str, binding: ast.AST, choice: ast.If) -> bool:
     scope, module = scope_of(binding), module_of(binding)
-    is_open = module.star_imports or re.search(rb"globals\(\)|exec\(", module.source.code)
+    is_open = module.star_imports or binds_at_run_time(module)
     if scope.owner(word) is not scope or (scope is module.scope and is_open):
         return True
     return not all(_is_inside(each, choice) for each in scope.lookup(word))

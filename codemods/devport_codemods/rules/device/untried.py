@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from devport.fixing.edits import Edit, Replace, quote
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.branches import conditions_over
 from devport.semantic.names import argument, called_word, is_constant, text_of
 from devport.syntax.tree import parent, word_of
@@ -31,7 +31,7 @@ class Capturable(DeviceRule):
         "The value is true by default and goes to an optimizer: one of `torch.optim`, or a call "
         "that also gets `lr` or a model's `parameters()`. On a GPU it is unchanged."
     )
-    triggers = (Trigger("capturable", r"""["']?\s*[=:]\s*(?!False)"""),)
+    names = words("capturable")
     node_types = (ast.keyword, ast.Dict)
 
     def check(self, node: ast.keyword | ast.Dict) -> Iterator[Hazard]:
@@ -80,7 +80,7 @@ class MemoryStatistic(DeviceRule):
     name = "memory-statistic"
     cure = "Look it up with `.get(key, 0)`."
     precondition = "The dictionary comes from `torch.cuda.memory_stats()`, and is not tested first."
-    triggers = (Trigger("memory_stats"),)
+    names = words("memory_stats memory_stats_as_nested_dict")
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         name = called_in_cuda(node)

@@ -2,7 +2,7 @@ import ast
 from collections.abc import Iterator
 
 from devport.fixing.edits import Replace, quote
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.names import call_taking, called_word
 from devport.syntax.tree import parent
 from devport_codemods.facts.torch_api import called, full_name, words
@@ -35,17 +35,8 @@ class CudaVersion(DeviceRule):
         "The value gets to a use that raises on `None`, outside any test or handler for that. If "
         "other code also prints or tests it, only the failing uses change."
     )
-    triggers = (
-        Trigger("version.cuda"),
-        Trigger("cudnn.version"),
-        Trigger(
-            "import",
-            r" [^\n]*\b(?:version|cuda)\b",
-            ("from torch.version", "cudnn import", "torch import version"),
-        ),
-        Trigger(".version()", "", ("cudnn as",)),
-        Trigger("torch.version as"),
-    )
+    names = words("cuda cudnn")
+    only_with = ("version",)
     node_types = (ast.Attribute, ast.Name, ast.Call)
 
     def check(self, node: ast.expr) -> Iterator[Hazard]:

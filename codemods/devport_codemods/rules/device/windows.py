@@ -1,13 +1,13 @@
 import ast
-import re
 from collections.abc import Iterator
 
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.branches import conditions_over
 from devport.semantic.exits import IMPORT_ERRORS, leaves
 from devport.semantic.names import qualified
-from devport.syntax.tree import block_of, lineage
-from devport_codemods.facts.torch_api import words
+from devport.syntax.tree import block_of, lineage, walk
+from devport_codemods import heuristics
+from devport_codemods.facts.torch_api import last_words, words
 from devport_codemods.gpu.rule import DeviceRule
 
 MODULES = words("fcntl grp pty pwd resource termios")
@@ -16,7 +16,6 @@ NAMES = words("""
     signal.SIGUSR1 signal.SIGUSR2 signal.alarm os.fork os.getuid os.killpg os.mkfifo os.setsid
     os.sched_getaffinity os.uname
 """)
-TESTS_PLATFORM = re.compile(r"(?i)platform|os\.name|hasattr|windows|posix|linux")
 
 
 class NotOnWindows(DeviceRule):
@@ -30,11 +29,7 @@ class NotOnWindows(DeviceRule):
     cure = "Guard it with `hasattr` or a test of `sys.platform`."
     fix = "none"
     is_default = False
-    triggers = (
-        *map(Trigger, NAMES),
-        *(Trigger(word + name) for name in MODULES for word in ("import ", "from ")),
-        Trigger("from signal import"),
-    )
+    names = last_words(NAMES) | MODULES
     node_types = (ast.Attribute, ast.Import, ast.ImportFrom)
 
     def check(self, node: ast.Attribute | ast.Import | ast.ImportFrom) -> Iterator[Hazard]:
@@ -58,4 +53,6 @@ def _is_behind_platform_test(node: ast.AST) -> bool:
     tests = [each.test for each in conditions_over(node)]
     for block, index in (block_of(each) for each in lineage(node) if isinstance(each, ast.stmt)):
         tests += [s.test for s in block[:index] if isinstance(s, ast.If) and leaves(s.body[-1])]
-    return any(TESTS_PLATFORM.search(ast.unparse(test)) for test in tests)
+    return heuristics.any_word(heuristics.asks_for_platform, *tests) or "os.name" in map(
+        qualified, walk(*tests)
+    )

@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from functools import partial
 
 from devport.fixing.edits import Edit, Replace, quote
-from devport.rule import Hazard, Trigger
+from devport.rule import Hazard
 from devport.semantic.bindings import assigned_value, bindings_of
 from devport.semantic.branches import conditions_over, handlers_over
 from devport.semantic.exits import caught_by
 from devport.semantic.names import argument, called_word, is_constant, method_of
+from devport.semantic.summary import Role
 from devport.syntax.tree import block_of, dotted, statement_of, walk
+from devport_codemods import heuristics
 from devport_codemods.facts.torch_api import called, words
 from devport_codemods.gpu.provider import Provider
 from devport_codemods.gpu.rule import CpuPathRule
@@ -19,7 +21,7 @@ from devport_codemods.gpu.world import World
 from devport_codemods.gpu.wrapper_helpers import MATCH_KEYS
 
 KEEPS_THE_WRAPPER = words("to cuda eval train half float")
-ASKS_FOR_WRAPPER = re.compile(r"(?i)module|parallel|isinstance|hasattr|ddp|distributed")
+WRAPPERS = r"\w*DataParallel\w*"
 MAX_STEPS = 40
 
 
@@ -42,7 +44,8 @@ class WrappedOnlyOnGpu(CpuPathRule):
         "that it has no `module`. The fix is right for a model that is wrapped, too."
     )
     symptom = r"^AttributeError: '\w+' object has no attribute 'module'"
-    triggers = (Trigger(".module", r"\b"),)
+    names = words("module")
+    role = Role.READ
     node_types = (ast.Attribute,)
 
     def check(self, node: ast.Attribute) -> Iterator[Hazard]:
@@ -59,9 +62,10 @@ class WrappedOnlyOnGpu(CpuPathRule):
                 yield self.hazard(node, message, lambda p: p.otherwise(node, model, False))
 
     def _raises(self, read: ast.Attribute) -> bool:
-        if not self.context.program.containing("DataParallel"):
+        if not self.context.program.matching(WRAPPERS):
             return False
-        if any(ASKS_FOR_WRAPPER.search(ast.unparse(test)) for test, _ in conditions_over(read)):
+        tests = (test for test, _ in conditions_over(read))
+        if heuristics.any_word(heuristics.asks_for_wrapper, *tests):
             return False
         handlers = (handler for attempt in handlers_over(read) for handler in attempt.handlers)
         if any("AttributeError" in caught_by(handler) for handler in handlers):
@@ -94,7 +98,8 @@ class WrapperKeys(CpuPathRule):
         "that makes them the model's own."
     )
     symptom = r"(?s)^RuntimeError: .*Unexpected key\(s\) in state_dict: .*\bmodule\."
-    triggers = (Trigger("load_state_dict"),)
+    names = words("load_state_dict")
+    role = Role.CALLED
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         method, state = method_of(node), argument(node, "state_dict", 0)
@@ -103,7 +108,7 @@ class WrapperKeys(CpuPathRule):
         model = method[0]
         if node in self.context.evidence.failures:
             states = [state]
-        elif self.context.program.containing("DataParallel"):
+        elif self.context.program.matching(WRAPPERS):
             states = [s for s in _silently_dropped(node, state) if self._is_from_a_file(s)]
             states = states if states and self._is_bare(model) and self.runs(node) else []
         else:

@@ -1,0 +1,183 @@
+"""What other files need to know of a file. It holds no tree, and depends on the bytes alone."""
+
+import ast
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from enum import IntFlag, auto
+from typing import NamedTuple
+
+from devport.semantic import heuristics
+from devport.semantic.calls import field_read
+from devport.semantic.options import names_declared_by
+from devport.syntax.source import Source
+from devport.syntax.tree import Function
+from devport.syntax.words import WORD, NodesByType, imported_words, strings_in, word_of
+
+MAX_WORD_LENGTH = 80
+COMMENT = re.compile(r"#.*")
+IMPORT = re.compile(r"(?m)^[ \t]*((?:from +[\w.]+ +)?import\b(?: *\([^)]*\)|.*))")
+PASSED_OR_WRITTEN_TO = re.compile(r"(\w+)(?:[,)]|\.__dict__|\.\w+ *=[^=])")
+
+
+class Role(IntFlag):
+    """The ways in which a word can occur. `try` and `*`, of a star import, count as words."""
+
+    IDENTIFIER = auto()
+    STRING = auto()  # a whole one
+    TEXT = auto()  # a part of a string, or of a notebook's magic
+    ASSIGNED = auto()  # as a variable
+    READ = auto()  # as an attribute or a key
+    SETTING = auto()  # read from what is named like settings
+    STORED = auto()  # as an attribute or a key
+    DECLARED = auto()  # as a keyword, in a dictionary or in the body of a class
+    OPTION = auto()  # of the command line
+    CALLED = auto()
+    FUNCTION = auto()
+    METHOD = auto()
+    BASE = auto()  # of a class
+    IMPORTED = auto()
+    PACKAGE = auto()  # the first part of an absolute import
+    VALUE = auto()  # for more than to call it, or to read an attribute of it
+
+    CODE = IDENTIFIER | STRING
+    ANY = CODE | TEXT
+
+
+class ModuleSummary(NamedTuple):
+    """The words of a file, each with its roles, and the names that it imports."""
+
+    words: dict[str, int]
+    imports: list[str]  # in full, with leading dots and with `*`
+    parses: bool = True
+
+    def has(self, word: str, role: Role = Role.CODE) -> bool:
+        return bool(self.words.get(word, 0) & int(role))
+
+
+def summary_of(source: Source, nodes: NodesByType) -> ModuleSummary:
+    magics = " ".join(text for _, text in source.magics())
+    in_magics = [*WORD.findall(magics), *re.findall(r"%?\w+", magics)]
+    words = _merged([*_by_role(nodes), (Role.IDENTIFIER | Role.TEXT, in_magics)])
+    return ModuleSummary(words, _imports(nodes))
+
+
+def summary_of_broken(code: str) -> ModuleSummary:
+    """In a file that does not parse, any word may have any role."""
+    code = COMMENT.sub("", code)
+    statements: NodesByType = {ast.Import: [], ast.ImportFrom: []}
+    for line in IMPORT.findall(code):
+        with suppress(SyntaxError, ValueError):
+            statement = ast.parse(line).body[0]
+            statements[type(statement)].append(statement)
+    words = _merged(
+        [
+            (~(Role.VALUE | Role.PACKAGE), re.findall(r"\w+", code)),
+            (Role.VALUE, PASSED_OR_WRITTEN_TO.findall(IMPORT.sub("", code))),
+            *_of_imports(statements),
+        ]
+    )
+    return ModuleSummary(words, _imports(statements), parses=False)
+
+
+def _merged(groups: Iterable[tuple[Role, Iterable[str]]]) -> dict[str, int]:
+    roles: dict[str, int] = {}
+    for role, words in groups:
+        bits = int(role)
+        for word in set(words):
+            roles[word] = roles.get(word, 0) | bits
+    return {word: bits for word, bits in roles.items() if word and len(word) <= MAX_WORD_LENGTH}
+
+
+def _imports(nodes: NodesByType) -> list[str]:
+    names = [alias.name for statement in nodes[ast.Import] for alias in statement.names]
+    for statement in nodes[ast.ImportFrom]:
+        package = "." * statement.level + (f"{statement.module}." if statement.module else "")
+        names += [package + alias.name for alias in statement.names]
+    return sorted(set(names))
+
+
+def _of_imports(nodes: NodesByType) -> Iterator[tuple[Role, Iterable[str]]]:
+    yield Role.IDENTIFIER | Role.IMPORTED, (word for word, _ in imported_words(nodes))
+    yield Role.PACKAGE, (name.partition(".")[0] for name in _imports(nodes))
+
+
+def _by_role(nodes: NodesByType) -> Iterator[tuple[Role, Iterable[str]]]:
+    yield from _of_imports(nodes)
+    yield from _of_fields(nodes)
+    names, calls, classes = nodes[ast.Name], nodes[ast.Call], nodes[ast.ClassDef]
+    functions = (*nodes[ast.FunctionDef], *nodes[ast.AsyncFunctionDef])
+    yield Role.IDENTIFIER, [name.id for name in names]
+    yield Role.IDENTIFIER, [node.arg for node in nodes[ast.arg]]
+    yield Role.IDENTIFIER, [node.name for node in classes]
+    yield Role.IDENTIFIER, [alias.asname for alias in nodes[ast.alias]]
+    yield Role.IDENTIFIER, ["try"] if nodes[ast.Try] else []
+    yield Role.IDENTIFIER | Role.FUNCTION, [node.name for node in functions]
+    yield Role.ASSIGNED, [name.id for name in names if type(name.ctx) is ast.Store]
+    yield Role.METHOD, [node.name for node in functions if _takes_self(node)]
+    yield Role.OPTION, names_declared_by(calls)
+
+    strings = [str(node.value) for node in strings_in(nodes)]
+    yield Role.STRING, [text for text in strings if " " not in text]
+    yield Role.TEXT, WORD.findall(" ".join(text for text in strings if not text.isidentifier()))
+
+    renamed = {alias.asname: alias.name.rpartition(".")[2] for alias in nodes[ast.alias]}
+    bases = [getattr(base, "value", base) if _is_generic(base) else base for base in _bases(nodes)]
+    callees = _last_words(call.func for call in calls)
+    uses = {Role.CALLED: callees, Role.BASE: _last_words(bases), Role.VALUE: _values(nodes)}
+    for role, words in uses.items():
+        yield role, [*words, *(renamed[word] for word in renamed.keys() & words)]
+
+
+def _of_fields(nodes: NodesByType) -> Iterator[tuple[Role, Iterable[str]]]:
+    attributes = nodes[ast.Attribute]
+    items = [node for node in nodes[ast.Subscript] if type(node.slice) is ast.Constant]
+    look_ups = [call for call in nodes[ast.Call] if _has_constant(call.args[:2])]
+    by_key = list(filter(None, map(field_read, [*items, *look_ups])))
+    fields = [*((node.value, node.attr) for node in attributes), *by_key]
+    holders = {(getattr(h, "id", None) or getattr(h, "attr", ""), word) for h, word in fields}
+    yield Role.IDENTIFIER, [node.attr for node in attributes]
+    yield Role.READ, [word for _, word in holders]
+    yield Role.SETTING, [word for holder, word in holders if heuristics.is_settings(holder)]
+    yield Role.STORED, [word_of(n) for n in (*attributes, *items) if type(n.ctx) is ast.Store]
+
+    members = [member for class_ in nodes[ast.ClassDef] for member in class_.body]
+    targets = [t for m in members for t in getattr(m, "targets", [getattr(m, "target", None)])]
+    keys = [key for record in nodes[ast.Dict] for key in record.keys]
+    yield Role.DECLARED, map(word_of, [*targets, *keys])
+    yield Role.IDENTIFIER | Role.DECLARED, [keyword.arg for keyword in nodes[ast.keyword]]
+
+
+def _takes_self(function: Function) -> bool:
+    return [parameter.arg for parameter in function.args.args[:1]] in (["self"], ["cls"])
+
+
+def _has_constant(arguments: list[ast.expr]) -> bool:
+    return ast.Constant in map(type, arguments)
+
+
+def _bases(nodes: NodesByType) -> list[ast.expr]:
+    return [base for class_ in nodes[ast.ClassDef] for base in class_.bases]
+
+
+def _is_generic(base: ast.expr) -> bool:
+    return isinstance(base, ast.Subscript)
+
+
+def _last_words(nodes: Iterable[ast.AST]) -> set[str]:
+    return {getattr(node, "attr", None) or getattr(node, "id", "") for node in nodes}
+
+
+def _imports_by_name(call: ast.Call) -> bool:
+    """`__import__` counts as a value then. Not so `__import__("torch")`, which a port may write."""
+    is_import = getattr(call.func, "id", "") == "__import__"
+    return is_import and list(map(word_of, call.args[:1])) != ["torch"]
+
+
+def _values(nodes: NodesByType) -> set[str]:
+    attributes = nodes[ast.Attribute]
+    others = {call.func for call in nodes[ast.Call]}
+    others.update(a.value for a in attributes if type(a.ctx) is ast.Load and a.attr != "__dict__")
+    words = {name.id for name in nodes[ast.Name] if name not in others}
+    words.update(call.func.id for call in nodes[ast.Call] if _imports_by_name(call))
+    return words | {attribute.attr for attribute in attributes if attribute not in others}
