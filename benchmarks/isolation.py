@@ -15,9 +15,9 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from devport.verify.isolation.choice import KINDS, VARIABLE
+from devport.runtime.isolation.choice import KINDS, VARIABLE
+from devport.runtime.probe.settings import PLAIN
 from devport.verify.launch import Job, launch
-from devport.verify.probe.settings import PLAIN
 from devport.verify.trials import trials_in
 
 JOB = Job([sys.executable, "-c", "pass"], PLAIN, None)

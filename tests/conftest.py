@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from devport.cli import main
+from devport.cli.main import main
 from shell import CHECKOUT, GIT, shell
 
 IS_LINUX, IS_WINDOWS = sys.platform == "linux", sys.platform == "win32"

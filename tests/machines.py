@@ -82,16 +82,16 @@ def _be_the_child(scratch, script, mode):
 
 
 def _simulate(scratch, mode):
-    from devport.verify.probe import settings
+    from devport.runtime.probe import settings
 
     settings.mode, settings.traces = mode, str(scratch / "traces")
     settings.journal = str(scratch / "journal")
     Path(settings.journal).touch()
     if mode == settings.MPS:
-        from devport.verify.probe.mps.install import install
+        from devport.runtime.probe.mps.install import install
     else:
         del os.environ["CUDA_VISIBLE_DEVICES"]
-        from devport.verify.probe.cuda.install import install
+        from devport.runtime.probe.cuda.install import install
 
     install()
 

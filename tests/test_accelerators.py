@@ -9,7 +9,7 @@ import torch
 
 import archives
 from archives import lay_out
-from devport_codemods.facts import torch_api as api
+from devport_codemods.data import torch_api as api
 from machines import on_cpu, on_gpu, on_mps
 from test_torch_api import NOT_CALLED, program
 
@@ -130,7 +130,7 @@ DOUBLES = "print(torch.tensor(eval('__import__(\"numpy\").ones(2)')).cuda().devi
         (DOUBLES, ("--unsafe-fixes",), "mps", "DP803"),
     ],
 )
-def test_port_mends_what_only_a_mac_shows(project, line, options, kind, code):
+def test_port_fixes_what_only_a_mac_shows(project, line, options, kind, code):
     project.write("main.py", f"import torch\nimport other\n{line}\n")
     project.write("other.py", "import torch\nx = torch.ones(1).cuda()\n")
     original = on_gpu(project.path)

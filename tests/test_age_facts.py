@@ -7,9 +7,9 @@ import warnings
 
 import pytest
 
-from devport_codemods.age.replacements import FUNCTIONS
-from devport_codemods.age.templates import FIELD, FULL_NAME
-from devport_codemods.facts.removed_names import REMOVED
+from devport_codemods.data.removed_names import REMOVED
+from devport_codemods.fixes.replacements import FUNCTIONS
+from devport_codemods.rules.base.filling import FIELD, FULL_NAME
 
 
 def exists(name):

@@ -4,15 +4,15 @@ import ast
 
 import pytest
 
-from devport.configuration import SettingsFinder
 from devport.context import Context
+from devport.engine.configuration import SettingsFinder
 from devport.index.project import Project
-from devport.index.solver import MAX_DEPTH, Question, Solver
+from devport.index.solver import MAX_DEPTH, Query, Solver
 from devport.semantic.summary import Role
 from devport.syntax.tree import parent
-from devport_codemods.gpu.analysis import Analysis
-from devport_codemods.gpu.scripting import Scripted
-from devport_codemods.gpu.values import UNKNOWN
+from devport_codemods.analysis.devices.model import DeviceModel
+from devport_codemods.analysis.devices.scripting import Scripted
+from devport_codemods.analysis.values.domain import UNKNOWN
 
 CHECK = "torch.cuda.is_available()"
 CHOOSE = "import os\nos.environ['CUDA_VISIBLE_DEVICES'] = '1'\n"
@@ -30,7 +30,7 @@ def ask(project, code, **others):
     )
     context = Context(str(path), index, SettingsFinder({}).for_file(str(path)))
     (mark,) = context.module.mentions("HERE")
-    return Analysis(context), parent(mark).args[0]
+    return DeviceModel(context), parent(mark).args[0]
 
 
 def known_failure(*values, reason):
@@ -96,13 +96,13 @@ def test_the_solver_keeps_no_answer_that_rests_on_a_guess():
     def reachable(node):
         return frozenset(node).union(*map(question, edges[node]))
 
-    question = Question(Solver(), reachable, None, first_guess=frozenset(), widen=frozenset.union)
+    question = Query(Solver(), reachable, None, first_guess=frozenset(), widen=frozenset.union)
     assert [question(each) for each in "abc"] == [set("abc"), set("abc"), set("c")]
 
 
 @pytest.mark.parametrize("first", [0, MAX_DEPTH // 8])
 def test_the_solver_gives_up_at_one_depth_whatever_it_knows(first):
-    question = Question(Solver(), lambda n: question(n - 1) if n else "end", "unknown", weight=8)
+    question = Query(Solver(), lambda n: question(n - 1) if n else "end", "unknown", weight=8)
     question(max(first - 1, 0))
     assert [question(MAX_DEPTH // 8 - 1), question(MAX_DEPTH // 8)] == ["end", "unknown"]
 
@@ -132,7 +132,7 @@ def test_subclasses_at_any_depth(project):
 )
 def test_values_without_a_gpu(project, code, options):
     analysis, node = ask(project, code, b=f"import torch\nFAST = {CHECK}")
-    assert analysis.ported.value(node).options == options
+    assert analysis.after_fixes.value(node).options == options
 
 
 @pytest.mark.parametrize(
@@ -152,12 +152,12 @@ def test_values_without_a_gpu(project, code, options):
 )
 def test_reach(project, code, runs):
     analysis, node = ask(project, code)
-    assert analysis.ported.reach.runs(node) is runs
+    assert analysis.after_fixes.reach.runs(node) is runs
 
 
 def test_reach_tells_one_kind_of_error_from_another(project):
     analysis, node = ask(project, "def f(): HERE(1)\ntry: f()\nexcept KeyError: g()")
-    answers = [analysis.ported.reach.runs(node, ({e},)) for e in ("KeyError", "TypeError") * 3]
+    answers = [analysis.after_fixes.reach.runs(node, ({e},)) for e in ("KeyError", "TypeError") * 3]
     assert answers == [False, True] * 3
 
 
@@ -165,8 +165,8 @@ def test_where_a_value_goes(project):
     analysis, node = ask(
         project, "from b import f\nx = 'cuda'\nf(x)\nHERE(x)", b="def f(y): return [y]"
     )
-    (source,) = analysis.today.places.roots(node)
-    holders = analysis.today.flow.holders(source, lambda _: True)
+    (source,) = analysis.before_fixes.reaching.roots(node)
+    holders = analysis.before_fixes.flow.aliases(source, lambda _: True)
     assert list(map(ast.unparse, holders)) == ["'cuda'", "x", "y", "x"]
 
 

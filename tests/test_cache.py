@@ -9,8 +9,8 @@ import zlib
 import pytest
 
 import devport
-from devport import rounds
-from devport.cache import snapshot, store
+from devport.engine import rounds
+from devport.engine.cache import snapshot, store
 
 CHECK = "import torch\nFAST = torch.cuda.is_available()\n"
 # The versions of each file. None stands for no file.

@@ -50,7 +50,7 @@ def test_the_verdict_names_what_was_ported_what_is_left_and_faults_of_age(projec
     output = project.devport("fix").stdout
     assert "ported a.py (DP101 x1)" in output
     assert "DP701 gate (1): Run `devport fix --unsafe-fixes`" in output
-    assert "22 faults of age left" in output and "`devport fix --upgrade`" in output
+    assert "22 version problems left" in output and "`devport fix --upgrade`" in output
     assert "AGE201 scalar-index (1)" in output and "No hazard is left" not in output
     assert len(re.search(r"AGE101 removed-name \(21\): a.py:(.*)", output)[1].split(",")) == 21
 
@@ -161,7 +161,7 @@ def on_a_terminal(code, **environment):
 
 def test_colour_is_for_terminals_that_want_it(project):
     project.write("a.py", MOVE)
-    lint = "from devport.cli import main; main(['lint'])"
+    lint = "from devport.cli.main import main; main(['lint'])"
     assert "\x1b[" in on_a_terminal(lint)
     assert "\x1b[" not in on_a_terminal(lint, NO_COLOR="1") + project.devport("lint").stdout
 
@@ -170,7 +170,7 @@ def test_progress_is_shown_on_a_terminal_only(project):
     project.write("a.py", MOVE)
     lint = (
         "from devport.reports import progress; progress.PATIENCE_SECONDS = 0\n"
-        "from devport.cli import main; main(['lint'])"
+        "from devport.cli.main import main; main(['lint'])"
     )
     assert "Checking" in on_a_terminal(lint, TERM="xterm")
     assert subprocess.run([sys.executable, "-c", lint], capture_output=True).stderr == b""

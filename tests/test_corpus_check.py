@@ -49,7 +49,7 @@ def test_a_crash_is_caught(project, monkeypatch, capsys):
 def test_findings_are_compared_with_another_revision(project, monkeypatch, capsys):
     def without_moves(revision, folder):
         export(revision, folder)
-        (folder / "codemods/devport_codemods/rules/device/moves.py").unlink()
+        (folder / "codemods/devport_codemods/rules/device/cuda_move.py").unlink()
 
     export = corpus_check.export
     monkeypatch.setattr(corpus_check, "export", without_moves)

@@ -10,11 +10,11 @@ import torch
 from torch.nn import functional
 
 import naive
-from devport_codemods.gpu import helpers
-from devport_codemods.gpu.stand_ins import STAND_INS
+from devport_codemods.templates import device_helpers
+from devport_codemods.templates.fallback_table import FALLBACKS
 
-FALLBACKS = [each for each in helpers.ALL if each.is_always_shared]
-CODE = "\n".join(each.written(each.names[0], {}) for each in FALLBACKS)
+FALLBACK_HELPERS = [each for each in device_helpers.ALL if each.is_always_shared]
+CODE = "\n".join(each.written(each.names[0], {}) for each in FALLBACK_HELPERS)
 exec(f"import abc, contextlib, torch\n{CODE}", written := {})
 plain = SimpleNamespace(**{name.removeprefix("plain_"): each for name, each in written.items()})
 
@@ -57,8 +57,8 @@ def starts(sizes):
 
 
 def test_every_fallback_is_offered_and_suits_python_3_6():
-    offered = (each.plain for each in STAND_INS if not isinstance(each.plain, str))
-    assert set(FALLBACKS) <= {used for each in offered for used in each.with_all_it_uses()}
+    offered = (each.plain for each in FALLBACKS if not isinstance(each.plain, str))
+    assert set(FALLBACK_HELPERS) <= {used for each in offered for used in each.with_all_it_uses()}
     assert ast.parse(CODE, feature_version=(3, 6)).body
 
 

@@ -11,11 +11,11 @@ from pathlib import Path
 import pytest
 
 import devport
-from devport import passes, rounds, runner, workers
+from devport.engine import passes, rounds, runner, workers
 from devport.files import disk
 from devport.fixing import apply
 from devport.fixing.edits import Replace, quote
-from devport_codemods.gpu.provider import Provider
+from devport_codemods.fixes.device_builder import DeviceFixBuilder
 
 OLD = "import torch\nx.cuda()\n"
 NOBODY = 65534
@@ -30,7 +30,7 @@ def messages(report):
 
 
 def in_a_process(code, *arguments, **keywords):
-    command = [sys.executable, "-c", f"{code}\nfrom devport.cli import main\nmain()", *arguments]
+    command = [sys.executable, "-c", f"{code}\nfrom devport.cli.main import main\nmain()", *arguments]
     return subprocess.run(command, capture_output=True, text=True, **keywords)
 
 
@@ -89,7 +89,7 @@ def test_what_may_not_be_read_or_written():
             (root / path).chmod(mode)
         # Root may do anything, and the other user may be unable to read devport's own files.
         as_nobody = (
-            f"import os, devport, devport.cli; devport.fix('warm-up.py'); os.setuid({NOBODY})"
+            f"import os, devport, devport.cli.main; devport.fix('warm-up.py'); os.setuid({NOBODY})"
         )
         result = in_a_process(as_nobody if is_root else "", "fix", cwd=root)
         for path in ("secret.py", "frozen", "closed"):
@@ -173,7 +173,7 @@ def test_the_code_is_never_run(project):
 
 def test_output_that_would_not_compile_is_not_written(project, monkeypatch):
     project.write("a.py", OLD)
-    monkeypatch.setattr(Provider, "device", lambda *_: "(yield)")
+    monkeypatch.setattr(DeviceFixBuilder, "device", lambda *_: "(yield)")
     assert "would not compile" in messages(devport.fix("."))["a.py"]
     assert project.read("a.py") == OLD
 
@@ -181,7 +181,9 @@ def test_output_that_would_not_compile_is_not_written(project, monkeypatch):
 def test_a_fix_that_would_lose_a_comment_is_refused(project, monkeypatch):
     code = "import torch\ntorch.cuda.get_device_name(  # which\n    0).upper()\n"
     project.write("a.py", code)
-    monkeypatch.setattr(Provider, "otherwise", lambda self, node, *_: Replace(node, '"cpu"'))
+    monkeypatch.setattr(
+        DeviceFixBuilder, "otherwise", lambda self, node, *_: Replace(node, '"cpu"')
+    )
     (finding,) = devport.fix(".").findings
     assert "would lose a comment" in finding.message and project.read("a.py") == code
 
@@ -189,7 +191,9 @@ def test_a_fix_that_would_lose_a_comment_is_refused(project, monkeypatch):
 def test_fixes_that_never_end_are_dropped(project, monkeypatch):
     code = "import torch\nname = torch.cuda.get_device_name()\n"
     project.write("a.py", code)
-    monkeypatch.setattr(Provider, "otherwise", lambda _, n, *rest: Replace(n, f"str({quote(n)})"))
+    monkeypatch.setattr(
+        DeviceFixBuilder, "otherwise", lambda _, n, *rest: Replace(n, f"str({quote(n)})")
+    )
     assert messages(devport.fix(".")) == {"a.py": passes.ENDLESS}
     assert project.read("a.py") == code
 

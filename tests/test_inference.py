@@ -10,7 +10,7 @@ import torch
 from devport.context import Context
 from devport.index.project import Project
 from devport.settings import Settings
-from devport_codemods.tensors.inference import Inference
+from devport_codemods.analysis.types.inference import Inference
 
 PRELUDE = "import numpy as np\nimport torch\nimport torch.nn.functional as F\n"
 SOURCES = """

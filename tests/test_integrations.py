@@ -34,7 +34,7 @@ def test_libcst_runs_the_codemods(project):
     assert not on_cpu(project.path).error
 
 
-def test_pre_commit_blocks_a_move_and_mends_it(project, repository, tmp_path):
+def test_pre_commit_blocks_a_move_and_fixes_it(project, repository, tmp_path):
     project.write("main.py", MOVE)
     project.write("unstaged.py", MOVE)
     hook = project.write(
@@ -46,8 +46,8 @@ def test_pre_commit_blocks_a_move_and_mends_it(project, repository, tmp_path):
     blocked = shell(f"git init -q && git add main.py && {GIT} commit -m Move", **home)
     assert blocked.returncode == 1 and "main.py:2:19: DP101" in blocked.stderr
 
-    mended = shell(f"pre-commit try-repo {repository} devport-fix", **home)
-    assert "files were modified by this hook" in mended.stdout
+    fixed = shell(f"pre-commit try-repo {repository} devport-fix", **home)
+    assert "files were modified by this hook" in fixed.stdout
     assert project.read("unstaged.py") == MOVE
     assert not on_cpu(project.path).error
 

@@ -9,7 +9,7 @@ import pytest
 import archives
 import devport
 from archives import lay_out
-from devport import rounds, targets, workers
+from devport.engine import rounds, targets, workers
 from devport.index import project as index
 from machines import on_cpu
 

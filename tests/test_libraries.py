@@ -143,7 +143,7 @@ def test_faiss_that_has_no_fix_is_reported(project, code):
 
 
 @each_of("unseen")
-def test_port_mends_what_only_a_run_shows(project, program):
+def test_port_fixes_what_only_a_run_shows(project, program):
     archives.lay_out(project, program.files)
     assert project.places() == []
     outcome = shell("python -m devport port -- python main.py", project.path, **OFFLINE)

@@ -7,8 +7,8 @@ import naive
 from archives import lay_out
 from devport.syntax.parsing import load
 from devport.syntax.tree import Module
-from devport_codemods.gpu import helpers
-from devport_codemods.gpu.plain import flash_attn
+from devport_codemods.templates import device_helpers
+from devport_codemods.templates.fallbacks import flash_attn
 from machines import on_mps
 
 
@@ -71,8 +71,8 @@ def test_a_quantization_config_is_not_written_for_a_version_without_it(project):
 
 
 def test_a_helper_is_known_by_its_code_in_earlier_releases():
-    for helper in helpers.ALL:
+    for helper in device_helpers.ALL:
         for code in helper.other_forms:
             text = helper._replace(code=code).written(helper.names[0], {"fallback": '"cpu"'})
             module = Module("old.py", load("old.py", text.encode()))
-            assert helpers.recognise(module.tree.body[-1]) is helper
+            assert device_helpers.recognise(module.tree.body[-1]) is helper

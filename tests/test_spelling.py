@@ -10,10 +10,10 @@ import pytest
 
 import archives
 import devport
-from devport import targets
+from devport.engine import targets
 from devport.semantic import heuristics as general_guesses
 from devport.syntax.words import words_in
-from devport_codemods import heuristics as gpu_guesses
+from devport_codemods.analysis import heuristics as gpu_guesses
 
 # Each holds the letters of a word that devport looks for, such as "mps", "spec" or "dali".
 DECOYS = """
@@ -116,7 +116,9 @@ def code_of(data, names):
             node.body = node.body[1:] or [ast.Pass()]
     imports = [node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom)]
     tree.body = [node for node in tree.body if node not in imports]
-    imported = {(getattr(n, "module", ""), ast.unparse(alias)) for n in imports for alias in n.names}
+    imported = {
+        (getattr(n, "module", ""), ast.unparse(alias)) for n in imports for alias in n.names
+    }
     return imported, ast.unparse(tree)
 
 

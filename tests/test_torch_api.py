@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import devport
-from devport_codemods.facts import torch_api as api
+from devport_codemods.data import torch_api as api
 from machines import on_cpu
 
 ARGUMENTS = {

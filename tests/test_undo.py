@@ -1,6 +1,6 @@
 import json
 
-from devport import history
+from devport.engine import history
 
 MOVES = b"import torch\r\n\r\n\r\ndef put(x):  # caf\xc3\xa9\r\n    return x.cuda(0)\r\n"
 

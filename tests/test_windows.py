@@ -14,7 +14,7 @@ import devport
 from devport import Change, Problem, Report
 from devport.files import links, paths
 from devport.reports import machine, patch, text
-from devport.verify.probe.trial import mirror
+from devport.runtime.probe.trial import mirror
 
 MOVE = "import torch\nx.cuda()\n"
 

@@ -15,13 +15,13 @@ import pytest
 import archives
 import devport
 import jobs
-from devport import rounds, workers
+from devport.engine import rounds, workers
 
 OLD = "import torch\nx.cuda()\n"
 MORE_THAN_A_PIPE_HOLDS = b"#" * 200_000 + b"\n"
 SET_UP = """
 import sys
-from devport import rounds, workers
+from devport.engine import rounds, workers
 rounds.PARALLEL_BYTES, workers.cores, workers.START_METHOD = 0, lambda: 2, {!r}
 """
 UNGUARDED = """

@@ -1,4 +1,4 @@
-"""The program. It imports little before it has seen to Ctrl-C."""
+"""The program. It imports little before it handles Ctrl-C."""
 
 import os
 import signal
@@ -9,7 +9,7 @@ def main() -> None:
     try:
         if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
             signal.signal(signal.SIGINT, _interrupt_once)
-        from devport import cli
+        from devport.cli import main as cli
 
         # click would also expand the pattern of `--exclude`, into paths that are then rewritten.
         cli.main(prog_name="devport", windows_expand_args=False)

@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from devport import runner
+from devport.engine import runner
+from devport.engine.registry import all_rules
+from devport.engine.results import Action
+from devport.engine.targets import Targets
 from devport.findings import Report
-from devport.registry import all_rules
-from devport.results import Action
 from devport.rule import Rule
-from devport.targets import Targets
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

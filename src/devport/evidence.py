@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 # What a run saw of a value, as the probe described it.
 Description = Mapping[str, Any]
-EVERY_SWITCH = "*"
+EVERY_FLAG = "*"
 
 
 class Failure(NamedTuple):
@@ -19,7 +19,7 @@ class Failure(NamedTuple):
     is_mixed: bool = False  # values of other kinds reach this line too
 
 
-class Switch(NamedTuple):
+class Flag(NamedTuple):
     """An option that is off by default."""
 
     label: str  # for the user: `--cuda`
@@ -43,7 +43,7 @@ class Plan(NamedTuple):
 
 class Evidence(NamedTuple):
     converted: frozenset[str] = frozenset()  # the files that were Python 2
-    switches_on: frozenset[str] = frozenset()  # by name, or EVERY_SWITCH
+    flags_on: frozenset[str] = frozenset()  # by name, or EVERY_SWITCH
     failures: Mapping[ast.AST, Failure] = {}
     marks: Mapping[str, frozenset[Hashable]] = {}  # by path, of the fixes of earlier rounds
     plan: Plan = Plan()

@@ -44,7 +44,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Note:
-    """A fault of age that `upgrade` would report. It is no finding of this run."""
+    """A version incompatibility that `upgrade` would report. It is not a finding of this run."""
 
     path: Path
     line: int
@@ -55,12 +55,12 @@ class Note:
 
 @dataclass(frozen=True)
 class Dormant:
-    """A hazard that was left, since it runs only if the user turns `switch` on."""
+    """A hazard that was left, since it runs only if the user turns `flag` on."""
 
     path: Path
     line: int
     code: str
-    switch: str
+    flag: str
     message: str
     cell: int | None = None
 

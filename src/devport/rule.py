@@ -7,7 +7,7 @@ from collections.abc import Container, Iterable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from devport.context import Context
-from devport.evidence import Failure, Switch
+from devport.evidence import Failure, Flag
 from devport.findings import Install
 from devport.fixing.edits import Edit
 from devport.index.project import Project
@@ -31,7 +31,7 @@ class Rule:
 
     code: ClassVar[str]
     name: ClassVar[str]
-    cure: ClassVar[str]
+    suggestion: ClassVar[str]
     precondition: ClassVar[str] = ""  # what must be true for the fix to be right
     summary: ClassVar[str]
     explanation: ClassVar[str]
@@ -47,11 +47,12 @@ class Rule:
     reads_manifests_with: ClassVar[str] = ""
     converts_files: ClassVar[bool] = False  # from Python 2, before any other rule sees them
     effect: ClassVar[str] = ""  # how its fix may change the results of a run
-    symptom: ClassVar[str] = ""  # a regular expression for the errors that it may cure
+    error_pattern: ClassVar[str] = ""  # a regular expression for the errors that it may fix
 
     def __init_subclass__(cls) -> None:
         cls.explanation = inspect.cleandoc(cls.__doc__ or "")
         cls.summary = cls.explanation.partition("\n")[0]
+        cls.cure = getattr(cls, "suggestion", "")  # type: ignore[attr-defined]  # the API's name
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -78,21 +79,21 @@ class Rule:
         return ()
 
     @classmethod
-    def may_cure(cls, failure: Failure) -> bool:
-        return bool(cls.symptom and re.search(cls.symptom, failure.error))
+    def may_fix(cls, failure: Failure) -> bool:
+        return bool(cls.error_pattern and re.search(cls.error_pattern, failure.error))
 
-    def remedies(self, failure: Failure) -> Iterable[Sequence[Hazard]]:
-        """The ways to cure what a run failed on, the likeliest first. By default, `check` there."""
+    def candidate_fixes(self, failure: Failure) -> Iterable[Sequence[Hazard]]:
+        """The ways to fix what a run failed on, the likeliest first. By default, `check` there."""
         node = failure.node
         is_target = isinstance(getattr(node, "ctx", None), ast.Store)
         nodes = (node, getattr(node, "func", None), parent(node) if is_target else None)
         yield [h for each in nodes if isinstance(each, self.node_types) for h in self.check(each)]
 
     def last_resort(self, failure: Failure) -> Sequence[Hazard]:
-        """A cure that costs much, to be tried when no rule has another for any frame."""
+        """A fix that costs much, to be tried when no rule has another for any frame."""
         return ()
 
-    def switch_over(self, node: ast.AST) -> Switch | None:
+    def flag_over(self, node: ast.AST) -> Flag | None:
         """The option that keeps `node` from running by default, if there is one."""
         return None
 
@@ -124,6 +125,6 @@ class UnusedIgnore(Rule):
 
     code = "DP001"
     name = "unused-ignore"
-    cure = "Delete the comment."
+    suggestion = "Delete the comment."
     fix = "none"
     node_types = ()

@@ -62,17 +62,17 @@ class Settings:
         return _longest(wanted, code) > _longest(self.ignore, code)
 
     @cached_property
-    def for_unasked_age(self) -> "Settings":
-        """With only those rules of age that are neither selected nor ignored."""
+    def for_unselected_upgrade(self) -> "Settings":
+        """With only those upgrade rules that are neither selected nor ignored."""
         asked = (each for each in (*(self.select or ()), *self.extend_select) if each[0] == AGE[0])
         return self._with(select=(AGE[0],), extend_select=(), ignore=(*self.ignore, *asked))
 
     @property
-    def selects_age(self) -> bool:
+    def selects_upgrade(self) -> bool:
         return any(each[0] == AGE[0] for each in (*(self.select or ()), *self.extend_select))
 
     @cached_property
-    def without_age(self) -> "Settings":
+    def without_upgrade(self) -> "Settings":
         def others(codes: tuple[str, ...]) -> tuple[str, ...]:
             return tuple(each for each in codes if each[0] != AGE[0])
 

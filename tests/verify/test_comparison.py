@@ -13,7 +13,7 @@ import pytest
 import torch
 import torch._dynamo  # optimizers import it, which takes seconds
 
-from devport.verify.comparison import Kind, Recording, compare, summarize, suspect_edits
+from devport.runtime.comparison import Kind, Recording, compare, summarize, suspect_edits
 
 TRAINING = """
 import copy, io, os, time
@@ -93,7 +93,7 @@ class Pair:
         return "\n".join(line.strip() for line in suspects.hunks[0].new_lines)
 
     def _be_the_child(self, values, on_gpu):
-        from devport.verify.probe import settings
+        from devport.runtime.probe import settings
 
         status = 1
         try:
@@ -106,11 +106,11 @@ class Pair:
             settings.values, settings.journal = str(values), "journal"
             if on_gpu:
                 settings.mode, settings.one_gpu = settings.GPU, True
-                from devport.verify.probe.cuda.install import install as simulate
+                from devport.runtime.probe.cuda.install import install as simulate
 
                 simulate()
-            from devport.verify.probe.recording import log
-            from devport.verify.probe.recording.install import install
+            from devport.runtime.probe.recording import log
+            from devport.runtime.probe.recording.install import install
 
             vars(log).update(self.patches)
             install()

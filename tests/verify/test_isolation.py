@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from devport.verify.isolation.choice import KINDS, VARIABLE
+from devport.runtime.isolation.choice import KINDS, VARIABLE
 
 pytestmark = pytest.mark.needs_unix("symbolic links and signals")
 

@@ -36,7 +36,7 @@ def test_a_ported_program_prints_what_it_did(folder, program, python):
     assert "try:" not in folder.read("main.py")
 
 
-def test_it_stops_after_some_steps_and_mends_the_twin_that_did_not_run(folder):
+def test_it_stops_after_some_steps_and_fixes_the_similar_site_that_did_not_run(folder):
     folder.write(
         "main.py",
         """
@@ -67,8 +67,8 @@ def test_it_stops_after_some_steps_and_mends_the_twin_that_did_not_run(folder):
     status, told = folder.summary("--steps", "2", "--", "sh", "-c", "python main.py")
     assert (status, told["works"], told["runs"], told["steps"]) == (0, True, 2, 2)
     assert "print(best.item(), each[0])" in folder.read("main.py")
-    (mend,) = told["mended"]
-    assert "0-dim" in mend["error"] and [each["line"] for each in mend["edits"]] == [12, 18]
+    (fix,) = told["mended"]
+    assert "0-dim" in fix["error"] and [each["line"] for each in fix["edits"]] == [12, 18]
     assert told["not_reached"] == ["What comes after main.py:13 did not run."]
 
 
@@ -192,7 +192,7 @@ def test_verify_names_the_cure_for_a_fault_of_age(folder):
     folder.write("main.py", SCALAR)
     outcome = folder.verify("--", "python", "main.py")
     assert (outcome.status, outcome.named("main.py")) == (3, {4: "AGE201"})
-    assert "cure: Use `.item()`." in outcome.stderr and folder.read("main.py") == SCALAR
+    assert "help: Use `.item()`." in outcome.stderr and folder.read("main.py") == SCALAR
 
 
 def test_verify_fails_a_spawn_that_starts_nothing(folder):

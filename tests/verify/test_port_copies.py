@@ -5,10 +5,10 @@ import subprocess
 
 import pytest
 
+from devport.engine.targets import Targets
 from devport.evidence import Failure
 from devport.fixing.apply import apply_fixes
 from devport.syntax.tree import walk
-from devport.targets import Targets
 from devport.verify.diagnosis import Diagnosis
 
 # `hidden` gives a tensor of which reading the code tells nothing.
@@ -67,8 +67,11 @@ def remedied(folder, code, error, is_failure):
     diagnosis = Diagnosis(Targets.of([folder.path], {"select": ["DP105"]}))
     context = diagnosis.context(str((folder.path / "main.py").resolve()))
     node = list(filter(is_failure, walk(context.module.tree)))[-1]
-    remedies = diagnosis.remedies(Failure(node, error, {}))
-    fixes = (dict(enumerate(hazard.edits for hazard in remedy.hazards)) for remedy in remedies)
+    candidate_fixes = diagnosis.candidate_fixes(Failure(node, error, {}))
+    fixes = (
+        dict(enumerate(hazard.edits for hazard in candidate.hazards))
+        for candidate in candidate_fixes
+    )
     files = (apply_fixes(context.module, edits, context.project)[0] for edits in fixes)
     return {file.decode().removeprefix(OPENING) for file in files}
 

@@ -4,11 +4,11 @@ import sys
 
 import pytest
 
-from devport.targets import Targets
+from devport.engine.targets import Targets
+from devport.runtime.probe import hiding, settings
 from devport.verify.diagnosis import Diagnosis
 from devport.verify.faults import errors_behind
 from devport.verify.launch import Job, launch
-from devport.verify.probe import hiding, settings
 from devport.verify.run import Raised, Site
 from devport.verify.signatures import broken_rule, mac_cause
 from machines import on_mps

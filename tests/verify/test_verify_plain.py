@@ -44,7 +44,7 @@ def test_knows_the_error(folder, program, rule):
     folder.write("train.py", program)
     outcome = folder.verify("python", "train.py")
     assert (outcome.status, outcome.named("train.py")) == (1, {1: rule})
-    assert "    cure: " in outcome.stderr
+    assert "    help: " in outcome.stderr
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,11 @@ import re
 
 from packaging.markers import Marker
 
+from devport.environment.manifests.entry import Kind
+from devport.environment.manifests.reading import Placed, manifests, with_includes
 from devport.files.manifests import LIST_SUFFIXES
-from devport.index.manifests.entry import Kind
-from devport.index.manifests.reading import Placed, manifests, with_includes
 from devport.index.project import Project
-from devport_codemods.facts.wheels import PYTHONS
+from devport_codemods.data.wheels import PYTHONS
 
 # The one laptop on which nothing that is built for CUDA installs.
 MAC = {

@@ -9,15 +9,21 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
+from devport.environment.manifests.entry import Entry, Kind
+from devport.environment.manifests.reading import (
+    Placed,
+    included,
+    manifests,
+    source_of,
+    with_includes,
+)
 from devport.files.manifests import BY_NAME
 from devport.files.paths import relative
 from devport.findings import Install
-from devport.index.manifests.entry import Entry, Kind
-from devport.index.manifests.reading import Placed, included, manifests, source_of, with_includes
 from devport.index.project import Project
 from devport.quoting import can_be_quoted, quoted
-from devport_codemods.facts import wheels as facts
-from devport_codemods.facts.distributions import TORCH_INDEX
+from devport_codemods.data import wheels as facts
+from devport_codemods.data.distributions import TORCH_INDEX
 from devport_codemods.install import needs, pins
 from devport_codemods.install.substitutes import names_of, portable, public, substitute_for
 
@@ -27,7 +33,7 @@ CREDENTIALS = re.compile(r"https?://[^/]*@")
 UNTRIED = "It was not tried, and what these packages require in turn was not looked at."
 OLD_PROJECT = (
     "The pins are too old for Python {python}, so they are dropped: {}. "
-    "`devport port` mends what the newer versions break, as far as it can."
+    "`devport port` fixes what the newer versions break, as far as it can."
 )
 OLD_PIN = "Unpinned, as too old for Python {python}: {}."
 UNUSED = "Left out, as the code does not import them: {}."

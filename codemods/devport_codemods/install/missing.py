@@ -4,10 +4,10 @@ import os
 
 from packaging.utils import canonicalize_name
 
-from devport.index.manifests.entry import Kind
-from devport.index.manifests.reading import manifests, with_includes
+from devport.environment.manifests.entry import Kind
+from devport.environment.manifests.reading import manifests, with_includes
 from devport.index.project import Project
-from devport_codemods.facts.distributions import CUDA_ONLY_MODULES
+from devport_codemods.data.distributions import CUDA_ONLY_MODULES
 from devport_codemods.install.command import for_pypi
 from devport_codemods.install.pins import PYTHON, is_too_old
 from devport_codemods.install.substitutes import is_cuda_only, portable, substitute_for

@@ -4,9 +4,9 @@ import re
 
 from packaging.utils import canonicalize_name
 
-from devport.index.manifests.entry import Entry
+from devport.environment.manifests.entry import Entry
 from devport.index.project import Project
-from devport_codemods.facts.wheels import WELL_KNOWN
+from devport_codemods.data.wheels import WELL_KNOWN
 
 IMPORT = re.compile(rb"(?m)^[ \t]*(?:from +(\w+)[\w.]* +import|import +([\w., ]+))")
 AFFIXES = re.compile(r"^(?:python-|pytorch-|torch-|openai-|py-?)|-(?:python.*|pytorch|torch|py)$")

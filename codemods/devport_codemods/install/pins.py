@@ -7,8 +7,8 @@ from dataclasses import replace
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from devport.index.manifests.entry import Entry, Kind
-from devport_codemods.facts import wheels as facts
+from devport.environment.manifests.entry import Entry, Kind
+from devport_codemods.data import wheels as facts
 
 PYTHON = "{}.{}".format(*sys.version_info)
 

@@ -8,9 +8,9 @@ from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from devport.index.manifests.entry import Entry, Kind
-from devport.index.manifests.lines import versions_in, wheel_at
-from devport_codemods.facts import distributions as facts
+from devport.environment.manifests.entry import Entry, Kind
+from devport.environment.manifests.lines import versions_in, wheel_at
+from devport_codemods.data import distributions as facts
 from devport_codemods.install.pins import is_too_old, unpinned
 
 
@@ -31,9 +31,11 @@ def substitute_for(entry: Entry) -> Substitute | None:
     if entry.kind is Kind.CHANNEL and facts.CUDA_CHANNEL.fullmatch(entry.location):
         return Substitute("This channel is for CUDA builds")
     if entry.kind is Kind.INDEX and facts.CUDA_IN_URL.search(entry.location):
-        twin = replace(entry, location=re.sub(r"cu\d{2,3}", "cpu", entry.location))
-        has_twin = twin != entry and facts.HAS_CPU_TWIN.search(entry.location)
-        return Substitute("This index is for CUDA builds", twin if has_twin else None, "", True)
+        equivalent = replace(entry, location=re.sub(r"cu\d{2,3}", "cpu", entry.location))
+        has_cpu_builds = equivalent != entry and facts.HAS_CPU_BUILDS.search(entry.location)
+        return Substitute(
+            "This index is for CUDA builds", equivalent if has_cpu_builds else None, "", True
+        )
     if entry.kind in (Kind.PACKAGE, Kind.CONDA_PACKAGE):
         return _other_package(entry) or _other_build(entry)
     return None

@@ -1,1 +1,1 @@
-"""One module for each rule, or for each close family of rules."""
+"""One module for each rule, named after it."""

@@ -11,7 +11,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from devport.errors import CannotFix
-from devport.syntax.tree import lineage, module_of, parent
+from devport.syntax.tree import ancestors, module_of, parent
 
 QUOTATION = re.compile(r"__quote_(\d+)_(\d+)__")
 NOTHING: Mapping[ast.expr, str] = MappingProxyType({})
@@ -160,7 +160,7 @@ def stands_alone(statement: ast.stmt) -> bool:
 
 def refuse_if_printed(node: ast.AST) -> None:
     """`f"{x=}"` prints its own source, so an edit there would change the output."""
-    for field in (each for each in lineage(node) if isinstance(each, ast.FormattedValue)):
+    for field in (each for each in ancestors(node) if isinstance(each, ast.FormattedValue)):
         parts = parent(field).values
         label = getattr(parts[parts.index(field) - 1], "value", "")
         if isinstance(label, str) and label.rstrip().endswith("="):

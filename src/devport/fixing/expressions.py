@@ -19,7 +19,7 @@ from devport.fixing.edits import (
 )
 from devport.fixing.style import Requote, Style
 from devport.syntax.source import Splice
-from devport.syntax.tree import Module, lineage, module_of, parent, start_of
+from devport.syntax.tree import Module, ancestors, module_of, parent, start_of
 
 TIGHT_EQUALS = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
 OPERATOR = re.compile(rb"(?:[\s)\\]|#[^\n]*)*([-+*/%@&|^]+)")
@@ -72,7 +72,7 @@ class ExpressionRewriter:
         start, end = self._checked_span(edit.node)
         callee = edit.node.func
         if isinstance(callee, ast.Attribute) and not (edit.inside or _is_in_f_string(callee)):
-            # Leave the receiver out, so that a chain of calls is mended in one pass.
+            # Leave the receiver out, so that a chain of calls is fixed in one pass.
             name_end = self._source.span(callee)[1]
             if self._source.text[name_end:end].lstrip().startswith(b"("):
                 start = name_end - len(callee.attr.encode())
@@ -201,7 +201,7 @@ def _is_plain_operand(node: ast.AST) -> bool:
 
 
 def _is_in_f_string(node: ast.AST) -> bool:
-    return any(isinstance(each, ast.FormattedValue) for each in lineage(node))
+    return any(isinstance(each, ast.FormattedValue) for each in ancestors(node))
 
 
 def _with_keyword(argument: cst.Arg, keyword: str) -> cst.Arg:

@@ -24,15 +24,15 @@ from devport.syntax.tree import (
     Function,
     Module,
     Scope,
+    ancestors,
     block_of,
     function_of,
-    lineage,
+    last_identifier,
     module_of,
     parent,
     scope_of,
     start_of,
     statement_of,
-    word_of,
 )
 
 NO_ROOM = "it needs a helper, and any new name here would be listed, timed or written to a file"
@@ -221,7 +221,7 @@ class Namespace:
 
 def has_run_before(statement: ast.stmt, use: ast.AST) -> bool:
     block, index = block_of(statement)
-    places = (block_of(each) for each in lineage(use) if isinstance(each, ast.stmt))
+    places = (block_of(each) for each in ancestors(use) if isinstance(each, ast.stmt))
     return any(other is block and position > index for other, position in places)
 
 
@@ -238,7 +238,7 @@ def always_runs(alias: ast.alias) -> bool:
 def _whole_statement(binding: ast.AST) -> ast.stmt:
     """The two imports under `if __package__:` count as one."""
     statement = statement_of(binding)
-    is_either_way = word_of(getattr(parent(statement), "test", None)) == "__package__"
+    is_either_way = last_identifier(getattr(parent(statement), "test", None)) == "__package__"
     return parent(statement) if is_either_way and parent(statement).orelse else statement
 
 
@@ -269,7 +269,7 @@ def _is_in_force(alias: ast.alias, word: str, use: ast.AST) -> bool:
         return True
     if isinstance(holder, ast.If) and "TYPE_CHECKING" in ast.unparse(holder.test):
         return False
-    # If the function needs the name anyway, its callers have seen to that.
+    # If the function needs the name anyway, its callers have bound it.
     is_outer = function is not None and function is not function_of(alias)
     reads = module.mentions(word, function) if is_outer else []
     return any(isinstance(each, ast.Name) and function_of(each) is function for each in reads)

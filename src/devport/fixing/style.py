@@ -7,7 +7,7 @@ from functools import cached_property
 import libcst as cst
 
 from devport.errors import CannotFix
-from devport.syntax.tree import Function, Module, inner_scope, lineage
+from devport.syntax.tree import Function, Module, ancestors, inner_scope
 
 
 class Style:
@@ -36,9 +36,9 @@ class Style:
     def quote_at(self, node: ast.AST | None) -> str | None:
         """The quotation mark for a new string; within an f-string, one that it does not use."""
         marks = {'"', "'"}
-        for each in lineage(node) if node else ():
+        for each in ancestors(node) if node else ():
             if isinstance(each, ast.FormattedValue):
-                string = next(s for s in lineage(each) if isinstance(s, ast.JoinedStr))
+                string = next(s for s in ancestors(each) if isinstance(s, ast.JoinedStr))
                 opening = self._module.source.of(string).lstrip(b"fFrR")[:3].decode("latin-1")
                 marks -= set() if opening in ('"""', "'''") else {opening[0]}
         own = self._own_quote(node) or self._quote

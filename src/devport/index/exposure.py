@@ -26,12 +26,12 @@ from devport.syntax.tree import (
     class_of,
     dotted,
     function_of,
+    last_identifier,
     module_of,
     own_nodes,
     parent,
     scope_of,
     statement_of,
-    word_of,
 )
 
 ANY_NAME = "*"
@@ -150,7 +150,10 @@ def _is_loaded_as_settings(project: Project, module: Module) -> bool:
 
 def _lists_a_module(module: Module) -> bool:
     given = (argument(call, None, 0) for call in calls_to(module, "vars"))
-    is_listed = any(not (heuristics.is_settings(word_of(v)) or word_of(v) == "self") for v in given)
+    is_listed = any(
+        not (heuristics.is_settings(last_identifier(v)) or last_identifier(v) == "self")
+        for v in given
+    )
     return is_listed or bool(calls_to(module, "dir")) or module.has("getmembers", "__dict__")
 
 
@@ -165,7 +168,7 @@ def _own_namespaces(module: Module) -> Iterator[ast.expr]:
     calls = calls_to(module, "globals", "locals", "vars", "dir")
     yield from (call for call in calls if isinstance(call.func, ast.Name) and not call.args)
     for entry in map(parent, module.mentions("__name__")):
-        if isinstance(entry, ast.Subscript) and word_of(entry.value) == "modules":
+        if isinstance(entry, ast.Subscript) and last_identifier(entry.value) == "modules":
             yield entry
 
 
@@ -175,8 +178,10 @@ def _handles(project: Project, path: str) -> Iterator[ast.expr | None]:
     quoting = set(program.mentioning(name, role=Role.STRING | Role.TEXT))
     for module in project.modules(p for p in program.mentioning("modules") if p in quoting):
         for entry in map(parent, module.containing(name)):
-            if isinstance(entry, ast.Subscript) and word_of(entry.value) == "modules":
-                yield from [entry] if project.locate(word_of(entry), module.path) == path else ()
+            if isinstance(entry, ast.Subscript) and last_identifier(entry.value) == "modules":
+                yield from (
+                    [entry] if project.locate(last_identifier(entry), module.path) == path else ()
+                )
     near = {*project.importers(path), *loaders.mentioning(*LISTERS)} - {path}
     for other in filter(near.__contains__, loaders.mentioning(name, role=Role.VALUE)):
         modules = list(project.modules([other]))
@@ -202,7 +207,7 @@ def _is_imported(node: ast.AST) -> bool:
 def _listed(namespace: ast.expr, is_module: bool) -> Listed:
     """`namespace` is a module, or the dictionary of one."""
     holder, taken = parent(namespace), call_taking(namespace)
-    if is_module and (word_of(holder) == "__dict__" or called_word(holder) == "vars"):
+    if is_module and (last_identifier(holder) == "__dict__" or called_word(holder) == "vars"):
         return _listed(holder, False)
     if isinstance(holder, ast.Attribute) and (is_module or holder.attr in ONE_KEY):
         return Listed.NONE
@@ -226,11 +231,11 @@ def _hides_private_names(statement: ast.stmt) -> bool:
 
 def _assigned(module: ast.expr) -> Iterator[str]:
     holder = parent(module)
-    if word_of(holder) == "__dict__" or called_word(holder) == "vars":
+    if last_identifier(holder) == "__dict__" or called_word(holder) == "vars":
         entry = parent(holder)
         if isinstance(entry, ast.Subscript) and not isinstance(entry.ctx, ast.Load):
             yield text_of(entry.slice) or ANY_NAME
-        elif word_of(entry) == "update" and call_of(entry):
+        elif last_identifier(entry) == "update" and call_of(entry):
             yield ANY_NAME
     elif isinstance(holder, ast.Attribute):
         yield from () if isinstance(holder.ctx, ast.Load) else [holder.attr]

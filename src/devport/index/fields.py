@@ -21,10 +21,10 @@ from devport.syntax.tree import (
     class_of,
     dotted,
     inner_scope,
+    last_identifier,
     module_of,
     parent,
     scope_of,
-    word_of,
 )
 from devport.syntax.words import words_in
 
@@ -51,7 +51,7 @@ class Fields:
         elif value := assigned_value(member):
             yield Definition(Kind.DEFAULT, member, value)
         if isinstance(parent(member), ast.AnnAssign) and self._topic.covers(
-            word := word_of(member)
+            word := last_identifier(member)
         ):
             position = fields_of(class_).index(word) if word in fields_of(class_) else None
             given = (
@@ -138,25 +138,27 @@ class Fields:
 
 def is_named_like_settings(holder: ast.AST) -> bool:
     while isinstance(holder, ast.Attribute | ast.Subscript):
-        if not word_of(holder):
+        if not last_identifier(holder):
             return False  # `args[0]`
-        if heuristics.is_settings(word_of(holder)):
+        if heuristics.is_settings(last_identifier(holder)):
             return True
         holder = holder.value
-    return heuristics.is_settings(word_of(holder)) and not _is_loop_variable(holder)
+    return heuristics.is_settings(last_identifier(holder)) and not _is_loop_variable(holder)
 
 
 def _is_loop_variable(node: ast.AST) -> bool:
     """As in `for arg in args`."""
     bindings = scope_of(node).lookup(node.id) if isinstance(node, ast.Name) else []
     is_looped = any(isinstance(parent(each), ast.For | ast.comprehension) for each in bindings)
-    return is_looped and word_of(node) == "arg"
+    return is_looped and last_identifier(node) == "arg"
 
 
 def in_record(node: ast.AST, word: str) -> Iterator[Definition]:
     """The field in a dictionary or in a call such as `Namespace(...)`."""
     if isinstance(node, ast.Dict):
-        values = [v for key, v in zip(node.keys, node.values, strict=True) if word_of(key) == word]
+        values = [
+            v for key, v in zip(node.keys, node.values, strict=True) if last_identifier(key) == word
+        ]
     else:
         values = list(filter(None, [argument(node, word)])) if makes_record(node) else []
     return (Definition(Kind.DEFAULT, each, each) for each in values)

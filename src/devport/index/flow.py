@@ -19,13 +19,13 @@ from devport.syntax.tree import (
     class_of,
     function_of,
     inner_scope,
+    last_identifier,
     module_of,
     parameters,
     parent,
     scope_of,
     start_of,
     statement_of,
-    word_of,
 )
 
 CONTAINERS = ast.List | ast.Tuple | ast.Dict | ast.ListComp
@@ -40,9 +40,9 @@ class Flow:
         self._symbols = symbols
         self._project = symbols.project
         self._definitions = definitions
-        self.cuts = 0  # how often a trail was given up
+        self.truncations = 0  # how often a trail was given up
 
-    def holders(
+    def aliases(
         self,
         start: ast.expr,
         runs: Callable[[ast.AST], bool],
@@ -56,7 +56,7 @@ class Flow:
         pending = [iter([start])]
         while pending:
             if len(seen) > MAX_STEPS:
-                self.cuts += 1
+                self.truncations += 1
                 return
             node = next(pending[-1], None)
             if node is None:
@@ -64,9 +64,9 @@ class Flow:
             elif node not in seen and runs(node):
                 seen.add(node)
                 yield node
-                pending += [self.onward(node), iter(carry(node))]
+                pending += [self.successors(node), iter(carry(node))]
 
-    def onward(self, value: ast.expr) -> Iterator[ast.expr]:
+    def successors(self, value: ast.expr) -> Iterator[ast.expr]:
         """One step on."""
         holder = parent(value)
         for target in assigned_targets(value):
@@ -92,7 +92,9 @@ class Flow:
 
     def _unpacked(self, returned: ast.Tuple, position: int) -> Iterator[ast.expr]:
         """Through `return a, b` and `a, b = function()`."""
-        for targets in (t for result in self.onward(returned) for t in assigned_targets(result)):
+        for targets in (
+            t for result in self.successors(returned) for t in assigned_targets(result)
+        ):
             if isinstance(targets, ast.Tuple) and len(targets.elts) == len(returned.elts):
                 yield from self.reads_of(targets.elts[position], returned.elts[position])
 
@@ -128,7 +130,7 @@ class Flow:
         ):
             return
         position = items.index(item) if items and not isinstance(container, ast.Dict) else None
-        for each in self.holders(container, runs):
+        for each in self.aliases(container, runs):
             match holder := parent(each):
                 case ast.Subscript(value=inner, slice=key) if inner is each:
                     is_other = isinstance(key, ast.Constant) and key.value != position
@@ -148,7 +150,7 @@ class Flow:
     def reads_of(self, target: ast.AST, value: ast.expr | None) -> Iterator[ast.expr]:
         """The reads that see this binding of `target`."""
         if not isinstance(target, ast.Name):
-            yield from self._field_reads(word_of(target), value, target)
+            yield from self._field_reads(last_identifier(target), value, target)
             return
         module, scope = module_of(target), scope_of(target).owner(target.id)
         nearby = module.mentions(target.id, scope.node if scope else None)
@@ -197,7 +199,7 @@ class Flow:
                 if not field or not isinstance(read, ast.expr):
                     continue
                 is_any = module is home or not are_settings
-                if (is_any or heuristics.is_settings(word_of(field[0]))) and self._sees(
+                if (is_any or heuristics.is_settings(last_identifier(field[0]))) and self._sees(
                     read, site, value
                 ):
                     yield read
@@ -212,7 +214,7 @@ class Flow:
         owner = class_of(origin) if is_own else None
         if owner is None or heuristics.is_settings(owner.name):
             return program.mentioning(word, role=Role.SETTING), True
-        family = {module_of(each).path for each in self._symbols.ancestry(owner)}
+        family = {module_of(each).path for each in self._symbols.mro(owner)}
         family.update(self._symbols.files_naming(owner))
         return [path for path in paths if path in family], False
 
@@ -220,7 +222,7 @@ class Flow:
         is_property = calls.is_decorated(function, "property", "cached_property")
         paths = self._symbols.files_naming(function)
         if calls.is_method(function) and not are_few(paths):
-            self.cuts += 1
+            self.truncations += 1
             paths = nearest_first(paths, paths[0])[:MAX_NAMESAKES]
         for module in self._closest(paths, module_of(function)):
             for reference in self._symbols.references_in(module, function):
@@ -236,7 +238,7 @@ class Flow:
         for module in self._project.modules(ordered):
             opened += 1
             yield module
-        self.cuts += opened < len(ordered)
+        self.truncations += opened < len(ordered)
 
 
 def _is_load(node: ast.AST) -> TypeGuard[ast.expr]:

@@ -19,8 +19,8 @@ from devport.index.words import Lookup, WordIndex
 from devport.semantic.names import imported_name
 from devport.semantic.summary import ModuleSummary, Role, summary_of, summary_of_broken
 from devport.syntax.parsing import load, parse
-from devport.syntax.words import nodes_by_type
 from devport.syntax.tree import Module, module_of, parent
+from devport.syntax.words import nodes_by_type
 
 T = TypeVar("T")
 
@@ -161,7 +161,9 @@ class Project:
         if (key := self.summary_key(path)) not in self.cache.summaries:
             module = self._parsed(path)
             self.cache.summaries[key] = (
-                summary_of(module.source, module.nodes) if isinstance(module, Module) else self.guessed(path)
+                summary_of(module.source, module.nodes)
+                if isinstance(module, Module)
+                else self.guessed(path)
             )
         return self.cache.summaries[key]
 

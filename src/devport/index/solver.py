@@ -29,7 +29,7 @@ class Solver:
         self.under_way: dict[object, bool] = {}  # and whether it has been asked again
 
 
-class Question(Generic[K, V]):
+class Query(Generic[K, V]):
     """A function with a memory.
 
     `unknown` is the answer when the search goes too deep, of which each level uses up `weight`.

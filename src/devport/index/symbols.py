@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from devport.index.distance import are_few
 from devport.index.modules import module_name
 from devport.index.project import Project
-from devport.index.solver import Question, Solver
+from devport.index.solver import Query, Solver
 from devport.semantic.calls import deferred_call, is_method, is_self
 from devport.semantic.names import call_of, called_word, imported_name, qualified
 from devport.semantic.summary import Role
@@ -15,10 +15,10 @@ from devport.syntax.tree import (
     Module,
     class_of,
     inner_scope,
+    last_identifier,
     module_of,
     parent,
     scope_of,
-    word_of,
 )
 
 MAX_HOPS = 6
@@ -29,7 +29,7 @@ class Symbols:
         self.project = project
         self._external = external
         self._references: dict[tuple[Module, ast.AST], list[ast.expr]] = {}
-        self.declarations = Question[ast.AST, list[ast.AST]](Solver(), self._declarations, [])
+        self.declarations = Query[ast.AST, list[ast.AST]](Solver(), self._declarations, [])
 
     def is_external(self, node: ast.AST) -> bool:
         return qualified(node).partition(".")[0] in self._external
@@ -71,11 +71,11 @@ class Symbols:
         if not isinstance(node, ast.Attribute) or self.is_external(node):
             return []
         if (owner := class_of(node)) and is_self(node.value):
-            return self.member(self.ancestry(owner), node.attr)
+            return self.member(self.mro(owner), node.attr)
         if owner and called_word(node.value) == "super":
-            return self.member(self.ancestry(owner)[1:], node.attr)
+            return self.member(self.mro(owner)[1:], node.attr)
         classes = (each for each in self.declarations(node.value) if isinstance(each, ast.ClassDef))
-        return [found for each in classes for found in self.member(self.ancestry(each), node.attr)]
+        return [found for each in classes for found in self.member(self.mro(each), node.attr)]
 
     def global_named_by(self, node: ast.AST, clue: str = "") -> tuple[Module, str] | None:
         """The global of another file that `node` names, if a word in that file matches `clue`."""
@@ -91,7 +91,7 @@ class Symbols:
         sources = (s for each in self.project.modules([path]) for s in self.exporters(word, each))
         return next(((source, word) for source in sources), None)
 
-    def ancestry(self, class_: ast.ClassDef) -> list[ast.ClassDef]:
+    def mro(self, class_: ast.ClassDef) -> list[ast.ClassDef]:
         """The class and those of its bases that the project defines."""
         line = [class_]
         for each in line:
@@ -101,7 +101,7 @@ class Symbols:
 
     def bases(self, class_: ast.ClassDef) -> Iterator[ast.expr]:
         """As they are written, those of its ancestors too."""
-        return (base for each in self.ancestry(class_) for base in each.bases)
+        return (base for each in self.mro(class_) for base in each.bases)
 
     def subclasses(self, class_: ast.ClassDef) -> list[ast.ClassDef]:
         """At any depth."""
@@ -124,12 +124,12 @@ class Symbols:
         found: list[ast.AST] = []
         for each in self.declarations(call.func):
             found += (
-                self.member(self.ancestry(each), "__init__")
+                self.member(self.mro(each), "__init__")
                 if isinstance(each, ast.ClassDef)
                 else [each]
             )
         if guess and not found and _is_method_of_unknown(call.func):
-            found += self._methods_named(word_of(call.func), module_of(call.func))
+            found += self._methods_named(last_identifier(call.func), module_of(call.func))
         return [each for each in found if isinstance(each, Function)]
 
     def _methods_named(self, word: str, caller: Module) -> list[ast.AST]:
@@ -201,7 +201,7 @@ class Symbols:
         ):
             return declaration in found
         if is_self(node.value) and (owner := class_of(declaration)) and (reader := class_of(node)):
-            return reader in self.ancestry(owner)
+            return reader in self.mro(owner)
         return not found and _is_method_of_unknown(node)
 
     def references(self, declaration: Function | ast.ClassDef) -> list[ast.expr] | None:

@@ -1,1 +1,1 @@
-"""`devport port`: fix, run, mend what the run fails on, and run again."""
+"""`devport port`: fix, run, fix what the run fails on, and run again."""

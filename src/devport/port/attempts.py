@@ -4,29 +4,28 @@ import ast
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from devport import runner
-from devport.checker import Found, apply_hazards, finding_of
+from devport.engine import runner
+from devport.engine.checker import Found, apply_hazards, finding_of
+from devport.engine.interpreter import room_for_trees
+from devport.engine.results import Action
+from devport.engine.targets import Targets
 from devport.errors import FileError
-from devport.evidence import Evidence, Failure, Switch
+from devport.evidence import Evidence, Failure, Flag
 from devport.findings import Change, Finding
-from devport.interpreter import room_for_trees
-from devport.results import Action
+from devport.port.similar_sites import similar_sites
 from devport.syntax.tree import Module, module_of, start_of
-from devport.targets import Targets
-from devport.verify.diagnosis import Diagnosis, Remedy
+from devport.verify.diagnosis import CandidateFix, Diagnosis
 from devport.verify.run import Frame, Raised
-
-from .twins import twins_of
 
 
 class Attempt(NamedTuple):
     changes: Sequence[Change]
-    switches_on: frozenset[str] = frozenset()
+    flags_on: frozenset[str] = frozenset()
 
 
 class Options(NamedTuple):
     attempts: list[Attempt]
-    findings: list[Finding]  # what the rules know of the fault, whether or not they can mend it
+    findings: list[Finding]  # what the rules know of the fault, whether or not they can fix it
 
 
 def options_for(
@@ -35,13 +34,19 @@ def options_for(
     with room_for_trees():
         diagnosis = Diagnosis(targets, evidence)
         failures = list(diagnosis.failures(errors))
-        remedies = [remedy for failure in failures for remedy in diagnosis.remedies(failure)]
-        attempts = [each for remedy in remedies for each in _variants(remedy, diagnosis)]
-        last = (remedy for failure in failures[:1] for remedy in diagnosis.last_resorts(failure))
+        candidate_fixes = [
+            candidate for failure in failures for candidate in diagnosis.candidate_fixes(failure)
+        ]
+        attempts = [
+            each for candidate in candidate_fixes for each in _variants(candidate, diagnosis)
+        ]
+        last = (
+            candidate for failure in failures[:1] for candidate in diagnosis.last_resorts(failure)
+        )
         attempts += [Attempt(list(_changes(each.found, diagnosis))) for each in last]
-        findings = [_finding(each) for remedy in remedies for each in remedy.found]
+        findings = [_finding(each) for candidate in candidate_fixes for each in candidate.found]
     if any(each.device_rule for each in failures):
-        attempts[:0] = _behind_switches(failures, arguments, targets, evidence)
+        attempts[:0] = _behind_flags(failures, arguments, targets, evidence)
     distinct = {tuple(change.after for change in each.changes): each for each in attempts}
     return Options([each for each in distinct.values() if each.changes], findings)
 
@@ -51,28 +56,32 @@ def attempts_at(frame: Frame, error: str, targets: Targets, evidence: Evidence) 
     with room_for_trees():
         diagnosis = Diagnosis(targets, evidence)
         failures = diagnosis.failures_in(frame, error)
-        remedies = [remedy for failure in failures for remedy in diagnosis.remedies(failure)]
-        attempts = [Attempt(list(_changes(remedy.found, diagnosis))) for remedy in remedies]
+        candidate_fixes = [
+            candidate for failure in failures for candidate in diagnosis.candidate_fixes(failure)
+        ]
+        attempts = [
+            Attempt(list(_changes(candidate.found, diagnosis))) for candidate in candidate_fixes
+        ]
     return [attempt for attempt in attempts if attempt.changes]
 
 
-def _variants(remedy: Remedy, diagnosis: Diagnosis) -> Iterator[Attempt]:
-    """With its twins, alone, and in the form that suits other values too."""
-    failure = remedy.failure
+def _variants(candidate: CandidateFix, diagnosis: Diagnosis) -> Iterator[Attempt]:
+    """With similar sites, alone, and in the form that suits other values too."""
+    failure = candidate.failure
 
     def same_rule(other: Failure) -> list[Found]:
-        found = (each for each in diagnosis.remedies(other) if each.rule is remedy.rule)
+        found = (each for each in diagnosis.candidate_fixes(other) if each.rule is candidate.rule)
         return next((each.found for each in found), [])
 
     project = diagnosis.context(module_of(failure.node).path).project
-    twins = [
+    similar = [
         each
-        for twin in twins_of(failure, project)
-        if diagnosis.owns(twin.node)
-        for each in same_rule(twin)
+        for site in similar_sites(failure, project)
+        if diagnosis.owns(site.node)
+        for each in same_rule(site)
     ]
     mixed = same_rule(failure._replace(is_mixed=True))
-    for found in ([*remedy.found, *twins], remedy.found, mixed):
+    for found in ([*candidate.found, *similar], candidate.found, mixed):
         yield Attempt(list(_changes(found, diagnosis)))
 
 
@@ -101,18 +110,18 @@ def _finding(found: Found) -> Finding:
     return finding_of(module.path, module.source, *found)
 
 
-def _behind_switches(
+def _behind_flags(
     failures: Sequence[Failure], arguments: Sequence[str], targets: Targets, evidence: Evidence
 ) -> Iterator[Attempt]:
-    """Port what `fix` left behind a switch, if the run failed there or was given that option."""
+    """Port what `fix` left behind a flag, if the run failed there or was given that option."""
     lines = {(module_of(each.node).path, start_of(each.node)[0]) for each in failures}
     flags = {each.partition("=")[0] for each in arguments}
-    places = runner.dormant_by_switch(targets)
+    places = runner.dormant_by_flag(targets)
 
-    def is_on(switch: Switch) -> bool:
-        return any((str(each.path), each.line) in lines for each in places[switch])
+    def is_on(flag: Flag) -> bool:
+        return any((str(each.path), each.line) in lines for each in places[flag])
 
     given = [each for each in places if each.label.strip("`") in flags]
-    for switch in dict.fromkeys([*filter(is_on, places), *given]):
-        turned_on = evidence._replace(switches_on=evidence.switches_on | switch.names)
-        yield Attempt(runner.run(targets, Action.FIX, evidence=turned_on).changes, switch.names)
+    for flag in dict.fromkeys([*filter(is_on, places), *given]):
+        turned_on = evidence._replace(flags_on=evidence.flags_on | flag.names)
+        yield Attempt(runner.run(targets, Action.FIX, evidence=turned_on).changes, flag.names)

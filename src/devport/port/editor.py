@@ -8,18 +8,18 @@ from difflib import SequenceMatcher
 from pathlib import Path
 from typing import NamedTuple
 
-from devport import runner
+from devport.engine import runner
+from devport.engine.ignores import Ignores
+from devport.engine.interpreter import room_for_trees
+from devport.engine.results import Action
+from devport.engine.targets import Targets
 from devport.errors import FileError
 from devport.findings import Change, Finding
-from devport.ignores import Ignores
-from devport.interpreter import room_for_trees
 from devport.reports.progress import progress_bar
-from devport.results import Action
 from devport.rule import Hazard
 from devport.syntax.parsing import load
 from devport.syntax.source import Source
 from devport.syntax.tree import Module
-from devport.targets import Targets
 
 from .draft import Draft, Edit
 from .scope import imported_by

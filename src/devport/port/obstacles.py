@@ -7,11 +7,11 @@ from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
+from devport.engine.registry import all_rules
 from devport.files.discovery import repository_of
 from devport.files.paths import working_folder
 from devport.findings import Finding
 from devport.index.project import Project
-from devport.registry import all_rules
 from devport.reports.text import count, relative
 from devport.verify.display import headline, place
 from devport.verify.faults import decisive_errors, errors_behind
@@ -19,7 +19,7 @@ from devport.verify.launch import Job
 from devport.verify.run import Line, Raised, Run
 from devport.verify.signatures import Cause, broken_rule, mac_cause
 from devport.verify.verdict import NO_PROBE, ending
-from devport_codemods.facts import obstacles as facts
+from devport_codemods.data import obstacles as facts
 from devport_codemods.install.missing import asked_for, needs_cuda
 
 from .fault import has_failed
@@ -85,7 +85,7 @@ def _failure(
         return Obstacle("other", f"The command {ending(run)}, {why}.")
     kind, advice = _explained(raised, findings, project, project.root)
     line = raised.site.line
-    is_known = bool(broken_rule(raised) or facts.is_of_age(str(raised)))
+    is_known = bool(broken_rule(raised) or facts.is_incompatibility(str(raised)))
     if line and is_known and not findings and (way_out := _why_skipped(line, project, editable)):
         kind, advice = "not-mended", way_out
     if decisive_errors(run)[0].is_swallowed:
@@ -140,7 +140,7 @@ def _explained(
     if (
         not findings
         and (dependency := _dependency(raised, folder))
-        and (code or facts.is_of_age(str(raised)))
+        and (code or facts.is_incompatibility(str(raised)))
     ):
         wanted = (
             "a newer version of it is needed"
@@ -160,7 +160,10 @@ def _explained(
         tried = " No edit that devport knows got the run past it." if each.fix else ""
         return "not-mended", f"{each.code} {each.message}.{tried}"
     if code:
-        return "needs-option" if code == "DP701" else "not-mended", f"{code} {rules[code].cure}"
+        return (
+            "needs-option" if code == "DP701" else "not-mended",
+            f"{code} {rules[code].suggestion}",
+        )
     if raised.kind == "EOFError" and "reading a line" in raised.message:
         return "other", "The program waits for an answer. Give it one, as in `yes | devport port`."
     return "other", "devport does not recognise this error."
@@ -171,7 +174,7 @@ def _on_mac(cause: Cause, findings: list[Finding]) -> tuple[str, str]:
         if each.fix == "unsafe":
             return "needs-option", f"{each.code} {each.message}. Pass `--unsafe-fixes`."
     known = "".join(f" {each.code} {each.message}." for each in findings[:1])
-    return "not-mended", f"{cause.name}: {cause.cure}.{known}"
+    return "not-mended", f"{cause.name}: {cause.suggestion}.{known}"
 
 
 def _missing_package(raised: Raised) -> str:

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from devport import runner
+from devport.engine import runner
+from devport.engine.results import Action
+from devport.engine.targets import Targets
 from devport.evidence import Evidence
 from devport.files import disk
-from devport.results import Action
-from devport.targets import Targets
 from devport.verify.launch import Job, Output
 from devport.verify.revision import Revision
 from devport.verify.trials import Contents, Trials

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
+from devport.engine.targets import Targets
 from devport.errors import FileError
 from devport.files import disk
 from devport.files.discovery import is_code
-from devport.targets import Targets
 
 WORD = re.compile(r"[\w./\\-]+")
 

@@ -6,16 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from devport import history, runner
+from devport.engine import history, runner
+from devport.engine.targets import Targets
 from devport.errors import FileError
 from devport.files import disk
 from devport.files.discovery import is_code
 from devport.files.paths import relative
 from devport.findings import Change
 from devport.interrupts import Interrupted, interrupts_as_exception, interrupts_held_back
-from devport.targets import Targets
+from devport.runtime.isolation.outputs import keep_outputs
 from devport.verify.display import say
-from devport.verify.isolation.outputs import keep_outputs
 from devport.verify.launch import Job
 from devport.verify.run import Run
 from devport.verify.trials import Trials, trials_in

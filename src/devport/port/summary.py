@@ -5,12 +5,12 @@ from enum import IntEnum
 
 import click
 
+from devport.engine.registry import all_rules
 from devport.findings import Finding, Report
-from devport.registry import all_rules
 from devport.reports import text
 from devport.reports.text import count, location, printable
+from devport.runtime.isolation.outputs import Outputs
 from devport.verify.display import headline, place
-from devport.verify.isolation.outputs import Outputs
 from devport.verify.launch import Job
 from devport.verify.run import Run
 
@@ -102,7 +102,7 @@ class Summary:
             found.insert(0, printable(f"What comes after {where} did not run."))
         return [
             *map(click.unstyle, found),
-            *map(str.strip, text.behind_switches(self.left.dormant)),
+            *map(str.strip, text.behind_flags(self.left.dormant)),
         ]
 
     def cautions(self) -> list[str]:

@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from devport.reports.text import count
+from devport.runtime.comparison import Comparison, Difference, compare, summarize, suspect_edits
+from devport.runtime.probe import settings
 from devport.verify import source
 from devport.verify.against import own_failure
-from devport.verify.comparison import Comparison, Difference, compare, summarize, suspect_edits
 from devport.verify.faults import device_faults
 from devport.verify.launch import Job, Output
-from devport.verify.probe import settings
 from devport.verify.run import Frame, Line
 from devport.verify.trials import Recorded, Trials
 

@@ -8,9 +8,9 @@ from importlib.metadata import version
 from typing import Any
 from urllib.parse import quote
 
+from devport.engine.registry import all_rules
 from devport.files.paths import relative
 from devport.findings import Dormant, Finding, Install, Note, Problem, Report
-from devport.registry import all_rules
 from devport.reports.text import location, printable
 
 
@@ -37,7 +37,7 @@ def sarif(report: Report) -> Iterator[str]:
             "id": rule.code,
             "name": rule.name,
             "shortDescription": {"text": rule.summary},
-            "help": {"text": rule.cure, "markdown": rule.explanation},
+            "help": {"text": rule.suggestion, "markdown": rule.explanation},
         }
         for rule in all_rules()
     ]

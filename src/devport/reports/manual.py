@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from devport.registry import all_rules
+from devport.engine.registry import all_rules
 from devport.rule import Rule
 from devport.settings import AGE
 
@@ -18,7 +18,7 @@ def explanation(rule: type[Rule]) -> str:
     paragraphs = [f"## {rule.code} {rule.name}", rule.explanation]
     if rule.precondition:
         paragraphs.append(f"When the fix is right: {rule.precondition}")
-    return "\n\n".join([*paragraphs, f"What to do: {rule.cure}"])
+    return "\n\n".join([*paragraphs, f"What to do: {rule.suggestion}"])
 
 
 def page() -> Iterator[str]:

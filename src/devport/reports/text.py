@@ -6,9 +6,9 @@ from typing import TypeVar
 
 import click
 
+from devport.engine.registry import all_rules
 from devport.files.paths import relative as relative
 from devport.findings import Dormant, Finding, Install, Note, Problem, Report
-from devport.registry import all_rules
 
 T = TypeVar("T")
 MOVE, REQUIREMENT = "DP101", "DP706"
@@ -69,9 +69,9 @@ def lint_summary(report: Report) -> Iterator[str]:
     fixes = Counter(each.fix for each in report.findings)
     yield f"Found {count(len(report.findings), 'hazard')}."
     if fixes["safe"]:
-        yield f"[*] `devport fix` mends {fixes['safe']}."
+        yield f"[*] {fixes['safe']} fixable with `devport fix`."
     if fixes["unsafe"]:
-        yield f"`devport fix --unsafe-fixes` mends {fixes['unsafe']} more."
+        yield f"{fixes['unsafe']} more fixable with `devport fix --unsafe-fixes`."
     if any(each.code == REQUIREMENT for each in report.findings):
         yield "`devport fix` ends with a command that installs the requirements without CUDA."
 
@@ -97,20 +97,20 @@ def verdict(report: Report) -> Iterator[str]:
     elif not (report.findings or report.notes):
         but = " with the default options" if report.dormant else ""
         yield f"No hazard is left{but} that reading the code can show."
-        yield "To find and mend the rest, run `devport port -- python your_script.py`."
+        yield "To find and fix the rest, run `devport port -- python your_script.py`."
     if report.findings:
         yield click.style(f"{count(len(report.findings), 'hazard')} left, by cause:", bold=True)
     rules = {rule.code: rule for rule in all_rules()}
     for code, findings in _grouped(report.findings, lambda each: each.code):
-        yield f"  {code} {rules[code].name} ({len(findings)}): {rules[code].cure}"
+        yield f"  {code} {rules[code].name} ({len(findings)}): {rules[code].suggestion}"
     if report.notes:
-        yield click.style(f"\n{count(len(report.notes), 'fault')} of age left:", bold=True)
+        yield click.style(f"\n{count(len(report.notes), 'version problem')} left:", bold=True)
         for topic, notes in _grouped(report.notes, lambda each: each.topic):
             yield f"  {topic} ({len(notes)}): {_places(notes)}"
-        yield "`devport fix --upgrade` sees to them, and `devport lint --select AGE` explains each."
+        yield "Run `devport fix --upgrade` to fix them, or `devport lint --select AGE` for details."
     if report.dormant:
         yield click.style("\nNot ported, as they are off by default:", bold=True)
-        yield from behind_switches(report.dormant)
+        yield from behind_flags(report.dormant)
     if report.install:
         yield ""
         yield from how_to_install(report.install)
@@ -123,16 +123,16 @@ def how_to_install(install: Install) -> Iterator[str]:
     yield from (f"  {printable(each)}" for each in install.caveats)
 
 
-def behind_switches(dormant: Sequence[Dormant]) -> Iterator[str]:
-    for switch, hazards in _grouped(dormant, lambda each: each.switch):
+def behind_flags(dormant: Sequence[Dormant]) -> Iterator[str]:
+    for flag, hazards in _grouped(dormant, lambda each: each.flag):
         for code, alike in _grouped(hazards, lambda each: each.code):
             packages = sorted({each.message.split("`")[1] for each in alike if code in OF_PACKAGES})
             noun, verb = (
                 "move" if code == MOVE else f"{code} hazard",
                 "stay" + "s" * (not alike[1:]),
             )
-            what = f"{count(len(alike), noun)} {verb} behind {switch}"
-            what = f"{switch} {OF_PACKAGES[code]} {', '.join(packages)}" if packages else what
+            what = f"{count(len(alike), noun)} {verb} behind {flag}"
+            what = f"{flag} {OF_PACKAGES[code]} {', '.join(packages)}" if packages else what
             yield f"  {printable(what)}: {_places(alike)}"
 
 

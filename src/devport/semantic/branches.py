@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from devport.syntax.tree import Comprehension, block_of, lineage, parent, scope_of, start_of
+from devport.syntax.tree import Comprehension, ancestors, block_of, parent, scope_of, start_of
 
 Loop = ast.For | ast.AsyncFor | ast.While
 ORDERINGS: dict[type, Callable[[Any, Any], Any]] = {
@@ -63,7 +63,7 @@ def is_under_main(node: ast.AST) -> bool:
 
 def within_scope(node: ast.AST) -> Iterator[ast.AST]:
     """The node and its ancestors, up to the function, class or module."""
-    for each in lineage(node):
+    for each in ancestors(node):
         if each is not node and isinstance(
             each, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Module
         ):

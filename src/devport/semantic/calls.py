@@ -3,7 +3,15 @@
 import ast
 
 from devport.semantic.names import argument, call_taking, called_word, qualified
-from devport.syntax.tree import Function, adopt, inner_scope, parameters, parent, scope_of, word_of
+from devport.syntax.tree import (
+    Function,
+    adopt,
+    inner_scope,
+    last_identifier,
+    parameters,
+    parent,
+    scope_of,
+)
 
 RECORD_MAKERS = ("dict", "Dict", "Namespace", "HParams", "Munch", "Bunch", "set_defaults", "update")
 LAUNCHERS = {("spawn", 0), ("spawn", "fn"), ("Process", "target"), ("Thread", "target")}
@@ -14,7 +22,9 @@ def is_method(function: ast.AST) -> bool:
 
 
 def is_decorated(function: Function, *words: str) -> bool:
-    return any((called_word(each) or word_of(each)) in words for each in function.decorator_list)
+    return any(
+        (called_word(each) or last_identifier(each)) in words for each in function.decorator_list
+    )
 
 
 def is_self(node: ast.AST) -> bool:
@@ -50,7 +60,7 @@ def _defaults(signature: ast.arguments) -> list[tuple[ast.arg, ast.expr | None]]
 
 def _positional(function: Function, call: ast.Call) -> list[ast.arg]:
     """The parameters that the call's positional arguments fill."""
-    passes_self = call.args and is_self(call.args[0]) and word_of(call.func) == "__init__"
+    passes_self = call.args and is_self(call.args[0]) and last_identifier(call.func) == "__init__"
     is_bound = is_method(function) and not is_decorated(function, "staticmethod")
     return [*function.args.posonlyargs, *function.args.args][is_bound and not passes_self :]
 
@@ -100,7 +110,7 @@ def deferred_call_taking(value: ast.expr) -> tuple[ast.Call, int | str] | None:
 def fields_of(class_: ast.ClassDef) -> list[str]:
     """Those of a data class, in the order of its arguments."""
     inner_scope(class_)
-    return [word_of(each.target) for each in class_.body if isinstance(each, ast.AnnAssign)]
+    return [last_identifier(each.target) for each in class_.body if isinstance(each, ast.AnnAssign)]
 
 
 def field_read(node: ast.AST) -> tuple[ast.expr, str] | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Set
 
 from devport.semantic import heuristics
 from devport.semantic.names import called_word, qualified
-from devport.syntax.tree import walk, word_of
+from devport.syntax.tree import last_identifier, walk
 
 EXITS = {"exit", "quit", "sys.exit", "os._exit", "os.abort"}
 IMPORT_ERRORS = ({"ImportError", "ModuleNotFoundError"},)
@@ -18,7 +18,7 @@ SHORT_BLOCK = 3
 
 def skips(statement: ast.stmt) -> bool:
     if isinstance(statement, ast.Raise):
-        return "Skip" in (called_word(statement.exc) or word_of(statement.exc))
+        return "Skip" in (called_word(statement.exc) or last_identifier(statement.exc))
     call = statement.value if isinstance(statement, ast.Expr) else None
     return called_word(call) in ("skip", "skipTest", "xfail")
 
@@ -30,7 +30,7 @@ def fails(statement: ast.stmt) -> bool:
         case ast.Assert(test=ast.Constant(value=value)):
             return not value
         case ast.Expr(value=ast.Call(func=ast.Attribute(value=holder, attr="error" | "exit"))):
-            if heuristics.is_argument_parser(word_of(holder)):
+            if heuristics.is_argument_parser(last_identifier(holder)):
                 return True
     call = statement.value if isinstance(statement, ast.Expr) else None
     return isinstance(call, ast.Call) and qualified(call.func) in EXITS
@@ -66,13 +66,15 @@ def _caught_by_managers(node: ast.AST, pattern: str, errors: Errors) -> Iterator
     for item in node.items if isinstance(node, ast.With) else ():
         call = item.context_expr
         if isinstance(call, ast.Call) and re.fullmatch(pattern, called_word(call)):
-            names = {word_of(e) for given in call.args for e in getattr(given, "elts", [given])}
+            names = {
+                last_identifier(e) for given in call.args for e in getattr(given, "elts", [given])
+            }
             yield [not names.isdisjoint({*kinds, *ANY_ERROR}) for kinds in errors]
 
 
 def caught_by(handler: ast.ExceptHandler) -> set[str]:
     kinds = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
-    return {word_of(each) or "BaseException" for each in kinds}
+    return {last_identifier(each) or "BaseException" for each in kinds}
 
 
 def handler_of(statement: ast.Try, kinds: Set[str]) -> ast.ExceptHandler | None:

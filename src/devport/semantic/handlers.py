@@ -7,7 +7,7 @@ from devport.semantic import heuristics
 from devport.semantic.branches import Loop, within_scope
 from devport.semantic.exits import leaves
 from devport.semantic.names import called_word
-from devport.syntax.tree import block_of, dotted, lineage, parent, scope_of, walk
+from devport.syntax.tree import ancestors, block_of, dotted, parent, scope_of, walk
 
 Catcher = ast.Try | ast.With
 RETURNED = "return"
@@ -64,7 +64,7 @@ def is_needed_later(place: str, catcher: Catcher) -> bool:
     return any(
         isinstance(mention, ast.Name)
         and isinstance(mention.ctx, ast.Load)
-        and catcher not in lineage(mention)
+        and catcher not in ancestors(mention)
         for mention in owner.module.mentions(place, owner.node)
     )
 

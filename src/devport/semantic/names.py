@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 
 from devport.syntax.tree import (
     Module,
+    last_identifier,
     module_of,
     own_nodes,
     parent,
     scope_of,
     statement_of,
     walk,
-    word_of,
 )
 
 
@@ -36,7 +36,7 @@ def _qualify(node: ast.AST, depth: int) -> str:
         base = qualified(node.value, depth + 1)
         return base and f"{base}.{node.attr}"
     if not isinstance(node, ast.Name):
-        is_import = isinstance(node, ast.Call) and word_of(node.func) == "__import__"
+        is_import = isinstance(node, ast.Call) and last_identifier(node.func) == "__import__"
         return text_of(argument(node, None, 0)).partition(".")[0] if is_import else ""
     bindings = scope_of(node).lookup(node.id)
     if not bindings:
@@ -64,7 +64,7 @@ def method_of(node: ast.AST) -> tuple[ast.expr, str] | None:
 
 
 def called_word(node: ast.AST | None) -> str:
-    return word_of(node.func) if isinstance(node, ast.Call) else ""
+    return last_identifier(node.func) if isinstance(node, ast.Call) else ""
 
 
 def call_of(callee: ast.AST) -> ast.Call | None:
@@ -75,7 +75,7 @@ def call_of(callee: ast.AST) -> ast.Call | None:
 
 def calls_to(module: Module, *words: str) -> list[ast.Call]:
     """The calls of the functions and the methods that have one of these names."""
-    callees = (node for node in module.containing(*words) if word_of(node) in words)
+    callees = (node for node in module.containing(*words) if last_identifier(node) in words)
     return list(filter(None, map(call_of, callees)))
 
 

@@ -12,7 +12,7 @@ from devport.semantic.calls import field_read
 from devport.semantic.options import names_declared_by
 from devport.syntax.source import Source
 from devport.syntax.tree import Function
-from devport.syntax.words import WORD, NodesByType, imported_words, strings_in, word_of
+from devport.syntax.words import WORD, NodesByType, imported_words, last_identifier, strings_in
 
 MAX_WORD_LENGTH = 80
 COMMENT = re.compile(r"#.*")
@@ -139,12 +139,15 @@ def _of_fields(nodes: NodesByType) -> Iterator[tuple[Role, Iterable[str]]]:
     yield Role.IDENTIFIER, [node.attr for node in attributes]
     yield Role.READ, [word for _, word in holders]
     yield Role.SETTING, [word for holder, word in holders if heuristics.is_settings(holder)]
-    yield Role.STORED, [word_of(n) for n in (*attributes, *items) if type(n.ctx) is ast.Store]
+    yield (
+        Role.STORED,
+        [last_identifier(n) for n in (*attributes, *items) if type(n.ctx) is ast.Store],
+    )
 
     members = [member for class_ in nodes[ast.ClassDef] for member in class_.body]
     targets = [t for m in members for t in getattr(m, "targets", [getattr(m, "target", None)])]
     keys = [key for record in nodes[ast.Dict] for key in record.keys]
-    yield Role.DECLARED, map(word_of, [*targets, *keys])
+    yield Role.DECLARED, map(last_identifier, [*targets, *keys])
     yield Role.IDENTIFIER | Role.DECLARED, [keyword.arg for keyword in nodes[ast.keyword]]
 
 
@@ -171,7 +174,7 @@ def _last_words(nodes: Iterable[ast.AST]) -> set[str]:
 def _imports_by_name(call: ast.Call) -> bool:
     """`__import__` counts as a value then. Not so `__import__("torch")`, which a port may write."""
     is_import = getattr(call.func, "id", "") == "__import__"
-    return is_import and list(map(word_of, call.args[:1])) != ["torch"]
+    return is_import and list(map(last_identifier, call.args[:1])) != ["torch"]
 
 
 def _values(nodes: NodesByType) -> set[str]:

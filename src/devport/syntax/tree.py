@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from devport.syntax.parsing import parse
 from devport.syntax.source import Source
 from devport.syntax.words import CHILD_FIELDS, nodes_by_type, nodes_by_word
-from devport.syntax.words import word_of as word_of
+from devport.syntax.words import last_identifier as last_identifier
 
 N = TypeVar("N", bound=ast.AST)
 T = TypeVar("T")
@@ -88,7 +88,7 @@ class Module:
     def mentions(self, word: str, within: ast.AST | None = None) -> list[ast.AST]:
         """The names, attributes, keywords, definitions, imports and strings that are `word`."""
         if word not in self._mentions:
-            nodes = [node for node in self.containing(word) if word_of(node) == word]
+            nodes = [node for node in self.containing(word) if last_identifier(node) == word]
             self._mentions[word] = nodes, [statement_of(node).lineno for node in nodes]
         nodes, lines = self._mentions[word]
         if within is None or within is self.tree:
@@ -164,7 +164,7 @@ def first_line(statement: ast.stmt) -> int:
     return int(decorators[0].lineno) if decorators else statement.lineno
 
 
-def lineage(node: ast.AST) -> Iterator[ast.AST]:
+def ancestors(node: ast.AST) -> Iterator[ast.AST]:
     """The node, its parent, and so on up to the module."""
     while node is not None:
         yield node
@@ -178,7 +178,7 @@ def statement_of(node: ast.AST) -> ast.stmt:
 
 
 def top_statement_of(node: ast.AST) -> ast.stmt:
-    return [each for each in lineage(node) if isinstance(each, ast.stmt)][-1]
+    return [each for each in ancestors(node) if isinstance(each, ast.stmt)][-1]
 
 
 def function_of(node: ast.AST) -> Function | ast.Lambda | None:

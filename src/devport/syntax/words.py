@@ -34,7 +34,7 @@ class Matching:
         return bool(self._matches(str(word)))
 
 
-def word_of(node: ast.AST | None) -> str:
+def last_identifier(node: ast.AST | None) -> str:
     """The last identifier in a node: `c` in `a.b.c`, in `a["c"]` and in `c=1`."""
     match node:
         case ast.Name(id=word) | ast.Attribute(attr=word) | ast.arg(arg=word):
@@ -54,13 +54,14 @@ def words_in(*roots: ast.AST) -> set[str]:
     pending = list(roots)
     for node in pending:
         if not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
-            found.add(word_of(node))
+            found.add(last_identifier(node))
             pending += ast.iter_child_nodes(node)
     return {word for word in found if word and " " not in word}
 
 
 def _node_types(base: type) -> Iterator[type]:
-    for kind in base.__subclasses__():
+    subclasses: list[type] = base.__subclasses__()
+    for kind in subclasses:
         yield from (kind, *_node_types(kind))
 
 

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from devport.reports.text import count
+from devport.runtime.comparison import Comparison, compare, summarize, suspect_edits
+from devport.runtime.probe import settings
 
 from . import source, traces
-from .comparison import Comparison, compare, summarize, suspect_edits
 from .differences import show_cause, show_values
 from .display import headline, place, say, show_difference
 from .faults import device_faults
 from .launch import Job
-from .probe import settings
 from .revision import Revision
 from .run import Line, Run
 from .trials import Contents, Recorded, Trials

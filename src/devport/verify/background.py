@@ -6,7 +6,8 @@ from pathlib import Path
 
 import psutil
 
-from .processes import Family
+from devport.runtime.processes import Family
+
 from .run import read_events
 
 START_SECONDS = 1  # for what is left to show which program it is

@@ -9,17 +9,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from devport.checker import Found
 from devport.context import Context
+from devport.engine.checker import Found
+from devport.engine.ignores import Ignores
+from devport.engine.interpreter import room_for_trees
+from devport.engine.registry import rules_for
+from devport.engine.targets import Targets
 from devport.errors import SettingsError
 from devport.evidence import NO_EVIDENCE, Description, Evidence, Failure
-from devport.ignores import Ignores
-from devport.interpreter import room_for_trees
-from devport.registry import rules_for
 from devport.rule import Hazard, Rule
 from devport.settings import AGE
 from devport.syntax.tree import end_of, module_of, own_nodes, start_of
-from devport.targets import Targets
 
 from .run import Frame, Raised
 from .signatures import broken_rule
@@ -27,8 +27,8 @@ from .signatures import broken_rule
 FIELDS = {"kind": str, "dtype": str, "class": str, "device": str, "requires_grad": bool}
 
 
-class Remedy(NamedTuple):
-    """One way to cure a failure. Its hazards may lack edits, and then only explain it."""
+class CandidateFix(NamedTuple):
+    """One way to fix a failure. Its hazards may lack edits, and then only explain it."""
 
     failure: Failure
     rule: type[Rule]
@@ -73,20 +73,20 @@ class Diagnosis:
             for node in _nodes_at(frame, nodes):
                 yield Failure(node, error, values, device_rule)
 
-    def remedies(self, failure: Failure) -> Iterator[Remedy]:
+    def candidate_fixes(self, failure: Failure) -> Iterator[CandidateFix]:
         context = self.context(module_of(failure.node).path, [failure])
         for rule in rules_for(context.settings):
-            if rule.may_cure(failure):
-                for hazards in rule(context).remedies(failure):
+            if rule.may_fix(failure):
+                for hazards in rule(context).candidate_fixes(failure):
                     if allowed := [each for each in hazards if self._is_allowed(rule, each)]:
-                        yield Remedy(failure, rule, allowed)
+                        yield CandidateFix(failure, rule, allowed)
 
-    def last_resorts(self, failure: Failure) -> Iterator[Remedy]:
+    def last_resorts(self, failure: Failure) -> Iterator[CandidateFix]:
         context = self.context(module_of(failure.node).path, [failure])
-        for rule in (each for each in rules_for(context.settings) if each.may_cure(failure)):
+        for rule in (each for each in rules_for(context.settings) if each.may_fix(failure)):
             hazards = rule(context).last_resort(failure)
             if hazards and all(self._is_allowed(rule, each) for each in hazards):
-                yield Remedy(failure, rule, hazards)
+                yield CandidateFix(failure, rule, hazards)
 
     def _is_allowed(self, rule: type[Rule], hazard: Hazard) -> bool:
         assert isinstance(hazard.where, ast.AST)
@@ -97,12 +97,13 @@ class Diagnosis:
         return not Ignores(module.source, module).silences(hazard, rule.code, rule.name)
 
 
-def remedy_for_age(errors: Sequence[Raised]) -> Remedy | None:
+def upgrade_fix_for(errors: Sequence[Raised]) -> CandidateFix | None:
     paths = {frame.path for each in errors for frame in each.frames if os.path.isfile(frame.path)}
     with suppress(SettingsError), room_for_trees():
         diagnosis = Diagnosis(Targets.of(sorted(paths), {"select": [AGE]}))
         return next(
-            (r for each in diagnosis.failures(errors) for r in diagnosis.remedies(each)), None
+            (r for each in diagnosis.failures(errors) for r in diagnosis.candidate_fixes(each)),
+            None,
         )
     return None
 

@@ -2,10 +2,11 @@
 
 import math
 
-from .comparison import Difference, Hunk, Kind, Place, Sample, Suspects
-from .comparison.records import Value
+from devport.runtime.comparison import Difference, Hunk, Kind, Place, Sample, Suspects
+from devport.runtime.comparison.records import Value
+from devport.runtime.probe.recording import SAMPLE
+
 from .display import INDENT, place, say, show_line
-from .probe.recording import SAMPLE
 from .run import Line
 
 MOST_SUSPECTS = 3

@@ -11,9 +11,9 @@ from devport.errors import SettingsError
 from devport.files.paths import relative
 from devport.findings import Finding
 from devport.reports.text import printable
-from devport_codemods.facts.obstacles import incurable
+from devport_codemods.data.obstacles import incurable
 
-from .diagnosis import remedy_for_age
+from .diagnosis import upgrade_fix_for
 from .faults import Fault
 from .run import Line, Raised
 from .signatures import Cause
@@ -43,7 +43,7 @@ def headline(raised: Raised) -> str:
 def show_fault(fault: Fault) -> None:
     line, library = fault.site
     if isinstance(fault.cause, Cause):
-        label, cure, is_news = fault.cause.name, fault.cause.cure, False
+        label, suggestion, is_news = fault.cause.name, fault.cause.suggestion, False
         summary = ""
     else:
         known = _lint_codes(line)
@@ -51,22 +51,27 @@ def show_fault(fault: Fault) -> None:
         if code == "DP102":
             code = next((each for each in SPELLINGS if each in known), code)
         rule = next(rule for rule in api.rules() if rule.code == code)
-        label, cure, summary, is_news = f"{code} {rule.name}", rule.cure, rule.summary, not known
+        label, suggestion, summary, is_news = (
+            f"{code} {rule.name}",
+            rule.suggestion,
+            rule.summary,
+            not known,
+        )
     show_line(line, f"{label}: {headline(fault.raised) if fault.raised else summary}")
     if library:
         say(f"{INDENT}through {place(library)}: {text_of(library).strip()}")
-    say(f"{INDENT}cure: {cure}")
+    say(f"{INDENT}help: {suggestion}")
     if is_news:
         say(f"{INDENT}not known to lint at this line: the cause may be written elsewhere")
 
 
-def show_cure_for_age(errors: Sequence[Raised]) -> None:
+def show_upgrade_fix(errors: Sequence[Raised]) -> None:
     if not errors:
         return
-    if remedy := remedy_for_age(errors):
-        rule, hazard = remedy.rule, remedy.hazards[0]
+    if candidate := upgrade_fix_for(errors):
+        rule, hazard = candidate.rule, candidate.hazards[0]
         show_line(errors[0].site.line, f"{rule.code} {rule.name}: {hazard.message}")
-        say(f"{INDENT}cure: {rule.cure}" + " `devport port` does that." * bool(hazard.edits))
+        say(f"{INDENT}help: {rule.suggestion}" + " `devport port` does that." * bool(hazard.edits))
     elif change := incurable(str(errors[0])):
         show_line(errors[0].site.line, change)
 

@@ -15,14 +15,15 @@ from typing import Any
 
 import click
 
+from devport.runtime.isolation.sandbox import Invocation
+from devport.runtime.probe import progress, settings
+from devport.runtime.probe.hiding import NO_GPUS, VISIBLE
+from devport.runtime.processes import POLL_SECONDS, Family
+
 from .echo import echoed
-from .isolation.sandbox import Invocation
-from .probe import progress, settings
-from .probe.hiding import NO_GPUS, VISIBLE
-from .processes import POLL_SECONDS, Family
 from .run import Run, read_events, read_run
 
-PROBE = Path(__file__).with_name("probe")
+PROBE = Path(progress.__file__).parent
 SITECUSTOMIZE = "from devport_probe.startup import start\n\nstart(__file__)\n"
 ANSWER_SECONDS = 2
 WAIT_SECONDS = 0.05

@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from .processes import Family
+from devport.runtime.processes import Family
+
 from .run import MALFORMED, Error, Events, NotFinite, Run, read_error, read_line
 from .signatures import broken_rule
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .probe.tally import totals
+from devport.runtime.probe.tally import totals
 
 # The program can write to the journal too.
 MALFORMED = ValueError, LookupError, TypeError

@@ -4,11 +4,11 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from devport_codemods.facts.gpu_packages import PORTABLE
-from devport_codemods.rules.device.faiss_indexes import FaissOnGpu
-from devport_codemods.rules.device.libraries import LibraryDevice
-from devport_codemods.rules.device.library_options import LibraryOption
-from devport_codemods.rules.device.quantization import QuantizedLoading
+from devport_codemods.data.gpu_packages import PORTABLE
+from devport_codemods.rules.packages.faiss_on_gpu import FaissOnGpu
+from devport_codemods.rules.packages.library_device import LibraryDevice
+from devport_codemods.rules.packages.library_option import LibraryOption
+from devport_codemods.rules.packages.quantized_loading import QuantizedLoading
 
 from .run import Raised
 from .source import Surroundings, surroundings
@@ -18,7 +18,7 @@ class Cause(NamedTuple):
     """A mistake that only a GPU shows, so that no rule of `lint` has it."""
 
     name: str
-    cure: str
+    suggestion: str
 
 
 NO_CUDA = (
@@ -51,7 +51,7 @@ ERRORS = [
     ("DP301", r"^(Attribute|Type)Error.*\bNone", r"version\.cuda|cudnn\.version"),
     ("DP605", r"^NoProcess", ""),
     ("DP605", r"^ZeroDivisionError", r"device_count"),
-    *((rule.code, rule.symptom, "") for rule in LIBRARY_RULES),
+    *((rule.code, rule.error_pattern, "") for rule in LIBRARY_RULES),
     ("DP703", r"CUDA_HOME|^(Import|ModuleNotFound)Error: No module named '\w+_cuda'", ""),
     ("DP705", r"^(FileNotFound|CalledProcess)Error.*(nvidia-smi|nvcc)", ""),
     ("DP702", rf"^ModuleNotFoundError: No module named '({GPU_ONLY_MODULES})['.]", ""),

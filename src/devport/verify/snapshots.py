@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from .isolation.sandbox import Sandbox
+from devport.runtime.isolation.sandbox import Sandbox
 
 
 def source_path(sandbox: Sandbox, contents: Mapping[str, object], seen: str | Path) -> Path:

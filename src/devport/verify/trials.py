@@ -12,17 +12,18 @@ from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
+from devport.runtime.comparison import Recording
+from devport.runtime.isolation import outputs, shims
+from devport.runtime.isolation.choice import best_sandbox
+from devport.runtime.isolation.sandbox import Invocation, Substitutes, remove_tree
+from devport.runtime.isolation.watchdog import watched
+from devport.runtime.probe import settings
+from devport.runtime.processes import Family
+
 from . import source
 from .background import Background
-from .comparison import Recording
-from .isolation import outputs, shims
-from .isolation.choice import best_sandbox
-from .isolation.sandbox import Invocation, Substitutes, remove_tree
-from .isolation.watchdog import watched
 from .launch import Job, probe_variables, resolved, start, wait
 from .observations import with_observations
-from .probe import settings
-from .processes import Family
 from .run import Run, read_events, read_run
 from .snapshots import source_path
 from .stdin import RepeatedInput

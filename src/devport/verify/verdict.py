@@ -3,11 +3,11 @@
 from enum import IntEnum
 
 from devport.reports.text import count
+from devport.runtime.probe import settings
 
-from .display import headline, place, say, show_cure_for_age, show_fault
+from .display import headline, place, say, show_fault, show_upgrade_fix
 from .faults import decisive_errors, device_faults, errors_behind
 from .launch import Job
-from .probe import settings
 from .run import Run
 from .signatures import is_beyond_simulation
 
@@ -50,7 +50,7 @@ def judge(job: Job, run: Run) -> Exit:
             say(f"devport verify: the list may be incomplete, as {reason}")
         return conclude(Exit.FAULT, count(len(faults), "device fault"))
     if run.status:
-        show_cure_for_age(errors_behind(run))
+        show_upgrade_fix(errors_behind(run))
         return conclude(Exit.OTHER_FAILURE, failure(run, on_gpu))
     return _judge_success(job, run)
 

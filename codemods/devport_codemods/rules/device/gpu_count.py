@@ -5,21 +5,21 @@ from functools import cached_property, partial
 from devport.fixing.edits import Replace, quote
 from devport.rule import Hazard
 from devport.semantic.names import call_taking
-from devport.syntax.tree import dotted, module_of, scope_of, word_of
+from devport.syntax.tree import dotted, last_identifier, module_of, scope_of
 from devport.syntax.words import Matching
-from devport_codemods import heuristics
-from devport_codemods.facts.torch_api import called
-from devport_codemods.gpu.counts import (
+from devport_codemods.analysis import heuristics
+from devport_codemods.analysis.devices.counts import (
     Counts,
     counted_again,
     is_passed_on,
     is_printed,
     tells_none_from_one,
 )
-from devport_codemods.gpu.memory import sizes_work
-from devport_codemods.gpu.provider import Provider
-from devport_codemods.gpu.rule import DeviceRule
-from devport_codemods.gpu.values import Cause
+from devport_codemods.analysis.devices.memory import sizes_work
+from devport_codemods.analysis.values.domain import Cause
+from devport_codemods.data.torch_api import called
+from devport_codemods.fixes.device_builder import DeviceFixBuilder
+from devport_codemods.rules.base.device import DeviceRule
 
 ZERO_ERRORS = ({"ZeroDivisionError"},)
 MESSAGE = "`device_count()` is 0 without a GPU, and this use needs at least 1; use `max(..., 1)`"
@@ -43,7 +43,7 @@ class GpuCount(DeviceRule):
 
     code = "DP605"
     name = "gpu-count"
-    cure = "Use `max(torch.cuda.device_count(), 1)`."
+    suggestion = "Use `max(torch.cuda.device_count(), 1)`."
     precondition = (
         "The count is at least 1 where a GPU is used, so the fix changes nothing there. "
         "The CPU then computes what one GPU does."
@@ -53,7 +53,9 @@ class GpuCount(DeviceRule):
 
     @cached_property
     def _counts(self) -> Counts:
-        return Counts(self.analysis.ported, partial(sizes_work, world=self.analysis.with_gpus[0]))
+        return Counts(
+            self.analysis.after_fixes, partial(sizes_work, interpreter=self.analysis.with_gpus[0])
+        )
 
     def check(self, node: ast.expr) -> Iterator[Hazard]:
         if _is_count(node):
@@ -62,7 +64,7 @@ class GpuCount(DeviceRule):
             if not all(self.is_here(place) or _is_watched(place) for place in places):
                 yield Hazard(node, f"{MESSAGE} (no fix: it is used in another file, and tested)")
         elif self._counts_replicas(node):
-            uses = self.holders(node)
+            uses = self.aliases(node)
             if any(map(self._counts.needs_one, uses)) and not any(map(tells_none_from_one, uses)):
                 yield from [self._hazard(node)] if self.runs(node, ZERO_ERRORS) else ()
         elif _is_watched(node) and self._fails(node) and self._is_left_to_this_use(node):
@@ -80,11 +82,13 @@ class GpuCount(DeviceRule):
 
     def _places_to_fix(self, count: ast.expr) -> list[ast.expr]:
         """The count itself, unless other uses depend on it as it is."""
-        world = self.analysis.ported
-        is_counted = world.reach.runs_in_its_function(count)
+        interpreter = self.analysis.after_fixes
+        is_counted = interpreter.reach.runs_in_its_function(count)
         if not is_counted:
-            world = self.analysis.with_gpus[0]  # as in `device_count() if has_gpu else 0`
-        uses = list(world.flow.holders(count, world.reach.runs_in_its_function, counted_again))
+            interpreter = self.analysis.with_gpus[0]  # as in `device_count() if has_gpu else 0`
+        uses = list(
+            interpreter.flow.aliases(count, interpreter.reach.runs_in_its_function, counted_again)
+        )
         failing = list(filter(self._fails, uses))
         is_listed = any(called(use) == "list" for use in uses)
         if not failing or not is_counted or is_listed or any(map(tells_none_from_one, uses)):
@@ -94,13 +98,13 @@ class GpuCount(DeviceRule):
         return failing if is_only_printed and all(map(self.is_here, failing)) else [count]
 
     def _is_passed_on(self, use: ast.expr) -> bool:
-        is_followed = call_taking(use) and any(self.analysis.ported.flow.onward(use))
+        is_followed = call_taking(use) and any(self.analysis.after_fixes.flow.successors(use))
         return is_passed_on(use) or bool(is_followed)
 
     def _fails(self, use: ast.expr) -> bool:
         if not self._counts.needs_one(use):
             return False
-        value = self.analysis.ported.value(use)
+        value = self.analysis.after_fixes.value(use)
         is_zero = value.cause is Cause.CHECK and value.may_be(lambda n: type(n) is int and n == 0)
         return is_zero and self.runs(use, ZERO_ERRORS)
 
@@ -110,7 +114,7 @@ class GpuCount(DeviceRule):
         for source in sources:
             is_wrapped = isinstance(source, ast.Call) and called(source) in ("len", "list", "range")
             steps = getattr(source, "args", []) if is_wrapped else []
-            steps = [*steps, *self.analysis.ported.places.roots(source)]
+            steps = [*steps, *self.analysis.after_fixes.reaching.roots(source)]
             sources += [step for step in steps if step not in sources]
         counts = [node for node in sources if isinstance(node, ast.Call) and _is_count(node)]
         return all(not self.is_here(n) and use in self._places_to_fix(n) for n in counts)
@@ -126,10 +130,10 @@ def _is_watched(use: ast.expr) -> bool:
         listed = dotted(use.args[0]) if use.args else ""
         return heuristics.names_gpu(listed) or heuristics.names_device(listed)
     is_read = isinstance(getattr(use, "ctx", None), ast.Load)
-    return is_read and heuristics.is_gpu_count(word_of(use))
+    return is_read and heuristics.is_gpu_count(last_identifier(use))
 
 
-def _at_least_one(count: ast.expr, _: Provider) -> Replace:
+def _at_least_one(count: ast.expr, _: DeviceFixBuilder) -> Replace:
     """NumPy and torch each have a `max` that a star import brings."""
     is_builtin = not scope_of(count).lookup("max") and not module_of(count).star_imports
     return Replace(count, f"max({quote(count)}, 1)" if is_builtin else f"{quote(count)} or 1")

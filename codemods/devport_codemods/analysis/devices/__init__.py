@@ -1,0 +1,1 @@
+"""What a program moves, casts and counts on a GPU."""

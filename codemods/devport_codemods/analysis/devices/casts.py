@@ -1,0 +1,285 @@
+"""Casts to half precision: which are of models and which of data, and which run without a GPU."""
+
+import ast
+import re
+from collections.abc import Iterator
+from functools import cached_property, partial
+from typing import NamedTuple
+
+from devport.context import Context
+from devport.index.distance import are_few
+from devport.index.project import Project
+from devport.semantic.bindings import assigned_targets
+from devport.semantic.branches import within_scope
+from devport.semantic.names import (
+    argument,
+    call_of,
+    call_taking,
+    called_word,
+    method_of,
+    nodes_beside,
+    text_of,
+)
+from devport.semantic.summary import Role
+from devport.syntax.magics import is_shown
+from devport.syntax.tree import (
+    Function,
+    dotted,
+    last_identifier,
+    module_of,
+    parameters,
+    parent,
+    start_of,
+)
+from devport_codemods.analysis import heuristics
+from devport_codemods.analysis.devices.model import DeviceModel
+from devport_codemods.analysis.devices.overrides import is_module, is_tensor
+from devport_codemods.analysis.devices.own_methods import Definer, definer_of
+from devport_codemods.data.torch_api import called, full_name, words
+
+BY_NAME = {
+    "torch.float16": "float16",
+    "torch.half": "float16",
+    "torch.HalfTensor": "float16",
+    "torch.bfloat16": "bfloat16",
+}
+BY_METHOD = {"half": "float16", "bfloat16": "bfloat16"}
+FULL, UNKNOWN = "float32", "unknown"
+MAKES_A_MODEL = words("from_pretrained from_config set_default_dtype set_default_tensor_type")
+KEEPS_DTYPE = words("""
+    to cuda cpu contiguous clone detach view reshape flatten permute transpose squeeze unsqueeze
+    expand repeat requires_grad_ pin_memory div div_ mul mul_ clamp
+""")
+CASTS = words("float double type_as")
+KEEPS_THE_MODEL = words("to cuda eval train half bfloat16 float requires_grad_")
+PRODUCT = re.compile(r"torch\.(nn\.functional\.)?(matmul|b?mm|einsum|linear|conv\w+d)")
+HALF_NAMES = words("half float16 bfloat16 HalfTensor")
+TAKE_DTYPES = words("dtype torch_dtype to type set_default_dtype set_default_tensor_type")
+
+
+class Cast(NamedTuple):
+    call: ast.Call
+    dtypes: frozenset[str]  # that it may give without a GPU; none if it is not made there
+    is_half_on_gpu: bool
+
+
+class Casts:
+    def __init__(self, context: Context) -> None:
+        self._definer_of = partial(definer_of, context)
+        self._analysis = context.shared(DeviceModel)
+        self._interpreter = self._analysis.after_fixes
+        self._project, self._path = context.project, context.path
+
+    @cached_property
+    def are_all_seen(self) -> bool:
+        """Whether the program's casts are in few enough files. If not, only this file is read."""
+        return are_few(self._files)
+
+    @cached_property
+    def of_models(self) -> list[Cast]:
+        return list(filter(None, map(self.read, filter(self.is_of_a_model, self._calls))))
+
+    @cached_property
+    def of_data(self) -> list[Cast]:
+        return list(filter(None, (self.read(e) for e in self._calls if not self.is_of_a_model(e))))
+
+    @cached_property
+    def has_cuda_autocast(self) -> bool:
+        program = self._project.program_of(self._path)
+        paths = program.mentioning("autocast", role=Role.CALLED)
+        looks = (partial(_has_cuda_autocast, self._project, path) for path in paths)
+        return any(
+            self._project.fact(("autocast", p), look) for p, look in zip(paths, looks, strict=True)
+        )
+
+    def read(self, call: ast.Call) -> Cast | None:
+        runs = self._interpreter.reach.runs_in_its_function
+        if called_word(call) in BY_METHOD and method_of(call) and not call.args:
+            if self.definer_of(call) is Definer.PROJECT:
+                return None
+            kinds: dict[ast.AST, str] = {call: BY_METHOD[called_word(call)]}
+        elif (given := _dtype_given_to(call)) and not is_autocast(call):
+            kinds = {each: _kind(each) for each in self._interpreter.reaching.roots(given)}
+        else:
+            return None
+        dtypes = frozenset(kind for each, kind in kinds.items() if runs(each) and runs(call))
+        return Cast(call, dtypes, not set(kinds.values()).isdisjoint(BY_METHOD.values()))
+
+    def definer_of(self, cast: ast.Call) -> Definer:
+        """A class that has a `float()` beside its `half()` is cast like a tensor."""
+        symbols = self._analysis.symbols
+
+        def means_otherwise(class_: ast.ClassDef) -> bool:
+            has_float = symbols.member(symbols.mro(class_), "float")
+            return not (has_float or is_module(class_, symbols) or is_tensor(class_, symbols))
+
+        return self._definer_of(cast, means_otherwise)
+
+    def is_of_a_model(self, call: ast.Call) -> bool:
+        if called_word(call) in MAKES_A_MODEL:
+            return True
+        method = method_of(call) if called_word(call) in ("to", "type", *BY_METHOD) else None
+        receiver = method and _without_chain(method[0])
+        if not receiver or called_word(receiver) in MAKES_A_MODEL:
+            return bool(receiver)
+        if isinstance(parent(call), ast.Expr) and not is_shown(
+            parent(call), module_of(call).source
+        ):
+            return True  # only a module is cast in place
+        named = (e for e in assigned_targets(call) if isinstance(receiver, ast.Call))
+        return any(self._is_model(each) for each in (receiver, *named))
+
+    def fed_by(self, data: ast.Call) -> ast.Call | None:
+        """A call of a model or a layer that is given this value."""
+        runs = self._interpreter.reach.runs_in_its_function
+        for each in self._interpreter.flow.aliases(data, runs, _in_the_same_dtype):
+            holder = parent(each)
+            call = parent(holder) if isinstance(holder, ast.keyword | ast.Starred) else holder
+            if not isinstance(call, ast.Call) or call.func is each:
+                continue
+            if self.runs_a_model(call) and not self._takes_any_dtype(call, each):
+                return call
+        return None
+
+    def _takes_any_dtype(self, call: ast.Call, given: ast.expr) -> bool:
+        kinds = (text_of(argument(each, "device_type", 0)) for each in _autocasts_over(call))
+        return "cpu" in kinds or self._casts_its_input(call, given)
+
+    def _casts_its_input(self, call: ast.Call, given: ast.expr) -> bool:
+        """Whether the model's `forward` begins by casting it."""
+        symbols, places = self._analysis.symbols, self._interpreter.reaching
+        roots = (root for root in places.roots(call.func) if isinstance(root, ast.expr))
+        classes = [class_ for root in roots for class_ in places.classes_of(_without_chain(root))]
+        found = [each for c in classes for each in symbols.member(symbols.mro(c), "forward")]
+        if (
+            len(found) != 1
+            or not isinstance(forward := found[0], Function)
+            or given not in call.args
+        ):
+            return False
+        names = [parameter.arg for parameter in parameters(forward)][call.args.index(given) + 1 :]
+        mentions = module_of(forward).mentions(names[0], forward) if names else []
+        reads = [node for node in mentions if isinstance(getattr(node, "ctx", None), ast.Load)]
+        first = call_of(parent(min(reads, key=start_of))) if reads else None
+        return bool(first and (called_word(first) in CASTS or _dtype_given_to(first)))
+
+    def multiplied_with(self, data: ast.Call) -> Iterator[ast.expr]:
+        """The other operands of the products that take this value, which need one dtype."""
+        runs = self._interpreter.reach.runs_in_its_function
+        for each in self._interpreter.flow.aliases(data, runs, _in_the_same_dtype):
+            match holder := parent(each):
+                case ast.BinOp(op=ast.MatMult()):
+                    yield holder.left if holder.right is each else holder.right
+                case ast.Call() if PRODUCT.fullmatch(called(holder)):
+                    operands = [e for e in holder.args if not isinstance(e, ast.Constant)][:2]
+                    yield from (e for e in operands if each in operands and e is not each)
+
+    def runs_a_model(self, call: ast.Call) -> bool:
+        method = method_of(call)
+        if method and heuristics.runs_a_model(method[1]):
+            return self._is_model(method[0]) or self._is_model(call.func)
+        is_declared = self._analysis.symbols.declarations(call.func) or called(call)[:6] == "torch."
+        return (
+            not is_declared
+            and last_identifier(call.func) not in KEEPS_DTYPE
+            and self._is_model(call.func)
+        )
+
+    def calls_of(self, cast: ast.Call) -> Iterator[ast.Call]:
+        """Those of the model that this casts, in its own file and under a name that it has here."""
+        whole: ast.expr = cast
+        while called_word(outer := parent(parent(whole))) in KEEPS_THE_MODEL:
+            whole = outer
+        names = filter(None, map(dotted, [_without_chain(cast), *assigned_targets(whole)]))
+        for name in names:
+            found = module_of(cast).mentions(name.rpartition(".")[2])
+            yield from filter(None, (call_of(each) for each in found if dotted(each) == name))
+
+    def _is_model(self, node: ast.expr) -> bool:
+        if heuristics.is_data(last_identifier(node)):
+            return False
+        roots = self._interpreter.reaching.roots(node)
+        found = (_without_chain(each) for each in (node, *roots) if isinstance(each, ast.expr))
+        looks = self._analysis.receivers.looks_like_model
+        return any(looks(each) or called_word(each) in MAKES_A_MODEL for each in found)
+
+    @cached_property
+    def _files(self) -> list[str]:
+        return self._project.program_of(self._path).mentioning(
+            *HALF_NAMES, role=Role.READ | Role.STRING
+        )
+
+    @cached_property
+    def _calls(self) -> list[ast.Call]:
+        """Those that may be casts. In a large program, only to a dtype that they spell out."""
+        modules = self._project.modules(self._files if self.are_all_seen else [self._path])
+        near = sorted(HALF_NAMES | TAKE_DTYPES if self.are_all_seen else HALF_NAMES)
+        nodes = (node for module in modules for node in nodes_beside(module, near))
+        calls = (each for each in nodes if isinstance(each, ast.Call))
+        return [each for each in calls if called_word(each) in BY_METHOD or _dtype_given_to(each)]
+
+
+def _has_cuda_autocast(project: Project, path: str) -> bool:
+    calls = (node for m in project.modules([path]) for node in nodes_beside(m, ["autocast"]))
+    return any(
+        called(call).endswith("autocast")
+        and ("cuda" in called(call) or text_of(argument(call, "device_type", 0)) == "cuda")
+        for call in calls
+    )
+
+
+def is_autocast(call: ast.AST) -> bool:
+    return called_word(call) == "autocast"
+
+
+def _autocasts_over(node: ast.AST) -> Iterator[ast.expr]:
+    items = (item for each in within_scope(node) for item in getattr(each, "items", []))
+    return (item.context_expr for item in items if is_autocast(item.context_expr))
+
+
+def is_under_cuda_autocast(node: ast.AST) -> bool:
+    return any(
+        "cuda" in called(each) + text_of(argument(each, "device_type", 0))
+        or "cuda" in ast.unparse(argument(each, "enabled") or ast.Pass())
+        for each in _autocasts_over(node)
+    )
+
+
+def is_cast_to(dtype: ast.expr) -> bool:
+    call, _ = call_taking(dtype) or (None, None)
+    return call is not None and _dtype_given_to(call) is dtype and not is_autocast(call)
+
+
+def _dtype_given_to(call: ast.Call) -> ast.expr | None:
+    if given := argument(call, "dtype") or argument(call, "torch_dtype"):
+        return given
+    word = called_word(call)
+    if word not in ("to", "type") and not word.startswith("set_default_"):
+        return None
+    return next(filter(partial(heuristics.any_word, heuristics.is_dtype), call.args), None)
+
+
+def _kind(root: ast.AST) -> str:
+    name = full_name(root)
+    return BY_NAME.get(name, FULL if name.startswith("torch.") else UNKNOWN)
+
+
+def _without_chain(node: ast.expr) -> ast.expr:
+    while (method := method_of(node)) and method[1] in KEEPS_THE_MODEL:
+        node = method[0]
+    return node
+
+
+def _in_the_same_dtype(value: ast.expr) -> Iterator[ast.expr]:
+    match holder := parent(value):
+        case ast.Attribute(attr=word) if word in KEEPS_DTYPE and (call := call_of(holder)):
+            yield from [] if _dtype_given_to(call) else [call]
+        case ast.Subscript(value=inner) if inner is value:
+            yield holder
+        case ast.Dict() | ast.List():
+            yield holder
+        case ast.BinOp(right=ast.Constant()) | ast.BinOp(left=ast.Constant()):
+            yield holder
+        case ast.Call(args=[first, *_]) if first is value:
+            if heuristics.any_word(heuristics.keeps_its_operands_dtype, holder.func):
+                yield holder

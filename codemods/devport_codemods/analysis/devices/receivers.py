@@ -1,0 +1,240 @@
+"""Whose `.cuda()` a call is: PyTorch's, a storage's, or that of a class in the project."""
+
+import ast
+import builtins
+import re
+from collections.abc import Callable
+from enum import Enum, auto
+from functools import partial
+
+from devport.index.project import FileSet
+from devport.index.symbols import Symbols, are_whole
+from devport.semantic.calls import function_having, is_method, is_self
+from devport.semantic.names import called_word, method_of, qualified
+from devport.semantic.summary import Role
+from devport.syntax.tree import (
+    class_of,
+    last_identifier,
+    module_of,
+    parameters,
+    parent,
+    scope_of,
+)
+from devport_codemods.analysis import heuristics
+from devport_codemods.analysis.devices.overrides import (
+    LAYER,
+    Override,
+    is_module,
+    is_tensor,
+    overrides_in,
+)
+from devport_codemods.analysis.taint.frameworks import Framework, Frameworks
+from devport_codemods.analysis.types import uses
+from devport_codemods.analysis.types.inference import Inference
+from devport_codemods.analysis.values.interpreter import AbstractInterpreter
+from devport_codemods.data.operations import FLOAT_FACTORIES
+from devport_codemods.data.torch_api import called, is_torch, words
+
+STORAGE_PARAMETERS = re.compile(r"stor\w* |\w+ (loc|tag)")
+TENSOR_METHODS = words("""
+    bool byte clone contiguous detach expand fill_ flatten int long normal_ permute repeat reshape
+    squeeze t transpose uniform_ unsqueeze view zero_ new new_zeros new_ones pin_memory
+""")
+KEEPS_ITS_KIND = words("cuda to float half double eval train cpu requires_grad_ apply")
+MAX_CHAIN = 12
+
+Kind = Callable[[ast.ClassDef, Symbols], bool]
+
+
+class Receiver(Enum):
+    TORCH = auto()
+    STORAGE = auto()
+    OTHER = auto()  # its `cuda` is not PyTorch's
+    DOUBTFUL = auto()  # its `cuda` or its `to` may be another's, so they may differ
+
+
+class Receivers:
+    def __init__(
+        self,
+        interpreter: AbstractInterpreter,
+        frameworks: Frameworks,
+        inference: Callable[[], Inference],
+    ) -> None:
+        self._places = interpreter.reaching
+        self._symbols = interpreter.symbols
+        self._project = interpreter.project
+        self._frameworks = frameworks
+        self._inference = inference
+
+    def classify(self, call: ast.Call, receiver: ast.expr) -> Receiver:
+        if _is_storage(receiver):
+            return Receiver.STORAGE
+        if self._is_namespace(receiver) or any(map(_holds_options, self._roots(receiver))):
+            return Receiver.OTHER
+        owner, overrides = self._frameworks.of(call), self._own_overrides(call)
+        if owner is Framework.OTHER or (
+            overrides and not self._frameworks.uses_torch(module_of(call).path)
+        ):
+            return Receiver.OTHER
+        if any(each.replaces_torchs for each in overrides):
+            return Receiver.DOUBTFUL
+        if called_word(receiver) == "super" and (class_ := class_of(call)):
+            kinds = {self._of_classes(self._symbols.mro(class_)[1:])}
+        elif overrides or self._overrides_to(self._program_of(call)):
+            kinds = {self._of_root(root, receiver, overrides) for root in self._roots(receiver)}
+        else:
+            kinds = {self._of_plain_root(root) for root in self._roots(receiver)}
+        kind = kinds.pop() if len(kinds) == 1 else Receiver.DOUBTFUL
+        if kind is not Receiver.OTHER and self._overrides_to(self._program_of(call), is_tensor):
+            return Receiver.TORCH if self._is_plain(receiver) else Receiver.DOUBTFUL
+        if kind is Receiver.OTHER or (kind, owner) == (Receiver.TORCH, Framework.TORCH):
+            return kind
+        return Receiver.TORCH if self._is_tensor(receiver, overrides) else Receiver.DOUBTFUL
+
+    def can_be_left_out(self, call: ast.Call) -> bool:
+        """Whether, without a GPU, no `cuda` that this may be has anything to do."""
+        return all(each.only_moves or each.replaces_torchs for each in self._own_overrides(call))
+
+    def moves_a_tensor(self, move: ast.Call) -> bool:
+        method = method_of(move)
+        return method is not None and self._is_tensor(method[0], self._own_overrides(move))
+
+    def is_data_parallel(self, model: ast.expr) -> bool:
+        return any(called_word(root) == "DataParallel" for root in self._roots(model))
+
+    def _is_plain(self, receiver: ast.expr) -> bool:
+        """A layer or a new tensor. An operation on a derived tensor gives one of its class."""
+        names = map(called, self._roots(receiver))
+        return all(
+            LAYER.fullmatch(each) or each.removeprefix("torch.") in FLOAT_FACTORIES
+            for each in names
+        )
+
+    def _program_of(self, node: ast.AST) -> FileSet:
+        return self._project.program_of(module_of(node).path)
+
+    def _own_overrides(self, call: ast.Call) -> list[Override]:
+        found = overrides_in(self._program_of(call), self._symbols)
+        return [each for each in found if each.accepts(call)]
+
+    def _is_tensor(self, receiver: ast.expr, overrides: list[Override]) -> bool:
+        """By how it was made or how it is used, unless a class of the project could pass too."""
+        if any(each.mimics_a_tensor for each in overrides):
+            return False
+        if self._inference().is_tensor(receiver):
+            return True
+        return any(map(uses.is_used_as_tensor, uses.final_uses(parent(parent(receiver)))))
+
+    def looks_like_model(self, node: ast.expr) -> bool:
+        is_named = is_self(node) or heuristics.is_model(last_identifier(node))
+        return bool(is_named) or any(map(self._makes_a_model, self._roots(node)))
+
+    def _makes_a_model(self, node: ast.AST) -> bool:
+        if not isinstance(node, ast.Call):
+            return False
+        word, declared = called_word(node), self._symbols.declarations(node.func)
+        is_named = LAYER.fullmatch(called(node)) or (
+            word[:1].isupper() and heuristics.is_model(word)
+        )
+        return bool(is_named) or any(isinstance(each, ast.ClassDef) for each in declared)
+
+    def _overrides_to(self, program: FileSet, is_kind: Kind = is_module) -> bool:
+        def look(path: str) -> bool:
+            modules = list(self._project.modules([path]))
+            found = (node for module in modules for node in module.mentions("to"))
+            frameworks = (parent(each) for each in found if is_method(each))
+            is_overridden = any(is_kind(each, self._symbols) for each in frameworks)
+            return is_overridden or not are_whole(modules, [path])
+
+        paths = program.mentioning("to", role=Role.METHOD)
+        return any(self._project.fact((is_kind, p), partial(look, p)) for p in paths)
+
+    def _roots(self, receiver: ast.expr) -> list[ast.AST]:
+        pending: list[ast.AST] = [receiver]
+        found: list[ast.AST] = []
+        for node in pending:
+            for root in [node] if is_self(node) else self._places.roots(node):
+                method = method_of(root)
+                if not method or method[1] not in KEEPS_ITS_KIND or len(pending) > MAX_CHAIN:
+                    found.append(root)
+                elif method[0] not in pending:
+                    pending.append(method[0])
+        return found or [receiver]
+
+    def _of_classes(self, mro: list[ast.ClassDef]) -> Receiver:
+        if self._symbols.member(mro, "cuda"):
+            return Receiver.OTHER
+        return Receiver.DOUBTFUL if self._symbols.member(mro, "to") else Receiver.TORCH
+
+    def _of_plain_root(self, root: ast.AST) -> Receiver:
+        """A class with no base from torch has its `cuda` from `__getattr__`, or from outside."""
+        classes = [] if is_self(root) else self._places.classes_of(root)
+        is_foreign = any(self._has_no_base_from_outside(each) for each in classes)
+        return Receiver.DOUBTFUL if is_foreign else Receiver.TORCH
+
+    def _has_no_base_from_outside(self, class_: ast.ClassDef) -> bool:
+        bases = self._symbols.bases(class_)
+        return all(self._symbols.declarations(e) or hasattr(builtins, qualified(e)) for e in bases)
+
+    def _of_root(self, root: ast.AST, receiver: ast.expr, overrides: list[Override]) -> Receiver:
+        if classes := self._places.classes_of(root):
+            classes += self._symbols.subclasses(classes[0]) if is_self(root) else []
+            kinds = {self._of_classes(self._symbols.mro(each)) for each in classes}
+            is_given = any(each.given_in for each in overrides)
+            if kinds == {Receiver.TORCH}:
+                return Receiver.DOUBTFUL if is_given else self._of_plain_root(root)
+            return kinds.pop() if len(kinds) == 1 else Receiver.DOUBTFUL
+        overrides = [each for each in overrides if not each.is_confined]
+        if not overrides and not self._overrides_to(self._program_of(receiver)):
+            return Receiver.TORCH
+        is_computed = isinstance(root, ast.BinOp | ast.Compare | ast.UnaryOp | ast.Constant)
+        is_made = isinstance(root, ast.Call) and is_torch(root.func) and called_word(root) != "load"
+        files = (module_of(root).path, module_of(receiver).path)
+        if LAYER.fullmatch(called(root)) and any(each.given_in in files for each in overrides):
+            return Receiver.DOUBTFUL
+        is_mimicked = any(each.mimics_a_tensor for each in overrides)
+        if is_made or ((is_computed or called_word(root) in TENSOR_METHODS) and not is_mimicked):
+            return Receiver.TORCH
+        if any(
+            map(
+                heuristics.is_model,
+                (called_word(root) or last_identifier(root), last_identifier(receiver)),
+            )
+        ):
+            return Receiver.DOUBTFUL
+        # A loop over a loader gives batches, which no class that derives from `Module` is.
+        is_looped = isinstance(getattr(root, "ctx", None), ast.Store)
+        is_batch = is_looped or isinstance(root, ast.Subscript)
+        overrides = [each for each in overrides if not (is_batch and each.is_of_a_module)]
+        return Receiver.DOUBTFUL if overrides else Receiver.TORCH
+
+    def _is_namespace(self, receiver: ast.expr) -> bool:
+        """`numba.cuda()`, `utils.cuda(x)` or `Batch.cuda(x)`: a module or a class."""
+        if any(isinstance(each, ast.ClassDef) for each in self._symbols.declarations(receiver)):
+            return True
+        bindings = scope_of(receiver).lookup(receiver.id) if isinstance(receiver, ast.Name) else []
+        if not bindings or not all(isinstance(each, ast.alias) for each in bindings):
+            return False
+        is_located = self._project.locate(qualified(receiver), module_of(receiver).path)
+        return isinstance(parent(bindings[0]), ast.Import) or bool(is_located)
+
+
+def _holds_options(root: ast.AST) -> bool:
+    """Its `cuda` is a field, which may hold a function."""
+    return called_word(root) in ("parse_args", "Namespace", "SimpleNamespace")
+
+
+def _is_storage(receiver: ast.expr) -> bool:
+    """`x.storage()`, or the first parameter of a function for `map_location`."""
+    if "storage" in called_word(receiver).lower():
+        return True
+    bindings = scope_of(receiver).lookup(receiver.id) if isinstance(receiver, ast.Name) else []
+    if not bindings or not isinstance(bindings[0], ast.arg):
+        return False
+    function = function_having(bindings[0])
+    names = [each.arg for each in parameters(function) if each.arg != "self"]
+    if len(names) != 2 or names[0] != bindings[0].arg:
+        return False
+    holder = parent(function)
+    is_passed = last_identifier(holder) == "map_location" or "load" in called_word(holder)
+    return is_passed or bool(STORAGE_PARAMETERS.match(" ".join(names)))

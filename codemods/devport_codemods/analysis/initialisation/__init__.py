@@ -1,0 +1,1 @@
+"""What must happen before CUDA is first asked for a GPU."""

@@ -1,0 +1,278 @@
+"""The set-ups of a project: what must happen before the first `torch.cuda.is_available()`.
+
+That call starts the driver. After it, a change of `CUDA_VISIBLE_DEVICES` has no effect, and a
+forked child cannot use CUDA.
+"""
+
+import ast
+import math
+import re
+import sys
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from devport.index.distance import are_few
+from devport.index.modules import computes_imports
+from devport.index.packaging import is_library
+from devport.index.project import FileSet, Project
+from devport.index.symbols import Symbols, are_whole
+from devport.semantic.branches import is_under_main, loops_around
+from devport.semantic.calls import is_method
+from devport.semantic.names import (
+    argument,
+    call_of,
+    called_word,
+    calls_to,
+    is_constant,
+    method_of,
+    qualified,
+    text_of,
+)
+from devport.semantic.summary import Role
+from devport.syntax.tree import (
+    Function,
+    Module,
+    function_of,
+    last_identifier,
+    module_of,
+    once_per_node,
+    parent,
+    start_of,
+    statement_of,
+    walk,
+)
+from devport_codemods.analysis import heuristics
+from devport_codemods.analysis.initialisation import environment
+
+FORKS = ("Process", "Pool", "ProcessPoolExecutor", "fork", "start_processes")
+RUN_BY_LOADERS = r"__getitem__|__iter__|\w*collate\w*|worker_init\w*"
+RUNS_IN_POOL = re.compile(r"i?(star)?map\w*|apply\w*|submit")
+HOOKS = re.compile(r"__(?!init__)\w+__|forward|run|setup|prepare_data")
+DISPATCHERS = ("Fire", "globals", "getattr")
+MAX_WORKER_FUNCTIONS = 24
+
+Finder = Callable[[Symbols, Module], Iterator[ast.AST]]
+
+
+class Setup(NamedTuple):
+    path: str
+    function: int  # the first line of the function that holds it; 0 at the top level
+    line: int  # its last line, or that of the loop around it
+    is_direct: bool  # and not a call that leads to one
+    is_prompt: bool  # made before any of the project's modules is imported
+    calls_before: frozenset[str]
+
+
+class Setups(NamedTuple):
+    found: list[Setup]
+    not_followed: frozenset[str]  # the functions that lead to one, whose calls are not listed
+
+
+class Chain(NamedTuple):
+    """The set-ups of one function, and the calls that lead to them."""
+
+    setups: Setups
+    # The files at whose top level it begins, and whether only as a script. None for anywhere.
+    entries: frozenset[tuple[str, bool]] | None
+
+
+def setups_around(symbols: Symbols, path: str) -> Setups:
+    """Those that can happen in a process that has this file."""
+    project = symbols.project
+    program, loaders = project.program_of(path), project.loaders_of(path)
+
+    def chains() -> list[Chain]:
+        finders: dict[Finder, Iterable[str]] = {
+            environment.writes: environment.files_that_may_write(program),
+            _forks: _files_that_may_fork(program),
+            _loaders: _files_with_loaders(project, program),
+        }
+        return [
+            chain
+            for find, paths in finders.items()
+            for each in paths
+            for chain in project.fact((find, each), partial(_chains_from, symbols, each, find))
+        ]
+
+    parts = [
+        each.setups
+        for each in project.fact((Chain, program), chains)
+        if each.entries is None
+        or any(entry in (loaders if is_main else program) for entry, is_main in each.entries)
+    ]
+    names = frozenset(name for each in parts for name in each.not_followed)
+    return Setups([setup for each in parts for setup in each.found], names)
+
+
+def calls_between(module: Module, start: tuple[int, int], end: tuple[int, int]) -> frozenset[str]:
+    calls, starts = _calls_in_order(module.tree)
+    return frozenset(calls[bisect_left(starts, start) : bisect_left(starts, end)])
+
+
+@once_per_node
+def _calls_in_order(tree: ast.Module) -> tuple[list[str], list[tuple[int, int]]]:
+    calls = sorted(module_of(tree).nodes[ast.Call], key=start_of)
+    return list(map(called_word, calls)), list(map(start_of, calls))
+
+
+def _chains_from(symbols: Symbols, path: str, find: Finder) -> list[Chain]:
+    project = symbols.project
+    modules = list(project.modules([path]))
+    by_function: dict[ast.AST, list[ast.AST]] = {}
+    for node in (node for module in modules for node in find(symbols, module)):
+        by_function.setdefault(function_of(node) or node, []).append(node)
+    if not are_whole(modules, [path]):
+        anywhere = Setup(path, 0, sys.maxsize, True, False, frozenset(project.summary(path).words))
+        return [Chain(Setups([anywhere], frozenset()), None)]
+    # A function that chooses the GPU is there to be called first, if only by a script not yet here.
+    is_for_anybody = find is environment.writes
+    return [_chain(symbols, each, is_for_anybody) for each in by_function.values()]
+
+
+def _chain(symbols: Symbols, starts: list[ast.AST], is_for_anybody: bool) -> Chain:
+    project, nodes, is_open = symbols.project, list(starts), False
+    followed, opened, not_followed = set[ast.AST](), {module_of(starts[0]).path}, set[str]()
+    for node in nodes:
+        function = function_of(node)
+        is_open = is_open or isinstance(function, ast.Lambda)
+        if isinstance(function, Function) and function not in followed:
+            followed.add(function)
+            is_far = not are_few(more := opened.union(symbols.files_naming(function)))
+            if is_far or (references := symbols.references(function)) is None:
+                not_followed.add(symbols.invoked_as(function).name)
+            else:
+                opened, is_unused = more, is_for_anybody and not references
+                is_open = (
+                    is_open or is_unused or _may_be_called_unseen(project, function, references)
+                )
+                nodes += references
+    tops = (each for each in nodes if function_of(each) is None)
+    entries = frozenset((module_of(each).path, is_under_main(each)) for each in tops)
+    found = [_setup(project, each, each in starts) for each in nodes]
+    return Chain(
+        Setups(found, frozenset(not_followed)), None if is_open or not_followed else entries
+    )
+
+
+def _may_be_called_unseen(project: Project, function: Function, seen: list[ast.expr]) -> bool:
+    path = module_of(function).path
+    is_hook = is_method(function) and (not seen or HOOKS.fullmatch(function.name))
+    if function.decorator_list or is_hook or is_library(project, path):
+        return True
+    loaders = project.loaders_of(path)
+    is_looked_up = loaders.mentioning(function.name, role=Role.STRING)
+    if function.name.startswith("test") or is_looked_up:
+        return True
+    paths = loaders.mentioning(*DISPATCHERS, role=Role.CALLED)
+    return any(project.fact(("dispatches", p), partial(_dispatches, project, p)) for p in paths)
+
+
+def _dispatches(project: Project, path: str) -> bool:
+    """Whether the file calls a function whose name is known only when it runs."""
+    for call in (c for module in project.modules([path]) for c in calls_to(module, *DISPATCHERS)):
+        word, is_indexed = (
+            called_word(call),
+            isinstance(parent(call), ast.Subscript | ast.Attribute),
+        )
+        if {"Fire": not call.args, "globals": is_indexed, "getattr": call_of(call)}[word]:
+            return True
+    return False
+
+
+def _setup(project: Project, node: ast.AST, is_direct: bool) -> Setup:
+    function, module = function_of(node), module_of(node)
+    line = getattr([statement_of(node), *loops_around(node)][-1], "end_lineno", 0)
+    first = function.lineno if function else 0
+    is_prompt = function is None and not imports_project(project, module, line)
+    before = calls_between(module, (first + 1, 0), start_of(node))
+    return Setup(module.path, first, line, is_direct, is_prompt, before)
+
+
+def imports_project(project: Project, module: Module, before: float = math.inf) -> bool:
+    """Whether the file imports any of the project's modules, or may do so by a computed name."""
+    aliases = module.find(ast.alias, where=lambda alias: alias.lineno < before)
+    return computes_imports(project.summary(module.path)) or any(
+        map(project.files_imported_by, aliases)
+    )
+
+
+def _files_that_may_fork(program: FileSet) -> Iterator[str]:
+    with_module = set(program.matching(r"multiprocess(ing)?|ProcessPool\w*|fork"))
+    return filter(with_module.__contains__, program.mentioning(*FORKS))
+
+
+def _forks(symbols: Symbols, module: Module) -> Iterator[ast.AST]:
+    choices = calls_to(module, "get_context", "set_start_method")
+    if any(text_of(argument(call, "method", 0)) in ("spawn", "forkserver") for call in choices):
+        return
+    for name in _names_of_forks(module):
+        if call := call_of(name):
+            yield from [call] if _may_use_gpu(symbols, list(_workers(call))) else []
+        elif isinstance(subclass := parent(name), ast.ClassDef):
+            yield subclass
+            yield from symbols.references(subclass) or []
+
+
+def _names_of_forks(module: Module) -> Iterator[ast.AST]:
+    for node in module.containing(*FORKS):
+        if last_identifier(node) in FORKS and not re.search(r"psutil|dummy", qualified(node)):
+            is_renamed = isinstance(node, ast.alias) and node.asname
+            yield from module.mentions(getattr(node, "asname", "")) if is_renamed else [node]
+
+
+def _files_with_loaders(project: Project, program: FileSet) -> list[str]:
+    """A `DataLoader` forks too, which matters if some data set of the program uses the GPU."""
+    moving = set(program.matching("cuda(:.*)?", Role.CALLED | Role.STRING))
+    paths = filter(moving.__contains__, program.matching(RUN_BY_LOADERS, Role.FUNCTION))
+    if not any(project.fact(("hooks", p), partial(_hooks_use_gpu, project, p)) for p in paths):
+        return []
+    with_loaders = set(program.matching(r"\w*DataLoader\w*"))
+    return [path for path in program.mentioning("num_workers") if path in with_loaders]
+
+
+def _hooks_use_gpu(project: Project, path: str) -> bool:
+    functions = (f for module in project.modules([path]) for f in module.find(ast.FunctionDef))
+    hooks = (function for function in functions if re.fullmatch(RUN_BY_LOADERS, function.name))
+    return any(called_word(n) == "cuda" or text_of(n).startswith("cuda") for n in walk(*hooks))
+
+
+def _loaders(symbols: Symbols, module: Module) -> Iterator[ast.AST]:
+    counts = (each for each in module.mentions("num_workers") if isinstance(each, ast.keyword))
+    yield from (parent(each) for each in counts if not is_constant(each.value, 0))
+
+
+def _workers(fork: ast.Call) -> Iterator[ast.expr]:
+    """The functions that a process or a pool is given."""
+    given = [argument(fork, "target"), argument(fork, "initializer")]
+    if "Pool" in qualified(fork.func) + called_word(fork):
+        for node in walk(function_of(fork) or module_of(fork).tree):
+            if isinstance(node, ast.Call) and method_of(node):
+                given += (
+                    [argument(node, "func", 0)] if RUNS_IN_POOL.fullmatch(called_word(node)) else []
+                )
+    for each in filter(None, given):
+        is_partial = isinstance(each, ast.Call) and called_word(each) == "partial" and each.args
+        yield each.args[0] if isinstance(each, ast.Call) and is_partial else each
+
+
+def _uses_gpu(function: ast.AST) -> bool:
+    guesses = (heuristics.names_gpu, heuristics.names_device)
+    is_named = any(heuristics.any_word(guess, function) for guess in guesses)
+    return is_named or "torch.load" in map(qualified, walk(function))
+
+
+def _may_use_gpu(symbols: Symbols, workers: list[ast.expr]) -> bool:
+    found = [symbols.declarations(each) for each in workers]
+    if not found or not all(found):
+        return True
+    functions = [each for declared in found for each in declared]
+    for function in functions:
+        is_too_far = len(functions) > MAX_WORKER_FUNCTIONS
+        if is_too_far or _uses_gpu(function):
+            return True
+        for call in (node for node in walk(function) if isinstance(node, ast.Call)):
+            callees = symbols.declarations(call.func) or symbols.callees(call)
+            functions += [each for each in callees if each not in functions]
+    return False

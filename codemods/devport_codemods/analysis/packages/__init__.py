@@ -1,0 +1,1 @@
+"""What code does with packages that need a GPU."""

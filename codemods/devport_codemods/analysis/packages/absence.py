@@ -1,0 +1,50 @@
+"""What code does with a name that is `None` when its package is not installed."""
+
+import ast
+
+from devport.semantic.names import call_of, call_taking, qualified, text_of
+from devport.syntax.tree import last_identifier, parent, walk
+
+ASKS = ("bool", "callable", "hasattr", "getattr", "isinstance")
+NONE_HAS_THEM = ("__class__", "__doc__")
+
+
+def fails_on_none(value: ast.expr) -> bool:
+    holder = parent(value)
+    if isinstance(holder, ast.Attribute | ast.Subscript):
+        return holder.value is value and last_identifier(holder) not in NONE_HAS_THEM
+    if call_of(value) or isinstance(holder, ast.ClassDef | ast.withitem):
+        return True
+    if value in getattr(holder, "decorator_list", ()):
+        return True
+    if not (taken := call_taking(holder if isinstance(holder, ast.Tuple) else value)):
+        return False
+    call, slot = taken
+    if qualified(call.func) == "getattr":
+        return slot == 0 and len(call.args) == 2
+    return (qualified(call.func), slot) in (
+        ("functools.partial", 0),
+        ("isinstance", 1),
+        ("issubclass", 1),
+    )
+
+
+def is_tested(value: ast.expr) -> bool:
+    """As in `if amp is not None`, `amp or other` and `hasattr(amp, "initialize")`."""
+    holder = parent(value)
+    if isinstance(holder, ast.Compare | ast.UnaryOp | ast.BoolOp):
+        return True
+    is_condition = getattr(holder, "test", None) is value or value in getattr(holder, "ifs", ())
+    return is_condition or is_asked_about(value)
+
+
+def is_asked_about(value: ast.expr) -> bool:
+    """Whether a builtin tells if it is there."""
+    call, slot = call_taking(value) or (None, None)
+    return bool(call and slot == 0 and qualified(call.func) in ASKS) and not fails_on_none(value)
+
+
+def looks_up_module(test: ast.expr, package: str) -> bool:
+    """As `"apex" in sys.modules` does."""
+    nodes = list(walk(test))
+    return "sys.modules" in map(qualified, nodes) and package in map(text_of, nodes)

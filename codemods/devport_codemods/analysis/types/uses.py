@@ -1,0 +1,110 @@
+"""Where a value goes within its function, and what its uses prove of it."""
+
+import ast
+from collections.abc import Iterator
+
+from devport.semantic.bindings import assigned_targets, assigned_value, bindings_of
+from devport.semantic.names import call_of, called_word
+from devport.syntax.tree import (
+    Module,
+    dotted,
+    last_identifier,
+    module_of,
+    once_per_node,
+    parent,
+    scope_of,
+)
+from devport_codemods.analysis import heuristics
+from devport_codemods.data.operations import CASTS, MAKE_MASKS, RESHAPES_IN_PLACE, TENSORS_ONLY
+
+
+@once_per_node
+def reads_of(binding: ast.AST) -> list[ast.expr]:
+    """The reads that a variable's binding can reach; for a field, all in the file."""
+    word, module = last_identifier(binding), module_of(binding)
+    if isinstance(binding, ast.Attribute):
+        return [each for each in _loads(module, word, None) if dotted(each) == dotted(binding)]
+    if not isinstance(binding, ast.Name | ast.arg):
+        return []
+    scope = scope_of(binding).owner(word) if isinstance(binding, ast.Name) else None
+    loads = _loads(module, word, scope.node if scope else parent(parent(binding)))
+    return [e for e in loads if isinstance(e, ast.Name) and binding in bindings_of(e)[0]]
+
+
+def _loads(module: Module, word: str, within: ast.AST | None) -> list[ast.expr]:
+    return [
+        each
+        for each in module.mentions(word, within)
+        if isinstance(each, ast.Name | ast.Attribute)
+        and (isinstance(each.ctx, ast.Load) or isinstance(parent(each), ast.AugAssign))
+    ]
+
+
+def final_uses(value: ast.expr) -> Iterator[ast.expr]:
+    """The value itself, or the reads of the variables that it is put in."""
+    holders = [value]
+    for each in holders:
+        if targets := assigned_targets(each):
+            for target in targets:
+                holders += [read for read in reads_of(target) if read not in holders]
+                yield from () if isinstance(target, ast.Name) else [each]
+        else:
+            yield each
+
+
+def method_called_on(value: ast.AST) -> tuple[str, ast.Call] | None:
+    holder = parent(value)
+    call = call_of(holder) if isinstance(holder, ast.Attribute) else None
+    return (holder.attr, call) if call else None
+
+
+@once_per_node
+def is_loss(value: ast.expr) -> bool:
+    """Whether `backward()` is called on it, or on a sum that it is part of."""
+    terms = [value]
+    for term in terms:
+        for use in final_uses(term):
+            word, call = method_called_on(use) or ("", None)
+            if call and word == "backward":
+                return not call.args and all(each.arg != "gradient" for each in call.keywords)
+            holder = parent(use)
+            if isinstance(holder, ast.BinOp) and not isinstance(holder.op, ast.MatMult):
+                terms += [] if holder in terms else [holder]
+    return False
+
+
+def may_be_mask(value: ast.expr) -> bool:
+    """A quick look, by its name and by how it is made, before it is followed through calls."""
+    pending: list[ast.expr | None] = [value]
+    for each in pending:
+        word = called_word(each) or last_identifier(each)
+        if isinstance(each, ast.Compare) or word in MAKE_MASKS or heuristics.is_mask(word):
+            return True
+        match each:
+            case ast.Name() | ast.Attribute():
+                sources = list(map(assigned_value, bindings_of(each)[0]))
+            case ast.Subscript(value=inner) | ast.UnaryOp(op=ast.Invert(), operand=inner):
+                sources = [inner]
+            case ast.Call(func=ast.Attribute(value=inner)) if word not in CASTS:
+                sources = [inner]
+            case ast.BinOp(left=left, op=ast.BitAnd() | ast.BitOr() | ast.Mult(), right=right):
+                sources = [left, right]
+            case _:
+                sources = []
+        pending += [other for other in sources if other and other not in pending]
+    return False
+
+
+def changes_made_by(read: ast.expr) -> tuple[str, ...]:
+    """What this use changes of the tensor or the array itself: its "rank", its "dtype"."""
+    holder = parent(read)
+    if not isinstance(holder, ast.Attribute):
+        return ()
+    if isinstance(holder.ctx, ast.Store):
+        return {"data": ("rank", "dtype"), "shape": ("rank",)}.get(holder.attr, ())
+    return ("rank",) if holder.attr in RESHAPES_IN_PLACE else ()
+
+
+def is_used_as_tensor(value: ast.expr) -> bool:
+    word, call = method_called_on(value) or ("", None)
+    return word in TENSORS_ONLY or bool(call and word == "size" and call.args)

@@ -1,0 +1,129 @@
+"""Whether a function, a class or a module is entered at all.
+
+What nothing refers to is an entry point. What only guarded code refers to is guarded.
+"""
+
+import ast
+import re
+from collections.abc import Iterable, Iterator
+
+from devport.index.modules import module_name
+from devport.index.solver import Query
+from devport.index.symbols import are_whole
+from devport.semantic.exits import Errors
+from devport.semantic.names import argument, called_word
+from devport.syntax.tree import (
+    Function,
+    Module,
+    ancestors,
+    inner_scope,
+    last_identifier,
+    module_of,
+    parent,
+    walk,
+)
+from devport_codemods.analysis import heuristics
+from devport_codemods.analysis.values.protocols import Parts
+from devport_codemods.templates import device_helpers
+
+Declaration = Function | ast.ClassDef
+WEIGHT_OF_A_CALLER = 32
+CALLED_BY_OTHERS = re.compile(r"__\w+__|forward|backward|test.*|run|setUp\w*")
+MAY_HOLD_GUARDS = r"(?i).*(cuda|gpu|apex|flash|xformers|triton|_available).*|(.*_)?amp(_.*)?|try"
+TEST_FILE = re.compile(r"[\\/](tests?[\\/]|test_[^\\/]*$|conftest\.py$)|_test\.py$")
+
+
+class Entries:
+    def __init__(self, interpreter: Parts) -> None:
+        self._interpreter = interpreter
+        self._project = interpreter.project
+        self._is_entered = Query(interpreter.solver, self._look, True, WEIGHT_OF_A_CALLER)
+
+    def is_entered(self, owner: Declaration | ast.Module, errors: Errors) -> bool:
+        return self._is_entered((owner, tuple(map(frozenset, errors))))
+
+    def _look(self, question: tuple[Declaration | ast.Module, Errors]) -> bool:
+        return not self._is_skipped(question[0]) and self._is_used(*question)
+
+    def _is_used(self, owner: Declaration | ast.Module, errors: Errors) -> bool:
+        module = module_of(owner)
+        if isinstance(owner, ast.Module):
+            importers = self._guarding(self._project.importers(module.path), module)
+            return module.has_main or self._any_runs(self._imports(module, importers or []), errors)
+        # A DataLoader calls the hook `pin_memory` only if there is a GPU.
+        if device_helpers.recognise(owner) or owner.name == "pin_memory":
+            return False
+        if not self._interpreter.reach.runs(owner, errors, is_direct=False):
+            return False
+        if CALLED_BY_OTHERS.fullmatch(owner.name):
+            return True
+        others = self._guarding(self._interpreter.symbols.files_naming(owner), module)
+        return others is None or self._any_runs(self._uses(owner, [module.path, *others]), errors)
+
+    def _any_runs(self, uses: Iterable[ast.AST | None], errors: Errors) -> bool:
+        """A use that is None stands for those in a file that does not parse."""
+        is_entry_point = True
+        for use in uses:
+            if use is None or self._interpreter.reach.runs(use, errors, is_direct=False):
+                return True
+            is_entry_point = False
+        return is_entry_point
+
+    def _uses(self, declaration: Declaration, paths: list[str]) -> Iterator[ast.AST | None]:
+        for module in self._opened(paths):
+            references = (
+                self._interpreter.symbols.references_in(module, declaration) if module else [None]
+            )
+            yield from (
+                each for each in references if not each or declaration not in ancestors(each)
+            )
+
+    def _imports(self, module: Module, paths: list[str]) -> Iterator[ast.AST | None]:
+        for importer in self._opened(paths):
+            if importer is None:
+                yield None
+                return
+            nodes = importer.containing(module_name(module.path))
+            aliases = (each for each in nodes if isinstance(each, ast.alias))
+            yield from (a for a in aliases if module.path in self._project.files_imported_by(a))
+
+    def _opened(self, paths: list[str]) -> Iterator[Module | None]:
+        for path in paths:
+            yield from (modules := list(self._project.modules([path])))
+            yield from () if are_whole(modules, [path]) else [None]
+
+    def _guarding(self, paths: list[str], own: Module) -> list[str] | None:
+        """The other files among `paths`, or None if one of them plainly guards nothing."""
+        project = self._project
+        others = [p for p in paths if p != own.path and not TEST_FILE.search(p, len(project.root))]
+        return others if all(project.has_match(p, MAY_HOLD_GUARDS) for p in others) else None
+
+    def _is_skipped(self, owner: Declaration | ast.Module) -> bool:
+        marks = list(getattr(owner, "decorator_list", []))
+        members = {} if isinstance(owner, Function) else inner_scope(owner).bindings
+        for binding in members.get("pytestmark", []):
+            value = getattr(parent(binding), "value", None)
+            marks += getattr(value, "elts", [value] if value else [])
+        preparing = [*members.get("setUp", []), *members.get("setUpClass", [])]
+        functions = (each for each in preparing if isinstance(each, Function))
+        return any(map(self._skips, marks)) or any(
+            map(self._interpreter.reach.never_returns, functions)
+        )
+
+    def _skips(self, mark: ast.expr) -> bool:
+        """Whether a decorator or a pytest mark skips the test on this machine."""
+        word = called_word(mark) or last_identifier(mark)
+        if self._is_failed_condition(mark) or heuristics.is_gpu_only_mark(word):
+            return True
+        if not heuristics.may_be_a_test_mark(word):
+            return False
+        made = self._interpreter.reaching.roots(mark.func if isinstance(mark, ast.Call) else mark)
+        return any(map(self._is_failed_condition, walk(*made)))
+
+    def _is_failed_condition(self, mark: ast.AST) -> bool:
+        skips_when = {"skipif": True, "skip_if": True, "skipunless": False}
+        word = called_word(mark).lower()
+        condition = argument(mark, "condition", 0) if word in skips_when else None
+        return (
+            condition is not None and self._interpreter.reach.verdict(condition) is skips_when[word]
+        )

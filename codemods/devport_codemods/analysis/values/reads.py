@@ -1,0 +1,167 @@
+"""The value of a place: that of its definitions, less those which a check of the GPU rules out."""
+
+import ast
+
+from devport.evidence import EVERY_FLAG
+from devport.semantic.branches import conditions_over
+from devport.semantic.calls import fallback_of, field_read, is_self
+from devport.semantic.definitions import Definition, Kind
+from devport.semantic.names import argument, called_word, text_of
+from devport.syntax.tree import (
+    Function,
+    last_identifier,
+    module_of,
+    parent,
+    scope_of,
+    start_of,
+    statement_of,
+)
+from devport.syntax.words import words_in
+from devport_codemods.analysis import heuristics
+from devport_codemods.analysis.values.configs import configured_values
+from devport_codemods.analysis.values.domain import (
+    ANYTHING,
+    OBJECT,
+    UNKNOWN,
+    Cause,
+    Value,
+    exactly,
+    needs_gpu,
+    union,
+)
+from devport_codemods.analysis.values.installed import is_tried
+from devport_codemods.analysis.values.machine import TOPIC
+from devport_codemods.analysis.values.protocols import Parts
+from devport_codemods.data.torch_api import is_torch
+from devport_codemods.templates import device_helpers
+
+OFF = exactly(False, Cause.FLAG)
+
+
+class Reads:
+    def __init__(self, interpreter: Parts) -> None:
+        self._interpreter = interpreter
+        self._machine = interpreter.machine
+
+    def value(self, read: ast.AST) -> Value:
+        word, has_packages = _name_of(read), self._machine.has_packages
+        if has_packages is not None and is_tried(read):
+            return exactly(OBJECT if has_packages else None, Cause.CHECK)
+        if has_packages and word == "is_xformers_available":
+            return exactly(True, Cause.CHECK)
+        values = [self._defined(each, word) for each in self.definitions(read)]
+        if not (values := values + self.configured(read)):
+            return self._from_outside(read, word)
+        found = union(values).because(self._cause_of_definitions(read))
+        is_predicate = isinstance(read, ast.Call) and heuristics.is_predicate(word)
+        is_predicate = is_predicate and heuristics.is_boolean_gpu_flag(word)
+        if is_predicate and UNKNOWN in found.options and not self._machine.has_gpu:
+            return OFF
+        if not self._interpreter.is_ported and found.may_be(needs_gpu):
+            # What matters of today's code is the case in which it asks for the GPU.
+            found = Value(frozenset(filter(needs_gpu, found.options)), found.cause)
+        is_flag = heuristics.is_gpu_flag(word) or self._machine.takes_defaults
+        return found.because(Cause.FLAG) if is_flag else found
+
+    def definitions(self, read: ast.AST) -> list[Definition]:
+        if device_helpers.called_by(read, self._interpreter.symbols):
+            return []
+        runs = self._interpreter.rough_reach.runs_in_its_function
+        found = [
+            definition
+            for definition in self._interpreter.reaching.definitions(read)
+            if all(map(runs, _places_of(definition)))
+        ]
+        checks = list(filter(self._is_check, found)) if len(found) > 1 else []
+        return [d for d in found if d in checks or not any(self._overrides(c, d) for c in checks)]
+
+    def configured(self, read: ast.AST) -> list[Value]:
+        """What the project's configuration files give for the field that is read."""
+        field = field_read(read)
+        if not field or not TOPIC.covers(field[1]):
+            return []
+        (holder, key), places = field, self._interpreter.reaching
+        if not (values := configured_values(self._interpreter.project, key)):
+            return []
+        if isinstance(read, ast.Attribute) and (is_self(holder) or not places.is_settings(holder)):
+            return []
+        found = places.definitions(read)
+        is_assigned = bool(found) and all(each.kind is Kind.ASSIGNMENT for each in found)
+        return [] if is_assigned or any(map(self._is_check, found)) else list(map(exactly, values))
+
+    def _defined(self, definition: Definition, word: str) -> Value:
+        if definition.value is None:
+            return exactly(OBJECT) if isinstance(definition.site, Function) else ANYTHING
+        value = self._interpreter.value(definition.value)
+        # `--evaluate` is off by default too, but the code behind it must be ported all the same.
+        is_open = definition.kind in (Kind.OPTION, Kind.DEFAULT) and not value.cause
+        is_about_gpu = (
+            heuristics.is_gpu_flag(word) or value.may_be(needs_gpu) or "gpu" in value.options
+        )
+        if is_open and self._may_be_on(word):
+            return union([value, ANYTHING])
+        return ANYTHING if is_open and not (is_about_gpu or self._machine.takes_defaults) else value
+
+    def _may_be_on(self, word: str) -> bool:
+        if self._machine.has_accelerator and heuristics.asks_for_gpu(word):
+            return True
+        return not self._machine.flags_on.isdisjoint([word, EVERY_FLAG])
+
+    def _from_outside(self, read: ast.AST, word: str) -> Value:
+        if is_torch(read):
+            return exactly(OBJECT) if word == "is_available" else ANYTHING
+        if (
+            self._machine.has_gpu
+            or not heuristics.is_boolean_gpu_flag(word)
+            or self._may_be_on(word)
+        ):
+            return ANYTHING
+        is_tested = isinstance(parent(read), ast.If | ast.IfExp | ast.BoolOp | ast.UnaryOp)
+        is_index, is_move = word.lower() == "gpu" and not is_tested, called_word(read) == "cuda"
+        return ANYTHING if is_index or is_move else OFF
+
+    def _is_check(self, definition: Definition) -> bool:
+        """A store such as `args.cuda = args.cuda and torch.cuda.is_available()`."""
+        if definition.kind is not Kind.STORE or definition.value is None:
+            return False
+        tests = (each.test for each in conditions_over(definition.site))
+        relevant = (each for each in tests if "__name__" not in words_in(each))
+        values = list(map(self._interpreter.rough_reach.value_of_test, relevant))
+        if any(each.verdict() is None for each in values):
+            return False
+        return union([*values, self._interpreter.value(definition.value)]).cause is Cause.CHECK
+
+    def _overrides(self, check: Definition, other: Definition) -> bool:
+        checker, home = module_of(check.site).path, module_of(other.site).path
+        if other.kind is not Kind.STORE:
+            return checker == home or bool(self._interpreter.project.importers(home))
+        is_of_instance = isinstance(other.site, ast.Attribute) and is_self(other.site.value)
+        return (
+            checker == home and start_of(check.site) > start_of(other.site) and not is_of_instance
+        )
+
+    def _cause_of_definitions(self, read: ast.AST) -> Cause:
+        """A value that is given, or not given, under a check has that check for its cause."""
+        found = self._interpreter.reaching.definitions(read)
+        sites = (each.site for each in found if each.kind is not Kind.ARGUMENT)
+        tests = (each.test for site in sites for each in conditions_over(site))
+        values = map(self._interpreter.rough_reach.value_of_test, tests)
+        cause = union(each for each in values if each.verdict() is not None).cause
+        is_pruned = len(self.definitions(read)) < len(found)
+        blocks = ast.Try if self._machine.has_packages is None else ast.Try | ast.ExceptHandler
+        holders = (parent(statement_of(each.site)) for each in found)
+        is_attempted = is_pruned and any(isinstance(each, blocks) for each in holders)
+        return Cause.CHECK if is_attempted else cause
+
+
+def _places_of(definition: Definition) -> list[ast.AST]:
+    """What is unpacked from a call's result is made in another function."""
+    _, site, value = definition
+    return [site, value] if value and scope_of(value) is not scope_of(site) else [site]
+
+
+def _name_of(read: ast.AST) -> str:
+    if field := field_read(read):
+        return field[1]
+    variable = text_of(argument(read, None, 0)) if fallback_of(read) else ""
+    return variable or called_word(read) or last_identifier(read)

@@ -1,0 +1,1 @@
+"""Where the helpers of a port go, so that all its files agree."""

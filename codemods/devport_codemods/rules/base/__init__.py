@@ -1,0 +1,1 @@
+"""The base classes of rules, and code that several rules share."""

@@ -1,0 +1,61 @@
+import ast
+from collections.abc import Iterator
+
+from devport.fixing.edits import Edit, EditCall, quote
+from devport.rule import Hazard
+from devport.semantic.names import argument, has_unpacking
+from devport_codemods.analysis.values.domain import is_gpu_device
+from devport_codemods.data.torch_api import called, words
+from devport_codemods.fixes.device_builder import DeviceFixBuilder
+from devport_codemods.rules.base.device import DeviceRule
+
+
+class AutocastFollowsDevice(DeviceRule):
+    """`autocast` takes a device that is about to fall back on the CPU.
+
+    CUDA autocast switches itself off without a GPU, but CPU autocast does not, and half precision
+    is many times slower on most processors. The fix keeps it off.
+
+    ```diff
+    -with torch.autocast(device_type=device):
+    +with torch.autocast(device_type=device, enabled=torch.cuda.is_available()):
+    ```
+    """
+
+    code = "DP108"
+    name = "autocast-follows-device"
+    suggestion = "Pass `enabled=torch.cuda.is_available()`."
+    precondition = (
+        "The call is torch's, and its device is a GPU before the port and the CPU after it. "
+        "Without a GPU the block then computes in float32."
+    )
+    names = words("autocast")
+
+    def check(self, node: ast.Call) -> Iterator[Hazard]:
+        if called(node) not in ("torch.autocast", "torch.amp.autocast") or has_unpacking(node):
+            return
+        device, enabled = argument(node, "device_type", 0), argument(node, "enabled", 2)
+        if device is None or not self.analysis.before_fixes.value(device).may_be(is_gpu_device):
+            return
+        after_fixes = self.analysis.after_fixes
+        is_off = enabled is not None and (
+            after_fixes.value(enabled).truth() is False or "!= 'cpu'" in ast.unparse(enabled)
+        )
+        is_chosen = not self.analysis.has_accelerator and "mps" in after_fixes.value(device).options
+        if (
+            is_off
+            or is_chosen
+            or after_fixes.value(device).may_be(is_gpu_device)
+            or not self.runs(node)
+        ):
+            return
+
+        def fix(builder: DeviceFixBuilder) -> Edit:
+            check = builder.has_accelerator() if builder.target == "auto" else builder.has_gpu()
+            if enabled:
+                return EditCall(node, values={enabled: f"{quote(enabled)} and {check}"})
+            return EditCall(node, append=(("enabled", check),))
+
+        yield self.hazard(
+            node, "Once its device is the CPU this autocast is slow; switch it off there", fix
+        )

@@ -1,0 +1,193 @@
+import ast
+import builtins
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
+
+from devport.errors import CannotFix
+from devport.evidence import Failure
+from devport.fixing.edits import AddElse, Edit, Prepend, stands_alone
+from devport.index.exposure import binds_at_run_time
+from devport.index.packaging import is_library
+from devport.rule import Hazard
+from devport.semantic.bindings import assigned_value
+from devport.semantic.branches import conditions_over, is_under_main
+from devport.semantic.handlers import inputs, is_logging
+from devport.syntax.tree import (
+    Declaration,
+    Module,
+    ancestors,
+    block_of,
+    dotted,
+    function_of,
+    last_identifier,
+    module_of,
+    own_nodes,
+    parent,
+    scope_of,
+    statement_of,
+    walk,
+)
+from devport.syntax.words import Matching
+from devport_codemods.analysis.values.effects import is_move, without_moves
+from devport_codemods.analysis.values.installed import package_imported_by
+from devport_codemods.analysis.values.relevance import may_concern_gpu, tests_of_plain_names
+from devport_codemods.fixes.cpu_forms import NO_FORM, cpu_form
+from devport_codemods.rules.base.device import CpuPathRule
+
+
+class BoundOnlyOnGpu(CpuPathRule):
+    """A name is given a value only if there is a GPU, and is read whether or not there is.
+
+    ```diff
+     if use_cuda:
+         x, target = x.cuda(), y.cuda()
+    +else:
+    +    target = y
+     loss = criterion(net(x), target)
+    ```
+
+    The CPU gets the same value without its moves, the CPU's device or tensor type, or a disabled
+    `GradScaler`. For any other value there is no fix, as only its author knows what it should be.
+    """
+
+    code = "DP709"
+    name = "bound-only-on-gpu"
+    suggestion = "Give the name a value for the CPU too, or read it under the same check."
+    precondition = (
+        "The branch binds the name once, and does nothing else with it. The new branch runs only "
+        "where reading the name raised. A move whose copy is needed becomes `clone()`."
+    )
+    error_pattern = r"^(NameError|UnboundLocalError)"
+    names = Matching(r"(?i).*(cuda|gpu).*")
+    node_types = (ast.If,)
+
+    def candidates(self, module: Module, words: Sequence[str]) -> Iterable[ast.AST]:
+        return [*super().candidates(module, words), *tests_of_plain_names(module)]
+
+    def check(self, node: ast.If) -> Iterator[Hazard]:
+        if not may_concern_gpu(node.test):
+            return
+        reach = self.analysis.after_fixes.reach
+        sides = [{*map(_name_of, _bound_in(each, node))} for each in (node.body, node.orelse)]
+        bindings = {
+            word: each
+            for each in _bound_in([*node.body, *node.orelse], node)
+            if not hasattr(builtins, word := _name_of(each)) and not package_imported_by(each)
+            if not all(word in side for side in sides) and not _is_bound_outside(word, each, node)
+        }
+        reads = {word: _reads_outside(word, each, node) for word, each in bindings.items()}
+        if any(reads.values()):
+            for word in filter(reads.get, reads):
+                if not any(map(reach.runs_in_its_function, scope_of(node).lookup(word))):
+                    for read in [each for each in reads[word] if self._is_sure(each, node)][:1]:
+                        yield self._hazard(read, bindings[word], node)
+
+    def candidate_fixes(self, failure: Failure) -> Iterator[Sequence[Hazard]]:
+        """A run settles the tests over the read that reading cannot."""
+        if not isinstance(read := failure.node, ast.Name):
+            return
+        reach, bindings = self.analysis.after_fixes.reach, scope_of(read).lookup(read.id)
+        if len(bindings) == 1 and not reach.runs_in_its_function(bindings[0]):
+            choice = parent(statement_of(bindings[0]))
+            if isinstance(choice, ast.If) and reach.verdict(choice.test) is not None:
+                yield [self._hazard(read, bindings[0], choice)]
+
+    def _hazard(self, read: ast.Name, binding: ast.AST, choice: ast.If) -> Hazard:
+        message = f"`{read.id}` has a value only if there is a GPU"
+        return self.hazard(read, message, lambda _: self._bind_on_cpu(binding, choice))
+
+    def _bind_on_cpu(self, binding: ast.AST, choice: ast.If) -> Edit:
+        statement, value = statement_of(binding), assigned_value(binding)
+        if value is None or parent(statement) is not choice or not self._is_about_gpu(choice.test):
+            raise CannotFix(NO_FORM)
+        block = block_of(statement)[0]
+        if not _stands_apart(binding, value, block):
+            raise CannotFix("it depends on other statements of its branch")
+        code = f"{last_identifier(binding)} = {cpu_form(value, self.analysis)}"
+        other = choice.orelse if block is choice.body else choice.body
+        if not other:
+            return AddElse(choice, code)
+        is_elif = self.context.module.source.of(other[0]).startswith(b"elif")
+        if is_elif or not stands_alone(other[0]):
+            raise CannotFix("the CPU has no branch of its own to put it in")
+        return Prepend(other[0], code)
+
+    def _is_about_gpu(self, test: ast.expr) -> bool:
+        """Not so `use_cuda and step == 0`, which also fails on a GPU once the name has a value."""
+        parts = test.values if isinstance(test, ast.BoolOp) else [test]
+        return all(self.analysis.after_fixes.reach.verdict(part) is not None for part in parts)
+
+    def _is_sure(self, read: ast.Name, choice: ast.If) -> bool:
+        """A test that cannot be told may well be another check of the GPU."""
+        reach, shared = self.analysis.after_fixes.reach, {*conditions_over(choice)}
+        tests = (each.test for each in conditions_over(read) if each not in shared)
+        choices = (each for each in tests if not isinstance(parent(each), ast.For | ast.While))
+        is_open = any(
+            reach.verdict(e) is None and "__name__" not in ast.unparse(e) for e in choices
+        )
+        is_elsewhere = function_of(read) is not function_of(choice) and not is_under_main(choice)
+        if is_open or (is_elsewhere and is_library(self.context.project, self.context.path)):
+            return False
+        return self.runs(read, ({"NameError", "UnboundLocalError"},))
+
+
+def _stands_apart(binding: ast.AST, value: ast.expr, block: list[ast.stmt]) -> bool:
+    """Whether the rest of the branch only moves what the value is made of, and the result."""
+    involved = {last_identifier(binding), *inputs(value)}
+    for node in walk(*block):
+        if node is binding or not isinstance(node, ast.Name | ast.Attribute):
+            continue
+        if dotted(node) not in involved or value in ancestors(node):
+            continue
+        statement = statement_of(node)
+        if isinstance(node.ctx, ast.Store):
+            given = assigned_value(node)
+            if given is None or dotted(without_moves(given)) != dotted(node):
+                return False
+        elif not isinstance(statement, ast.Assign) and not is_logging(statement):
+            if not is_move(getattr(statement, "value", statement)):
+                return False
+        elif isinstance(statement, ast.Assign) and _is_written_into(node):
+            return False
+    return True
+
+
+def _is_written_into(holder: ast.expr) -> bool:
+    """As is `x` in `x.data[0] = 1`."""
+    parts = takewhile(lambda node: isinstance(node, ast.expr), ancestors(holder))
+    return any(isinstance(getattr(part, "ctx", None), ast.Store) for part in parts)
+
+
+def _bound_in(block: list[ast.stmt], choice: ast.If) -> Iterator[ast.AST]:
+    pending = list(block)
+    for statement in pending:
+        if isinstance(statement, Declaration):
+            yield statement
+            continue
+        pending += [e for field in ("body", "orelse") for e in getattr(statement, field, [])]
+        for each in own_nodes(statement):
+            is_stored = isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)
+            if (is_stored or isinstance(each, ast.alias)) and scope_of(each) is scope_of(choice):
+                yield each
+
+
+def _name_of(binding: ast.AST) -> str:
+    return getattr(binding, "asname", None) or last_identifier(binding).partition(".")[0]
+
+
+def _is_inside(node: ast.AST, choice: ast.If) -> bool:
+    return choice.lineno <= getattr(node, "lineno", 0) <= (choice.end_lineno or 0)
+
+
+def _is_bound_outside(word: str, binding: ast.AST, choice: ast.If) -> bool:
+    scope, module = scope_of(binding), module_of(binding)
+    is_open = module.star_imports or binds_at_run_time(module)
+    if scope.owner(word) is not scope or (scope is module.scope and is_open):
+        return True
+    return not all(_is_inside(each, choice) for each in scope.lookup(word))
+
+
+def _reads_outside(word: str, binding: ast.AST, choice: ast.If) -> list[ast.Name]:
+    scope = scope_of(binding)
+    found = (each for each in scope.module.mentions(word, scope.node) if isinstance(each, ast.Name))
+    return [e for e in found if scope_of(e).owner(word) is scope and not _is_inside(e, choice)]

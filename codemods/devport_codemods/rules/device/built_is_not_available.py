@@ -1,0 +1,71 @@
+import ast
+from collections.abc import Iterator
+
+from devport.rule import Hazard
+from devport.semantic.bindings import assigned_targets
+from devport.semantic.names import called_word
+from devport.syntax.tree import function_of, last_identifier, parent, walk
+from devport_codemods.analysis import heuristics
+from devport_codemods.analysis.values.domain import is_gpu_device
+from devport_codemods.analysis.values.literals import written_down
+from devport_codemods.analysis.values.machine import BY_BUILD
+from devport_codemods.data.torch_api import (
+    COMMANDS,
+    called,
+    called_in_cuda,
+    full_name,
+    words,
+)
+from devport_codemods.rules.base.device import DeviceRule
+
+BUILD_QUERIES = [each for each in BY_BUILD if not each.endswith(("hip", "magma"))]
+
+
+class BuiltIsNotAvailable(DeviceRule):
+    """Being built with CUDA is taken for having a GPU.
+
+    The usual build of torch for Linux has CUDA whether or not the machine has a GPU. There,
+    `torch.version.cuda`, `torch.backends.cuda.is_built()` and `dist.is_nccl_available()` are all
+    true. What such a test was meant to guard is ported by the other rules.
+    """
+
+    code = "DP302"
+    name = "built-is-not-available"
+    suggestion = "Test `torch.cuda.is_available()`."
+    fix = "none"
+    names = words("cuda cudnn is_nccl_available current_accelerator has_cuda _has_cuda")
+    node_types = (ast.Attribute, ast.Call)
+
+    def check(self, node: ast.expr) -> Iterator[Hazard]:
+        query = f"{called(node)}()" if isinstance(node, ast.Call) else full_name(node)
+        if query in BUILD_QUERIES and self._stands_for_a_gpu(_whole_test(node)) and self.runs(node):
+            yield Hazard(node, f"`{query}` tells of the build; use `torch.cuda.is_available()`")
+
+    def _stands_for_a_gpu(self, test: ast.expr) -> bool:
+        if_not_built = self.analysis.cpu_build.reach.verdict(test)
+        if if_not_built is None or self.analysis.after_fixes.reach.verdict(test) is not None:
+            return False
+        choices = [parent(h) for h in self.aliases(test) if getattr(parent(h), "test", None) is h]
+        if not choices:
+            return _is_named_for_gpu(test)
+        branches = (getattr(each, "orelse" if if_not_built else "body", []) for each in choices)
+        nodes = (n for b in branches for n in (walk(*b) if isinstance(b, list) else walk(b)))
+        return any(_needs_a_gpu(each) and self.runs(each) for each in nodes)
+
+
+def _whole_test(node: ast.expr) -> ast.expr:
+    operators = ast.Compare | ast.BoolOp | ast.UnaryOp
+    while isinstance(holder := parent(node), operators) or called(holder) == "bool":
+        node = holder
+    return node
+
+
+def _needs_a_gpu(node: ast.AST) -> bool:
+    is_device = is_gpu_device(written_down(node)) and not isinstance(parent(node), ast.Compare)
+    return is_device or called_word(node) == "cuda" or called_in_cuda(node) in COMMANDS
+
+
+def _is_named_for_gpu(test: ast.expr) -> bool:
+    is_returned = isinstance(parent(test), ast.Return)
+    places = [function_of(test)] if is_returned else assigned_targets(test)
+    return any(heuristics.means_gpu_is_present(last_identifier(each)) for each in places)

@@ -1,0 +1,94 @@
+import ast
+import re
+from collections.abc import Iterator
+
+from devport.rule import Hazard
+from devport.semantic.calls import field_read
+from devport.semantic.summary import Role
+from devport.syntax.tree import parent
+from devport_codemods.analysis.values.configs import (
+    DATA_SUFFIXES,
+    Setting,
+    settings_in,
+    without_comments,
+)
+from devport_codemods.analysis.values.domain import is_gpu_backend, is_gpu_device
+from devport_codemods.rules.base.device import DeviceRule
+from devport_codemods.templates import device_helpers
+
+FLAG = re.compile(
+    rb"""(?i)(?<![\w-])(?:--([\w.-]+)(?:=|[ \t]+)|([\w.]+)=)"""
+    rb"""["']?(cuda(?::[\w${}]+)?|gpu|nccl)["']?(?![\w./-])"""
+)
+FALLS_BACK = r"is_available|\w*usable_\w+|\w+_at_hand"
+
+
+class DeviceInConfig(DeviceRule):
+    """A YAML, JSON or TOML file, or a shell script, names a GPU.
+
+    It covers `device: cuda`, `accelerator: gpu`, `backend: nccl` and `--device cuda:0`. These
+    files are never rewritten. The finding goes away once the code falls back on the CPU where it
+    reads that setting, which is what DP107 writes.
+    """
+
+    code = "DP110"
+    name = "device-in-config"
+    suggestion = "Change the setting, or make the code fall back on the CPU where it reads it."
+    fix = "none"
+    reads_config_with = (
+        r"(?s)\A(?=.*(cuda|gpu|nccl))(?=.*(?i:device|accelerator|backend|map_location))"
+    )
+
+    def check_config(self, text: bytes) -> Iterator[Hazard]:
+        is_data = self.context.path.lower().endswith(DATA_SUFFIXES)
+        for key, value, span in settings_in(text) if is_data else _flags_in(text):
+            if _names_gpu(key.lower(), value) and not self._falls_back(key.replace("-", "_")):
+                way_out = "gloo" if is_gpu_backend(value) else "cpu"
+                yield Hazard(
+                    span, f"`{key}` is `{value}`, which needs a GPU; use `{way_out}` without one"
+                )
+
+    def _falls_back(self, key: str) -> bool:
+        """Whether the code reads this setting, and some read of it gives way to the CPU."""
+        project = self.context.project
+
+        def look() -> bool:
+            paths = project.everything.mentioning(key, role=Role.READ)
+            checking = (path for path in paths if project.has_match(path, FALLS_BACK))
+            mentions = (
+                each for module in project.modules(checking) for each in module.mentions(key)
+            )
+            reads = (parent(each) if isinstance(each, ast.Constant) else each for each in mentions)
+            return any(self._is_setting(each) and self._gives_way(each) for each in reads)
+
+        return project.fact(("falls back", key, self.context.evidence.flags_on), look)
+
+    def _is_setting(self, read: ast.AST) -> bool:
+        field, is_keyed = field_read(read), not isinstance(read, ast.Attribute)
+        return field is not None and (
+            is_keyed or self.analysis.before_fixes.reaching.is_settings(field[0])
+        )
+
+    def _gives_way(self, read: ast.AST) -> bool:
+        interpreter = self.analysis.before_fixes
+        if not interpreter.reach.runs_in_its_function(read):
+            return isinstance(parent(read), ast.IfExp)
+        uses = self.aliases(read, interpreter) if isinstance(read, ast.expr) else []
+        return any(
+            device_helpers.called_by(parent(each), interpreter.symbols) in device_helpers.USABLE
+            for each in uses
+        )
+
+
+def _flags_in(script: bytes) -> Iterator[Setting]:
+    for match in FLAG.finditer(without_comments(script)):
+        key = (match[1] or match[2]).decode().rpartition(".")[2]
+        yield Setting(key, match[3].decode(), match.span())
+
+
+def _names_gpu(key: str, value: object) -> bool:
+    if key.endswith("backend"):
+        return is_gpu_backend(value)
+    if key.endswith("accelerator"):
+        return value in ("gpu", "cuda")
+    return ("device" in key or key == "map_location") and is_gpu_device(value)

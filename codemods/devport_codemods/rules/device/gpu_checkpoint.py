@@ -1,0 +1,100 @@
+import ast
+import re
+from collections.abc import Iterator
+
+from devport.errors import CannotFix
+from devport.fixing.edits import Edit, EditCall, quote
+from devport.rule import Hazard
+from devport.semantic.names import argument, called_word, has_unpacking, is_constant
+from devport_codemods.analysis.devices.fresh_files import was_just_saved
+from devport_codemods.analysis.values.literals import written_down
+from devport_codemods.data.torch_api import called, last_words
+from devport_codemods.fixes.device_builder import TOO_EARLY, DeviceFixBuilder
+from devport_codemods.rules.base.device import DeviceRule
+from devport_codemods.templates import device_helpers
+from devport_codemods.templates.accelerator_helpers import WHERE_GPU_WAS
+
+# The position of `map_location`.
+LOADERS = {
+    "torch.load": 1,
+    "torch.serialization.load": 1,
+    "torch.jit.load": 1,
+    "torch.hub.load_state_dict_from_url": 2,
+    "torch.utils.model_zoo.load_url": 2,
+    "torchvision.models.utils.load_state_dict_from_url": 2,
+}
+
+
+class GpuCheckpoint(DeviceRule):
+    """Weights are loaded onto the device on which they were saved, which is usually a GPU.
+
+    On a GPU the tensors land where they did.
+
+    ```diff
+    -state = torch.load(path)
+    +state = torch.load(path, map_location=None if torch.cuda.is_available() else "cpu")
+    ```
+
+    It covers `torch.jit.load`, `load_state_dict_from_url` and `model_zoo.load_url` too. devport
+    cannot see into the file, so this also fires where only tensors from the CPU are ever loaded.
+    It leaves a file that the same function has just saved.
+    """
+
+    code = "DP501"
+    name = "gpu-checkpoint"
+    suggestion = 'Pass `map_location="cpu"` when there is no GPU.'
+    precondition = (
+        "The loader is torch's, as the imports show, and is given no place for tensors from a GPU. "
+        "On a GPU it gets the `map_location` that it had."
+    )
+    names = last_words(LOADERS)
+    only_with = ("torch", "torchvision")
+
+    def check(self, node: ast.Call) -> Iterator[Hazard]:
+        position = LOADERS.get(called(node))
+        if position is None:
+            return
+        location = argument(node, "map_location", position)
+        if location is None:
+            is_hazard = not has_unpacking(node) and not self._is_known_to_be_on_cpu(node)
+            is_hazard = is_hazard and bool(
+                self.context.evidence.failures or not was_just_saved(node)
+            )
+        else:
+            is_mapped = isinstance(location, ast.Dict) and any(map(written_down, location.values))
+            is_hazard = is_mapped or all(
+                is_constant(r, None) for r in self.analysis.before_fixes.reaching.roots(location)
+            )
+        if is_hazard and self.runs(node, ({"RuntimeError"},)):
+            message = f"`{called_word(node)}` raises on weights saved on a GPU; pass `map_location`"
+            yield self.hazard(node, message, lambda builder: self._map(builder, node, location))
+
+    def _is_known_to_be_on_cpu(self, call: ast.Call) -> bool:
+        """PyTorch's own model zoo holds no GPU tensors."""
+        url = (
+            self.analysis.before_fixes.value(call.args[0]).options
+            if call.args and "url" in called_word(call)
+            else ()
+        )
+        return bool(url) and all(
+            re.match(r"https://download\.pytorch\.org/", str(each)) for each in url
+        )
+
+    def _map(self, builder: DeviceFixBuilder, call: ast.Call, location: ast.expr | None) -> Edit:
+        is_variable = location is not None and not isinstance(location, ast.Constant | ast.Dict)
+        given = quote(location) if location else "None"
+        on_cpu = f'{given} or "cpu"' if is_variable else '"cpu"'
+        is_mappable = not isinstance(location, ast.Dict) and called(call) != "torch.jit.load"
+        if builder.target == "auto" and is_mappable:
+            code = f"{given} or " * is_variable + f"{builder.helper(WHERE_GPU_WAS)}()"
+        elif self.analysis.timing.is_early(call) and not isinstance(location, ast.Dict):
+            if called(call) == "torch.jit.load":
+                raise CannotFix(TOO_EARLY)
+            code = (
+                f"{given} or " * is_variable + f"{builder.helper(device_helpers.CPU_IF_NO_GPU)}()"
+            )
+        else:
+            code = f"{given} if {builder.has_gpu()} else {on_cpu}"
+        if location:
+            return EditCall(call, values={location: code})
+        return EditCall(call, append=(("map_location", code),))

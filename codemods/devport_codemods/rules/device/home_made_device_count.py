@@ -1,0 +1,51 @@
+import ast
+import re
+from collections.abc import Iterator
+
+from devport.rule import Hazard
+from devport.semantic.names import argument, called_word, qualified, text_of
+from devport.semantic.summary import Role
+from devport_codemods.data.torch_api import (
+    last_words,
+    words,
+)
+from devport_codemods.rules.base.device import DeviceRule
+
+COUNTERS = ("_cuda_getDeviceCount", "nvmlDeviceGetCount", "Device.count", "runtime.getDeviceCount")
+COUNT_ERRORS = ({"AttributeError", "OSError", "KeyError", "NVMLError", "RuntimeError"},)
+SPLITS_VARIABLE = re.compile(
+    r"os\.(environ\[|(environ\.get|getenv)\()'CUDA_VISIBLE_DEVICES'.\.split"
+)
+
+
+class HomeMadeDeviceCount(DeviceRule):
+    """The GPUs are counted in a way that raises where there are none.
+
+    NVML, the driver's library and `torch._C._cuda_getDeviceCount` are missing on such a machine,
+    and `CUDA_VISIBLE_DEVICES` is not set. `torch.cuda.device_count()` gives 0.
+    """
+
+    code = "DP304"
+    name = "home-made-device-count"
+    suggestion = "Use `torch.cuda.device_count()`."
+    fix = "none"
+    names = last_words(COUNTERS) | words("libcuda CUDA_VISIBLE_DEVICES")
+    role = Role.ANY
+
+    def check(self, node: ast.Call) -> Iterator[Hazard]:
+        is_counter = qualified(node.func).endswith(COUNTERS)
+        loads = called_word(node) in ("CDLL", "LoadLibrary")
+        is_driver = loads and "libcuda" in text_of(argument(node, None, 0))
+        if (is_counter or is_driver or self._splits_variable(node)) and self.runs(
+            node, COUNT_ERRORS
+        ):
+            yield Hazard(node, "This count raises without a GPU; use `torch.cuda.device_count()`")
+
+    def _splits_variable(self, call: ast.Call) -> bool:
+        """Any other mention in the file may set the variable, or test for it."""
+        is_split = called_word(call) == "split" and SPLITS_VARIABLE.fullmatch(
+            ast.unparse(call.func)
+        )
+        mentions = self.context.module.containing("CUDA_VISIBLE_DEVICES")
+        is_keyword = any(isinstance(node, ast.keyword) for node in mentions)
+        return bool(is_split) and not is_keyword and len(list(filter(text_of, mentions))) == 1

@@ -1,0 +1,168 @@
+import ast
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+
+from devport.errors import CannotFix
+from devport.evidence import Failure
+from devport.fixing.edits import Edit, Replace, quote, quoted_arguments
+from devport.rule import Hazard
+from devport.semantic.names import (
+    argument,
+    call_of,
+    call_taking,
+    called_word,
+    calls_to,
+    has_unpacking,
+    method_of,
+    text_of,
+)
+from devport.syntax.tree import Module, last_identifier, walk
+from devport.syntax.words import Matching
+from devport_codemods.analysis.devices.own_methods import Definer, definer_of
+from devport_codemods.analysis.taint.propagation import TENSOR_TYPE, TaintPath
+from devport_codemods.analysis.taint.sinks import starts_cuda
+from devport_codemods.analysis.types.inference import Inference
+from devport_codemods.analysis.values.domain import is_gpu_type, on_the_cpu
+from devport_codemods.analysis.values.literals import written_down
+from devport_codemods.data.torch_api import DTYPES, LEGACY_TYPE, called, full_name, is_torch
+from devport_codemods.fixes.device_builder import DeviceFixBuilder
+from devport_codemods.rules.base.taint import TaintRule, comes_from_outside
+
+KINDS = f"(?:{'|'.join(DTYPES)}|Complex[A-Za-z]+)"
+
+
+class LegacyType(TaintRule):
+    """A legacy type such as `torch.cuda.FloatTensor` is called, cast to, tested for or the default.
+
+    A call with a size becomes `torch.empty`, and one with a list of numbers `torch.tensor`.
+
+    ```diff
+    -noise = torch.cuda.FloatTensor(n, 100)
+    +noise = torch.empty(n, 100, dtype=torch.float32, device=device)
+    ```
+
+    `FloatTensor(x)` takes `x` for a size or for data by its type, which often cannot be told.
+    There, and in every other use, the CPU's type stands in.
+
+    ```diff
+    -Tensor = torch.cuda.FloatTensor
+    +Tensor = torch.cuda.FloatTensor if torch.cuda.is_available() else torch.FloatTensor
+    ```
+    """
+
+    code = "DP201"
+    name = "legacy-type"
+    suggestion = "Make the tensor with `dtype=` and `device=`, or fall back on the CPU's type."
+    precondition = (
+        "The type is called, or gets to torch's own `type()`, `isinstance` or default. A call "
+        "becomes a factory only if its arguments are plainly sizes or plainly numbers; any other "
+        "keeps the legacy constructor, which tells them apart as before."
+    )
+    taint_kind = TENSOR_TYPE
+    names = Matching(rf"(torch\.cuda\.[\w.]*)?{KINDS}(Tensor|Storage)|Tensor|dtype")
+
+    def candidates(self, module: Module, words: Sequence[str]) -> Iterable[ast.AST]:
+        """`Tensor` and `dtype` are everywhere, and matter only if the project's own is imported."""
+        imports = module.nodes[ast.ImportFrom]
+        own = (statement for statement in imports if not str(statement.module).startswith("torch"))
+        names = {alias.name for statement in own for alias in statement.names}
+        kept = [word for word in words if word not in ("Tensor", "dtype") or word in names]
+        return super().candidates(module, kept)
+
+    def check(self, node: ast.expr) -> Iterator[Hazard]:
+        name = full_name(node)
+        if name.endswith("Storage") and LEGACY_TYPE.fullmatch(name):
+            if call_of(node) and self.runs(node):
+                message, fallback = (
+                    f"`{name}` raises without a GPU; use the CPU's storage there",
+                    last_identifier(node),
+                )
+                yield self.hazard(
+                    node, message, lambda p: p.otherwise(node, f"{p.torch}.{fallback}")
+                )
+        elif self.may_carry(node) and not self._goes_to_own_method(node):
+            yield from super().check(node)
+
+    def _goes_to_own_method(self, node: ast.expr) -> bool:
+        """To a `type()` of the project's that casts nothing."""
+        taint_path = self.analysis.taint.taint_path(node)
+        call, _ = (taint_path and call_taking(taint_path.sink)) or (None, None)
+        if call is None or called_word(call) != "type":
+            return False
+        return definer_of(self.context, call, _casts_nothing) is Definer.PROJECT
+
+    def candidate_fixes(self, failure: Failure) -> Iterator[Sequence[Hazard]]:
+        """A type that is looked up by name in `torch.cuda` is then looked up in `torch`."""
+        yield from super().candidate_fixes(failure)
+        message = "A legacy type of `torch.cuda` fails without a GPU; fall back on the CPU's type"
+        for node in calls_to(self.context.module, "getattr"):
+            holder = argument(node, None, 0)
+            if holder and full_name(holder) == "torch.cuda" and failure.device_rule == self.code:
+                yield [self.hazard(holder, message, partial(_or_torch, holder))]
+
+    def may_carry(self, node: ast.expr) -> bool:
+        is_named = isinstance(node, ast.Name) and node.id.endswith(("Tensor", "dtype"))
+        is_imported = is_named and comes_from_outside(node) and not is_torch(node)
+        return is_imported or bool(written_down(node))
+
+    def describe(self, node: ast.expr, taint_path: TaintPath) -> str:
+        name = written_down(node) or ast.unparse(node)
+        used = self.used_at(node, taint_path)
+        return f"`{name}` fails without a GPU{used}; fall back on the CPU's type"
+
+    def edit_for(self, builder: DeviceFixBuilder, node: ast.expr, taint_path: TaintPath) -> Edit:
+        options = self.analysis.after_fixes.value.before_its_own_fix(node).options
+        name, *others = filter(is_gpu_type, options)
+        if others:
+            raise CannotFix("it may be one of several types")
+        call, dtype = (
+            call_of(node),
+            DTYPES.get(name.removeprefix("torch.cuda.").removesuffix("Tensor")),
+        )
+        inference = self.context.shared(Inference)
+        if call and dtype and written_down(node) and (factory := _factory(call, inference)):
+            return _as_factory(builder, call, factory, dtype)
+        on_cpu = on_the_cpu(name)
+        fallback = f'"{on_cpu}"' if text_of(node) else builder.torch + on_cpu.removeprefix("torch")
+        if builder.target == "cpu":
+            return builder.otherwise(node, fallback, starts_cuda(taint_path.sink))
+        if not call or call.keywords:
+            raise CannotFix("only CUDA and the CPU have legacy types; use `dtype=` and `device=`")
+        data = ", ".join(quoted_arguments(call))
+        return builder.otherwise(call, f"{fallback}({data}).to({builder.fallback()})")
+
+
+def _casts_nothing(class_: ast.ClassDef) -> bool:
+    return not any(method_of(node) and called_word(node) == "type" for node in walk(class_))
+
+
+def _or_torch(module: ast.expr, builder: DeviceFixBuilder) -> Edit:
+    return builder.otherwise(module, builder.torch)
+
+
+def _factory(call: ast.Call, inference: Inference) -> str | None:
+    is_on_one_line = call.lineno == call.end_lineno
+    if call.keywords or not call.args or has_unpacking(call) or not is_on_one_line:
+        return None
+    only = call.args[0]
+    is_number = isinstance(only, ast.Constant) and type(only.value) is int
+    # Not `x.shape`: that of a NumPy array is a tuple, which counts as data.
+    method = method_of(only)
+    is_shape = bool(method and method[1] == "size" and inference.is_tensor(method[0]))
+    if len(call.args) > 1 or is_number or is_shape or called(only) in ("len", "torch.Size"):
+        return "empty"
+    return "tensor" if _is_numbers(only) else None
+
+
+def _is_numbers(node: ast.expr) -> bool:
+    if not isinstance(node, ast.List | ast.Tuple):
+        return False
+    items = [each.operand if isinstance(each, ast.UnaryOp) else each for each in node.elts]
+    return all(isinstance(each, ast.Constant) or _is_numbers(each) for each in items)
+
+
+def _as_factory(builder: DeviceFixBuilder, call: ast.Call, factory: str, dtype: str) -> Edit:
+    torch, arguments = builder.torch, ", ".join(map(quote, call.args))
+    return Replace(
+        call, f"{torch}.{factory}({arguments}, dtype={torch}.{dtype}, device={builder.device()})"
+    )

@@ -1,0 +1,114 @@
+import ast
+from collections.abc import Iterator
+from functools import cached_property, partial
+
+from devport.rule import Hazard
+from devport.semantic.branches import conditions_over
+from devport.syntax.tree import parent, walk
+from devport_codemods.analysis.devices.casts import (
+    FULL,
+    HALF_NAMES,
+    UNKNOWN,
+    Cast,
+    is_under_cuda_autocast,
+)
+from devport_codemods.analysis.types.inference import Inference
+from devport_codemods.analysis.values.domain import Cause
+from devport_codemods.rules.base.precision import Precision, dtype_at
+
+
+class OneSidedPrecision(Precision):
+    """Without a GPU, a model and its inputs get different precisions, which raises.
+
+    One side is cast only under a check of the GPU, or to float16 on one branch and bfloat16 on the
+    other, or CUDA autocast made up the difference. The fix gives both sides one dtype there.
+
+    ```diff
+     if torch.cuda.is_available():
+         model.half()
+    -y = model(x.half())
+    +y = model(x.to(torch.float16 if torch.cuda.is_available() else torch.float32))
+    ```
+    """
+
+    code = "DP804"
+    name = "one-sided-precision"
+    suggestion = "Give the model and its inputs the same dtype when there is no GPU."
+    precondition = (
+        "The value goes to a model or a product whose other side has another dtype without a GPU,"
+        " and the model's `forward` does not begin by casting it. With a GPU the dtype stays."
+    )
+    names = HALF_NAMES
+
+    def check(self, node: ast.Call | ast.Attribute) -> Iterator[Hazard]:
+        if not dtype_at(node) or not (self._may_differ or self.analysis.has_accelerator):
+            return
+        if not (casts := self.casts_from(node)):
+            return
+        if (dtype := self._beside_cudas_own(node)) and self.runs(node):
+            message = f"This was for CUDA alone, as other casts still are; use {dtype} elsewhere"
+            yield self.hazard(node, message, partial(self.on_the_cpu, node, dtype))
+            return
+        models = list(filter(self.casts.is_of_a_model, casts))
+        dtype = self._for_model(models[0]) if models else self._for_data(casts, dtype_at(node))
+        if dtype and self.runs(node):
+            other = "its input is" if models else "the other side is"
+            message = f"Without a GPU this is {dtype_at(node)} and {other} {dtype}; use {dtype}"
+            yield self.hazard(node, message, partial(self.on_the_cpu, node, dtype))
+
+    def _beside_cudas_own(self, site: ast.expr) -> str:
+        """The CPU's dtype, if a check that was widened to MPS has brought the cast along."""
+        for test, holds in conditions_over(site) if self.analysis.has_accelerator else ():
+            value, choice = self.analysis.after_fixes.value(test), parent(test)
+            if value.cause is Cause.CHECK and value.verdict() is not None:
+                break
+            if value.cause is Cause.CHECK and self.analysis.with_gpus[0].reach.verdict(
+                test
+            ) is not (not holds):
+                other = getattr(choice, "orelse" if holds else "body", [])
+                sites = walk(*other) if isinstance(other, list) else walk(other)
+                return next(filter(None, map(dtype_at, sites)), FULL)
+        return ""
+
+    @cached_property
+    def _may_differ(self) -> bool:
+        if not self.casts.are_all_seen or self.casts.has_cuda_autocast:
+            return self.casts.are_all_seen or self.context.module.has("autocast")
+        found = [*self.casts.of_models, *self.casts.of_data]
+        kinds = {kind for each in found for kind in each.dtypes} - {FULL, UNKNOWN}
+        return any(map(_is_for_gpu_alone, found)) or len(kinds) > 1
+
+    def _for_data(self, casts: list[ast.Call], own: str) -> str:
+        """The dtype of the model that it is fed to, if that is another."""
+        if any(self._stays_float32(e) for cast in casts for e in self.casts.multiplied_with(cast)):
+            return FULL
+        models = self.casts.of_models
+        kinds = {kind for each in models for kind in each.dtypes} - {FULL}
+        if not self.casts.are_all_seen or kinds & {own, UNKNOWN} or len(kinds) > 1:
+            return ""
+        differs = kinds or any(map(_is_for_gpu_alone, models)) or self.casts.has_cuda_autocast
+        return next(iter(kinds), FULL) if differs and any(map(self.casts.fed_by, casts)) else ""
+
+    def _for_model(self, cast: ast.Call) -> str:
+        """Float32, if that is what its inputs stay."""
+        data = [each for each in self.casts.of_data if each.is_half_on_gpu]
+        if not self.casts.are_all_seen or not all(map(_is_for_gpu_alone, data)):
+            return ""
+        inputs = (each for call in self.casts.calls_of(cast) for each in call.args[:1])
+        return FULL if any(self._stays_float32(each) for each in inputs if self.runs(each)) else ""
+
+    def _stays_float32(self, value: ast.expr) -> bool:
+        """Where a GPU had half precision, through a cast or through autocast."""
+        made = set(walk(value, *self.analysis.after_fixes.reaching.roots(value)))
+        if casts := [
+            each for each in self.casts.of_data if each.call in made and each.is_half_on_gpu
+        ]:
+            return all(map(_is_for_gpu_alone, casts))
+        types = self.context.shared(Inference).from_text(value)
+        return is_under_cuda_autocast(value) and all(
+            each.dtype in (FULL, "float") for each in types
+        )
+
+
+def _is_for_gpu_alone(cast: Cast) -> bool:
+    return cast.is_half_on_gpu and cast.dtypes <= {FULL}

@@ -1,0 +1,1 @@
+"""Rules for Apple's GPUs and other accelerators."""

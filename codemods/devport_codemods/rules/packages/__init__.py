@@ -1,0 +1,1 @@
+"""Rules for libraries and extensions that need a GPU."""

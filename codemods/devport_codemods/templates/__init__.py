@@ -1,0 +1,1 @@
+"""The helpers and the fallbacks that a port writes into a project."""

@@ -1,0 +1,110 @@
+"""The summaries and the results of earlier runs. A result is kept while its inputs are the same."""
+
+import os
+from dataclasses import astuple
+from pathlib import Path
+from typing import Any
+
+from devport.engine.cache import store
+from devport.engine.cache.snapshot import Snapshot
+from devport.engine.results import Result
+from devport.files.discovery import is_code, suffix_of
+from devport.findings import Finding, Problem
+from devport.index.changes import Changes
+from devport.index.project import Input, Links, Names, Project
+from devport.index.words import Lookup
+from devport.semantic.summary import ModuleSummary
+from devport.settings import Settings
+
+MAX_RESULTS_PER_FILE = 4  # under different settings
+KINDS = {len(kind._fields): kind for kind in (Links, Names, Lookup)}
+
+
+class ResultCache:
+    """Making one gives the project the summaries that are known."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._kept = store.load(project.root) or {"files": {}, "summaries": {}}
+        self._snapshot = Snapshot(project, self._kept["files"])
+        project.digests.update((path, s.digest) for path, s in self._snapshot.states.items())
+        summaries = self._kept["summaries"].items()
+        project.cache.summaries.update((key, ModuleSummary(*fields)) for key, fields in summaries)
+        self._answers: dict[Input, Any] = {}
+        # By file and settings: the result, and the places in `_answers` of its inputs.
+        self._results: dict[str, dict[str, tuple[Any, list[int]]]] = {}
+        self._is_saved = all(
+            list(state) == self._kept["files"].get(path)
+            for path, state in self._snapshot.states.items()
+        )
+        self._numbers: dict[Input, int] = {}
+
+    def drop_stale_results(self) -> None:
+        """Call it once the changed files have their summaries, and before `get`."""
+        project, kept = self._project, self._kept
+        if list(kept["files"]) != project.files:
+            return
+        keys = {p: kept["files"][p][1] + suffix_of(p) for p in self._snapshot.changed if is_code(p)}
+        # Without an old summary, no result has looked into the file.
+        before = {
+            p: project.cache.summaries.get(k) or project.summarised(p) for p, k in keys.items()
+        }
+        changes = Changes(project, self._snapshot.changed, before)
+        stale, touched = set(), set()
+        for number, (fields, answer) in enumerate(kept["answers"]):
+            source = fields if isinstance(fields, str) else KINDS[len(fields)](*fields)
+            self._answers[source], self._numbers[source] = project.answer(source), number
+            stale.update([number] if answer != self._answers[source] else [])
+            touched.update([number] if changes.touch(source) else [])
+        sources = list(self._answers)
+
+        def holds(numbers: list[int]) -> bool:
+            if touched.isdisjoint(numbers) or not stale.isdisjoint(numbers):
+                return stale.isdisjoint(numbers)
+            return not changes.affect([sources[number] for number in numbers])
+
+        self._is_saved = self._is_saved and not stale
+        self._results = {
+            path: {key: entry for key, entry in entries.items() if holds(entry[1])}
+            for path, entries in kept["results"].items()
+        }
+
+    def get(self, path: str, settings: Settings) -> Result | None:
+        if entry := self._results.get(path, {}).get(_key(path, settings)):
+            findings, problem, assumptions = entry[0]
+            return Result(
+                [Finding(Path(path), *fields) for fields in findings],
+                [],
+                problem=problem and Problem(Path(path), *problem),
+                assumptions=tuple(assumptions),
+            )
+        return None
+
+    def put(self, path: str, settings: Settings, result: Result) -> None:
+        for source in result.inputs.difference(self._numbers):
+            self._numbers[source] = len(self._answers)
+            self._answers[source] = self._project.answer(source)
+        findings = [astuple(finding)[1:] for finding in result.left]
+        record = findings, result.problem and astuple(result.problem)[1:], result.assumptions
+        entry = record, sorted(map(self._numbers.__getitem__, result.inputs))
+        earlier = list(self._results.get(path, {}).items())[1 - MAX_RESULTS_PER_FILE :]
+        self._results[path] = dict([*earlier, (_key(path, settings), entry)])
+        self._is_saved = False
+
+    def save(self) -> None:
+        project = self._project
+        keys = project.cache.summaries.keys() & map(project.summary_key, project.code_files)
+        is_saved = self._is_saved and keys <= self._kept["summaries"].keys()
+        if not (is_saved or project.unsaved) and self._snapshot.still_holds():
+            document = {
+                "files": self._snapshot.states,
+                "summaries": {key: project.cache.summaries[key] for key in keys},
+                "answers": list(self._answers.items()),
+                "results": self._results,
+            }
+            store.save(project.root, document)
+
+
+def _key(path: str, settings: Settings) -> str:
+    """A message may hold a path that is relative to the working folder."""
+    return settings.bearing_on(path) + os.getcwd()

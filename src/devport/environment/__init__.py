@@ -1,0 +1,1 @@
+"""What a project asks to have installed."""

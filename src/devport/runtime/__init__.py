@@ -1,0 +1,1 @@
+"""What runs a user's program: the sandbox, the probe inside it, and the comparison of two runs."""
