@@ -1,6 +1,7 @@
 """Whatever state the cache is in, the result is that of a run without it."""
 
 import os
+import pickle
 import random
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 import devport
 from devport.engine import rounds
 from devport.engine.cache import snapshot, store
+from devport.syntax import tree
 
 CHECK = "import torch\nFAST = torch.cuda.is_available()\n"
 # The versions of each file. None stands for no file.
@@ -27,7 +29,13 @@ VERSIONS = {
         "import torch\ntorch.ones(1, device=args.device)\n",
         "",
     ],
-    "other.py": ["", "import model\nmodel.move(2)\n", "import main\nargs.device = 'cuda'\n"],
+    "other.py": [
+        "",
+        "import model\nmodel.move(2)\n",
+        "import main\nargs.device = 'cuda'\n",
+        "import model\nclass Batch:\n    def cuda(self):\n        self.moved = True\n",
+        "import os, main\nos.environ['CUDA_VISIBLE_DEVICES'] = '1'\n",
+    ],
     "conf.yaml": ["device: cuda\n", "device: cpu\n", None],
     "pyproject.toml": ["", "[tool.devport]\nignore = ['DP101']\n"],
 }
@@ -54,6 +62,29 @@ def test_only_what_rests_on_a_change_is_checked_again(project, checked):
     project.write("flags.py", "FAST = 1 < 2\n")
     assert project.places() == ["a.py:3 DP101", "a.py:4 DP101", "b.py:2 DP101"]
     assert sorted(checked) == ["a.py", "flags.py"]
+
+
+def test_a_file_that_is_only_consulted_is_not_parsed_again(project, checked, monkeypatch):
+    parsed, parse = [], tree.parse
+    monkeypatch.setattr(tree, "parse", lambda source: parsed.append(source.text) or parse(source))
+    main = "import torch, settings\nweights = torch.load(path).cuda()\n"
+    setup = "import os\ndef choose():\n    os.environ['CUDA_VISIBLE_DEVICES'] = '1'\n"
+    project.write("settings.py", setup)
+    project.write("b.py", main)
+    devport.lint(".", cache=True)
+    assert setup.encode() in parsed
+    parsed.clear()
+    project.write("b.py", main + "print(weights)\n")
+    cached = devport.lint(".", cache=True)
+    assert parsed and setup.encode() not in parsed
+    assert cached == devport.lint(".")
+
+
+def test_a_cached_fact_can_only_be_data():
+    assert store.unpacked(store.packed([snapshot.State("a", "b")])) == [snapshot.State("a", "b")]
+    for other in (os.getcwd, store.folder, snapshot.Snapshot):
+        with pytest.raises(pickle.UnpicklingError):
+            store.unpacked(store.packed(other))
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -30,7 +30,12 @@ def messages(report):
 
 
 def in_a_process(code, *arguments, **keywords):
-    command = [sys.executable, "-c", f"{code}\nfrom devport.cli.main import main\nmain()", *arguments]
+    command = [
+        sys.executable,
+        "-c",
+        f"{code}\nfrom devport.cli.main import main\nmain()",
+        *arguments,
+    ]
     return subprocess.run(command, capture_output=True, text=True, **keywords)
 
 

@@ -122,7 +122,7 @@ def test_a_bad_file_gets_one_message_and_the_others_are_done(project, command, c
     assert "good.py" in result.stdout
 
 
-def test_a_body_that_defeats_the_outline_is_still_read(project):
+def test_a_body_with_odd_indentation_is_read(project):
     odd = "def odd():\n    total = [\n1, 2]\n" + "    x = 1\n" * 20 + "    return y.cuda()\n"
     hidden = 'def doc():\n    # """\n' + "    x = 1\n" * 20 + "    return y.cuda()\n"
     project.write("main.py", odd + hidden + "def other():\n" + "    x = 1\n" * 3000 + '"""end"""\n')

@@ -36,7 +36,7 @@ class Helper(NamedTuple):
         return {self}.union(*(each.with_all_it_uses() for each in self.uses))
 
     def is_defined_by(self, node: ast.AST) -> bool:
-        """Layout, docstring and local names may differ. With any other edit it is the user's own code."""
+        """Layout, docstring and local names may differ. Any other edit makes it the user's."""
         if not isinstance(node, ast.FunctionDef | ast.ClassDef):
             return False
         (block, index), source = block_of(node), module_of(node).source

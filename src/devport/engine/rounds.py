@@ -92,9 +92,10 @@ class Round:
     def _check(self, target: Target) -> Result:
         project = self.projects[target.root]
         project.cache.make_room(min(workers.cores(), 8))
-        project.inputs = set()
+        project.inputs, project.new_facts = set(), {}
         result = check_file(target.path, project, target.settings, self._action, self._evidence)
-        return result._replace(inputs=frozenset(project.inputs))
+        facts = tuple(project.new_facts.items()) if self._keeps_results else ()
+        return result._replace(inputs=frozenset(project.inputs), facts=facts)
 
     def _cached(self, caches: dict[str, ResultCache]) -> dict[str, Result]:
         found = ((path, caches[root].get(path, settings)) for path, root, settings in self._active)

@@ -132,7 +132,8 @@ class ReachingDefinitions:
             return self._is_hinted(words_in(*statements))
 
         is_defined = project.summary(path).has(word, Role.ASSIGNED | Role.FUNCTION)
-        return is_defined and project.has_match(path, hints) and project.fact((path, word), look)
+        is_possible = is_defined and project.has_match(path, hints)
+        return is_possible and project.lasting_fact(("is hinted", path, word), look)
 
     def _of_bindings(self, bindings: list[ast.AST], scope: Scope) -> Iterator[Definition]:
         for binding in bindings:
@@ -200,7 +201,7 @@ class ReachingDefinitions:
 
         if not project.has_match(path, topic.hints):
             return False
-        is_direct, is_through_a_variable = project.fact(("passes", path, name), look)
+        is_direct, is_through_a_variable = project.lasting_fact(("passes", path, name), look)
         return is_direct or (is_through_a_variable and topic.covers(word))
 
     def _is_hinted(self, words: set[str]) -> bool:

@@ -64,7 +64,7 @@ class Handling(NamedTuple):
 
 
 def handling_of(project: Project, path: str) -> Handling:
-    return project.fact((Handling, path), lambda: _handling(project, path))
+    return project.lasting_fact(("handling", path), lambda: _handling(project, path))
 
 
 def star_importers(project: Project, path: str) -> list[str]:

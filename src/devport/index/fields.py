@@ -108,7 +108,7 @@ class Fields:
             return any(map(clue, words_in(*filter(None, values))))
 
         is_possible = project.has_match(path, self._topic.clue)
-        return is_possible and project.fact(("shows clue", path, word, role), look)
+        return is_possible and project.lasting_fact(("shows clue", path, word, repr(role)), look)
 
     def _lasting(self, stores: Iterable[ast.AST]) -> Iterator[Definition]:
         """The stores that their own function does not overwrite."""

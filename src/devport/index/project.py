@@ -48,6 +48,8 @@ class Links(NamedTuple):
 
 # All that an answer can rest on, besides the list of files. A string is a file's content, or this.
 Input = str | Lookup | Names | Links
+Fact = tuple[Any, set[Input]]
+FactName = tuple[str, ...]
 COMMITS = "HEAD"
 EVERY_FILE = "*"  # words were looked up beyond one program
 
@@ -89,7 +91,9 @@ class Project:
         self._data: dict[str, bytes | FileError] = {}
         self.digests: dict[str, str] = {}
         self._cells: dict[str, bytes] = {}
-        self._facts: dict[object, tuple[Any, set[Input]]] = {}
+        self._facts: dict[object, Fact] = {}
+        self.cached_facts: dict[FactName, Callable[[], Fact]] = {}
+        self.new_facts: dict[FactName, Fact] = {}
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """A spawned worker starts from the summaries."""
@@ -252,6 +256,16 @@ class Project:
         value, inputs = self._facts[key]
         self.inputs |= inputs
         return value  # type: ignore[no-any-return]
+
+    def lasting_fact(self, name: FactName, compute: Callable[[], T]) -> T:
+        """As `fact`, but cached for the next run. It is made of plain data and named tuples."""
+        if name not in self._facts and name in self.cached_facts:
+            self._facts[name] = self.cached_facts[name]()
+        is_new = name not in self._facts
+        value = self.fact(name, compute)
+        if is_new:
+            self.new_facts[name] = self._facts[name]
+        return value
 
     def locate(self, name: str, importer: str) -> str | None:
         """The file of the module that `importer` would get under this name, if that is clear."""

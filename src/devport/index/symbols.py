@@ -31,6 +31,10 @@ class Symbols:
         self._references: dict[tuple[Module, ast.AST], list[ast.expr]] = {}
         self.declarations = Query[ast.AST, list[ast.AST]](Solver(), self._declarations, [])
 
+    def afresh(self) -> "Symbols":
+        """For a fact that other files share: a remembered answer would not note its inputs."""
+        return Symbols(self.project, self._external)
+
     def is_external(self, node: ast.AST) -> bool:
         return qualified(node).partition(".")[0] in self._external
 

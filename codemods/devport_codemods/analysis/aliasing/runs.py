@@ -59,7 +59,7 @@ def observe(entry: Entry, project: Project, is_thorough: bool) -> dict[Site, Obs
     """A fact of the project, so it is worked out once for all the files that the run enters."""
 
     def run() -> dict[Site, Observation]:
-        # A solver's memory would hide from the project which files the answer rests on.
+        # A remembered answer would not note its inputs.
         own = Symbols(project, frozenset(["torch", "numpy"]))
         steps = SCRIPT_STEPS if isinstance(entry, ast.Module) or is_thorough else FUNCTION_STEPS
         with closing(Interpreter(own, module_of(entry).path, is_thorough, steps)) as interpreter:

@@ -63,7 +63,7 @@ def overrides_in(program: FileSet, symbols: Symbols) -> list[Override]:
 
     def look(path: str) -> list[Override]:
         modules = list(project.modules([path]))
-        found = [each for module in modules for each in _overrides_of(module, symbols)]
+        found = [each for module in modules for each in _overrides_of(module, symbols.afresh())]
         return found if are_whole(modules, [path]) else [Override()]
 
     giving = program.mentioning("cuda", role=Role.FUNCTION | Role.STORED | Role.DECLARED)
@@ -72,7 +72,8 @@ def overrides_in(program: FileSet, symbols: Symbols) -> list[Override]:
         *program.matching(r"\w+cuda", Role.FUNCTION),
     }
     paths = sorted({*giving, *naming.intersection(program.mentioning("setattr", *FORWARDERS))})
-    return [each for path in paths for each in project.fact((Override, path), partial(look, path))]
+    by_file = (project.lasting_fact(("overrides", path), partial(look, path)) for path in paths)
+    return [override for found in by_file for override in found]
 
 
 def is_module(class_: ast.ClassDef, symbols: Symbols) -> bool:

@@ -29,13 +29,13 @@ def definer_of(
     (receiver, word), project, analysis = method, context.project, context.shared(DeviceModel)
     paths = project.program_of(module_of(call).path).mentioning(word, role=Role.METHOD)
     mentions = (node for module in project.modules(paths) for node in module.mentions(word))
-    frameworks = {parent(node) for node in mentions if is_method(node) and counts(parent(node))}
-    if not frameworks:
+    owners = {parent(node) for node in mentions if is_method(node) and counts(parent(node))}
+    if not owners:
         return Definer.LIBRARY
     symbols, places = analysis.symbols, analysis.before_fixes.reaching
 
     def of_mro(classes: list[ast.ClassDef]) -> Definer:
-        return Definer.LIBRARY if frameworks.isdisjoint(classes) else Definer.PROJECT
+        return Definer.LIBRARY if owners.isdisjoint(classes) else Definer.PROJECT
 
     def of_root(root: ast.AST) -> set[Definer]:
         if classes := places.classes_of(root):

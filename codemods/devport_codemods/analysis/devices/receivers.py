@@ -142,8 +142,8 @@ class Receivers:
         def look(path: str) -> bool:
             modules = list(self._project.modules([path]))
             found = (node for module in modules for node in module.mentions("to"))
-            frameworks = (parent(each) for each in found if is_method(each))
-            is_overridden = any(is_kind(each, self._symbols) for each in frameworks)
+            owners = (parent(each) for each in found if is_method(each))
+            is_overridden = any(is_kind(owner, self._symbols.afresh()) for owner in owners)
             return is_overridden or not are_whole(modules, [path])
 
         paths = program.mentioning("to", role=Role.METHOD)

@@ -83,7 +83,8 @@ class Scripting:
         modules = list(self._project.modules([path]))
         nodes = (each for module in modules for each in nodes_beside(module, ["script"]))
         calls = (each for each in nodes if isinstance(each, ast.Call) and called(each) in COMPILERS)
-        given = (self._symbols.declarations(each.args[0]) for each in calls if each.args)
+        symbols = self._symbols.afresh()
+        given = (symbols.declarations(each.args[0]) for each in calls if each.args)
         is_model = any(not any(isinstance(d, Function) for d in each) for each in given)
         return is_model or not are_whole(modules, [path])
 

@@ -92,8 +92,10 @@ def setups_around(symbols: Symbols, path: str) -> Setups:
         return [
             chain
             for find, paths in finders.items()
-            for each in paths
-            for chain in project.fact((find, each), partial(_chains_from, symbols, each, find))
+            for start in paths
+            for chain in project.lasting_fact(
+                ("chains", find.__name__, start), partial(_chains_from, symbols, start, find)
+            )
         ]
 
     parts = [
@@ -118,7 +120,7 @@ def _calls_in_order(tree: ast.Module) -> tuple[list[str], list[tuple[int, int]]]
 
 
 def _chains_from(symbols: Symbols, path: str, find: Finder) -> list[Chain]:
-    project = symbols.project
+    symbols, project = symbols.afresh(), symbols.project
     modules = list(project.modules([path]))
     by_function: dict[ast.AST, list[ast.AST]] = {}
     for node in (node for module in modules for node in find(symbols, module)):
@@ -166,7 +168,9 @@ def _may_be_called_unseen(project: Project, function: Function, seen: list[ast.e
     if function.name.startswith("test") or is_looked_up:
         return True
     paths = loaders.mentioning(*DISPATCHERS, role=Role.CALLED)
-    return any(project.fact(("dispatches", p), partial(_dispatches, project, p)) for p in paths)
+    return any(
+        project.lasting_fact(("dispatches", p), partial(_dispatches, project, p)) for p in paths
+    )
 
 
 def _dispatches(project: Project, path: str) -> bool:
@@ -226,7 +230,9 @@ def _files_with_loaders(project: Project, program: FileSet) -> list[str]:
     """A `DataLoader` forks too, which matters if some data set of the program uses the GPU."""
     moving = set(program.matching("cuda(:.*)?", Role.CALLED | Role.STRING))
     paths = filter(moving.__contains__, program.matching(RUN_BY_LOADERS, Role.FUNCTION))
-    if not any(project.fact(("hooks", p), partial(_hooks_use_gpu, project, p)) for p in paths):
+    if not any(
+        project.lasting_fact(("hooks", p), partial(_hooks_use_gpu, project, p)) for p in paths
+    ):
         return []
     with_loaders = set(program.matching(r"\w*DataLoader\w*"))
     return [path for path in program.mentioning("num_workers") if path in with_loaders]

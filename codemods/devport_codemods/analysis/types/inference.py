@@ -86,11 +86,11 @@ class Inference:
         self._seen = {node: seen for each in failures for node, seen in each.values.items()}
 
     def of(self, node: ast.expr, reach: Reachability = Reachability.CALLERS) -> Types:
-        return Query(self.symbols, self._seen, reach).of(node) or ANYTHING
+        return TypeQuery(self.symbols, self._seen, reach).of(node) or ANYTHING
 
     def from_text(self, node: ast.expr) -> Types:
         """Whatever a run saw, all that can reach this place."""
-        return Query(self.symbols, {}).of(node) or ANYTHING
+        return TypeQuery(self.symbols, {}).of(node) or ANYTHING
 
     def is_tensor(self, node: ast.expr) -> bool:
         return all(each.is_tensor for each in self.from_text(node))
@@ -108,7 +108,7 @@ class Inference:
         return any(not t.kind or _is_own_object(t) for t in self.from_text(callee.value))
 
 
-class Query:
+class TypeQuery:
     """One question, with its own memory: so no answer depends on what was asked before."""
 
     def __init__(

@@ -10,7 +10,7 @@ from devport.semantic.names import imported_name, is_constant, qualified
 from devport.semantic.summary import Role
 from devport.syntax.tree import Module, last_identifier, module_of
 from devport_codemods.analysis.types import operations
-from devport_codemods.analysis.types.inference import Query
+from devport_codemods.analysis.types.inference import TypeQuery
 from devport_codemods.analysis.types.operations import elements
 from devport_codemods.analysis.types.types import ANYTHING, INTEGER, NUMBER, Trait, Type, Types, one
 
@@ -27,7 +27,7 @@ def types_in_python2(node: ast.expr, symbols: Symbols) -> Types:
     return Python2Query(symbols, {}).of(node) or ANYTHING
 
 
-class Python2Query(Query):
+class Python2Query(TypeQuery):
     """It answers with what the value was under Python 2."""
 
     def _expression(self, node: ast.expr) -> Types:

@@ -52,9 +52,9 @@ class DisabledScalerState(CpuPathRule):
         key = text_of(node.slice)
         if key not in STATE or not isinstance(node.ctx, ast.Load):
             return
-        frameworks = list(self._owners_of(node.value))
-        has_failed = bool(frameworks) and node in self.context.evidence.failures
-        if has_failed or (any(map(self._is_scaler, frameworks)) and self._is_unchecked(node)):
+        owners = list(self._owners_of(node.value))
+        has_failed = bool(owners) and node in self.context.evidence.failures
+        if has_failed or (any(map(self._is_scaler, owners)) and self._is_unchecked(node)):
             message = f"A `GradScaler` has no state without a GPU; give `{key}` as {STATE[key]}"
             code = f"{quote(node.value)}.get({quote(node.slice)}, {STATE[key]})"
             yield self.hazard(node, message, lambda _: Replace(node, code))

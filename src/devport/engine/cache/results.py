@@ -1,7 +1,9 @@
 """The summaries and the results of earlier runs. A result is kept while its inputs are the same."""
 
 import os
+from collections.abc import Set
 from dataclasses import astuple
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ from devport.engine.results import Result
 from devport.files.discovery import is_code, suffix_of
 from devport.findings import Finding, Problem
 from devport.index.changes import Changes
-from devport.index.project import Input, Links, Names, Project
+from devport.index.project import Fact, FactName, Input, Links, Names, Project
 from devport.index.words import Lookup
 from devport.semantic.summary import ModuleSummary
 from devport.settings import Settings
@@ -33,6 +35,7 @@ class ResultCache:
         self._answers: dict[Input, Any] = {}
         # By file and settings: the result, and the places in `_answers` of its inputs.
         self._results: dict[str, dict[str, tuple[Any, list[int]]]] = {}
+        self._facts: dict[FactName, tuple[str, list[int]]] = {}
         self._is_saved = all(
             list(state) == self._kept["files"].get(path)
             for path, state in self._snapshot.states.items()
@@ -69,6 +72,12 @@ class ResultCache:
             for path, entries in kept["results"].items()
         }
 
+        def fact(text: str, numbers: list[int]) -> Fact:
+            return store.unpacked(text), {sources[number] for number in numbers}
+
+        self._facts = {tuple(name): entry for name, entry in kept["facts"] if holds(entry[1])}
+        project.cached_facts = {name: partial(fact, *entry) for name, entry in self._facts.items()}
+
     def get(self, path: str, settings: Settings) -> Result | None:
         if entry := self._results.get(path, {}).get(_key(path, settings)):
             findings, problem, assumptions = entry[0]
@@ -81,15 +90,20 @@ class ResultCache:
         return None
 
     def put(self, path: str, settings: Settings, result: Result) -> None:
-        for source in result.inputs.difference(self._numbers):
-            self._numbers[source] = len(self._answers)
-            self._answers[source] = self._project.answer(source)
+        for name, (value, inputs) in result.facts:
+            self._facts[name] = store.packed(value), self._numbered(inputs)
         findings = [astuple(finding)[1:] for finding in result.left]
         record = findings, result.problem and astuple(result.problem)[1:], result.assumptions
-        entry = record, sorted(map(self._numbers.__getitem__, result.inputs))
+        entry = record, self._numbered(result.inputs)
         earlier = list(self._results.get(path, {}).items())[1 - MAX_RESULTS_PER_FILE :]
         self._results[path] = dict([*earlier, (_key(path, settings), entry)])
         self._is_saved = False
+
+    def _numbered(self, inputs: Set[Input]) -> list[int]:
+        for source in (source for source in inputs if source not in self._numbers):
+            self._numbers[source] = len(self._answers)
+            self._answers[source] = self._project.answer(source)
+        return sorted(map(self._numbers.__getitem__, inputs))
 
     def save(self) -> None:
         project = self._project
@@ -101,6 +115,7 @@ class ResultCache:
                 "summaries": {key: project.cache.summaries[key] for key in keys},
                 "answers": list(self._answers.items()),
                 "results": self._results,
+                "facts": list(self._facts.items()),
             }
             store.save(project.root, document)
 

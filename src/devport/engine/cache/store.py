@@ -1,10 +1,13 @@
 """A document of JSON for each project, in the user's cache folder. No failure here is an error."""
 
+import io
 import json
 import os
+import pickle
 import sys
 import zlib
 from contextlib import suppress
+from enum import Enum
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -42,6 +45,25 @@ def save(root: str, document: object) -> None:
         os.replace(file.name, _path_for(root))
     with suppress(OSError):
         _drop_the_oldest()
+
+
+def packed(value: object) -> str:
+    return pickle.dumps(value).hex()
+
+
+def unpacked(text: str) -> Any:
+    return _DataUnpickler(io.BytesIO(bytes.fromhex(text))).load()
+
+
+class _DataUnpickler(pickle.Unpickler):
+    """It makes only devport's own named tuples and enums, so a cache can run no code."""
+
+    def find_class(self, module: str, name: str) -> type:
+        is_own = module.startswith(("devport.", "devport_codemods.")) and "." not in name
+        found = super().find_class(module, name) if is_own else None
+        if not (isinstance(found, type) and issubclass(found, tuple | Enum)):
+            raise pickle.UnpicklingError(f"{module}.{name} is not data")
+        return found
 
 
 def _drop_the_oldest() -> None:
