@@ -197,6 +197,16 @@ def on_growth(bench: Bench) -> Iterator[str]:
             yield row(f"`{action}`, 10 times the {what}", "devport", ten, ratio)
 
 
+def on_memory(bench: Bench) -> Iterator[str]:
+    small, large = (
+        bench.time(LINT, bench.project(f"memory-{files}", files, 1, 1), rounds=1)
+        for files in (10_000, 100_000)
+    )
+    yield row("`lint`, 10,000 files", "devport", small, "")
+    ratio = f"{large.megabytes / small.megabytes:.1f} times the memory"
+    yield row("`lint`, 100,000 files", "devport", large, ratio)
+
+
 PARTS: dict[str, Callable[[Bench], Iterator[str]]] = {
     "torch": on_torch,
     "packages": on_packages,
@@ -204,6 +214,7 @@ PARTS: dict[str, Callable[[Bench], Iterator[str]]] = {
     "data": on_data,
     "large-file": on_a_large_file,
     "growth": on_growth,
+    "memory": on_memory,
 }
 
 

@@ -26,10 +26,27 @@ NEEDS_UNIX = {
     "test_another_failure_is_called_that": "signals",
     "test_what_the_program_reports_is_only_data": "symbolic links",
 }
+# The files and folders that `-m "not slow"` leaves out.
+SLOW = {
+    "test_accelerators.py",
+    "test_cpu_paths.py",
+    "test_docs.py",
+    "test_integrations.py",
+    "test_invariants.py",
+    "test_kept_values.py",
+    "test_libraries.py",
+    "test_properties.py",
+    "test_spelling.py",
+    "test_workers.py",
+    "verify",
+}
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
+        if SLOW & {item.path.name, item.path.parent.name}:
+            item.add_marker(pytest.mark.slow)
         needs = []
         if not IS_LINUX:
             needs += [f"Linux: {mark.args[0]}" for mark in item.iter_markers("needs_linux")]

@@ -1,7 +1,9 @@
 """Every command and example in the README and the manual is run."""
 
+import os
 import re
 import shutil
+from dataclasses import fields
 
 import pytest
 
@@ -20,6 +22,10 @@ PAGES = ["README.md", *(f"docs/{page.name}" for page in (CHECKOUT / "docs").glob
 
 def blocks(page, language):
     return re.findall(rf"(?ms)^```{language}\n(.*?)^```", (CHECKOUT / page).read_text())
+
+
+def source_of(repository):
+    return os.pathsep.join(str(repository / folder) for folder in ("src", "codemods"))
 
 
 def run_commands(page, folder):
@@ -73,8 +79,33 @@ def test_the_example_of_a_new_rule(project, repository):
     rule = blocks("docs/architecture.md", "python")[0]
     (repository / "codemods/devport_codemods/rules/device/warm_up.py").write_text(rule)
     project.write("a.py", "from gpukit import warm_up as go\nimport torch\ngo()\n")
-    shell("devport fix", PYTHONPATH=str(repository / "codemods"))
+    shell("devport fix", PYTHONPATH=source_of(repository))
     assert project.read("a.py").endswith("if torch.cuda.is_available():\n    go()\n")
+
+
+def test_the_recipes_for_tables(project, repository):
+    for recipe in blocks("docs/architecture.md", "diff"):
+        header, anchor, added = recipe.splitlines(keepends=True)
+        table = repository / "codemods/devport_codemods" / header.split()[1]
+        table.write_text(table.read_text().replace(anchor[1:], anchor[1:] + added[1:]))
+    code = """
+        import numpy as np, torch
+        from apex.optimizers import FusedRMSprop
+        optimizer = FusedRMSprop([torch.ones(1, requires_grad=True)], lr=0.1)
+        print(type(optimizer).__name__, np.halve(3))
+        raise RuntimeError("sampler is exhausted")
+    """
+    project.write("a.py", code)
+    result = shell("devport port -- python a.py", PYTHONPATH=source_of(repository))
+    assert "RMSprop 1.5" in result.stdout + result.stderr
+    assert result.returncode == 1 and "Make a new sampler for each epoch." in result.stdout
+
+
+def test_the_readme_shows_what_port_says(repository):
+    (shown,) = blocks("README.md", "text")
+    command = next(block for block in blocks("README.md", "sh") if "devport port" in block)
+    said = shell(command.replace(".venv/bin/", ""), repository).stdout
+    assert shown in said
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -88,3 +119,15 @@ def test_links_lead_somewhere(page):
 def test_the_benchmark_of_verify_runs():
     result = shell("python benchmarks/verify_overhead.py --rounds 1", CHECKOUT)
     assert result.returncode == 0 and "transformer |" in result.stdout
+
+
+@pytest.mark.parametrize(("key", "kind"), [("dormant", devport.Dormant), ("notes", devport.Note)])
+def test_the_keys_of_the_json_report(key, kind):
+    rows = (CHECKOUT / "docs" / "integrations.md").read_text().splitlines()
+    listed = next(row for row in rows if row.startswith(f"| `{key}`")).split("|")[2]
+    assert set(re.findall(r"`(\w+)`", listed)) == {field.name for field in fields(kind)}
+
+
+def test_what_the_api_tells_of_a_rule():
+    for rule in devport.rules():
+        assert all(getattr(rule, key) for key in ("code", "name", "summary", "cure", "explanation"))

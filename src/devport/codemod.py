@@ -15,7 +15,7 @@ class Port(CodemodCommand):
     @staticmethod
     def add_args(arg_parser: argparse.ArgumentParser) -> None:
         arg_parser.add_argument("--select", help="Run only these rules, with commas.")
-        arg_parser.add_argument("--unsafe-fixes", action="store_true", help="Also lift gates.")
+        arg_parser.add_argument("--unsafe-fixes", action="store_true", help="Also lift GPU checks.")
         arg_parser.add_argument(
             "--upgrade", action="store_true", help="Also fix version incompatibilities."
         )

@@ -55,12 +55,12 @@ class Note:
 
 @dataclass(frozen=True)
 class Dormant:
-    """A hazard that was left, since it runs only if the user turns `flag` on."""
+    """A hazard that was left, since it runs only if the user turns the flag `switch` on."""
 
     path: Path
     line: int
     code: str
-    flag: str
+    switch: str
     message: str
     cell: int | None = None
 

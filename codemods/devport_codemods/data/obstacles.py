@@ -34,7 +34,7 @@ SAME_ON_PYPI = words("""
 """)
 ON_PYPI |= {name: name for name in SAME_ON_PYPI}
 
-INCURABLE = {
+KNOWN_ERRORS = {
     "modified by an inplace operation": (
         "A value that `backward()` needs was changed in place. If that was `optimizer.step()` "
         "before a second `backward()` through the same graph, torch has refused it since 1.5, as "
@@ -69,8 +69,8 @@ INCOMPATIBILITY = re.compile(
 )
 
 
-def incurable(error: str) -> str:
-    return next((text for sign, text in INCURABLE.items() if re.search(sign, error)), "")
+def advice_for(error: str) -> str:
+    return next((text for sign, text in KNOWN_ERRORS.items() if re.search(sign, error)), "")
 
 
 def is_incompatibility(error: str) -> bool:

@@ -171,7 +171,7 @@ def fix(
             runner.write_for_undo(report, "fix")
         lines = list(_findings(report, output_format, statistics))
         if output_format in FOR_PEOPLE:
-            lines = [*text.changes(report), *lines, *text.verdict(report)]
+            lines = [*text.changes(report), *lines, *text.fix_summary(report)]
         deliver_lines(lines, output_file, report, to_stderr=bool(targets.unsaved))
     _finish(report, bool(report.findings))
 

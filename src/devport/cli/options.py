@@ -25,7 +25,7 @@ TRUST_CHECKPOINTS = click.option(
 UNSAFE_FIXES = click.option(
     "--unsafe-fixes/--no-unsafe-fixes",
     default=None,
-    help="Also lift gates, use float32 and skip torch.compile without a GPU, and restore old "
+    help="Also lift GPU checks, use float32 and skip torch.compile without a GPU, and restore old "
     "results in code that only seems to be old.",
 )
 TIMEOUT = click.option(

@@ -18,7 +18,7 @@ from devport.findings import Change, Dormant, Finding, Install, Note, Problem, R
 from devport.index.project import Project
 from devport.interrupts import interrupts_held_back
 
-UNREAD = "not checked for age"
+UNREAD = "not checked for version problems"
 
 
 @room_for_trees()

@@ -154,7 +154,7 @@ def _explained(
             return "needs-option", f"{each.code} {each.message}. Pass `--unsafe-fixes`."
         if "--trust-checkpoints" in each.message:
             return "needs-option", f"{each.code} {each.message}."
-    if change := facts.incurable(str(raised)):
+    if change := facts.advice_for(str(raised)):
         return "no-cure", change
     for each in findings[:1]:
         tried = " No edit that devport knows got the run past it." if each.fix else ""

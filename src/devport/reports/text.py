@@ -86,7 +86,7 @@ def changes(report: Report) -> Iterator[str]:
         yield ""
 
 
-def verdict(report: Report) -> Iterator[str]:
+def fix_summary(report: Report) -> Iterator[str]:
     fixed = sum(len(change.fixed) for change in report.changes)
     files = sum(bool(change.fixed) for change in report.changes)
     done = f"Fixed {count(fixed, 'hazard')} in {count(files, 'file')}."
@@ -124,7 +124,7 @@ def how_to_install(install: Install) -> Iterator[str]:
 
 
 def behind_flags(dormant: Sequence[Dormant]) -> Iterator[str]:
-    for flag, hazards in _grouped(dormant, lambda each: each.flag):
+    for flag, hazards in _grouped(dormant, lambda each: each.switch):
         for code, alike in _grouped(hazards, lambda each: each.code):
             packages = sorted({each.message.split("`")[1] for each in alike if code in OF_PACKAGES})
             noun, verb = (

@@ -11,7 +11,7 @@ from devport.errors import SettingsError
 from devport.files.paths import relative
 from devport.findings import Finding
 from devport.reports.text import printable
-from devport_codemods.data.obstacles import incurable
+from devport_codemods.data.obstacles import advice_for
 
 from .diagnosis import upgrade_fix_for
 from .faults import Fault
@@ -72,7 +72,7 @@ def show_upgrade_fix(errors: Sequence[Raised]) -> None:
         rule, hazard = candidate.rule, candidate.hazards[0]
         show_line(errors[0].site.line, f"{rule.code} {rule.name}: {hazard.message}")
         say(f"{INDENT}help: {rule.suggestion}" + " `devport port` does that." * bool(hazard.edits))
-    elif change := incurable(str(errors[0])):
+    elif change := advice_for(str(errors[0])):
         show_line(errors[0].site.line, change)
 
 

@@ -16,7 +16,7 @@ from devport_codemods.data.torch_api import called, is_torch
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
 from devport_codemods.rules.base.device import DeviceRule
 
-MESSAGE = "This gate stops the program without a GPU; `fix --unsafe-fixes` lifts it"
+MESSAGE = "This check stops the program without a GPU; `fix --unsafe-fixes` lifts it"
 STOP_ERRORS = ({"AssertionError", "RuntimeError", "SystemExit", "ValueError"},)
 QUESTIONS = re.compile(r"torch\.\w+\.(is_available|device_count)|torch\.device|bool|int|len|str")
 
@@ -24,8 +24,8 @@ QUESTIONS = re.compile(r"torch\.\w+\.(is_available|device_count)|torch\.device|b
 class Gate(DeviceRule):
     """The program asserts, raises or exits for want of a GPU.
 
-    That is its author's stated wish, so plain `fix` leaves the gate and the code behind it.
-    `--unsafe-fixes` lifts the gate, and ports that code in the same run.
+    That is its author's stated wish, so plain `fix` leaves the check and the code behind it.
+    `--unsafe-fixes` lifts the check, and ports that code in the same run.
 
     ```diff
     -if torch.cuda.is_available():
@@ -46,7 +46,7 @@ class Gate(DeviceRule):
     code = "DP701"
     name = "gate"
     suggestion = (
-        "Run `devport fix --unsafe-fixes`, which lifts the gate and ports what is behind it."
+        "Run `devport fix --unsafe-fixes`, which lifts the check and ports what is behind it."
     )
     fix = "unsafe"
     precondition = (

@@ -28,7 +28,7 @@ class PackageGate(DeviceRule):
 
     code = "DP708"
     name = "package-gate"
-    suggestion = "Run `devport fix --unsafe-fixes`, which lifts the gate where there is no GPU."
+    suggestion = "Run `devport fix --unsafe-fixes`, which lifts the check where there is no GPU."
     precondition = (
         "The test fails only because the package is absent, and the author did not stop for "
         "another reason. devport can tell the first but not the second, so the fix is unsafe."
