@@ -35,6 +35,7 @@ SLOW = {
     "test_invariants.py",
     "test_kept_values.py",
     "test_libraries.py",
+    "test_programs.py",
     "test_properties.py",
     "test_spelling.py",
     "test_workers.py",

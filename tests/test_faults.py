@@ -257,7 +257,7 @@ def test_deep_real_code_is_within_the_limits(project, code):
 
 
 @pytest.mark.parametrize("code", ["def f[T](x: T): return x.cuda()\n", 'f"{x.cuda(), d["a"]}"\n'])
-def test_newer_syntax_is_handled_or_its_cure_is_named(project, code):
+def test_newer_syntax_is_handled_or_the_way_out_is_named(project, code):
     project.write("a.py", f"import torch\n{code}")
     result = project.devport("fix")
     if sys.version_info >= (3, 12):

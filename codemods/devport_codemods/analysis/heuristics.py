@@ -45,7 +45,7 @@ is_predicate = with_words("is")
 asks_about_the_machine = with_words(r"avail|(un)?available|availability|versions?|built")
 asks_what_gpu_can_do = with_words(r"capability|major|is_\w*(bf16|bfloat16|tf32|ampere)")
 asks_if_installed = with_words(
-    r"avail|(un)?available|availability|has_\w*|have_\w*|spec|type_checking|install(ed)?"
+    r"avail|(un)?available|availability|has_\w*|have_\w*|find_spec|type_checking|install(ed)?"
 )
 asks_for_xformers = with_words(r"xformers_?(is_)?(available|installed)|^has_xformers$")
 asks_for_slow_mode = with_words(r"half|b?f(p|loat)?16|16|dtype|precision|amp|compiled?")
@@ -54,7 +54,7 @@ asks_for_wrapper = with_words(
 )
 asks_for_platform = with_words(r"platform|hasattr|windows|posix|linux")
 asks_for_version = with_words(
-    r"(torch|numpy|py|python)?versions?|^(hasattr|find_spec|type_checking)$"
+    r"(torch|numpy|py|python)?version|^(hasattr|find_spec|type_checking)$"
     r"|^_?(is_)?py(thon)?_?[23]"
     r"|(py)?(torch|numpy|np|scipy|pil)\w*_(\d+|major|minor|greater|less|lower|higher|[lg][et])"
 )

@@ -176,7 +176,9 @@ class ReachingDefinitions:
     def _callers(self, function: Function, word: str) -> tuple[list[ast.Call], bool]:
         """The calls that can be seen, and whether there are some, and no other."""
         own, *others = paths = self.symbols.files_naming(function)
-        hinted = filter(partial(self._may_pass, function, word), others if are_few(paths) else [])
+        if calls.is_method(self.symbols.invoked_as(function)) and not are_few(paths):
+            others = []
+        hinted = filter(partial(self._may_pass, function, word), others)
         modules = list(self.project.modules([own, *hinted]))
         found = [
             self.symbols.calls_through(reference)

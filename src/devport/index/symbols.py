@@ -1,10 +1,11 @@
 """Functions, classes and modules: what a name refers to, and who refers to it."""
 
 import ast
+import builtins
 from collections.abc import Iterator
 
 from devport.index.distance import are_few
-from devport.index.modules import module_name
+from devport.index.modules import computes_imports, module_name
 from devport.index.project import Project
 from devport.index.solver import Query, Solver
 from devport.semantic.calls import deferred_call, is_method, is_self
@@ -170,8 +171,11 @@ class Symbols:
             new = set(project.importers(exporter)) - users
             users |= new
             exporters += sorted(new & passing_on)
-        users.update(loaders.mentioning(*map(module_name, exporters), role=Role.READ))
-        return [path for path in naming if path in users]
+        # The module itself may be passed on too, under any name.
+        through_module = {path for user in users for path in project.importers(user)}
+        users.update(through_module.intersection(loaders.mentioning(word, role=Role.READ)))
+        users.update(loaders.mentioning(*map(module_name, exporters), role=Role.CODE))
+        return [p for p in naming if p in users or computes_imports(project.summary(p))]
 
     def invoked_as(self, declaration: Function | ast.ClassDef) -> Function | ast.ClassDef:
         """The class for its `__init__`; anything else goes by its own name."""
@@ -207,6 +211,27 @@ class Symbols:
         if is_self(node.value) and (owner := class_of(declaration)) and (reader := class_of(node)):
             return reader in self.mro(owner)
         return not found and _is_method_of_unknown(node)
+
+    def unresolved_in(self, module: Module, word: str) -> list[ast.AST]:
+        """What may use a global of this name, as after `exec` or through `getattr`."""
+        return [node for node in module.mentions(word) if self._is_unresolved(node)]
+
+    def _is_unresolved(self, node: ast.AST) -> bool:
+        module = module_of(node)
+        match node:
+            case ast.Name(id=name, ctx=ast.Load()):
+                is_bound = scope_of(node).lookup(name) or hasattr(builtins, name)
+                return not (is_bound or self.declarations(node))
+            case ast.Attribute(value=holder, ctx=ast.Load()):
+                return not (is_self(holder) or self.is_external(node) or self.declarations(node))
+            case ast.Subscript(value=holder, ctx=ast.Load()):
+                return isinstance(holder, ast.Call)
+            case ast.Constant():
+                return called_word(parent(node)) == "getattr"
+            case ast.alias(asname=renamed):
+                is_passed_on = renamed and self.users_of_global(module.path, renamed)
+                return bool(is_passed_on or module.source.broken_cells)
+        return False
 
     def references(self, declaration: Function | ast.ClassDef) -> list[ast.expr] | None:
         """Every expression that names it. None for a common method, or if a file is broken."""

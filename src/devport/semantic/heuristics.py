@@ -1,6 +1,6 @@
 """Guesses from names, for when resolving a name has failed. Each goes by whole words.
 
-Those about PyTorch and GPUs are in `devport_codemods.heuristics`.
+Those about PyTorch and GPUs are in `devport_codemods.analysis.heuristics`.
 """
 
 import re

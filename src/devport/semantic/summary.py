@@ -15,9 +15,17 @@ from devport.syntax.tree import Function
 from devport.syntax.words import WORD, NodesByType, imported_words, last_identifier, strings_in
 
 MAX_WORD_LENGTH = 80
-COMMENT = re.compile(r"#.*")
-IMPORT = re.compile(r"(?m)^[ \t]*((?:from +[\w.]+ +)?import\b(?: *\([^)]*\)|.*))")
-PASSED_OR_WRITTEN_TO = re.compile(r"(\w+)(?:[,)]|\.__dict__|\.\w+ *=[^=])")
+# For code that does not parse.
+STRING_OR_COMMENT = re.compile(
+    r"""#.*|(?P<formatted>\b[rR]?[fF][rR]?)?(?:(?P<mark>"{3}|'{3})(?s:\\.|[^\\])*?"""
+    r"""(?:(?P=mark)|\\?\Z)"""
+    r"""|(?P<quote>["'])(?P<short>(?:\\.|[^\\\n])*?)(?:(?P=quote)|\\?$))""",
+    re.MULTILINE,
+)
+IMPORT = re.compile(r"\b(?:from[ \t]+[\w.]+[ \t]+)?import\b(?:[ \t]*\([^)]*\)?|[^;\r\n]*)")
+PASSED_OR_WRITTEN_TO = re.compile(r"\b(\w+)(?:[,)]|\.__dict__|\.\w+ *=[^=])")
+DEFINED = re.compile(r"\bdef\s+(\w+)")
+BOUND = re.compile(r"\b(\w+)(?=(?: *, *[\w.]+){0,20} *[-+*/]?=[^=])")
 
 
 class Role(IntFlag):
@@ -62,17 +70,26 @@ def summary_of(source: Source, nodes: NodesByType) -> ModuleSummary:
     return ModuleSummary(words, _imports(nodes))
 
 
-def summary_of_broken(code: str) -> ModuleSummary:
-    """In a file that does not parse, any word may have any role."""
-    code = COMMENT.sub("", code)
+def summary_of_broken(text: str) -> ModuleSummary:
+    """Without a tree, a word gets every role that its neighbours allow."""
+    strings = [found["short"] for found in STRING_OR_COMMENT.finditer(text) if found["short"]]
+    code = STRING_OR_COMMENT.sub(lambda found: found[0] if found["formatted"] else " ", text)
+    code = re.sub(r"\\\r?\n", " ", code)
     statements: NodesByType = {ast.Import: [], ast.ImportFrom: []}
     for line in IMPORT.findall(code):
         with suppress(SyntaxError, ValueError):
             statement = ast.parse(line).body[0]
             statements[type(statement)].append(statement)
+    keys = [string for string in strings if " " not in string]
+    used = Role.READ | Role.SETTING | Role.CALLED | Role.BASE
     words = _merged(
         [
-            (~(Role.VALUE | Role.PACKAGE), re.findall(r"\w+", code)),
+            (Role.IDENTIFIER | used, re.findall(r"\w+", code)),
+            (Role.FUNCTION | Role.METHOD, DEFINED.findall(code)),
+            (Role.ASSIGNED | Role.STORED | Role.DECLARED, BOUND.findall(code)),
+            (Role.STRING | Role.READ | Role.SETTING | Role.DECLARED, keys),
+            (Role.OPTION, [key.lstrip("-").replace("-", "_") for key in keys if key[0] == "-"]),
+            (Role.TEXT, WORD.findall(" ".join(strings))),
             (Role.VALUE, PASSED_OR_WRITTEN_TO.findall(IMPORT.sub("", code))),
             *_of_imports(statements),
         ]

@@ -20,6 +20,7 @@ from devport.syntax.tree import (
     last_identifier,
     module_of,
     parent,
+    scope_of,
     walk,
 )
 from devport_codemods.analysis import heuristics
@@ -29,7 +30,6 @@ from devport_codemods.templates import device_helpers
 Declaration = Function | ast.ClassDef
 WEIGHT_OF_A_CALLER = 32
 CALLED_BY_OTHERS = re.compile(r"__\w+__|forward|backward|test.*|run|setUp\w*")
-MAY_HOLD_GUARDS = r"(?i).*(cuda|gpu|apex|flash|xformers|triton|_available).*|(.*_)?amp(_.*)?|try"
 TEST_FILE = re.compile(r"[\\/](tests?[\\/]|test_[^\\/]*$|conftest\.py$)|_test\.py$")
 
 
@@ -48,8 +48,8 @@ class Entries:
     def _is_used(self, owner: Declaration | ast.Module, errors: Errors) -> bool:
         module = module_of(owner)
         if isinstance(owner, ast.Module):
-            importers = self._guarding(self._project.importers(module.path), module)
-            return module.has_main or self._any_runs(self._imports(module, importers or []), errors)
+            importers = self._others(self._project.importers(module.path), module)
+            return module.has_main or self._any_runs(self._imports(module, importers), errors)
         # A DataLoader calls the hook `pin_memory` only if there is a GPU.
         if device_helpers.recognise(owner) or owner.name == "pin_memory":
             return False
@@ -57,8 +57,14 @@ class Entries:
             return False
         if CALLED_BY_OTHERS.fullmatch(owner.name):
             return True
-        others = self._guarding(self._interpreter.symbols.files_naming(owner), module)
-        return others is None or self._any_runs(self._uses(owner, [module.path, *others]), errors)
+        others = self._others(self._interpreter.symbols.files_naming(owner), module)
+        if self._any_runs(self._uses(owner, [module.path, *others]), errors):
+            return True
+        is_global = scope_of(owner) is module.scope
+        symbols, runs = self._interpreter.symbols, self._interpreter.reach.runs
+        modules = self._project.modules(others if is_global else [])
+        doubtful = (use for other in modules for use in symbols.unresolved_in(other, owner.name))
+        return any(runs(use, errors, is_direct=False) for use in doubtful)
 
     def _any_runs(self, uses: Iterable[ast.AST | None], errors: Errors) -> bool:
         """A use that is None stands for those in a file that does not parse."""
@@ -92,11 +98,9 @@ class Entries:
             yield from (modules := list(self._project.modules([path])))
             yield from () if are_whole(modules, [path]) else [None]
 
-    def _guarding(self, paths: list[str], own: Module) -> list[str] | None:
-        """The other files among `paths`, or None if one of them plainly guards nothing."""
-        project = self._project
-        others = [p for p in paths if p != own.path and not TEST_FILE.search(p, len(project.root))]
-        return others if all(project.has_match(p, MAY_HOLD_GUARDS) for p in others) else None
+    def _others(self, paths: list[str], own: Module) -> list[str]:
+        root = len(self._project.root)
+        return [path for path in paths if path != own.path and not TEST_FILE.search(path, root)]
 
     def _is_skipped(self, owner: Declaration | ast.Module) -> bool:
         marks = list(getattr(owner, "decorator_list", []))

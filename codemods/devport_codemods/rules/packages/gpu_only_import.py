@@ -7,6 +7,7 @@ from devport.errors import CannotFix
 from devport.evidence import Failure
 from devport.fixing.edits import Edit, Rewrite, Wrap, stands_alone
 from devport.rule import Hazard
+from devport.semantic.bindings import assigned_value
 from devport.semantic.branches import conditions_over, handlers_over
 from devport.semantic.exits import IMPORT_ERRORS, fails
 from devport.semantic.names import imported_name
@@ -17,7 +18,9 @@ from devport.syntax.tree import (
     block_of,
     function_of,
     parent,
+    scope_of,
     statement_of,
+    walk,
 )
 from devport.syntax.words import words_in
 from devport_codemods.analysis import heuristics
@@ -190,8 +193,10 @@ class GpuOnlyImport(DeviceRule):
 
 def _is_conditional(statement: ast.stmt) -> bool:
     """Under a test of whether it is installed, however that is spelled."""
-    tests = (condition.test for condition in conditions_over(statement))
-    return heuristics.any_word(heuristics.asks_if_installed, *tests)
+    tests = [condition.test for condition in conditions_over(statement)]
+    names = (node for node in walk(*tests) if isinstance(node, ast.Name))
+    values = (assigned_value(bound) for name in names for bound in scope_of(name).lookup(name.id))
+    return heuristics.any_word(heuristics.asks_if_installed, *tests, *filter(None, values))
 
 
 def _insists(attempt: ast.Try) -> bool:
