@@ -9,8 +9,9 @@ from devport.runtime.probe import hiding, settings
 from devport.verify.diagnosis import Diagnosis
 from devport.verify.faults import errors_behind
 from devport.verify.launch import Job, launch
+from devport.verify.recognition import broken_rule, lookup
 from devport.verify.run import Raised, Site
-from devport.verify.signatures import broken_rule, mac_cause
+from devport_codemods.data.known_errors import ErrorKind
 from machines import on_mps
 
 PRELUDE = """\
@@ -106,7 +107,7 @@ def run_on_mps(folder, code):
 @pytest.mark.parametrize(("name", "code"), [(n, c) for n in FAULTS for c in FAULTS[n]])
 def test_a_mac_refuses(folder, name, code):
     error = run_on_mps(folder, code).error
-    cause = error and mac_cause(raised(error.splitlines()[-1]))
+    cause = error and lookup(ErrorKind.ON_MAC, raised(error.splitlines()[-1]))
     assert cause and cause.name == name, error
 
 
@@ -154,7 +155,7 @@ pl.Trainer(max_epochs=1, logger=False).fit(Model(), torch.utils.data.DataLoader(
 )
 def test_a_real_macs_words_are_known_and_break_no_rule(text):
     error = raised(f"RuntimeError: {text}")
-    assert (mac_cause(error).name, broken_rule(error)) == ("mixed-devices", None)
+    assert (lookup(ErrorKind.ON_MAC, error).name, broken_rule(error)) == ("mixed-devices", "")
 
 
 def test_faults_are_reported_at_their_lines_and_cuda_keeps_its_rules(folder):

@@ -1,7 +1,4 @@
-"""What keeps a research project's list from installing as it stands, and known conflicts."""
-
-import re
-from typing import NamedTuple
+"""What keeps a research project's list from installing as it stands."""
 
 from devport_codemods.data.import_names import ON_PYPI
 from devport_codemods.data.torch_api import words
@@ -66,46 +63,3 @@ OF_THE_MACHINE = words("""
 CHECKED = {*ON_PYPI.values(), *BUILT_AGAINST_TORCH}
 # Libraries need these for a project that never imports them.
 UNSEEN = words("accelerate ftfy ninja protobuf safetensors sentencepiece soundfile tensorboard")
-
-
-class Conflict(NamedTuple):
-    error: str  # a pattern
-    requirement: str
-    reason: str
-    replaces: str = ""
-
-
-CONFLICTS = [
-    Conflict(
-        "No module named '(pkg_resources|distutils)'|'packaging' from 'pkg_resources'",
-        "setuptools<70",
-        "later releases lack `pkg_resources` or a part of it",
-    ),
-    Conflict(
-        r"compiled using NumPy 1\.x|numpy\.dtype size changed|_ARRAY_API not found"
-        r"|numpy\.core\.multiarray failed to import|removed in (the )?NumPy 2",
-        "numpy<2",
-        "a package was made for NumPy 1",
-    ),
-    Conflict(
-        r"Descriptors can ?not (not )?be created directly",
-        "protobuf<3.21",
-        "a package has code that an old protobuf generated",
-    ),
-    Conflict(
-        r"libGL\.so|libgthread",
-        "opencv-python-headless",
-        "this machine lacks the libraries for OpenCV's windows",
-        replaces="opencv-python",
-    ),
-    Conflict(
-        r"sndfile library not found|libsndfile\.(so|dylib)",
-        "soundfile>=0.12.1",
-        "earlier releases do not bring libsndfile",
-    ),
-    Conflict("cannot load MPI library", "mpich>=4", "mpi4py needs an MPI library"),
-]
-
-
-def conflicts_behind(error: str) -> list[Conflict]:
-    return [conflict for conflict in CONFLICTS if re.search(conflict.error, error)]

@@ -4,8 +4,6 @@ import re
 
 from devport_codemods.data.torch_api import words
 
-HALF_IN_ERROR = re.compile(r"(?i)fp16|bf16|float16|\bhalf|tf32|precision|\bamp\b|scaler")
-GPU_IN_ERROR = re.compile(rf"{HALF_IN_ERROR.pattern}|cuda|gpu|nccl|nvidia|accelerator")
 ON = words("true 1 yes on")
 
 DEVICE = re.compile(r"(\w+_)?(dev|devices?|accelerator|gpus?)(_\w+)?")

@@ -10,8 +10,9 @@ from devport.findings import Finding
 from devport.reports.text import location, printable
 from devport.verify import source
 from devport.verify.faults import errors_behind
+from devport.verify.recognition import broken_rule, lookup
 from devport.verify.run import Raised, Run
-from devport.verify.signatures import broken_rule, mac_cause
+from devport_codemods.data.known_errors import ErrorKind
 
 from .attempts import Attempt, options_for
 from .draft import Draft, Edit, Reason, changes_between
@@ -220,4 +221,4 @@ def _needs_the_fix(run: Run, finding: Finding) -> bool:
 
 
 def _is_about_devices(error: Raised) -> bool:
-    return bool(broken_rule(error) or mac_cause(error))
+    return bool(broken_rule(error) or lookup(ErrorKind.ON_MAC, error))

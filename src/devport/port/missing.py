@@ -13,10 +13,10 @@ from devport.files.paths import relative
 from devport.index.project import Project
 from devport.verify.faults import errors_behind
 from devport.verify.notes import Lookup
+from devport.verify.recognition import broken_rule, is_any
 from devport.verify.run import Run
-from devport.verify.signatures import broken_rule
 from devport.verify.source import text_of
-from devport_codemods.data import obstacles as facts
+from devport_codemods.data.known_errors import ErrorKind
 
 MOST_LOOKUPS, MOST_LINES, MOST_FOLDERS = 6, 3, 5000
 LONGEST_LINE = 200
@@ -53,33 +53,23 @@ def lacks_data(run: Run) -> bool:
     errors = errors_behind(run)
     if any(map(broken_rule, errors)):
         return False
-    if any(facts.MISSING_FILE.search(str(error)) for error in errors):
+    if is_any(ErrorKind.MISSING_DATA, errors):
         return True
-    is_other = run.notes.usage_error or any(facts.is_incompatibility(str(e)) for e in errors[:1])
+    is_other = run.notes.usage_error or is_any(ErrorKind.INCOMPATIBILITY, errors[:1])
     if run.steps or is_other:
         return False
-    lookups = run.notes.lookups
-    is_empty = not errors or any(facts.EMPTY.search(str(error)) for error in errors)
-    has_items = run.notes.loader and run.notes.loader.items
-    has_found_none = not has_items and any(
-        lookup.kind in ("pattern", "folder") for lookup in lookups
-    )
-    is_unreachable = any(facts.UNREACHABLE.search(str(error)) for error in errors)
-    return bool(
-        _named_by_errors(run)
-        or (
-            is_empty
-            and has_found_none
-            and (errors or (run.notes.loader and run.notes.loader.items == 0))
-        )
-        or (is_unreachable and any(lookup.kind in ("url", "hub") for lookup in lookups))
-    )
+    kinds, loader = {lookup.kind for lookup in run.notes.lookups}, run.notes.loader
+    items = loader.items if loader else None
+    is_empty = is_any(ErrorKind.EMPTY, errors) if errors else items == 0
+    has_found_none = is_empty and not items and kinds & {"pattern", "folder"}
+    is_unreachable = is_any(ErrorKind.UNREACHABLE, errors) and kinds & {"url", "hub"}
+    return bool(_named_by_errors(run) or has_found_none or is_unreachable)
 
 
 def likeliest_lookups(run: Run) -> list[Lookup]:
     """Those that the error names, or else the last ones that found nothing to read."""
     lookups = run.notes.lookups[::-1]
-    is_unreachable = any(facts.UNREACHABLE.search(str(error)) for error in errors_behind(run))
+    is_unreachable = is_any(ErrorKind.UNREACHABLE, errors_behind(run))
     remote = [lookup for lookup in lookups if lookup.kind in ("url", "hub") and is_unreachable]
     searches = [lookup for lookup in lookups if lookup.kind in ("pattern", "folder")]
     own = [lookup for lookup in lookups if lookup.is_own]

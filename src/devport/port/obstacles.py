@@ -15,11 +15,11 @@ from devport.verify.display import headline, place
 from devport.verify.faults import decisive_errors, errors_behind
 from devport.verify.launch import Job
 from devport.verify.limits import Stop
+from devport.verify.recognition import broken_rule, lookup, name_in
 from devport.verify.run import Line, Raised, Run
-from devport.verify.signatures import Cause, broken_rule, mac_cause
 from devport.verify.source import text_of
 from devport.verify.verdict import NO_PROBE, ending
-from devport_codemods.data import obstacles as facts
+from devport_codemods.data.known_errors import ErrorKind, Row
 from devport_codemods.install.extensions import why_never_installed
 from devport_codemods.install.substitutes import needs_cuda
 
@@ -59,7 +59,7 @@ def is_missing(run: Run) -> bool:
 def missing_module(run: Run) -> str:
     """Only a whole package: a missing part of one is a matter of versions."""
     errors = (e for e in errors_behind(run)[:1] if e.kind.endswith(("NotFoundError", "SystemExit")))
-    return next((found[1] for e in errors if (found := facts.MISSING_MODULE.search(e.message))), "")
+    return next((name_in(ErrorKind.MISSING_PACKAGE, error) for error in errors), "")
 
 
 def obstacle_of(
@@ -154,7 +154,7 @@ def _failure(
     else:
         kind, advice = _explained(raised, findings, project.root)
     line = raised.site.line
-    is_known = bool(broken_rule(raised) or facts.is_incompatibility(str(raised)))
+    is_known = bool(broken_rule(raised) or lookup(ErrorKind.INCOMPATIBILITY, raised))
     if line and is_known and not findings and (way_out := _why_skipped(line, project, editable)):
         kind, advice = NOT_FIXED, way_out
     if decisive_errors(run)[0].is_swallowed:
@@ -196,17 +196,17 @@ def _too_few_steps(run: Run, job: Job) -> Obstacle:
 
 
 def _explained(raised: Raised, findings: list[Finding], folder: str) -> tuple[str, str]:
-    if cause := mac_cause(raised):
-        return _on_mac(cause, findings)
+    if mistake := lookup(ErrorKind.ON_MAC, raised):
+        return _on_mac(mistake, findings)
     rules = {rule.code: rule for rule in all_rules()}
     code = broken_rule(raised)
-    if facts.NEEDS_TRUST.search(str(raised)) and all(finding.fix != "safe" for finding in findings):
+    if lookup(ErrorKind.NEEDS_TRUST, raised) and all(finding.fix != "safe" for finding in findings):
         advice = "The checkpoint holds more than tensors, so loading it can run any code."
         return "needs-option", f"{advice} If you trust its maker, pass `--trust-checkpoints`."
     if (
         not findings
         and (dependency := _dependency(raised, folder))
-        and (code or facts.is_incompatibility(str(raised)))
+        and (code or lookup(ErrorKind.INCOMPATIBILITY, raised))
     ):
         wanted = (
             "it needs another version, which `--with` can name"
@@ -218,8 +218,8 @@ def _explained(raised: Raised, findings: list[Finding], folder: str) -> tuple[st
     for each in findings:
         if each.fix == "unsafe" or code == "DP701":
             return "needs-option", f"{each.code} {each.message}. Pass `--unsafe-fixes`."
-    if change := facts.advice_for(str(raised)):
-        return NO_FIX, change
+    if change := lookup(ErrorKind.NO_FIX, raised):
+        return NO_FIX, change.advice
     for each in findings[:1]:
         tried = " No edit that devport knows got the run past it." if each.fix else ""
         return NOT_FIXED, f"{each.code} {each.message}.{tried}"
@@ -229,20 +229,17 @@ def _explained(raised: Raised, findings: list[Finding], folder: str) -> tuple[st
             f"{code} {rules[code].suggestion}",
         )
     line = raised.site.line
-    if raised.kind == "KeyError" and line and "environ[" in text_of(line):
-        name = raised.message.strip("'")
-        return "other", f"The variable {name} is not set. Put `{name}=VALUE` before the command."
-    if raised.kind == "EOFError" and "reading a line" in raised.message:
-        return "other", "The program waits for an answer. Give it one, as in `yes | devport port`."
+    if need := lookup(ErrorKind.NEEDS_INPUT, raised, text_of(line) if line else ""):
+        return "other", need.advice.format(name=need.name)
     return "other", NOT_RECOGNISED
 
 
-def _on_mac(cause: Cause, findings: list[Finding]) -> tuple[str, str]:
+def _on_mac(mistake: Row, findings: list[Finding]) -> tuple[str, str]:
     for each in findings:
         if each.fix == "unsafe":
             return "needs-option", f"{each.code} {each.message}. Pass `--unsafe-fixes`."
     known = "".join(f" {each.code} {each.message}." for each in findings[:1])
-    return NOT_FIXED, f"{cause.name}: {cause.suggestion}.{known}"
+    return NOT_FIXED, f"{mistake.name}: {mistake.advice}.{known}"
 
 
 def _why_not(module: str, project: Project) -> str:

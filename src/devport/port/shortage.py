@@ -8,8 +8,10 @@ from pathlib import Path
 from devport.index.project import Project
 from devport.verify.faults import errors_behind
 from devport.verify.limits import Stop
+from devport.verify.recognition import is_any
 from devport.verify.run import Line, Run
-from devport_codemods.data import obstacles, options
+from devport_codemods.data import options
+from devport_codemods.data.known_errors import ErrorKind
 
 KILLED = getattr(signal, "SIGKILL", 9)
 
@@ -17,7 +19,7 @@ KILLED = getattr(signal, "SIGKILL", 9)
 def shortage_of(run: Run) -> Stop | None:
     if run.stop in (Stop.MEMORY, Stop.SLOW):
         return run.stop
-    is_refused = any(obstacles.OUT_OF_MEMORY.search(str(error)) for error in errors_behind(run))
+    is_refused = is_any(ErrorKind.OUT_OF_MEMORY, errors_behind(run))
     is_killed = run.status in (-KILLED, 128 + KILLED) and run.notes.has_begun
     if is_refused or is_killed:
         return Stop.MEMORY

@@ -21,8 +21,8 @@ from devport.rule import Hazard, Rule
 from devport.settings import AGE
 from devport.syntax.tree import end_of, module_of, own_nodes, start_of
 
+from .recognition import broken_rule
 from .run import Frame, Raised
-from .signatures import broken_rule
 
 FIELDS = {"kind": str, "dtype": str, "class": str, "device": str, "requires_grad": bool}
 
@@ -57,7 +57,7 @@ class Diagnosis:
     def failures(self, errors: Sequence[Raised]) -> Iterator[Failure]:
         """For each of the project's own frames, the innermost first."""
         for raised in errors:
-            device_rule = broken_rule(raised) or ""
+            device_rule = broken_rule(raised)
             for frame in raised.frames:
                 yield from self.failures_in(frame, str(raised), device_rule)
 
@@ -73,17 +73,21 @@ class Diagnosis:
             for node in _nodes_at(frame, nodes):
                 yield Failure(node, error, values, device_rule)
 
+    def rules_to_try(self, failure: Failure) -> list[type[Rule]]:
+        """The rule that the table names for the error, and those that take it for theirs."""
+        rules = rules_for(self._targets[module_of(failure.node).path].settings)
+        return [rule for rule in rules if rule.code == failure.device_rule or rule.may_fix(failure)]
+
     def candidate_fixes(self, failure: Failure) -> Iterator[CandidateFix]:
         context = self.context(module_of(failure.node).path, [failure])
-        for rule in rules_for(context.settings):
-            if rule.may_fix(failure):
-                for hazards in rule(context).candidate_fixes(failure):
-                    if allowed := [each for each in hazards if self._is_allowed(rule, each)]:
-                        yield CandidateFix(failure, rule, allowed)
+        for rule in self.rules_to_try(failure):
+            for hazards in rule(context).candidate_fixes(failure):
+                if allowed := [hazard for hazard in hazards if self._is_allowed(rule, hazard)]:
+                    yield CandidateFix(failure, rule, allowed)
 
     def last_resorts(self, failure: Failure) -> Iterator[CandidateFix]:
         context = self.context(module_of(failure.node).path, [failure])
-        for rule in (each for each in rules_for(context.settings) if each.may_fix(failure)):
+        for rule in self.rules_to_try(failure):
             hazards = rule(context).last_resort(failure)
             if hazards and all(self._is_allowed(rule, each) for each in hazards):
                 yield CandidateFix(failure, rule, hazards)

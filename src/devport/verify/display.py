@@ -11,12 +11,12 @@ from devport.errors import SettingsError
 from devport.files.paths import relative
 from devport.findings import Finding
 from devport.reports.text import printable
-from devport_codemods.data.obstacles import advice_for
+from devport_codemods.data.known_errors import ErrorKind
 
 from .diagnosis import upgrade_fix_for
 from .faults import Fault
+from .recognition import lookup
 from .run import Line, Raised
-from .signatures import Cause
 from .source import read_from, text_of
 from .traces import Difference, Operation
 
@@ -42,21 +42,14 @@ def headline(raised: Raised) -> str:
 
 def show_fault(fault: Fault) -> None:
     line, library = fault.site
-    if isinstance(fault.cause, Cause):
-        label, suggestion, is_news = fault.cause.name, fault.cause.suggestion, False
-        summary = ""
-    else:
-        known = _lint_codes(line)
-        code = fault.cause
+    label, suggestion, summary, is_news = fault.name, fault.advice, "", False
+    if not fault.advice:
+        known, code = _lint_codes(line), fault.name
         if code == "DP102":
-            code = next((each for each in SPELLINGS if each in known), code)
+            code = next((spelling for spelling in SPELLINGS if spelling in known), code)
         rule = next(rule for rule in api.rules() if rule.code == code)
-        label, suggestion, summary, is_news = (
-            f"{code} {rule.name}",
-            rule.suggestion,
-            rule.summary,
-            not known,
-        )
+        label, suggestion, summary = f"{code} {rule.name}", rule.suggestion, rule.summary
+        is_news = not known
     show_line(line, f"{label}: {headline(fault.raised) if fault.raised else summary}")
     if library:
         say(f"{INDENT}through {place(library)}: {text_of(library).strip()}")
@@ -72,8 +65,8 @@ def show_upgrade_fix(errors: Sequence[Raised]) -> None:
         rule, hazard = candidate.rule, candidate.hazards[0]
         show_line(errors[0].site.line, f"{rule.code} {rule.name}: {hazard.message}")
         say(f"{INDENT}help: {rule.suggestion}" + " `devport port` does that." * bool(hazard.edits))
-    elif change := advice_for(str(errors[0])):
-        show_line(errors[0].site.line, change)
+    elif change := lookup(ErrorKind.NO_FIX, errors[0]):
+        show_line(errors[0].site.line, change.advice)
 
 
 def show_difference(difference: Difference, revision: str, old: Mapping[str, bytes]) -> None:

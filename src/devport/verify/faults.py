@@ -2,30 +2,36 @@
 
 from dataclasses import dataclass
 
+from devport_codemods.data.known_errors import ErrorKind
+
+from .recognition import broken_rule, lookup
 from .run import Error, Raised, Run, Site
-from .signatures import Cause, broken_rule, mac_cause, simulated_cause
 
 
 @dataclass(frozen=True)
 class Fault:
     site: Site
-    cause: str | Cause
-    """The code of a rule, or a mistake that only a GPU shows."""
+    name: str
+    """The code of a rule, or the name of a mistake that only a GPU shows."""
     raised: Raised | None = None
     """None for a request that `--keep-going` carried out."""
+    advice: str = ""
+    """Only for a mistake, since a rule has its own."""
 
 
 def device_faults(run: Run, on_gpu: bool) -> list[Fault]:
     faults = [Fault(request.site, request.rule) for request in run.requests]
     for error in decisive_errors(run):
         for raised in reversed(error.chain):
-            cause = simulated_cause(raised) if on_gpu else mac_cause(raised) or broken_rule(raised)
-            if cause:
-                faults.append(Fault(raised.site, cause, raised))
+            if mistake := lookup(ErrorKind.ON_GPU if on_gpu else ErrorKind.ON_MAC, raised):
+                faults.append(Fault(raised.site, mistake.name, raised, mistake.advice))
+                break
+            if not on_gpu and (code := broken_rule(raised)):
+                faults.append(Fault(raised.site, code, raised))
                 break
     distinct: dict[object, Fault] = {}
     for fault in faults:
-        distinct.setdefault((fault.site, fault.cause), fault)
+        distinct.setdefault((fault.site, fault.name, fault.advice), fault)
     return list(distinct.values())
 
 

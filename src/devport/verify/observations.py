@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from devport.runtime.processes import Family
+from devport_codemods.data.known_errors import ErrorKind
 
+from .recognition import broken_rule, lookup
 from .run import MALFORMED, Error, Events, NotFinite, Run, read_error, read_line
-from .signatures import broken_rule
 
 RealPath = Callable[[str | Path], Path]
 
@@ -102,7 +103,7 @@ def _hidden_exits(run: Run, events: Events, command_pid: int) -> Iterator[Error]
     main = _main_processes(events) - {command_pid}
     for error in run.errors:
         exit_ = error.chain[0]
-        lacks_module = "No module named" in exit_.message and error.pid != command_pid
+        lacks_module = lookup(ErrorKind.MISSING_MODULE, exit_) and error.pid != command_pid
         if exit_.kind == "SystemExit" and (error.pid in main or (lacks_module and not run.steps)):
             yield replace(error, fatal=True)
 

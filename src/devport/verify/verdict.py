@@ -4,12 +4,13 @@ from enum import IntEnum
 
 from devport.reports.text import count
 from devport.runtime.probe import settings
+from devport_codemods.data.known_errors import ErrorKind
 
 from .display import headline, place, say, show_fault, show_upgrade_fix
 from .faults import decisive_errors, device_faults, errors_behind
 from .launch import Job
+from .recognition import is_beyond_simulation, name_in
 from .run import Run
-from .signatures import is_beyond_simulation
 
 NO_PROBE = (
     "no Python process of the command loaded the probe. It comes through PYTHONPATH: "
@@ -64,7 +65,7 @@ def failure(run: Run, on_gpu: bool) -> str:
         return f"the command {ending(run)}, with no sign of a device fault"
     raised = errors[0].chain[0]
     where = place(raised.site.line)
-    if raised.message == "No module named 'torch'":
+    if name_in(ErrorKind.MISSING_PACKAGE, raised) == "torch":
         python = run.interpreters.get(errors[0].pid, "the command's Python")
         return f"torch is not installed for {python}; name the Python of the project's environment"
     if on_gpu and is_beyond_simulation(raised):

@@ -14,8 +14,10 @@ from devport.port.missing import lacks_data, likeliest_lookups
 from devport.port.plan.command import Command
 from devport.port.plan.plan import CommandChange, Plan
 from devport.runtime.probe.fakes import content
+from devport.verify.faults import errors_behind
 from devport.verify.notes import Lookup
-from devport_codemods.data import obstacles as facts
+from devport.verify.recognition import is_any, matches
+from devport_codemods.data.known_errors import ErrorKind
 
 from .base import evidence_of, if_further, with_own_arguments
 
@@ -32,12 +34,11 @@ TEXT_SUFFIXES = (".txt", ".tokens", ".raw")
 NOT_PROSE = re.compile(r"(?i)list|label|class|anno|vocab|split|index|ids|pairs|meta|merges|names")
 NOT_DATA = re.compile(r"(?i)check|ckpt|weight|pretrain|model|log|out|result|save|cache|resume")
 WILDCARD = re.compile(r"\*+|\?|\[[^]]+\]")
-DENIED = re.compile(r"PermissionError|Read-only file system")
 MOST_TRIES = 3
 
 
 def placeholder_paths(state: State, retry: Retry) -> State | None:
-    if not (state.run.refused or DENIED.search(evidence_of(state.run).errors)):
+    if not (state.run.refused or is_any(ErrorKind.DENIED, errors_behind(state.run))):
         return None
     plan = with_own_arguments(state)
     moved = plan and without_placeholders(plan)
@@ -63,7 +64,8 @@ def without_placeholders(plan: Plan) -> Plan:
 def folder_for_output(state: State, retry: Retry) -> State | None:
     plan, errors = state.draft.plan, evidence_of(state.run).errors
     tried = [f for name, f in state.run.notes.absent_folders.items() if repr(name) in errors]
-    named = (Path(plan.command.directory or ".", name) for name in facts.NO_FOLDER.findall(errors))
+    start = Path(plan.command.directory or ".")
+    named = (start / row.name for row in matches(ErrorKind.MISSING_FOLDER, errors))
     for folder in [*tried, *(path.resolve() for path in named)][:1]:
         nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
         made = plan.command.made_first
@@ -97,12 +99,12 @@ def made_up_files(state: State, retry: Retry) -> State | None:
 
 def _rejects(state: State, files: dict[str, bytes]) -> bool:
     """Whether the program trips over a made-up file, or over the layout of them."""
-    errors = evidence_of(state.run).errors
+    errors, words = errors_behind(state.run), re.findall(r"[\w.-]+", evidence_of(state.run).errors)
     names = {os.path.basename(path) for path in files}
     lacks_another = any(lookup.path not in files for lookup in state.run.notes.lookups[-1:])
-    if "FileNotFoundError" in errors and lacks_another:
+    if is_any(ErrorKind.MISSING_FILE, errors) and lacks_another:
         return False
-    return "ADirectoryError" in errors or not names.isdisjoint(re.findall(r"[\w.-]+", errors))
+    return is_any(ErrorKind.FILE_OR_FOLDER, errors) or not names.isdisjoint(words)
 
 
 def _guesses(lookup: Lookup, plan: Plan) -> Iterator[tuple[str, dict[str, bytes]]]:

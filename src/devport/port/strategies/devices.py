@@ -10,13 +10,13 @@ from devport.port.plan import flags
 from devport.port.plan.plan import CommandChange, Plan
 from devport.verify.faults import errors_behind
 from devport.verify.notes import Option
-from devport.verify.signatures import broken_rule
+from devport.verify.recognition import broken_rule, lookup
 from devport_codemods.data import options as facts
+from devport_codemods.data.known_errors import ErrorKind
 
 from .base import evidence_of, if_further, with_own_arguments
 
 MOST_TRIES = 4
-OF_A_NONE = "TypeError", "AttributeError"
 LEFT_OUT = object()
 
 
@@ -32,7 +32,7 @@ def flags_that_ask_for_a_gpu(state: State, retry: Retry) -> State | None:
     """Before any edit, if the error speaks of a GPU."""
     if state.draft.plan.keeps_gpu_flags:
         return None
-    is_about_gpus = facts.GPU_IN_ERROR.search(evidence_of(state.run).errors)
+    is_about_gpus = lookup(ErrorKind.MENTIONS_GPU, evidence_of(state.run).errors)
     if is_about_gpus or state.run.stop or any(map(broken_rule, errors_behind(state.run))):
         return _without_requests(state, retry)
     return None
@@ -41,14 +41,14 @@ def flags_that_ask_for_a_gpu(state: State, retry: Retry) -> State | None:
 def own_flag_for_the_cpu(state: State, retry: Retry) -> State | None:
     """After every edit has failed."""
     text, errors = " ".join(evidence_of(state.run)), errors_behind(state.run)
-    is_about_gpus = facts.GPU_IN_ERROR.search(text) or any(map(broken_rule, errors))
+    is_about_gpus = lookup(ErrorKind.MENTIONS_GPU, text) or any(map(broken_rule, errors))
     if state.draft.plan.keeps_gpu_flags or not is_about_gpus:
         return None
     if new := _without_requests(state, retry):
         return new
     if plan := with_own_arguments(state):
         settings = _for_the_cpu(state.run.notes.options)
-        apt = [s for s in settings if not s.is_precision or facts.HALF_IN_ERROR.search(text)]
+        apt = [s for s in settings if not s.is_precision or lookup(ErrorKind.MENTIONS_HALF, text)]
         for setting in apt[:MOST_TRIES]:
             if new := if_further(state, _applied(plan, setting), retry):
                 return new
@@ -92,7 +92,7 @@ def _is_missed(setting: Setting, state: State) -> bool:
     """Whether the program now trips over the default of an option that was left out."""
     errors, line = evidence_of(state.run)
     is_named = flags.key_of(setting.option) in re.findall(r"\w+", line)
-    return setting.value is LEFT_OUT and is_named and errors.startswith(OF_A_NONE)
+    return setting.value is LEFT_OUT and is_named and bool(lookup(ErrorKind.PERHAPS_NONE, errors))
 
 
 def _counts_gpus(option: Option) -> bool:

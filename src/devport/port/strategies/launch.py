@@ -18,7 +18,8 @@ from devport.port.plan.plan import CommandChange, Plan
 from devport.port.plan.prefixes import plainer_start
 from devport.runtime.probe.hiding import NO_GPUS, VISIBLE
 from devport.runtime.probe.trial.shim import LAUNCHERS
-from devport_codemods.data import obstacles as facts
+from devport.verify.recognition import lookup
+from devport_codemods.data.known_errors import ErrorKind
 
 from .base import evidence_of, if_further, with_own_arguments
 
@@ -103,7 +104,8 @@ def local_rank(state: State, retry: Retry) -> State | None:
 def trust_in_libraries(state: State, retry: Retry) -> State | None:
     """For `--trust-checkpoints`, where no edit reaches the call of `torch.load`."""
     plan = state.draft.plan
-    if TRUST in plan.command.variables or not facts.NEEDS_TRUST.search(evidence_of(state.run)[0]):
+    is_about_trust = lookup(ErrorKind.NEEDS_TRUST, evidence_of(state.run).errors)
+    if TRUST in plan.command.variables or not is_about_trust:
         return None
     change = CommandChange(f"{TRUST}=1", "a library loads the checkpoint that you trust")
     return if_further(state, plan.changed(partial(_set, {TRUST: "1"}), change), retry)

@@ -25,10 +25,10 @@ from devport.port.obstacles import missing_module
 from devport.port.plan.command import Command
 from devport.port.plan.plan import CommandChange
 from devport.verify.faults import errors_behind
-from devport.verify.signatures import broken_rule
+from devport.verify.recognition import broken_rule, lookup, matches, name_in
 from devport_codemods.data import installation as facts
-from devport_codemods.data import obstacles
 from devport_codemods.data.import_names import ON_PYPI
+from devport_codemods.data.known_errors import ErrorKind
 from devport_codemods.install.imports import Certainty, folders_with, imports_of, packaging_of
 from devport_codemods.install.needs import provider_of
 from devport_codemods.install.substitutes import needs_cuda
@@ -80,8 +80,7 @@ class Packages:
         module, folders = missing_module(state.run), []
         if module:
             folders = folders_with(project, module)
-        elif shadowed := obstacles.SHADOWED.search(evidence_of(state.run).errors):
-            module = shadowed[1]
+        elif module := name_in(ErrorKind.SHADOWED, evidence_of(state.run).errors):
             inner = (f for f in folders_with(project, module) if module in Path(f).parts[-2:])
             folders = [folder for folder in inner if folder != project.root]
         present = plan.command.folders.get("PYTHONPATH", ())
@@ -96,7 +95,7 @@ class Packages:
     def missing_packages(self, state: State, retry: Retry) -> State | None:
         plan, errors = state.draft.plan, evidence_of(state.run).errors
         module = missing_module(state.run) or _module_of_program(state.run.not_found)
-        if not (module or obstacles.ASKS_FOR_PACKAGE.search(errors)):
+        if not (module or lookup(ErrorKind.ASKS_FOR_PACKAGE, errors)):
             return None
         request = self.request_for(state.draft)
         declared = self.builder.wanted(request).declared.needs
@@ -106,7 +105,7 @@ class Packages:
                 return None
             request = request.with_imports((), {module: Certainty.SURE})
         elif not module:
-            named = {canonicalize_name(word) for word in obstacles.packages_named_in(errors)}
+            named = {canonicalize_name(r.name) for r in matches(ErrorKind.NAMES_PACKAGE, errors)}
             for name in sorted(named & {*facts.CHECKED, *declared} - {*facts.TORCH_FAMILY}):
                 if name not in self._installed(state) and not needs_cuda(name):
                     request = request.with_choice(name, Choice("", "a library asks for it"))
@@ -119,10 +118,10 @@ class Packages:
 
     def known_conflicts(self, state: State, retry: Retry) -> State | None:
         request = unchanged = None
-        for conflict in facts.conflicts_behind(evidence_of(state.run).errors):
+        for conflict in matches(ErrorKind.CONFLICT, evidence_of(state.run).errors):
             request = request or (unchanged := self.request_for(state.draft))
-            wanted = Requirement(conflict.requirement)
-            choice = Choice(str(wanted.specifier), conflict.reason, conflict.replaces)
+            wanted = Requirement(conflict.name)
+            choice = Choice(str(wanted.specifier), conflict.advice, conflict.replaces)
             request = request.with_choice(wanted.name, choice)
         return self._if_new(state, request, retry) if request and request != unchanged else None
 

@@ -21,8 +21,9 @@ from devport.port.shortage import shortage_of
 from devport.verify.faults import errors_behind
 from devport.verify.limits import Stop
 from devport.verify.notes import Notes
-from devport.verify.signatures import broken_rule
+from devport.verify.recognition import broken_rule, lookup
 from devport_codemods.data import options as facts
+from devport_codemods.data.known_errors import ErrorKind
 
 from .base import evidence_of, with_own_arguments
 
@@ -30,7 +31,6 @@ from .base import evidence_of, with_own_arguments
 SIZES = (8, 4, 2)
 # Some programs divide the batch by the number of GPUs in their command.
 FOR_EIGHT_GPUS = 16
-TOO_SMALL = re.compile(r"(?i)batch.?size|more than 1 value per channel")
 MOST_BYTES = 200_000
 REASONS = {
     Stop.MEMORY: "memory ran out",
@@ -58,7 +58,8 @@ def smaller_batches(state: State, retry: Retry, sizes: Sequence[int] = SIZES) ->
     new = retry(smaller) if smaller else None
     if new is None or new.run.notes.usage_error:
         return None
-    if sizes == SIZES and not new.run.steps and TOO_SMALL.search(evidence_of(new.run).errors):
+    is_too_small = lookup(ErrorKind.BATCH_TOO_SMALL, evidence_of(new.run).errors)
+    if sizes == SIZES and not new.run.steps and is_too_small:
         larger = smaller_batches(state, retry, [FOR_EIGHT_GPUS])
         return larger if larger and larger.run.steps else new
     is_not_the_batch = new.run.stop is Stop.MEMORY and not (

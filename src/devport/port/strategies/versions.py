@@ -18,10 +18,10 @@ from devport.port.fault import has_failed
 from devport.port.loop import Retry, State
 from devport.verify.display import headline
 from devport.verify.faults import errors_behind
+from devport.verify.recognition import broken_rule, lookup, name_in
 from devport.verify.run import Line, Raised, Run
-from devport.verify.signatures import broken_rule
 from devport_codemods.data import installation as facts
-from devport_codemods.data import obstacles
+from devport_codemods.data.known_errors import ErrorKind
 
 OLDER, NEWER = -1, 1
 MOST_TRIES = 5, 3  # in the likelier direction, and in the other
@@ -176,9 +176,11 @@ class VersionSearch:
 
 
 def is_about_versions(error: Raised) -> bool:
-    text = str(error)
+    """A release that loads any checkpoint would get round the user's trust, so none is sought."""
     is_broken = error.is_on_import and error.kind not in NOT_OF_A_RELEASE
-    return (is_broken or obstacles.may_need_another_version(text)) and not broken_rule(error)
+    sign = lookup(ErrorKind.INCOMPATIBILITY, error) or lookup(ErrorKind.PERHAPS_VERSIONS, error)
+    is_likely = bool(sign) and not lookup(ErrorKind.NEEDS_TRUST, error)
+    return (is_broken or is_likely) and not broken_rule(error)
 
 
 def _sets_back_a_dependent(name: str, old: Built, new: Built) -> bool:
@@ -200,7 +202,7 @@ def _suspects(error: Raised, built: Built) -> Iterator[Suspect]:
     user = built.modules.get(library_of(error.site.library))
     providers = [name for home in error.providers if (name := built.modules.get(home))]
     is_called_wrongly = error.kind == "TypeError" and user in providers
-    found = [Suspect(name, obstacles.name_missing_in(str(error))) for name in providers[:1]]
+    found = [Suspect(name, name_in(ErrorKind.MISSING_NAME, error)) for name in providers[:1]]
     if user and not is_called_wrongly and (user not in providers or error.is_on_import):
         found = [*(s for s in found if s.name != user), Suspect(user, None)]
     yield from (suspect for suspect in found if suspect.name not in facts.TORCH_FAMILY)
