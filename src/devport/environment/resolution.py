@@ -3,7 +3,7 @@
 uv does the resolving. This module tells it which versions to prefer, and loosens what conflicts.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from enum import IntEnum
@@ -50,6 +50,8 @@ class Resolution:
     packages: dict[str, Resolved]
     reasons: dict[str, str]
     left_out: dict[str, str]
+    in_conflict: set[str]
+    """Those that a conflict has taken off their pins."""
 
 
 class Resolver:
@@ -90,7 +92,7 @@ class Resolver:
                 continue
             ahead = {name for name in packages if self._is_ahead(name, packages)} - corrected
             if not ahead:
-                return Resolution(packages, dict(self._explained(packages)), dict(self._left_out))
+                return self._explained(packages)
             corrected |= ahead
             self._prefer_the_lowest(ahead)
         raise InstallError("The choice of versions does not settle.")
@@ -230,15 +232,17 @@ class Resolver:
         for name in names & lowest.keys():
             self._preferred[name] = lowest[name].version or self._preferred[name]
 
-    def _explained(self, packages: Mapping[str, Resolved]) -> Iterator[tuple[str, str]]:
+    def _explained(self, packages: dict[str, Resolved]) -> Resolution:
+        reasons = {name: self._reasons[name] for name in packages if name in self._reasons}
+        in_conflict = set()
         for name, package in packages.items():
-            need = self._needs.get(name) or self._pins.get(name)
-            reason, version = self._reasons.get(name, ""), package.version
+            need, version = self._needs.get(name) or self._pins.get(name), package.version
             if need and version and not need.versions.contains(version, prereleases=True):
-                reason = reason or IN_CONFLICT
-                yield name, f"{need.origin} asks for {need.versions}, but {reason}"
-            elif reason:
-                yield name, reason
+                if name not in reasons:
+                    in_conflict.add(name)
+                reason = reasons.get(name, IN_CONFLICT)
+                reasons[name] = f"{need.origin} asks for {need.versions}, but {reason}"
+        return Resolution(packages, reasons, dict(self._left_out), in_conflict)
 
 
 def _as_of(day: date, releases: Sequence[Release], versions: SpecifierSet) -> Release | None:

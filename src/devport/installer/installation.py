@@ -52,6 +52,8 @@ class Built:
     edited: list[str]
     """The files below `site-packages` that are ported."""
     required_by: dict[str, list[str]]
+    in_conflict: list[str]
+    """The packages that a conflict has taken off their pins."""
 
 
 @dataclass
@@ -101,6 +103,7 @@ class Installation:
             inside.owners(),
             edited,
             {name: list(package.required_by) for name, package in selection.packages.items()},
+            sorted(selection.in_conflict),
         )
 
     def _checkouts(self, selection: Selection) -> Iterator[str]:

@@ -33,6 +33,7 @@ class Selection:
     left_out: dict[str, str]
     editable: dict[str, Resolved]
     """Those to check out with git."""
+    in_conflict: set[str]
 
 
 def select(
@@ -74,7 +75,8 @@ def select(
     from_git = [name for name, package in packages.items() if package.location.startswith("git+")]
     editable = {n: packages.pop(n) for n in from_git if wanted.needs.get(n, Need(n)).is_editable}
     left_out = wanted.declared.left_out | resolution.left_out
-    return Selection(packages, borrowed, present, left_out, editable)
+    in_conflict = resolution.in_conflict - {*choices, *facts.TORCH_FAMILY}
+    return Selection(packages, borrowed, present, left_out, editable, in_conflict)
 
 
 def _resolved(

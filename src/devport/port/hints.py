@@ -8,7 +8,7 @@ from pathlib import Path
 
 from devport.verify.run import Run
 
-from .obstacles import NOT_RECOGNISED, Obstacle
+from .obstacles import Obstacle
 from .plan.plan import Plan
 
 WHOLE_PYTHON = re.compile(r"(?<![^\s=])/[\w./-]+/python[\d.]*(?=\s)")
@@ -20,7 +20,7 @@ def with_hints(
     """`releases` has those that were tried, by the error that they were to get past."""
     hints = [obstacle.advice]
     if tried := releases.get(obstacle.error):
-        if obstacle.advice == NOT_RECOGNISED:
+        if not obstacle.has_way_out:
             hints = ["It seems to need another version of a library, which `--with` can name."]
         hints.append(f"It did not help to try {', '.join(tried)}.")
     if plan.fakes and obstacle.kind == "other" and not run.steps:
@@ -33,7 +33,8 @@ def with_hints(
         ][:1]
         if "\r\n" in text:
             hints.append(f"{script} has CRLF line ends, which a shell misreads. Save it with LF.")
-    if obstacle.kind.startswith("missing") and (folder := next(_empty_submodules(), None)):
+    is_missing = obstacle.kind in ("missing-file", "missing-package")
+    if is_missing and (folder := next(_empty_submodules(), None)):
         hints.append(f"The submodule {folder} is empty: run `git submodule update --init`.")
     return obstacle._replace(advice=" ".join(hints))
 

@@ -19,7 +19,7 @@ from devport.verify.recognition import broken_rule, lookup, name_in
 from devport.verify.run import Line, Raised, Run
 from devport.verify.source import text_of
 from devport.verify.verdict import NO_PROBE, ending
-from devport_codemods.data.known_errors import ErrorKind, Row
+from devport_codemods.data.known_errors import ErrorKind
 from devport_codemods.install.extensions import why_never_installed
 from devport_codemods.install.substitutes import needs_cuda
 
@@ -29,7 +29,13 @@ from .shortage import batch_size_constants, shortage_of
 
 NOT_FOUND = 127
 NO_FIX, NOT_FIXED = "no-cure", "not-mended"  # as the JSON of a release has them
-NOT_RECOGNISED = "devport does not recognise this error."
+GPU_CHECK = "DP701"
+UNTRUSTED = (
+    "The checkpoint holds more than tensors, so loading it can run any code. "
+    "If you trust its maker, pass `--trust-checkpoints`."
+)
+ANOTHER_VERSION = "it needs another version, which `--with` can name"
+WITHOUT_GPU = "it needs a version or an option that runs without a GPU"
 FAKE_DATA = " To see it train before you fetch that, try `--fake-data`."
 SHORTAGES = {
     Stop.MEMORY: "It needs more memory than is free, or than `--max-memory` allows.",
@@ -44,6 +50,7 @@ class Obstacle(NamedTuple):
     error: str = ""
     line: Line | None = None
     missing: Sequence[Missing] = ()
+    has_way_out: bool = True  # in its advice
 
     @property
     def is_recognised(self) -> bool:
@@ -99,7 +106,7 @@ def _missing_data(run: Run, job: Job, project: Project) -> Obstacle:
     advice = "A file or a data set is missing."
     if any(error.is_swallowed for error in decisive_errors(run)[:1]):
         advice = f"The program caught this error and left its work undone. {advice}"
-    if job.fakes_data and any(each.kind == "hub" for each in missing):
+    if job.fakes_data and any(item.kind == "hub" for item in missing):
         advice += " Even `--fake-data` needs a model's settings from the hub: check its name, your"
         advice += " access and the network, or name a folder that has them."
     elif missing:
@@ -144,23 +151,18 @@ def _failure(
     if raised is None:
         why = "with no Python error" if run.interpreters else f"and why is not known: {NO_PROBE}"
         return Obstacle("other", f"The command {ending(run)}, {why}.")
-    module = missing_module(run)
-    if (
-        module
-        and (why_never_installed(project, module) or not broken_rule(raised))
-        and not findings
-    ):
-        kind, advice = "missing-package", _why_not(module, project) or how_to_install(module)
-    else:
-        kind, advice = _explained(raised, findings, project.root)
-    line = raised.site.line
-    is_known = bool(broken_rule(raised) or lookup(ErrorKind.INCOMPATIBILITY, raised))
+    module, code, line = missing_module(run), broken_rule(raised), raised.site.line
+    is_known = code or lookup(ErrorKind.INCOMPATIBILITY, raised)
     if line and is_known and not findings and (way_out := _why_skipped(line, project, editable)):
-        kind, advice = NOT_FIXED, way_out
+        found = Obstacle(NOT_FIXED, way_out)
+    elif module and not findings and (why_never_installed(project, module) or not code):
+        found = Obstacle("missing-package", _why_not(module, project) or how_to_install(module))
+    else:
+        found = _explained(raised, findings, project.root)
     if decisive_errors(run)[0].is_swallowed:
         how = "quit" if raised.kind == "SystemExit" else "caught this error"
-        advice = f"The program {how} and left its work undone. {advice}"
-    return Obstacle(kind, advice, headline(raised), raised.site.line)
+        found = Obstacle(found.kind, f"The program {how} and left its work undone. {found.advice}")
+    return found._replace(error=headline(raised), line=line)
 
 
 def _why_skipped(line: Line, project: Project, editable: Container[str]) -> str | None:
@@ -195,55 +197,40 @@ def _too_few_steps(run: Run, job: Job) -> Obstacle:
     return Obstacle("too-few-steps", f"{advice} {way_out}.")
 
 
-def _explained(raised: Raised, findings: list[Finding], folder: str) -> tuple[str, str]:
-    if mistake := lookup(ErrorKind.ON_MAC, raised):
-        return _on_mac(mistake, findings)
-    rules = {rule.code: rule for rule in all_rules()}
-    code = broken_rule(raised)
-    if lookup(ErrorKind.NEEDS_TRUST, raised) and all(finding.fix != "safe" for finding in findings):
-        advice = "The checkpoint holds more than tensors, so loading it can run any code."
-        return "needs-option", f"{advice} If you trust its maker, pass `--trust-checkpoints`."
-    if (
-        not findings
-        and (dependency := _dependency(raised, folder))
-        and (code or lookup(ErrorKind.INCOMPATIBILITY, raised))
-    ):
-        wanted = (
-            "it needs another version, which `--with` can name"
-            if not code
-            else "it needs a version or an option that runs without a GPU"
-        )
-        advice = f"The fault is inside `{dependency}`, which is not in the project: {wanted}."
-        return "dependency", advice
-    for each in findings:
-        if each.fix == "unsafe" or code == "DP701":
-            return "needs-option", f"{each.code} {each.message}. Pass `--unsafe-fixes`."
+def _explained(raised: Raised, findings: list[Finding], folder: str) -> Obstacle:
+    code, mistake = broken_rule(raised), lookup(ErrorKind.ON_MAC, raised)
+    has_safe_fix = any(finding.fix == "safe" for finding in findings)
+    if not mistake and not has_safe_fix and lookup(ErrorKind.NEEDS_TRUST, raised):
+        return Obstacle("needs-option", UNTRUSTED)
+    for finding in findings:
+        if finding.fix == "unsafe" or code == GPU_CHECK:
+            advice = f"{finding.code} {finding.message}. Pass `--unsafe-fixes`."
+            return Obstacle("needs-option", advice)
+    if mistake:
+        known = "".join(f" {finding.code} {finding.message}." for finding in findings[:1])
+        return Obstacle(NOT_FIXED, f"{mistake.name}: {mistake.advice}.{known}")
+    is_known = code or lookup(ErrorKind.INCOMPATIBILITY, raised)
+    if is_known and not findings and (dependency := _dependency(raised, folder)):
+        inside = f"The fault is inside `{dependency}`, which is not in the project"
+        return Obstacle("dependency", f"{inside}: {WITHOUT_GPU if code else ANOTHER_VERSION}.")
     if change := lookup(ErrorKind.NO_FIX, raised):
-        return NO_FIX, change.advice
-    for each in findings[:1]:
-        tried = " No edit that devport knows got the run past it." if each.fix else ""
-        return NOT_FIXED, f"{each.code} {each.message}.{tried}"
-    if code:
-        return (
-            "needs-option" if code == "DP701" else NOT_FIXED,
-            f"{code} {rules[code].suggestion}",
-        )
+        return Obstacle(NO_FIX, change.advice)
+    for finding in findings[:1]:
+        tried = " No edit that devport knows got the run past it." if finding.fix else ""
+        return Obstacle(NOT_FIXED, f"{finding.code} {finding.message}.{tried}")
+    for rule in (rule for rule in all_rules() if rule.code == code):
+        kind = "needs-option" if code == GPU_CHECK else NOT_FIXED
+        return Obstacle(kind, f"{code} {rule.suggestion}")
     line = raised.site.line
     if need := lookup(ErrorKind.NEEDS_INPUT, raised, text_of(line) if line else ""):
-        return "other", need.advice.format(name=need.name)
-    return "other", NOT_RECOGNISED
-
-
-def _on_mac(mistake: Row, findings: list[Finding]) -> tuple[str, str]:
-    for each in findings:
-        if each.fix == "unsafe":
-            return "needs-option", f"{each.code} {each.message}. Pass `--unsafe-fixes`."
-    known = "".join(f" {each.code} {each.message}." for each in findings[:1])
-    return NOT_FIXED, f"{mistake.name}: {mistake.advice}.{known}"
+        return Obstacle("other", need.advice.format(name=need.name))
+    return Obstacle("other", "devport does not recognise this error.", has_way_out=False)
 
 
 def _why_not(module: str, project: Project) -> str:
-    return bool(needs_cuda(module) or why_never_installed(project, module)) * (
+    if not (needs_cuda(module) or why_never_installed(project, module)):
+        return ""
+    return (
         f"`{module}` needs CUDA, so it is of no use here. Turn off the option that uses it, "
         "or import it only if there is a GPU and give the CPU a path of its own."
     )
@@ -258,5 +245,5 @@ def _dependency(raised: Raised, folder: str) -> str:
             return parts[parts.index(marker) + 1].removesuffix(".py")
     if line is None or not line.path.is_file() or line.path.resolve().is_relative_to(folder):
         return ""
-    packages = takewhile(lambda each: (each / "__init__.py").exists(), line.path.parents)
-    return [line.path.stem, *(each.name for each in packages)][-1]
+    packages = takewhile(lambda above: (above / "__init__.py").exists(), line.path.parents)
+    return [line.path.stem, *(package.name for package in packages)][-1]

@@ -20,8 +20,12 @@ def printable(text: str) -> str:
 
 
 def location(item: Finding | Problem | Note | Dormant) -> str:
-    parts = [relative(item.path), item.cell and f"cell {item.cell}", item.line]
-    return printable(":".join(map(str, filter(None, [*parts, getattr(item, "column", None)]))))
+    numbers = filter(None, [item.line, getattr(item, "column", None)])
+    return ":".join([_file(item), *map(str, numbers)])
+
+
+def _file(item: Finding | Problem | Note | Dormant) -> str:
+    return printable(relative(item.path)) + (f":cell {item.cell}" if item.cell else "")
 
 
 def count(number: int, noun: str) -> str:
@@ -145,6 +149,5 @@ def _places(items: Sequence[Note] | Sequence[Dormant]) -> str:
     """All of them, as in `train.py:3,8, model.py:20`."""
     lines: dict[str, dict[str, None]] = {}
     for item in items:
-        file, _, line = location(item).rpartition(":")
-        lines.setdefault(file, {})[line] = None
+        lines.setdefault(_file(item), {})[str(item.line)] = None
     return ", ".join(f"{file}:{','.join(numbers)}" for file, numbers in lines.items())

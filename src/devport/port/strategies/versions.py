@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from devport.environment.resolution import IN_CONFLICT
 from devport.errors import InstallError
 from devport.installer.builder import Builder
 from devport.installer.installation import Built
@@ -192,7 +191,7 @@ def _sets_back_a_dependent(name: str, old: Built, new: Built) -> bool:
 def _breaks_a_pin(name: str, old: Built, new: Built, imports: Iterable[str]) -> bool:
     """Only of a library that the project's own code uses, and so is written for."""
     used = {old.modules[module] for module in imports if module in old.modules} - {name, "numpy"}
-    moved = (other for other in used if IN_CONFLICT in new.reasons.get(other, ""))
+    moved = used.intersection(new.in_conflict)
     return any(old.versions[other] != new.versions[other] for other in moved)
 
 
