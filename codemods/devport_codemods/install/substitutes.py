@@ -81,7 +81,7 @@ def names_of(entry: Entry) -> list[str]:
 
 def public(versions: SpecifierSet) -> SpecifierSet:
     """Without the `+local` parts, which PyPI does not have."""
-    return versions_in(re.sub(r"\+[\w.-]*", "", str(versions)))
+    return versions_in(",".join(str(limit).partition("+")[0] for limit in versions))
 
 
 def _other_package(entry: Entry) -> Substitute | None:
@@ -98,7 +98,7 @@ def _other_package(entry: Entry) -> Substitute | None:
 
 
 def _other_build(entry: Entry) -> Substitute | None:
-    tags = [entry.build, *re.findall(r"\+([\w.]+)", str(entry.versions))]
+    tags = [entry.build, *(limit.version.partition("+")[2] for limit in entry.versions)]
     version = wheel_at(entry.location)[1]
     is_cuda_wheel = version and (
         facts.CUDA_TAG.search(version)

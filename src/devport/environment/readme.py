@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from devport.environment.manifests.entry import Entry, Kind
+from devport.environment.manifests.entry import NOWHERE, Kind
 from devport.environment.manifests.lines import conda_package, package
 from devport.environment.manifests.reading import Placed
 from devport.files.manifests import decoded
@@ -22,7 +22,6 @@ OPTIONS_WITH_VALUE = re.compile(
     r"(?<!\S)(?:-[rcfin]|--(?:[\w-]*url|find-links|channel|name|requirement|target))[ =]\S+"
 )
 FROM_ELSEWHERE = re.compile(r"(?<!\S)(?:-[eif]|--(?:editable|[\w-]*url|find-links))[ =]")
-NOWHERE = 0, 0
 
 
 def documents(project: Project) -> list[str]:
@@ -46,6 +45,6 @@ def installed_by_documents(project: Project) -> Iterator[Placed]:
                     yield Placed(path, entry, is_constraint=is_elsewhere and not entry.location)
         plain = re.sub(r"`|\*\*", "", text)
         for name, version in [*PIN.findall(plain), *LISTED.findall(plain)]:
-            pin: Entry = package(f"{name}=={version}", NOWHERE)
+            pin = package(f"{name}=={version}", NOWHERE)
             if pin.kind is Kind.PACKAGE:
                 yield Placed(path, pin, is_constraint=True)

@@ -4,10 +4,13 @@ import os
 import re
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from devport.files.discovery import ancestors, is_within
 from devport.index.project import Project
+
+if TYPE_CHECKING:
+    from devport.environment.manifests.strings import Named
 
 Version = tuple[int, ...]
 LISTS = re.compile(
@@ -15,12 +18,6 @@ LISTS = re.compile(
 )
 PROSE = re.compile(r"(?i)(readme|install)(\.(md|rst|txt|markdown))?")
 NUMBER = r"(\d+\.\d+(?:\.\d+)?)"
-PIN = (
-    r"""(?: = ["'])? *(?:>=? *[\d.]+ *, *)?"""
-    r"""(?P<sign>===?|=(?= *\d+\.)|<=?|~=(?= *\d+\.\d+\.\d)|(?<=["']))"""
-    r" *(?P<version>\d+(?:\.\d+){0,2})"
-)
-LOWER_BOUND = rf"""(?: = ["'])? *(?:<=? *[\d.]+ *, *)?(?:>=?|~=?|\^) *{NUMBER}"""
 OPEN_ENDED = r"(?![.\d]*[ )`*]*(?:\+(?!c)|(?:or|and|&) +(?:later|newer|higher|above|up|greater)))"
 DENIAL = re.compile(r"(?i)\b(not|no longer|unsupported|incompatible|fails?|breaks?|broken)\b|n't\b")
 
@@ -61,21 +58,34 @@ def oldest_version(project: Project, path: str, names: tuple[str, ...]) -> Versi
 
 def versions_for(project: Project, path: str, names: tuple[str, ...]) -> Versions:
     """From the nearest folder above `path` that says anything of the package."""
-    folders = (each for each in ancestors(os.path.dirname(path)) if is_within(each, project.root))
+    folders = (f for f in ancestors(os.path.dirname(path)) if is_within(f, project.root))
     found = (project.fact((f, names), partial(_in_folder, project, f, names)) for f in folders)
     return next(filter(any, found), Versions())
 
 
 def is_required(project: Project, pattern: str) -> bool:
-    texts = (_text(project, path, "#") for path in _files(project, project.root, LISTS))
-    return any(re.search(rf"(?<![\w./-]){pattern}(?![\w./-])", text) for text in texts)
+    return any(_listed(project, project.root, pattern))
+
+
+def _listed(project: Project, folder: str, pattern: str) -> Iterator[tuple[str, "Named"]]:
+    for path in _files(project, folder, LISTS):
+        # Imported here, so that a check that asks for no version does not pay for the parsers.
+        from devport.environment.manifests.strings import packages_named
+
+        for package in packages_named(project, path):
+            if re.fullmatch(pattern, package.name, re.IGNORECASE):
+                yield path, package
 
 
 def _in_folder(project: Project, folder: str, names: tuple[str, ...]) -> Versions:
-    name = rf"(?i)(?<![\w./-])(?:{'|'.join(names)})"
-    lists, prose = _files(project, folder, LISTS), _files(project, folder, PROSE)
-    bounds = [bound for path in lists for bound in _lower_bounds(project, path, name)]
-    found = [pin for path in lists for pin in _pins(project, path, name)]
+    pattern, bounds, found = "|".join(names), [], []
+    for path, package in _listed(project, folder, pattern):
+        for operator, version in package.limits:
+            if operator in (">", ">=", "~=") and version[1:]:
+                bounds.append(version)
+            if newest := _newest(operator, version):
+                found.append(Statement(newest, package.text, path))
+    name, prose = rf"(?i)(?<![\w./-])(?:{pattern})", _files(project, folder, PROSE)
     found = found or [mention for path in prose for mention in _mentions(project, path, name)]
     stated, highest_bound = max(found, default=None), max(bounds, default=None)
     # Beside `torch>=2.0`, an older version is that of another Python, or out of date.
@@ -85,24 +95,19 @@ def _in_folder(project: Project, folder: str, names: tuple[str, ...]) -> Version
     return Versions(stated, oldest, highest_bound)
 
 
-def _pins(project: Project, path: str, name: str) -> Iterator[Statement]:
-    for match in re.finditer(name + PIN, _text(project, path, "#")):
-        version = parse_version(match["version"])
-        if match["sign"] == "<":
-            version = _before(version)
-        elif match["sign"] == "~=":
-            version = version[:-1]
-        yield Statement(version, match[0], path)
-
-
-def _lower_bounds(project: Project, path: str, name: str) -> list[Version]:
-    return list(map(parse_version, re.findall(name + LOWER_BOUND, _text(project, path, "#"))))
+def _newest(operator: str, version: Version) -> Version:
+    """Empty if there is no limit, or only one that keeps to a major version, as `~=1.4` does."""
+    if operator == "<":
+        return _before(version)
+    if operator == "~=" and version[2:]:
+        return version[:-1]
+    return version if operator in ("==", "===", "<=") else ()
 
 
 def _mentions(project: Project, path: str, name: str) -> Iterator[Statement]:
     link, filler = r"(?:\]\([^)\s]*\))?", r"[ `*:(=-]*(?:version[ :]*|v)?"
-    clauses = re.split(r"\n|[.,;] | but ", _text(project, path, None))
-    text = "\n".join(each for each in clauses if not DENIAL.search(each))
+    clauses = re.split(r"\n|[.,;] | but ", project.text(path).decode(errors="replace"))
+    text = "\n".join(clause for clause in clauses if not DENIAL.search(clause))
     # A later mention may be open-ended, and then no earlier one is the last word.
     if not re.search(rf"{name}{link}{filler}(?:>|≥|{NUMBER}(?!{OPEN_ENDED}))", text):
         for match in re.finditer(rf"{name}{link}{filler}{NUMBER}", text):
@@ -117,8 +122,3 @@ def _before(version: Version) -> Version:
 
 def _files(project: Project, folder: str, pattern: re.Pattern[str]) -> list[str]:
     return [os.path.join(folder, name) for name in project.names_in(folder, pattern.pattern)]
-
-
-def _text(project: Project, path: str, comment: str | None) -> str:
-    text = project.text(path).decode(errors="replace")
-    return re.sub(f"{comment}.*", "", text) if comment else text

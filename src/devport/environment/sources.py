@@ -3,7 +3,6 @@
 import configparser
 import os
 import re
-import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,11 +11,7 @@ from typing import Any
 import platformdirs
 
 from devport.errors import InstallError
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
+from devport.files.toml import load_toml
 
 PYPI = "https://pypi.org/simple"
 # These reach uv as arguments, so that it and devport look in the same places.
@@ -144,7 +139,7 @@ def _uv_settings() -> dict[str, Any]:
         files = [Path(named)]
     for file in filter(Path.is_file, files):
         try:
-            document = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+            document = load_toml(file.read_bytes())
         except (OSError, ValueError) as error:
             raise InstallError(f"{file} cannot be read: {error}") from error
         settings |= document | document.get("pip", {})

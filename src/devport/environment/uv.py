@@ -5,11 +5,12 @@ import re
 import subprocess
 import tempfile
 import zipfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 from uv import find_uv_bin
@@ -22,7 +23,6 @@ from devport.errors import InstallError
 BUILD_CONSTRAINTS = ["setuptools<81"]
 # With these, uv would install elsewhere than it is told, or choose otherwise.
 IGNORED_VARIABLES = ("VIRTUAL_ENV", "UV_PYTHON", "UV_SYSTEM_PYTHON", "UV_TORCH_BACKEND")
-PINNED = re.compile(r"([\w.-]+)(?:==(\S+)| @ (\S+))(?:\s+# via (.*))?")
 MOST_LINES = 12  # of a message
 
 
@@ -104,7 +104,7 @@ class Uv:
             *options,
         )
         lines = Path(self._scratch, output).read_text(encoding="utf-8").splitlines()
-        return {found[1]: _resolved(found) for found in filter(None, map(PINNED.match, lines))}
+        return dict(_resolved(lines))
 
     def create(self, folder: Path) -> None:
         self._run("venv", "--clear", "--no-project", f"--python={self._python}", str(folder))
@@ -168,7 +168,11 @@ class Uv:
             raise UvError(done.stderr)
 
 
-def _resolved(line: re.Match[str]) -> Resolved:
-    _, version, location, via = line.groups("")
-    parents = tuple(name for name in via.split(", ") if name and not name.startswith("-"))
-    return Resolved(Version(version) if version else None, location, parents)
+def _resolved(lines: Iterable[str]) -> Iterator[tuple[str, Resolved]]:
+    for line in lines:
+        text, _, via = line.partition(" # via ")
+        with suppress(InvalidRequirement):
+            pin = Requirement(text)
+            version = next((Version(limit.version) for limit in pin.specifier), None)
+            parents = tuple(name for name in via.split(", ") if name and not name.startswith("-"))
+            yield pin.name, Resolved(version, pin.url or "", parents)

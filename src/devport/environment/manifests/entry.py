@@ -8,6 +8,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 Span = tuple[int, int]
+NOWHERE = 0, 0
 
 
 class Kind(Enum):

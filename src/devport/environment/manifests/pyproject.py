@@ -1,7 +1,6 @@
 """The tables of PEP 621, Poetry and uv in `pyproject.toml`. Optional extras are passed over."""
 
 import re
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -14,19 +13,15 @@ from devport.environment.manifests.entry import Entry, Kind, Span
 from devport.environment.manifests.lines import package, versions_in
 from devport.environment.manifests.lists import without_comments
 from devport.errors import FileError
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
+from devport.files.toml import load_toml
 
 Table = dict[str, Any]
 
 
 def in_pyproject(data: bytes) -> Iterator[Entry]:
     try:
-        document = tomllib.loads(data.decode())
-    except tomllib.TOMLDecodeError as error:
+        document = load_toml(data)
+    except ValueError as error:
         raise FileError(f"does not parse as TOML: {error}") from error
     text, tool = without_comments(data), _table(document, "tool")
     standard = list(_standard(_table(document, "project"), text))

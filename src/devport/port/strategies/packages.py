@@ -1,7 +1,6 @@
 """Installing what a run lacks."""
 
 import os
-import re
 import shutil
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
@@ -11,6 +10,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from devport.environment.manifests.strings import lines_of
 from devport.errors import InstallError
 from devport.files.manifests import BY_NAME
 from devport.files.paths import relative
@@ -63,8 +63,8 @@ class Packages:
         request = replace(request, choices={**request.choices, **extras})
         if is_absent:
             root, declared = builder.project.root, builder.wanted(request).declared.needs
-            files = (builder.project.text(os.path.join(root, name)) for name in BY_NAME)
-            if any(re.search(rb"\b%b[\"']? *=" % re.escape(program.encode()), f) for f in files):
+            lines = (x for n in BY_NAME for x in lines_of(builder.project, os.path.join(root, n)))
+            if any("=" in line and line.partition("=")[0].strip() == program for line in lines):
                 own = builder.project.code_files
                 request = request.with_imports(own, {}) if not request.files else request
                 request = replace(request, builds=request.builds | {root})
