@@ -1,9 +1,11 @@
 """Names that a library has lost, with the release that removed each and what took its place."""
 
 import json
-from typing import NamedTuple
+from collections.abc import Iterator
 
-# On the right is a full name, or code in which `{a.b}` is one, or advice after `!`.
+from devport_codemods.data.removal import Removal, by_name
+
+# Each line is short for a `Removal`: `old`, and then `new`, or `advice` after `!`.
 # A module's entry also covers what is in it.
 TABLE = """
 [Python 3]
@@ -295,36 +297,24 @@ ABSTRACT_CLASSES = """
 """
 
 
-class Removal(NamedTuple):
-    since: str
-    code: str = ""
-    advice: str = ""
-    needs: str = ""  # the first release on which `code` runs
-
-
-def _read() -> dict[str, Removal]:
-    found, since = {}, ""
-    added = dict(line.split(maxsplit=1) for line in ADDED.strip().splitlines())
+def _rows() -> Iterator[Removal]:
+    since, added = "", dict(line.split(maxsplit=1) for line in ADDED.strip().splitlines())
     for line in TABLE.strip().splitlines():
         if line.startswith("["):
             since = line.strip("[]")
         else:
             old, new = line.split(maxsplit=1)
-            code, advice = ("", new[2:]) if new[0] == "!" else (new, "")
-            found[old] = Removal(since, code, advice, added.get(code, ""))
+            new, advice = ("", new[2:]) if new[0] == "!" else (new, "")
+            yield Removal(old, since, new, added.get(new, ""), advice)
     for module, models in PRETRAINED.items():
-        found[f"torchvision.models.{module}.model_urls"] = Removal(
-            "torchvision 0.15",
-            URLS % json.dumps(models.split()),
-            "use `get_model_weights(name).IMAGENET1K_V1.url`",
-            "torchvision 0.14",
-        )
+        old, new = f"torchvision.models.{module}.model_urls", URLS % json.dumps(models.split())
+        advice = "use `get_model_weights(name).IMAGENET1K_V1.url`"
+        yield Removal(old, "torchvision 0.15", new, "torchvision 0.14", advice)
     for word in ABSTRACT_CLASSES.split():
-        found[f"collections.{word}"] = Removal("Python 3.10", f"collections.abc.{word}")
-    return found
+        yield Removal(f"collections.{word}", "Python 3.10", f"collections.abc.{word}")
 
 
-REMOVED = _read()
+REMOVED = by_name(*_rows())
 
 
 def removal_of(name: str) -> Removal | None:
@@ -334,4 +324,4 @@ def removal_of(name: str) -> Removal | None:
         module, _, word = module.rpartition(".")
         rest = f".{word}{rest}"
     found = REMOVED.get(module)
-    return found._replace(code=found.code + rest) if found and found.code else found
+    return found._replace(new=found.new + rest) if found and found.new else found

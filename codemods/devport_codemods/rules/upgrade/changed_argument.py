@@ -20,6 +20,7 @@ from devport.syntax.words import Matching
 from devport_codemods.analysis.types.operations import number_in
 from devport_codemods.analysis.types.types import DICT, NUMBER, OBJECT, SET, TEXT, VIEW, Type
 from devport_codemods.data import changed_arguments as facts
+from devport_codemods.data.removal import Removal
 from devport_codemods.data.torch_api import called, full_name, words
 from devport_codemods.fixes.builder import FixBuilder
 from devport_codemods.fixes.pins import pins_before
@@ -91,18 +92,18 @@ class ChangedArgument(UpgradeRule):
     def _keywords(self, call: ast.Call, name: str) -> Found:
         word = name.rpartition(".")[2]
         for keyword in facts.KEYWORDS:
-            if (value := argument(call, keyword.old)) and re.fullmatch(keyword.callee, name):
+            if (value := argument(call, keyword.old)) and re.fullmatch(keyword.owner, name):
                 message = f"`{word}` takes no `{keyword.old}` since {keyword.since}"
                 yield Change(message, partial(self._renamed, call, value, keyword), keyword.needs)
         for needed in facts.REQUIRED:
             is_given = has_unpacking(call) or argument(call, needed.keyword, needed.position)
-            if not is_given and re.fullmatch(needed.callee, name):
+            if not is_given and re.fullmatch(needed.owner, name):
                 message = f"`{word}` needs `{needed.keyword}` since {needed.since}"
-                fix = partial(_appended, call, needed.keyword, needed.value)
+                fix = partial(_appended, call, needed.keyword, needed.old)
                 yield Change(message, fix, needed.needs)
 
     def _renamed(
-        self, call: ast.Call, value: ast.expr, keyword: facts.Keyword, builder: FixBuilder
+        self, call: ast.Call, value: ast.expr, keyword: Removal, builder: FixBuilder
     ) -> Edit:
         if not keyword.new:
             return _dropped(call, value, builder)

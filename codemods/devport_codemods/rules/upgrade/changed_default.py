@@ -1,7 +1,6 @@
 import ast
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from devport.fixing.edits import Edit, EditCall
 from devport.rule import Hazard
@@ -9,31 +8,12 @@ from devport.semantic.names import argument, called_word, has_unpacking, text_of
 from devport.syntax.tree import parent
 from devport.syntax.words import Matching
 from devport_codemods.analysis.types.sizes import is_used_as_position
+from devport_codemods.data.changed_arguments import DEFAULTS, FLOAT
 from devport_codemods.data.torch_api import called
 from devport_codemods.fixes.builder import FixBuilder
 from devport_codemods.rules.base.filling import filled
 from devport_codemods.rules.base.upgrade import SilentChange
 
-
-class Default(NamedTuple):
-    callee: str  # a regular expression for its full name
-    keyword: str
-    position: int | None
-    old: str
-    since: str
-    needs: str = ""  # the first release with the keyword
-
-
-FUNCTIONAL, FLOAT = r"torch\.nn\.functional\.", "{torch.float}"
-DEFAULTS = (
-    Default(FUNCTIONAL + "grid_sample", "align_corners", 4, "True", "torch 1.3", "torch 1.3"),
-    Default(FUNCTIONAL + "affine_grid", "align_corners", 2, "True", "torch 1.3", "torch 1.3"),
-    Default(FUNCTIONAL + "upsample", "align_corners", 4, "True", "torch 0.4"),
-    Default(r"torch\.nn\.Upsample", "align_corners", 3, "True", "torch 0.4"),
-    Default(FUNCTIONAL + "dropout(2d|3d)?", "training", 2, "False", "torch 1.0"),
-    Default(r"torch\.full", "dtype", None, FLOAT, "torch 1.7"),
-    Default(r"torch\.arange", "dtype", None, FLOAT, "torch 0.4.1"),
-)
 SET_THE_DEFAULT_DTYPE = ("set_default_dtype", "set_default_tensor_type")
 
 
@@ -61,7 +41,7 @@ class ChangedDefault(SilentChange):
     only_with = ("torch",)
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
-        default = next((d for d in DEFAULTS if re.fullmatch(d.callee, called(node))), None)
+        default = next((d for d in DEFAULTS if re.fullmatch(d.owner, called(node))), None)
         if not default or has_unpacking(node) or argument(node, default.keyword, default.position):
             return
 

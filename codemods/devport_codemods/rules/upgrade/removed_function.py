@@ -8,11 +8,13 @@ from devport.rule import Hazard
 from devport.semantic.names import call_of, is_constant, qualified
 from devport.syntax.tree import Module, dotted, last_identifier, module_of, parent, scope_of
 from devport_codemods.analysis.types.uses import reads_of
+from devport_codemods.data.removal import Removal
+from devport_codemods.data.removed_functions import DISTINCT_METHODS, FUNCTIONS, NOW_MODULES
 from devport_codemods.data.torch_api import last_words, words
 from devport_codemods.fixes import imports
 from devport_codemods.fixes.builder import FixBuilder, hazard_with_fix
 from devport_codemods.fixes.pins import pins_before
-from devport_codemods.fixes.replacements import DISTINCT_METHODS, FUNCTIONS, NOW_MODULES, Function
+from devport_codemods.fixes.replacements import forms_of
 from devport_codemods.rules.base.filling import bound, filled, fits, with_rest
 from devport_codemods.rules.base.upgrade import UpgradeRule
 from devport_codemods.rules.upgrade.removed_name import (
@@ -21,6 +23,9 @@ from devport_codemods.rules.upgrade.removed_name import (
     is_restored,
     mentions_of,
 )
+from devport_codemods.templates.helper import helper
+
+HELPERS = "helpers.upgrades"
 
 
 class RemovedFunction(UpgradeRule):
@@ -78,7 +83,7 @@ class RemovedFunction(UpgradeRule):
             return _replaced(node, function, [receiver] if receiver else [], builder, is_pinned)
 
         if receiver or self._is_the_librarys(node, name):
-            message = _message(name, function)
+            message = _message(function)
             yield from self.report(call or node, message, fix, needs=function.needs)
 
     def _is_the_librarys(self, node: ast.expr, name: str) -> bool:
@@ -92,7 +97,7 @@ class RemovedFunction(UpgradeRule):
             return None
         is_own = self.context.program.defines(callee.attr)
         is_distinct = callee.attr in DISTINCT_METHODS and not is_own
-        is_tensor = is_distinct or self.surely(callee.value, lambda each: each.is_tensor)
+        is_tensor = is_distinct or self.surely(callee.value, lambda t: t.is_tensor)
         return callee.value if is_tensor else None
 
     def _is_fixed_where_bound(self, node: ast.Name, name: str) -> bool:
@@ -110,16 +115,18 @@ class RemovedFunction(UpgradeRule):
             if not function or name in NOW_MODULES or is_own_module(self.context, name):
                 continue
             if (function.helper or not uses) and not is_only_renamed(self.context, name, uses):
-                for hazard in self.report(statement, _message(name, function)):
+                for hazard in self.report(statement, _message(function)):
                     yield _redefined(self.context, statement, alias, function, hazard.message)
 
 
-def _message(name: str, function: Function) -> str:
-    return f"`{name}` is gone since {function.since}, and its successor is called differently"
+def _message(function: Removal) -> str:
+    return (
+        f"`{function.old}` is gone since {function.since}, and its successor is called differently"
+    )
 
 
 def _redefined(
-    context: Context, statement: ast.ImportFrom, alias: ast.alias, function: Function, message: str
+    context: Context, statement: ast.ImportFrom, alias: ast.alias, function: Removal, message: str
 ) -> Hazard:
     word, module = imports.local_name_of(alias), module_of(alias)
     others = context.project.importers(module.path)
@@ -132,7 +139,7 @@ def _redefined(
         if uses and pins_before(context, function.needs):
             raise CannotFix(f"its successor needs {function.needs}; call it through its module")
         if uses and function.helper:
-            builder.define_as(word, function.helper)
+            builder.define_as(word, helper(HELPERS, function.helper))
         return imports.replaced(statement, {alias: ""})
 
     return hazard_with_fix(statement, message, FixBuilder(context, [*uses, alias][0]), fix, True)
@@ -140,32 +147,32 @@ def _redefined(
 
 def _replaced(
     callee: ast.expr,
-    function: Function,
+    function: Removal,
     receiver: list[ast.expr],
     builder: FixBuilder,
     is_pinned: bool,
 ) -> Edit:
     """If `is_pinned`, the old call will stand beside the new, so no statement is rewritten."""
     call = call_of(callee)
-    if call and function.forms:
+    if call:
         try:
             arguments = bound(function.signature, call, [*receiver, *call.args])
         except CannotFix:
             arguments = {}
-        forms = (with_rest(form, arguments) for form in function.forms if arguments)
+        forms = (with_rest(form, arguments) for form in forms_of(function) if arguments)
         for form in (form for form in forms if fits(form, arguments)):
-            if not form.field:
+            if not function.field:
                 return Replace(call, filled(form.code, builder, arguments))
-            if isinstance(taker := _taker_of_first(call, form.field), ast.expr):
+            if isinstance(taker := _taker_of_first(call, function.field), ast.expr):
                 return Replace(taker, filled(form.code, builder, arguments))
             if is_pinned:
                 break
             if isinstance(taker, ast.Assign) and isinstance(taker.targets[0], ast.Tuple):
                 first = dotted(taker.targets[0].elts[0])
                 return Rewrite(taker, f"{first} = {filled(form.code, builder, arguments)}")
-    if function.helper is None:
+    if not function.helper:
         raise CannotFix("its arguments are not those that devport knows")
-    name = builder.helper(function.helper)
+    name = builder.helper(helper(HELPERS, function.helper))
     if call and receiver:
         return Replace(call, f"{name}({', '.join([quote(receiver[0]), *quoted_arguments(call)])})")
     return Replace(callee, name)
@@ -181,8 +188,8 @@ def _taker_of_first(call: ast.Call, field: str) -> ast.AST | None:
         case ast.Assign(targets=[ast.Tuple(elts=[first, *rest])]) if dotted(first):
             is_local = scope_of(call).outer is not None
             unused = (
-                last_identifier(each) == "_" or (is_local and not reads_of(each)) for each in rest
+                last_identifier(name) == "_" or (is_local and not reads_of(name)) for name in rest
             )
-            are_names = all(isinstance(each, ast.Name) for each in rest)
+            are_names = all(isinstance(target, ast.Name) for target in rest)
             return holder if are_names and all(unused) else None
     return None

@@ -12,7 +12,8 @@ from devport.syntax.tree import Module, dotted, last_identifier, module_of, pare
 from devport_codemods.analysis.types.types import DICT, Type
 from devport_codemods.analysis.types.uses import final_uses, method_called_on
 from devport_codemods.data import removed_members as facts
-from devport_codemods.data.removed_members import MEMBERS, ONLY_WITH, Member
+from devport_codemods.data.removal import Removal
+from devport_codemods.data.removed_members import MEMBERS, ONLY_WITH
 from devport_codemods.data.torch_api import called, words
 from devport_codemods.fixes.builder import FixBuilder
 from devport_codemods.fixes.replacements import Form
@@ -59,7 +60,7 @@ class RemovedMember(UpgradeRule):
             fix = partial(self._fix, node, member)
             yield from self.report(node, message, fix, needs=member.needs)
 
-    def _is_gone(self, node: ast.Attribute, member: Member) -> bool:
+    def _is_gone(self, node: ast.Attribute, member: Removal) -> bool:
         if failure := self.failure(node):
             is_next = node.attr == "next" and "Iter" in failure.error
             is_owned = not member.owner or is_next or self._is(node.value, member.owner)
@@ -99,7 +100,7 @@ class RemovedMember(UpgradeRule):
         lines = (symbols.mro(class_) for class_ in classes if isinstance(class_, ast.ClassDef))
         return any(symbols.member(line, node.attr) for line in lines)
 
-    def _fix(self, node: ast.Attribute, member: Member, builder: FixBuilder) -> list[Edit]:
+    def _fix(self, node: ast.Attribute, member: Removal, builder: FixBuilder) -> list[Edit]:
         call = call_of(node)
         if node.attr == "ix" and not _selects_by_label(parent(node)):
             raise CannotFix("use `.loc` for labels, or `.iloc` for positions")
@@ -118,7 +119,7 @@ class RemovedMember(UpgradeRule):
             arguments = {**arguments, "text_size": builder.helper(upgrade_helpers.TEXT_SIZE)}
         return [Replace(call, filled(form.code, builder, arguments))]
 
-    def _code(self, node: ast.Attribute, call: ast.Call, member: Member) -> str:
+    def _code(self, node: ast.Attribute, call: ast.Call, member: Removal) -> str:
         first = argument(call, "columns" if node.attr == "as_matrix" else "other", 0)
         if first is None or is_constant(first, None) or member.owner != facts.PANDAS:
             return member.new

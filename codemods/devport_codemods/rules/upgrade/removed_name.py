@@ -14,18 +14,13 @@ from devport.semantic.summary import Role
 from devport.syntax.tree import Module, block_of, dotted, module_of, parent, scope_of, walk
 from devport_codemods.analysis.types.sources import stores_named
 from devport_codemods.analysis.versions.era import is_known_since
-from devport_codemods.data.removed_names import (
-    ABSTRACT,
-    NUMPY_SCALARS,
-    REMOVED,
-    Removal,
-    removal_of,
-)
+from devport_codemods.data.removal import Removal
+from devport_codemods.data.removed_functions import FUNCTIONS, SAME_AS_SUCCESSOR
+from devport_codemods.data.removed_names import ABSTRACT, NUMPY_SCALARS, REMOVED, removal_of
 from devport_codemods.data.torch_api import last_words, words
 from devport_codemods.fixes import imports
 from devport_codemods.fixes.builder import FixBuilder
 from devport_codemods.fixes.pins import pins_before, version_check
-from devport_codemods.fixes.replacements import FUNCTIONS, SAME_AS_SUCCESSOR
 from devport_codemods.rules.base.filling import FIELD, FULL_NAME, filled
 from devport_codemods.rules.base.upgrade import UpgradeRule, is_plain
 
@@ -107,7 +102,7 @@ class RemovedName(UpgradeRule):
             name = qualified(node)
             removal = removal_of(name)
             assert removal
-            fix = (lambda builder: _renamed(builder, node, removal)) if removal.code else None
+            fix = (lambda builder: _renamed(builder, node, removal)) if removal.new else None
             if is_only_renamed(self.context, name, [node]):
                 yield from self.report(node, _message(name, removal), fix, needs=removal.needs)
 
@@ -121,7 +116,7 @@ class RemovedName(UpgradeRule):
             return False
         bindings = scope_of(node).lookup(dotted(node).partition(".")[0])
         aliases = [each for each in bindings if isinstance(each, ast.alias)]
-        is_moved = any((removal_of(imported_name(a)) or Removal("")).code for a in aliases)
+        is_moved = any(row and row.new for row in map(removal_of, map(imported_name, aliases)))
         is_imported = bool(aliases) and not self._is_own(aliases[0])
         return is_imported and not is_moved and not is_restored(self, node)
 
@@ -129,7 +124,7 @@ class RemovedName(UpgradeRule):
         module = module_of(node)
         if scope_of(node).lookup(node.id) or any(self.inference.symbols.exporters(node.id, module)):
             return False
-        is_module = REMOVED[node.id].code in ("pickle", "io", "queue", "configparser", "builtins")
+        is_module = REMOVED[node.id].new in ("pickle", "io", "queue", "configparser", "builtins")
         stars = map(imported_name, module.star_imports)
         return not is_module and not any(each.startswith(BRING_PYTHON_2) for each in stars)
 
@@ -146,7 +141,7 @@ class RemovedName(UpgradeRule):
                 self.context, name, imports.uses_of(alias) if name in FUNCTIONS else ()
             )
         }
-        fixable = {a: r for a, r in found.items() if r.code or not self._is_needed(a)}
+        fixable = {a: r for a, r in found.items() if r.new or not self._is_needed(a)}
         if found:
             alias, removal = next(iter((fixable or found).items()))
             message = _message(imports.full_name_of(alias), removal)
@@ -157,7 +152,7 @@ class RemovedName(UpgradeRule):
         self, statement: imports.Import, removals: dict[ast.alias, Removal], builder: FixBuilder
     ) -> list[Edit]:
         for alias, removal in removals.items():
-            if removal.code in ABSTRACT:
+            if removal.new in ABSTRACT:
                 _refuse_if_extended(imports.uses_of(alias))
         lines = {alias: _import_line(alias, removal) for alias, removal in removals.items()}
         newer = {
@@ -197,7 +192,7 @@ class RemovedName(UpgradeRule):
         )
         module, word = missing.groups() if missing else (qualified(holder), text_of(key))
         removal = REMOVED.get(f"{module}.{word}")
-        successor = NUMPY_SCALARS.get(f"{module}.{word}") or (removal and removal.code) or ""
+        successor = NUMPY_SCALARS.get(f"{module}.{word}") or (removal and removal.new) or ""
         home, _, new = successor.rpartition(".")
         if (
             not removal
@@ -219,7 +214,7 @@ class RemovedName(UpgradeRule):
 
 
 def _message(name: str, removal: Removal) -> str:
-    advice = removal.advice or "use `" + FIELD.sub(r"\1", removal.code) + "`"
+    advice = removal.advice or "use `" + FIELD.sub(r"\1", removal.new) + "`"
     return f"`{name}` is gone since {removal.since}; {advice}"
 
 
@@ -229,16 +224,16 @@ def _refuse_if_extended(uses: Sequence[ast.expr]) -> None:
 
 
 def _renamed(builder: FixBuilder, node: ast.expr, removal: Removal) -> Edit:
-    if removal.code in ABSTRACT:
+    if removal.new in ABSTRACT:
         _refuse_if_extended([node])
-    if removal.code in ("True", "False") and (edit := _decided(node, removal.code == "True")):
+    if removal.new in ("True", "False") and (edit := _decided(node, removal.new == "True")):
         return edit
-    module, _, word = removal.code.rpartition(".")
+    module, _, word = removal.new.rpartition(".")
     if isinstance(node, ast.Attribute) and qualified(node.value) == module:
         return Replace(node, f"{quote(node.value)}.{word}")
-    if "." not in removal.code and not hasattr(builtins, word) and FULL_NAME.fullmatch(word):
+    if "." not in removal.new and not hasattr(builtins, word) and FULL_NAME.fullmatch(word):
         return Replace(node, builder.imported(word))
-    return Replace(node, filled(removal.code, builder))
+    return Replace(node, filled(removal.new, builder))
 
 
 def _decided(test: ast.AST, holds: bool) -> Edit | None:
@@ -260,7 +255,7 @@ def _decided(test: ast.AST, holds: bool) -> Edit | None:
 
 
 def _import_line(alias: ast.alias, removal: Removal) -> str:
-    word, code = imports.local_name_of(alias), removal.code
+    word, code = imports.local_name_of(alias), removal.new
     if "." in word:
         package = word.partition(".")[0]
         is_only = len(scope_of(alias).lookup(package)) == 1 and imports.uses_of(alias)
