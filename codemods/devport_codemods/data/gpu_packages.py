@@ -43,7 +43,7 @@ def gpu_package(name: str) -> str:
 
 
 def importable_package(name: str) -> str:
-    return next((each for each in IMPORTABLE if f"{name}.".startswith(f"{each}.")), "")
+    return next((package for package in IMPORTABLE if f"{name}.".startswith(f"{package}.")), "")
 
 
 def is_extension(package: str) -> bool:

@@ -126,10 +126,10 @@ def full_name(node: ast.AST) -> str:
     if starred := starred_names(node):
         if root in CONVENTIONAL:
             return CONVENTIONAL[root] + dot + rest
-        for each in starred:
-            word = each.removeprefix("torch.cuda.")
-            if LEGACY_TYPE.fullmatch(each) or word in COMMANDS | STREAMS | {"is_available"}:
-                return each
+        for argument in starred:
+            word = argument.removeprefix("torch.cuda.")
+            if LEGACY_TYPE.fullmatch(argument) or word in COMMANDS | STREAMS | {"is_available"}:
+                return argument
     return name
 
 

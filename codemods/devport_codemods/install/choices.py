@@ -38,12 +38,12 @@ def is_opt_in(project: Project, path: str) -> bool:
     """As `requirements-gpu.txt` is, beside a list for everybody that does not include it."""
     if not _is_named_opt_in(path):
         return False
-    general = (each for each in manifests(project) if not _is_named_opt_in(each))
-    read = {each: with_includes(project, each) for each in general}
-    if any(placed.path == path for each in read.values() for placed in each):
+    general = (other for other in manifests(project) if not _is_named_opt_in(other))
+    read = {other: with_includes(project, other) for other in general}
+    if any(placed.path == path for listed in read.values() for placed in listed):
         return False
     nearby = (os.path.dirname(path), os.path.dirname(os.path.dirname(path)))
-    return any(os.path.dirname(each) in nearby and _asks(read[each]) for each in read)
+    return any(os.path.dirname(other) in nearby and _asks(read[other]) for other in read)
 
 
 def only_constrains(project: Project, path: str) -> bool:
@@ -51,7 +51,7 @@ def only_constrains(project: Project, path: str) -> bool:
     name = os.path.basename(path).lower()
     if "constraints" not in name and ("requirement" in name or not name.endswith(LIST_SUFFIXES)):
         return False
-    others = (each for each in manifests(project) if each != path)
+    others = (other for other in manifests(project) if other != path)
     uses = [e.is_constraint for o in others for e in with_includes(project, o) if e.path == path]
     return all(uses) and ("constraints" in name or bool(uses))
 
@@ -61,4 +61,4 @@ def _is_named_opt_in(path: str) -> bool:
 
 
 def _asks(read: list[Placed]) -> bool:
-    return any(each.entry.kind in (Kind.PACKAGE, Kind.CONDA_PACKAGE) for each in read)
+    return any(placed.entry.kind in (Kind.PACKAGE, Kind.CONDA_PACKAGE) for placed in read)

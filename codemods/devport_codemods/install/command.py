@@ -52,7 +52,7 @@ def install_for(project: Project, flagged: Sequence[str]) -> Install | None:
 def _main_manifest(project: Project, flagged: Sequence[str]) -> str | None:
     """Of those that lead to a finding, the one that a user would install from."""
     formats = manifests(project)
-    reads = {path: {each.path for each in with_includes(project, path)} for path in formats}
+    reads = {path: {placed.path for placed in with_includes(project, path)} for path in formats}
     leading = [path for path in formats if not reads[path].isdisjoint(flagged)]
     wholes = [path for path in leading if not ASIDE.search(os.path.basename(path))] or leading
 
@@ -72,13 +72,13 @@ class _Command:
         self._remarks: dict[str, list[str]] = {}
 
     def written(self) -> Install | None:
-        wanted = [each for placed in self._read for each in self._packages(placed)]
+        wanted = [entry for placed in self._read for entry in self._packages(placed)]
         if needs.is_frozen([placed.entry for placed in self._read]):
             wanted = list(filter(self._is_used, wanted))
         packages = list(map(self._loosened, self._constrained(wanted)))
         if not packages:
             return None
-        indexes = dict.fromkeys(each for placed in self._read for each in self._indexes(placed))
+        indexes = dict.fromkeys(index for placed in self._read for index in self._indexes(placed))
         lines = dict.fromkeys(
             ("-e", entry.location) if entry.is_editable else (entry.for_pip,) for entry in packages
         )
@@ -100,7 +100,7 @@ class _Command:
         is_from_conda = entry.kind is Kind.CONDA_PACKAGE or entry.location.startswith("file:///")
         plain = for_pypi(entry)
         names = [
-            each for each in names_of(plain) if canonicalize_name(each) in facts.BUILT_AGAINST_TORCH
+            name for name in names_of(plain) if canonicalize_name(name) in facts.BUILT_AGAINST_TORCH
         ]
         if entry.is_local and not (is_from_conda and entry.name):
             self._remark(OWN, f"`{entry.location}`")
@@ -123,9 +123,9 @@ class _Command:
                 yield entry.name, entry.location
 
     def _constrained(self, packages: list[Entry]) -> list[Entry]:
-        found = (portable(each.entry) for each in self._read if each.is_constraint)
+        found = (portable(placed.entry) for placed in self._read if placed.is_constraint)
         usable = (e for e in found if e and not e.marker and can_be_quoted(e.for_pip))
-        limits = {each.key: public(each.versions) for each in usable}
+        limits = {entry.key: public(entry.versions) for entry in usable}
         return [replace(e, versions=e.versions & limits.get(e.key, "")) for e in packages]
 
     def _is_used(self, entry: Entry) -> bool:

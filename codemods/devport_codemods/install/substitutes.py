@@ -76,7 +76,7 @@ def names_of(entry: Entry) -> list[str]:
     archive = r"[#?\[].*|\.git\b.*|/archive/.*|(?<=\w)@(?![\w.-]+\.[a-z]+[/:]).*"
     last = re.split(r"[/\\]", re.sub(archive, "", location).rstrip("/\\"))[-1]
     is_name = re.fullmatch(r"\w[\w-]*", last) and not (entry.name and entry.is_local)
-    return [each for each in (entry.name, last if is_name else "") if each]
+    return [name for name in (entry.name, last if is_name else "") if name]
 
 
 def public(versions: SpecifierSet) -> SpecifierSet:
@@ -116,7 +116,7 @@ def _other_build(entry: Entry) -> Substitute | None:
 def _plain(entry: Entry) -> Entry:
     version = wheel_at(entry.location)[1]
     versions = versions_in(f"=={version}") if version else entry.versions
-    extras = frozenset(each for each in entry.extras if not facts.CUDA_EXTRA.fullmatch(each))
+    extras = frozenset(extra for extra in entry.extras if not facts.CUDA_EXTRA.fullmatch(extra))
     location = "" if version or entry.kind is Kind.CONDA_PACKAGE else entry.location
     if facts.CUDA_SUFFIX.sub("", entry.key) in facts.FOR_THE_CPU.keys() - {"pytorch"}:
         versions = SpecifierSet()  # its build for the CPU has other releases

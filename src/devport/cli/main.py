@@ -184,7 +184,7 @@ def rule(code: str | None, explain_all: bool) -> None:
     if code is None:
         show(manual.page() if explain_all else manual.listing())
         return
-    found = [each for each in all_rules() if code.upper() in (each.code, each.name.upper())]
+    found = [known for known in all_rules() if code.upper() in (known.code, known.name.upper())]
     if not found:
         raise click.UsageError(f"there is no rule {code!r}; `devport rule` lists them")
     show([manual.explanation(found[0])])

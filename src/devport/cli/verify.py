@@ -66,8 +66,8 @@ def verify(
     from devport.verify.display import say
     from devport.verify.launch import Job, launch
     from devport.verify.revision import Revision
+    from devport.verify.summary import Exit, judge
     from devport.verify.trials import trials_in
-    from devport.verify.verdict import Exit, judge
 
     mode = settings.GPU if gpu else settings.KEEP_GOING if keep_going else settings.PLAIN
     job = Job(command, settings.MPS if mps else mode, timeout, steps or 0)

@@ -38,17 +38,17 @@ def options_for(
             candidate for failure in failures for candidate in diagnosis.candidate_fixes(failure)
         ]
         attempts = [
-            each for candidate in candidate_fixes for each in _variants(candidate, diagnosis)
+            attempt for candidate in candidate_fixes for attempt in _variants(candidate, diagnosis)
         ]
         last = (
             candidate for failure in failures[:1] for candidate in diagnosis.last_resorts(failure)
         )
-        attempts += [Attempt(list(_changes(each.found, diagnosis))) for each in last]
-        findings = [_finding(each) for candidate in candidate_fixes for each in candidate.found]
-    if any(each.device_rule for each in failures):
+        attempts += [Attempt(list(_changes(resort.found, diagnosis))) for resort in last]
+        findings = [_finding(found) for candidate in candidate_fixes for found in candidate.found]
+    if any(failure.device_rule for failure in failures):
         attempts[:0] = _behind_flags(failures, arguments, targets, evidence)
-    distinct = {tuple(change.after for change in each.changes): each for each in attempts}
-    return Options([each for each in distinct.values() if each.changes], findings)
+    distinct = {tuple(change.after for change in attempt.changes): attempt for attempt in attempts}
+    return Options([attempt for attempt in distinct.values() if attempt.changes], findings)
 
 
 def attempts_at(frame: Frame, error: str, targets: Targets, evidence: Evidence) -> list[Attempt]:
@@ -70,15 +70,15 @@ def _variants(candidate: CandidateFix, diagnosis: Diagnosis) -> Iterator[Attempt
     failure = candidate.failure
 
     def same_rule(other: Failure) -> list[Found]:
-        found = (each for each in diagnosis.candidate_fixes(other) if each.rule is candidate.rule)
-        return next((each.found for each in found), [])
+        found = (fix for fix in diagnosis.candidate_fixes(other) if fix.rule is candidate.rule)
+        return next((fix.found for fix in found), [])
 
     project = diagnosis.context(module_of(failure.node).path).project
     similar = [
-        each
+        found
         for site in similar_sites(failure, project)
         if diagnosis.owns(site.node)
-        for each in same_rule(site)
+        for found in same_rule(site)
     ]
     mixed = same_rule(failure._replace(is_mixed=True))
     for found in ([*candidate.found, *similar], candidate.found, mixed):
@@ -87,11 +87,11 @@ def _variants(candidate: CandidateFix, diagnosis: Diagnosis) -> Iterator[Attempt
 
 def _changes(found: Sequence[Found], diagnosis: Diagnosis) -> Iterator[Change]:
     by_module: dict[Module, dict[ast.AST, Found]] = {}
-    for each in found:
-        by_module.setdefault(module_of(_node(each)), {}).setdefault(_node(each), each)
+    for item in found:
+        by_module.setdefault(module_of(_node(item)), {}).setdefault(_node(item), item)
     for module, by_node in by_module.items():
         ordered = [by_node[node] for node in sorted(by_node, key=start_of)]
-        hazards, findings = [each.hazard for each in ordered], list(map(_finding, ordered))
+        hazards, findings = [item.hazard for item in ordered], list(map(_finding, ordered))
         try:
             result = apply_hazards(module, hazards, findings, diagnosis.context(module.path))
         except FileError:
@@ -114,14 +114,14 @@ def _behind_flags(
     failures: Sequence[Failure], arguments: Sequence[str], targets: Targets, evidence: Evidence
 ) -> Iterator[Attempt]:
     """Port what `fix` left behind a flag, if the run failed there or was given that option."""
-    lines = {(module_of(each.node).path, start_of(each.node)[0]) for each in failures}
-    flags = {each.partition("=")[0] for each in arguments}
+    lines = {(module_of(failure.node).path, start_of(failure.node)[0]) for failure in failures}
+    flags = {argument.partition("=")[0] for argument in arguments}
     places = runner.dormant_by_flag(targets)
 
     def is_on(flag: Flag) -> bool:
-        return any((str(each.path), each.line) in lines for each in places[flag])
+        return any((str(place.path), place.line) in lines for place in places[flag])
 
-    given = [each for each in places if each.label.strip("`") in flags]
+    given = [flag for flag in places if flag.label.strip("`") in flags]
     for flag in dict.fromkeys([*filter(is_on, places), *given]):
         turned_on = evidence._replace(flags_on=evidence.flags_on | flag.names)
         yield Attempt(runner.run(targets, Action.FIX, evidence=turned_on).changes, flag.names)

@@ -46,12 +46,14 @@ def outcome(before: Run, after: Run, changes: Sequence[Change]) -> Outcome:
 
 def _compare(old: Frame, new: Frame, changes: Sequence[Change]) -> tuple[bool, bool]:
     """Whether the new failure is at the old one's place, and whether it is in edited code."""
-    change = next((each for each in changes if str(each.path) == os.path.realpath(new.path)), None)
+    change = next(
+        (change for change in changes if str(change.path) == os.path.realpath(new.path)), None
+    )
     if change is None:
         return old[:3] == new[:3], False
     before, after = Source(change.before), Source(change.after)
     start, end = _span(after, new)
-    first, last = (_offset_before(before.text, after.text, each) for each in (start, end))
+    first, last = (_offset_before(before.text, after.text, offset) for offset in (start, end))
     is_edited = before.text[first:last].split() != after.text[start:end].split()
     if old.path != new.path:
         return False, is_edited
@@ -73,7 +75,7 @@ def _offset_before(before: bytes, after: bytes, offset: int) -> int:
     base = 0
     for split in (re.compile(rb"[^\n]*\n?"), re.compile(rb"\w+|\s+|.")):
         old, new = split.findall(before), split.findall(after)
-        starts, new_starts = ([0, *accumulate(map(len, each))] for each in (old, new))
+        starts, new_starts = ([0, *accumulate(map(len, parts))] for parts in (old, new))
         for kind, a, a_end, b, b_end in SequenceMatcher(None, old, new, False).get_opcodes():
             if new_starts[b] <= offset <= new_starts[b_end]:
                 base, offset = base + starts[a], offset - new_starts[b]

@@ -18,7 +18,7 @@ from devport.verify.limits import Stop
 from devport.verify.recognition import broken_rule, lookup, name_in
 from devport.verify.run import Line, Raised, Run
 from devport.verify.source import text_of
-from devport.verify.verdict import NO_PROBE, ending
+from devport.verify.summary import NO_PROBE, ending
 from devport_codemods.data.known_errors import ErrorKind
 from devport_codemods.install.extensions import why_never_installed
 from devport_codemods.install.substitutes import needs_cuda

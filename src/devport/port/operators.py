@@ -41,7 +41,9 @@ def obstacle_among(
     findings: list[Finding], project: Project, draft: Draft, stops_at_a_step: bool
 ) -> Obstacle | None:
     """None unless the command is sure to call one. Otherwise a run has to show that."""
-    by_place = {(str(each.path), each.line, each.column - 1): each for each in findings}
+    by_place = {
+        (str(finding.path), finding.line, finding.column - 1): finding for finding in findings
+    }
     for call in _sure_calls(project, draft, stops_at_a_step) if findings else ():
         finding = by_place.get((module_of(call).path, call.lineno, call.col_offset))
         # CuPy's finding is where the kernel is defined, which does not fail.

@@ -45,12 +45,16 @@ def _shape(node: ast.AST) -> list[type]:
 def _is_other_branch(node: ast.AST, other: ast.AST) -> bool:
     """The same variable under other conditions is likely to be another kind of value."""
     ours, theirs = (
-        {b for each in walk(n) if isinstance(each, ast.Name) for b in bindings_of(each)[0]}
+        {b for part in walk(n) if isinstance(part, ast.Name) for b in bindings_of(part)[0]}
         for n in (node, other)
     )
-    variables = {each for each in ours & theirs if isinstance(each, ast.Name)}
+    variables = {binding for binding in ours & theirs if isinstance(binding, ast.Name)}
     first, second = (
-        {each for each in conditions_over(n) if not isinstance(parent(each.test), ast.For)}
+        {
+            condition
+            for condition in conditions_over(n)
+            if not isinstance(parent(condition.test), ast.For)
+        }
         for n in (node, other)
     )
     return bool(variables) and first != second
@@ -59,22 +63,24 @@ def _is_other_branch(node: ast.AST, other: ast.AST) -> bool:
 def _making(node: ast.AST, is_exact: bool, depth: int = 0) -> object:
     """How a value is made, whatever its variables are called. Only `is_exact` follows inputs."""
 
-    def part(each: ast.AST) -> object:
-        return _making(each, is_exact, depth)
+    def part(child: ast.AST) -> object:
+        return _making(child, is_exact, depth)
 
     match node:
         case ast.Name() | ast.Attribute() if qualified(node):
             return qualified(node)
         case ast.Name():
             bindings = bindings_of(node)[0] if depth < MAX_DEPTH else []
-            return frozenset(_bound(each, is_exact, depth + 1) for each in bindings) or node.id
+            return (
+                frozenset(_bound(binding, is_exact, depth + 1) for binding in bindings) or node.id
+            )
         case ast.Call(func=ast.Attribute(value=value, attr=word)) if word in TRANSPARENT and depth:
             return part(value)
         case ast.Call(func=callee, args=arguments, keywords=keywords):
-            given = [*arguments, *(each.value for each in keywords)]
+            given = [*arguments, *(keyword.value for keyword in keywords)]
             is_followed = is_exact or not depth
             inputs = [part(e) if is_followed or isinstance(e, ast.Constant) else "" for e in given]
-            return "call", part(callee), *inputs, *(each.arg for each in keywords)
+            return "call", part(callee), *inputs, *(keyword.arg for keyword in keywords)
         case ast.Constant():
             return ast.dump(node)
     parts = map(part, ast.iter_child_nodes(node))

@@ -20,11 +20,11 @@ def fields(item: Finding | Problem | Note | Dormant | Install) -> dict[str, Any]
 
 def as_json(report: Report) -> Iterator[str]:
     document = {
-        "findings": [fields(each) for each in report.findings],
-        "fixed": [fields(each) for change in report.changes for each in change.fixed],
-        "problems": [fields(each) for each in report.problems],
-        "notes": [fields(each) for each in report.notes],
-        "dormant": [fields(each) for each in report.dormant],
+        "findings": [fields(finding) for finding in report.findings],
+        "fixed": [fields(finding) for change in report.changes for finding in change.fixed],
+        "problems": [fields(problem) for problem in report.problems],
+        "notes": [fields(note) for note in report.notes],
+        "dormant": [fields(hazard) for hazard in report.dormant],
         "assumptions": report.assumptions,
         "install": report.install and fields(report.install),
     }
@@ -43,13 +43,15 @@ def sarif(report: Report) -> Iterator[str]:
     ]
     invocation = {
         "executionSuccessful": not report.problems,
-        "toolExecutionNotifications": [_sarif_item(each) for each in report.problems],
+        "toolExecutionNotifications": [_sarif_item(problem) for problem in report.problems],
     }
     run = {
         "tool": {"driver": {"name": "devport", "version": version("devport"), "rules": rules}},
         "invocations": [invocation],
         "columnKind": "unicodeCodePoints",
-        "results": [{"ruleId": each.code, **_sarif_item(each)} for each in report.findings],
+        "results": [
+            {"ruleId": finding.code, **_sarif_item(finding)} for finding in report.findings
+        ],
     }
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
     yield json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2)

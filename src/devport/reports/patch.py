@@ -13,7 +13,7 @@ from devport.findings import Change
 def folder_for(changes: Sequence[Change]) -> str:
     """Where to apply it: git takes no path with `..`. Raises `ValueError` for several drives."""
     folders = [str(change.path.parent) for change in changes]
-    if all(is_within(each, working_folder()) for each in folders):
+    if all(is_within(folder, working_folder()) for folder in folders):
         return working_folder()
     common = os.path.commonpath(folders)
     return repository_of(common) or common

@@ -54,7 +54,7 @@ def full(report: Report) -> Iterator[str]:
 
 def statistics(report: Report) -> Iterator[str]:
     names = {rule.code: rule.name for rule in all_rules()}
-    for code, number in Counter(each.code for each in report.findings).most_common():
+    for code, number in Counter(finding.code for finding in report.findings).most_common():
         yield f"{number:5}  {code}  {names[code]}"
 
 
@@ -70,19 +70,19 @@ def lint_summary(report: Report) -> Iterator[str]:
         if not report.problems:
             yield f"No hazards in {count(report.files_checked, 'file')}."
         return
-    fixes = Counter(each.fix for each in report.findings)
+    fixes = Counter(finding.fix for finding in report.findings)
     yield f"Found {count(len(report.findings), 'hazard')}."
     if fixes["safe"]:
         yield f"[*] {fixes['safe']} fixable with `devport fix`."
     if fixes["unsafe"]:
         yield f"{fixes['unsafe']} more fixable with `devport fix --unsafe-fixes`."
-    if any(each.code == REQUIREMENT for each in report.findings):
+    if any(finding.code == REQUIREMENT for finding in report.findings):
         yield "`devport env` installs the requirements without CUDA."
 
 
 def changes(report: Report) -> Iterator[str]:
     for change in report.changes:
-        codes = Counter(each.code for each in change.fixed)
+        codes = Counter(finding.code for finding in change.fixed)
         listed = ", ".join(f"{code} x{number}" for code, number in sorted(codes.items()))
         verb, listed = ("ported", listed) if codes else ("wrote", "helpers that the port imports")
         yield f"{click.style(verb, fg='green')} {printable(relative(change.path))} ({listed})"
@@ -105,11 +105,11 @@ def fix_summary(report: Report) -> Iterator[str]:
     if report.findings:
         yield click.style(f"{count(len(report.findings), 'hazard')} left, by cause:", bold=True)
     rules = {rule.code: rule for rule in all_rules()}
-    for code, findings in _grouped(report.findings, lambda each: each.code):
+    for code, findings in _grouped(report.findings, lambda finding: finding.code):
         yield f"  {code} {rules[code].name} ({len(findings)}): {rules[code].suggestion}"
     if report.notes:
         yield click.style(f"\n{count(len(report.notes), 'version problem')} left:", bold=True)
-        for topic, notes in _grouped(report.notes, lambda each: each.topic):
+        for topic, notes in _grouped(report.notes, lambda note: note.topic):
             yield f"  {topic} ({len(notes)}): {_places(notes)}"
         yield "Run `devport fix --upgrade` to fix them, or `devport lint --select AGE` for details."
     if report.dormant:
@@ -126,9 +126,9 @@ def how_to_install(install: Install) -> Iterator[str]:
 
 
 def behind_flags(dormant: Sequence[Dormant]) -> Iterator[str]:
-    for flag, hazards in _grouped(dormant, lambda each: each.switch):
-        for code, alike in _grouped(hazards, lambda each: each.code):
-            packages = sorted({each.subject for each in alike if code in OF_PACKAGES} - {""})
+    for flag, hazards in _grouped(dormant, lambda hazard: hazard.switch):
+        for code, alike in _grouped(hazards, lambda hazard: hazard.code):
+            packages = sorted({hazard.subject for hazard in alike if code in OF_PACKAGES} - {""})
             noun, verb = (
                 "move" if code == MOVE else f"{code} hazard",
                 "stay" + "s" * (not alike[1:]),

@@ -14,8 +14,8 @@ from .faults import device_faults
 from .launch import Job
 from .revision import Revision
 from .run import Line, Run
+from .summary import Exit, conclude, failure, judge
 from .trials import Contents, Recorded, Trials
-from .verdict import Exit, conclude, failure, judge
 
 # It returns the revision with its version incompatibilities fixed, and the number of those.
 Upgrade = Callable[[Revision, Trials, Job], tuple[Contents, int]]

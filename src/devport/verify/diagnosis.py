@@ -36,19 +36,19 @@ class CandidateFix(NamedTuple):
 
     @property
     def found(self) -> list[Found]:
-        return [Found(self.rule, each) for each in self.hazards]
+        return [Found(self.rule, hazard) for hazard in self.hazards]
 
 
 class Diagnosis:
     def __init__(self, targets: Targets, evidence: Evidence = NO_EVIDENCE) -> None:
-        self._targets = {each.path: each for each in targets}
-        roots = {each.root for each in targets}
+        self._targets = {target.path: target for target in targets}
+        roots = {target.root for target in targets}
         self._projects = {root: targets.project(root) for root in roots}
         self._evidence = evidence
 
     def context(self, path: str, failures: Sequence[Failure] = ()) -> Context:
         _, root, settings = self._targets[path]
-        evidence = self._evidence._replace(failures={each.node: each for each in failures})
+        evidence = self._evidence._replace(failures={failure.node: failure for failure in failures})
         return Context(path, self._projects[root], settings, evidence)
 
     def owns(self, node: ast.AST) -> bool:
@@ -67,7 +67,12 @@ class Diagnosis:
             return
         for module in self.context(path).project.modules([path]):
             statements = module.statements_on([frame.line])
-            nodes = [node for each in statements for node in own_nodes(each) if start_of(node)[0]]
+            nodes = [
+                node
+                for statement in statements
+                for node in own_nodes(statement)
+                if start_of(node)[0]
+            ]
             by_span = {(*start_of(node), *end_of(node)): node for node in nodes}
             values = {by_span[s]: _checked(seen) for s, seen in frame.values if s in by_span}
             for node in _nodes_at(frame, nodes):
@@ -89,7 +94,7 @@ class Diagnosis:
         context = self.context(module_of(failure.node).path, [failure])
         for rule in self.rules_to_try(failure):
             hazards = rule(context).last_resort(failure)
-            if hazards and all(self._is_allowed(rule, each) for each in hazards):
+            if hazards and all(self._is_allowed(rule, hazard) for hazard in hazards):
                 yield CandidateFix(failure, rule, hazards)
 
     def _is_allowed(self, rule: type[Rule], hazard: Hazard) -> bool:
@@ -102,11 +107,15 @@ class Diagnosis:
 
 
 def upgrade_fix_for(errors: Sequence[Raised]) -> CandidateFix | None:
-    paths = {frame.path for each in errors for frame in each.frames if os.path.isfile(frame.path)}
+    paths = {frame.path for error in errors for frame in error.frames if os.path.isfile(frame.path)}
     with suppress(SettingsError), room_for_trees():
         diagnosis = Diagnosis(Targets.of(sorted(paths), {"select": [AGE]}))
         return next(
-            (r for each in diagnosis.failures(errors) for r in diagnosis.candidate_fixes(each)),
+            (
+                r
+                for failure in diagnosis.failures(errors)
+                for r in diagnosis.candidate_fixes(failure)
+            ),
             None,
         )
     return None
@@ -115,13 +124,13 @@ def upgrade_fix_for(errors: Sequence[Raised]) -> CandidateFix | None:
 def _nodes_at(frame: Frame, nodes: list[ast.AST]) -> list[ast.AST]:
     """With only a line to go by, those that are alone of their kind on it."""
     if frame.span is None:
-        on_line = [each for each in nodes if start_of(each)[0] == frame.line]
+        on_line = [node for node in nodes if start_of(node)[0] == frame.line]
         kinds = list(map(type, on_line))
-        return [each for each in on_line if kinds.count(type(each)) == 1]
-    ending = [each for each in nodes if end_of(each) == frame.span[2:]]
-    exact = [each for each in ending if start_of(each) == frame.span[:2]]
+        return [node for node in on_line if kinds.count(type(node)) == 1]
+    ending = [node for node in nodes if end_of(node) == frame.span[2:]]
+    exact = [node for node in ending if start_of(node) == frame.span[:2]]
     # A method's call that runs over several lines is said to start at its name.
-    calls: list[ast.AST] = [each for each in ending if isinstance(each, ast.Call | ast.Attribute)]
+    calls: list[ast.AST] = [node for node in ending if isinstance(node, ast.Call | ast.Attribute)]
     return exact[-1:] or calls[-1:] or nodes[:1]
 
 
@@ -129,6 +138,6 @@ def _checked(seen: Any) -> Description:
     given = seen if isinstance(seen, dict) else {}
     description = {key: given[key] for key in FIELDS if type(given.get(key)) is FIELDS[key]}
     shape = given.get("shape")
-    if isinstance(shape, list) and all(type(each) is int for each in shape):
+    if isinstance(shape, list) and all(type(size) is int for size in shape):
         description["shape"] = shape
     return description

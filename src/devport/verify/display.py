@@ -105,7 +105,11 @@ def show_line(line: Line | None, message: str, text: str = "") -> None:
 def _lint_codes(line: Line | None) -> set[str]:
     if line is None or not line.path.is_file():
         return set()
-    return {each.code for each in _findings(line.path) if each.line <= line.number <= each.end_line}
+    return {
+        finding.code
+        for finding in _findings(line.path)
+        if finding.line <= line.number <= finding.end_line
+    }
 
 
 @functools.cache

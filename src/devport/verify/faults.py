@@ -50,7 +50,7 @@ def decisive_errors(run: Run) -> list[Error]:
 def errors_behind(run: Run) -> list[Raised]:
     """The cause of the run's end, and then the errors that only show more of its frames."""
     decisive = decisive_errors(run)
-    echoes = [each for each in run.errors if each.fatal and each not in decisive]
+    echoes = [error for error in run.errors if error.fatal and error not in decisive]
     return [raised for error in [*decisive, *echoes] for raised in reversed(error.chain)]
 
 

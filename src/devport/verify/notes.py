@@ -81,13 +81,13 @@ def read_notes(
 ) -> Notes:
     """`variables` are those that the command was started with."""
 
-    def each_of(name: str, read: Callable[[Any], T], before: float = float("inf")) -> Iterator[T]:
+    def read_all(name: str, read: Callable[[Any], T], before: float = float("inf")) -> Iterator[T]:
         for event in events.get(name, []):
             with suppress(ValueError, LookupError, TypeError):  # the program can write there too
                 yield from [read(event)] if event["order"] < before else []
 
     def first(name: str) -> float:
-        return min(each_of(name, lambda event: float(event["order"])), default=float("inf"))
+        return min(read_all(name, lambda event: float(event["order"])), default=float("inf"))
 
     def lookup(event: Any) -> Lookup:
         is_path = event["kind"] not in ("url", "hub")
@@ -107,31 +107,31 @@ def read_notes(
             own["PYTHONPATH"] = os.pathsep.join(real)
         return Launch(list(map(str, event["words"])), str(real_path(event["directory"])), own)
 
-    parsed = each_of("options", lambda event: [Option(**given) for given in event["options"]])
-    made = set(each_of("made", lambda event: str(event["name"])))
-    filled = list(each_of("faked", lambda event: real_path(event["folder"])))
-    lookups = (found for found in each_of("missing", lookup) if found.name not in made)
-    loaders = each_of(
+    parsed = read_all("options", lambda event: [Option(**given) for given in event["options"]])
+    made = set(read_all("made", lambda event: str(event["name"])))
+    filled = list(read_all("faked", lambda event: real_path(event["folder"])))
+    lookups = (found for found in read_all("missing", lookup) if found.name not in made)
+    loaders = read_all(
         "loader", lambda e: Loader(*(e[name] for name in Loader._fields)), first("step")
     )
     return Notes(
         options=list({option.name: option for options in parsed for option in options}.values()),
-        settings_files=list(each_of("settings file", lambda event: real_path(event["path"]))),
+        settings_files=list(read_all("settings file", lambda event: real_path(event["path"]))),
         lookups=[x for x in lookups if not any(map(Path(x.path).is_relative_to, filled))],
         absent_folders=dict(
-            each_of("no folder", lambda event: (str(event["name"]), real_path(event["folder"])))
+            read_all("no folder", lambda event: (str(event["name"]), real_path(event["folder"])))
         ),
-        faked=list(dict.fromkeys(each_of("faked", lambda event: str(event["what"])))),
-        launches=list(each_of("launch", launch, first("error"))),
+        faked=list(dict.fromkeys(read_all("faked", lambda event: str(event["what"])))),
+        launches=list(read_all("launch", launch, first("error"))),
         loader=[None, *loaders][-1],
         step_seconds=_step_seconds(
-            list(each_of("step", lambda event: (event["pid"], float(event["time"])))),
-            list(each_of("forward", lambda event: float(event["time"]))),
+            list(read_all("step", lambda event: (event["pid"], float(event["time"])))),
+            list(read_all("forward", lambda event: float(event["time"]))),
         ),
         has_begun=bool(events.get("loader") or events.get("forward")),
-        usage_error=next(each_of("usage error", lambda event: str(event["message"])), ""),
-        trackers=dict(each_of("tracker", lambda event: (str(event["name"]), str(event["value"])))),
-        uncompiled=sorted(set(each_of("compiled", lambda event: str(event["path"])))),
+        usage_error=next(read_all("usage error", lambda event: str(event["message"])), ""),
+        trackers=dict(read_all("tracker", lambda event: (str(event["name"]), str(event["value"])))),
+        uncompiled=sorted(set(read_all("compiled", lambda event: str(event["path"])))),
     )
 
 

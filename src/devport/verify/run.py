@@ -178,7 +178,7 @@ def read_run(events: Events, journal: Path, status: int | None, relocate: Reloca
         used_gpu=bool(events["gpu used"]),
         needs=next((event["needs"] for event in events["too old"]), None),
         errors=[*_sound(idle, events["idle"]), *_sound(error, events["error"])],
-        arguments=[str(each) for event in events["torch"] for each in event["arguments"]],
+        arguments=[str(argument) for event in events["torch"] for argument in event["arguments"]],
         requests=[Request(site(event), event["rule"]) for event in events["request"]],
         steps=max(Counter(event["pid"] for event in events["step"]).values(), default=0),
         progress=furthest and Progress(furthest["steps"], site(furthest).line),

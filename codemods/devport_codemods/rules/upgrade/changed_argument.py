@@ -248,7 +248,7 @@ def _is_int(value: Type) -> bool:
 
 
 def _holds_int(value: Type) -> bool:
-    return any(_is_int(each) for part in value.items for each in part)
+    return any(_is_int(item) for part in value.items for item in part)
 
 
 def _is_unordered(value: Type) -> bool:

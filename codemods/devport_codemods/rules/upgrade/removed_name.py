@@ -115,7 +115,7 @@ class RemovedName(UpgradeRule):
         if isinstance(holder, ast.Attribute) and qualified(holder) in REMOVED:
             return False
         bindings = scope_of(node).lookup(dotted(node).partition(".")[0])
-        aliases = [each for each in bindings if isinstance(each, ast.alias)]
+        aliases = [binding for binding in bindings if isinstance(binding, ast.alias)]
         is_moved = any(row and row.new for row in map(removal_of, map(imported_name, aliases)))
         is_imported = bool(aliases) and not self._is_own(aliases[0])
         return is_imported and not is_moved and not is_restored(self, node)
@@ -126,7 +126,7 @@ class RemovedName(UpgradeRule):
             return False
         is_module = REMOVED[node.id].new in ("pickle", "io", "queue", "configparser", "builtins")
         stars = map(imported_name, module.star_imports)
-        return not is_module and not any(each.startswith(BRING_PYTHON_2) for each in stars)
+        return not is_module and not any(star.startswith(BRING_PYTHON_2) for star in stars)
 
     def _is_own(self, alias: ast.alias) -> bool:
         return is_own_module(self.context, imports.full_name_of(alias))
@@ -176,7 +176,7 @@ class RemovedName(UpgradeRule):
         name, word = imports.full_name_of(alias), imports.local_name_of(alias)
         if "." in word:
             mentions = module_of(alias).mentions(name.rpartition(".")[2])
-            return any(qualified(each) == name for each in mentions)
+            return any(qualified(mention) == name for mention in mentions)
         others = self.context.project.importers(module_of(alias).path)
         is_exported = any(self.context.project.summary(path).has(word) for path in others)
         return word == "*" or is_exported or bool(imports.uses_of(alias))

@@ -20,14 +20,14 @@ def in_environment(data: bytes) -> Iterator[Entry]:
         raise FileError(f"does not parse as YAML: {why}", mark and mark.line + 1) from error
 
     def scalars(nodes: list[Any]) -> Iterator[tuple[str, Span]]:
-        for node in (each for each in nodes if isinstance(each, yaml.ScalarNode)):
+        for node in (node for node in nodes if isinstance(node, yaml.ScalarNode)):
             start, end = (len(text[: e.index].encode()) for e in (node.start_mark, node.end_mark))
             yield node.value, (start, end)
 
     for channel, span in scalars(_listed(document, "channels")):
         yield Entry(Kind.CHANNEL, span, location=channel)
     for node in _listed(document, "dependencies"):
-        yield from (conda_package(*each) for each in scalars([node]))
+        yield from (conda_package(*scalar) for scalar in scalars([node]))
         for line in scalars(_listed(node, "pip")):
             yield from pip_entries(*line)
 
@@ -35,4 +35,4 @@ def in_environment(data: bytes) -> Iterator[Entry]:
 def _listed(mapping: Any, key: str) -> list[Any]:
     pairs = mapping.value if isinstance(mapping, yaml.MappingNode) else []
     lists = (v for k, v in pairs if k.value == key and isinstance(v, yaml.SequenceNode))
-    return [item for each in lists for item in each.value]
+    return [item for sequence in lists for item in sequence.value]

@@ -35,7 +35,7 @@ CONDA_SPEC = re.compile(
 
 
 def pip_entries(line: str, span: Span) -> list[Entry]:
-    """Options may follow a requirement, or each other."""
+    """Options may follow a requirement, or requirement other."""
     parts = NEXT_OPTION.split(line.strip())
     return [entry for part in parts if part and (entry := _pip_entry(part, span))]
 
@@ -55,10 +55,16 @@ def package(text: str, span: Span) -> Entry:
         if LOCATION.match(text):
             location, _, marker = text.partition(";")
             return _located(location.strip(), span, Marker(marker) if marker else None)
-        each = Requirement(text)
-        extras = frozenset(each.extras)
+        requirement = Requirement(text)
+        extras = frozenset(requirement.extras)
         return Entry(
-            Kind.PACKAGE, span, each.name, each.specifier, extras, each.marker, each.url or ""
+            Kind.PACKAGE,
+            span,
+            requirement.name,
+            requirement.specifier,
+            extras,
+            requirement.marker,
+            requirement.url or "",
         )
     # `conda list --export` writes its own syntax, and is often saved as requirements.txt.
     return conda_package(text, span) if "=" in text else Entry(Kind.UNREADABLE, span)

@@ -27,14 +27,14 @@ def in_pyproject(data: bytes) -> Iterator[Entry]:
     standard = list(_standard(_table(document, "project"), text))
     yield from (_from_its_source(entry, _table(tool, "uv", "sources")) for entry in standard)
     yield from _poetry(_table(tool, "poetry"), text)
-    yield from _uv_indexes(_table(tool, "uv"), {each.key for each in standard}, text)
-    for name in _each(_table(tool, "setuptools", "dynamic", "dependencies").get("file"), str):
+    yield from _uv_indexes(_table(tool, "uv"), {entry.key for entry in standard}, text)
+    for name in _items(_table(tool, "setuptools", "dynamic", "dependencies").get("file"), str):
         yield Entry(Kind.INCLUDE, _string(name, text), location=name)
 
 
 def _standard(project: Table, text: bytes) -> Iterator[Entry]:
     span = _find(r"^[ \t]*dependencies[ \t]*=", text, _find(r"^\[project\]", text)[1])
-    for line in _each(project.get("dependencies"), str):
+    for line in _items(project.get("dependencies"), str):
         span = _string(line, text, span[1])
         yield package(line.strip(), span)
 
@@ -42,7 +42,7 @@ def _standard(project: Table, text: bytes) -> Iterator[Entry]:
 def _from_its_source(entry: Entry, sources: Table) -> Entry:
     """The index's package of that name may be a stranger's."""
     named = (sources[name] for name in sources if canonicalize_name(name) == entry.key)
-    for way in (way for ways in named for way in _each(ways, dict)):
+    for way in (way for ways in named for way in _items(ways, dict)):
         if location := _location(way) or (entry.name if way.get("workspace") else ""):
             return replace(entry, location=location)
     return entry
@@ -50,16 +50,18 @@ def _from_its_source(entry: Entry, sources: Table) -> Entry:
 
 def _poetry(poetry: Table, text: bytes) -> Iterator[Entry]:
     groups = (n for n in _table(poetry, "group") if not _table(poetry, "group", n).get("optional"))
-    sources = _each(poetry.get("source"), dict)
+    sources = _items(poetry.get("source"), dict)
     for keys in [("dependencies",), *(("group", name, "dependencies") for name in groups)]:
         start = _find(r"^\[tool\.poetry\." + re.escape(".".join(keys)), text)[0]
         for name, value in _table(poetry, *keys).items():
             key = rf"""(?:^["']?{re.escape(name)}["']?[ \t]*=|\.{re.escape(name)}\])(?:.*\S)?"""
-            for way in [{"version": value}] if isinstance(value, str) else _each(value, dict):
+            for way in [{"version": value}] if isinstance(value, str) else _items(value, dict):
                 if name != "python" and not way.get("optional"):
                     yield _poetry_package(name, way, _find(key, text, start))
-                    named = (each for each in sources if each.get("name", "") == way.get("source"))
-                    yield from (_index(each, _poetry_marker(way), text) for each in named)
+                    named = (
+                        source for source in sources if source.get("name", "") == way.get("source")
+                    )
+                    yield from (_index(source, _poetry_marker(way), text) for source in named)
     for source in sources:
         if source.get("priority") not in ("explicit", "supplemental"):
             yield _index(source, None, text)
@@ -76,7 +78,7 @@ def _location(way: Table) -> str:
 def _poetry_package(name: str, way: Table, span: Span) -> Entry:
     versions = ",".join(map(_poetry_range, str(way.get("version", "")).split(",")))
     entry = Entry(Kind.PACKAGE, span, name, versions_in(versions), location=_location(way))
-    extras = frozenset(_each(way.get("extras"), str))
+    extras = frozenset(_items(way.get("extras"), str))
     return replace(entry, extras=extras, marker=_poetry_marker(way), is_toml_key=True)
 
 
@@ -100,8 +102,8 @@ def _poetry_marker(way: Table) -> Marker | None:
 
 def _uv_indexes(uv: Table, required: set[str], text: bytes) -> Iterator[Entry]:
     sources = _table(uv, "sources")
-    ways = [way for name in sources if name in required for way in _each(sources[name], dict)]
-    for index in _each(uv.get("index"), dict):
+    ways = [way for name in sources if name in required for way in _items(sources[name], dict)]
+    for index in _items(uv.get("index"), dict):
         if not index.get("explicit"):
             yield _index(index, None, text)
         for way in ways:
@@ -127,7 +129,7 @@ def _table(table: Any, *keys: str) -> Table:
     return table if isinstance(table, dict) else {}
 
 
-def _each(value: object, kind: type) -> list[Any]:
+def _items(value: object, kind: type) -> list[Any]:
     return [e for e in (value if isinstance(value, list) else [value]) if isinstance(e, kind)]
 
 

@@ -25,7 +25,7 @@ class Placed(NamedTuple):
 def manifests(project: Project) -> dict[str, Format]:
     def look() -> dict[str, Format]:
         suffixes = (*LIST_SUFFIXES, *BY_NAME, ".yml", ".yaml")
-        paths = (each for each in project.files if each.lower().endswith(suffixes))
+        paths = (path for path in project.files if path.lower().endswith(suffixes))
         formats = ((path, format_of(path, project.text(path))) for path in paths)
         return {path: found for path, found in formats if found is not None}
 
@@ -67,7 +67,7 @@ def included(project: Project, path: str, entry: Entry) -> list[str]:
     """The manifests that an entry brings in: a list, or the packaging of a folder such as `.`."""
     if entry.kind in (Kind.INCLUDE, Kind.CONSTRAINTS):
         named = [beside(path, folder + entry.location) for folder in ("", "requirements/")]
-        return [each for each in named if each in manifests(project)][:1]
+        return [candidate for candidate in named if candidate in manifests(project)][:1]
     if entry.is_local:
         folder = beside(path, entry.location.partition("[")[0])
         return [e for name in BY_NAME if (e := os.path.join(folder, name)) in manifests(project)]

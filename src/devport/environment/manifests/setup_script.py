@@ -59,29 +59,31 @@ class _Script:
     def _parts(self, node: ast.expr, is_listed: bool) -> list[tuple[ast.expr, bool]]:
         match node:
             case ast.List(elts=parts) | ast.Tuple(elts=parts) | ast.Set(elts=parts):
-                return [(each, True) for each in parts]
+                return [(part, True) for part in parts]
             case ast.BinOp(left=left, op=ast.Add() | ast.Div(), right=right):
                 return [(left, is_listed), (right, is_listed and isinstance(node.op, ast.Add))]
             case ast.Name(id=name):
-                return [(each, is_listed) for each in self._given.get(name, [])]
+                return [(given, is_listed) for given in self._given.get(name, [])]
             case ast.Starred(value=value) | ast.Attribute(value=value):
                 return [(value, is_listed)]
             case ast.ListComp(generators=loops) | ast.GeneratorExp(generators=loops):
                 return [(loops[0].iter, is_listed)]
             case ast.Call(func=function, args=arguments):
                 is_split = getattr(function, "attr", "") in ("split", "splitlines", "strip")
-                return [(function, is_split), *((each, False) for each in arguments)]
+                return [(function, is_split), *((argument, False) for argument in arguments)]
             case ast.Subscript(value=table) if key := _key_of(node):
-                return [(each, True) for each in self._looked_up(table, key)]
+                return [(found, True) for found in self._looked_up(table, key)]
         return []
 
     def _looked_up(self, table: ast.expr, key: str) -> Sequence[ast.expr]:
         """`deps["torch"]` often reads a table that was computed from a list of requirements."""
         tables = self._given.get(getattr(table, "id", ""), [])
-        if found := [v for each in tables if isinstance(each, ast.Dict) for v in _under(key, each)]:
+        if found := [
+            v for known in tables if isinstance(known, ast.Dict) for v in _under(key, known)
+        ]:
             return found
-        lists = (e for each in self._given.values() for e in each if isinstance(e, ast.List))
-        strings = (e for each in lists for e in each.elts if isinstance(e, ast.Constant))
+        lists = (e for values in self._given.values() for e in values if isinstance(e, ast.List))
+        strings = (e for listed in lists for e in listed.elts if isinstance(e, ast.Constant))
         return [e for e in strings if re.match(rf"{re.escape(key)}(?![\w.-])", str(e.value))][:1]
 
     def _in_string(self, node: ast.expr, text: str, is_listed: bool) -> Iterator[Entry]:
@@ -121,7 +123,7 @@ class _Script:
 
 def _under(key: str, table: ast.Dict) -> list[ast.expr]:
     pairs = zip(table.keys, table.values, strict=True)
-    return [value for each, value in pairs if getattr(each, "value", None) == key]
+    return [value for name, value in pairs if getattr(name, "value", None) == key]
 
 
 def _key_of(node: ast.expr) -> str:

@@ -54,7 +54,9 @@ def without_placeholders(plan: Plan) -> Plan:
             new = flag + equals + path.lstrip("/")
 
             def edit(command: Command, old: str = word, new: str = new) -> Command:
-                return command.with_words([new if each == old else each for each in command.words])
+                return command.with_words(
+                    [new if given == old else given for given in command.words]
+                )
 
             change = CommandChange(f"{new} in place of {word}", f"there is no {top}")
             plan = plan.changed(edit, change)

@@ -11,7 +11,7 @@ from pathlib import Path
 from devport.port.fault import has_failed
 from devport.port.loop import Retry, State
 from devport.port.obstacles import is_missing
-from devport.port.plan import flags, stand_ins
+from devport.port.plan import fallback_launchers, flags
 from devport.port.plan.command import Command
 from devport.port.plan.launchers import ONE_OF_ONE, single_process
 from devport.port.plan.plan import CommandChange, Plan
@@ -64,7 +64,9 @@ def launcher_in_a_script(state: State, retry: Retry) -> State | None:
             return new
     plan = replace(state.draft.plan, allows_launchers=True)
     if named := [words[0] for words, _, _ in state.run.notes.launches if words[0] in LAUNCHERS]:
-        edit = partial(Command.with_folders, variable="PATH", folders=[str(stand_ins.write())])
+        edit = partial(
+            Command.with_folders, variable="PATH", folders=[str(fallback_launchers.write())]
+        )
         reason = f"the script's `{named[0]}` starts one process for each GPU"
         plan = plan.changed(edit, CommandChange("launchers for one process on PATH", reason))
     return retry(plan)

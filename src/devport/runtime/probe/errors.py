@@ -83,7 +83,7 @@ def describe_chain(error: "BaseException | None") -> "list[object]":
     chain: dict[int, object] = {}
     while error is not None and id(error) not in chain:
         entries = list(traceback.walk_tb(error.__traceback__))[::-1]
-        stack = list(callers.lines(dropwhile(lambda each: _refuses_a_name(each[0]), entries)))
+        stack = list(callers.lines(dropwhile(lambda entry: _refuses_a_name(entry[0]), entries)))
         if isinstance(error, SyntaxError) and error.filename and error.lineno:
             stack.insert(0, (error.filename, error.lineno))
         chain[id(error)] = _describe(error, stack, frames.of_traceback(error.__traceback__))

@@ -29,8 +29,8 @@ def of_stack(frame: "FrameType | None") -> "list[object]":
 
 
 def _described(frames: "list[tuple[FrameType, int, int]]") -> "list[object]":
-    own = [each for each in frames if callers.owner(each[0].f_code.co_filename) == callers.USER]
-    return [_describe(*each) for each in own[:MOST_FRAMES]]
+    own = [entry for entry in frames if callers.owner(entry[0].f_code.co_filename) == callers.USER]
+    return [_describe(*entry) for entry in own[:MOST_FRAMES]]
 
 
 def _describe(frame: "FrameType", line: int, offset: int) -> object:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def span_of(node: ast.AST) -> "Span":
     fields = ("lineno", "col_offset", "end_lineno", "end_col_offset")
-    return [getattr(node, each, None) for each in fields]
+    return [getattr(node, field, None) for field in fields]
 
 
 @functools.lru_cache(maxsize=8)
@@ -29,11 +29,11 @@ def tree_of(filename: str) -> ast.Module:
 
 def nodes_on(filename: str, line: int) -> "list[ast.AST]":
     """The innermost statement on the line, and its own expressions."""
-    statements = (each for each in ast.walk(tree_of(filename)) if isinstance(each, ast.stmt))
-    around = [each for each in statements if each.lineno <= line <= (each.end_lineno or 0)]
-    nodes: list[ast.AST] = [each for each in around if each.lineno == around[-1].lineno]
+    statements = (node for node in ast.walk(tree_of(filename)) if isinstance(node, ast.stmt))
+    around = [node for node in statements if node.lineno <= line <= (node.end_lineno or 0)]
+    nodes: list[ast.AST] = [node for node in around if node.lineno == around[-1].lineno]
     for node in nodes:
-        nodes += [each for each in ast.iter_child_nodes(node) if not isinstance(each, ast.stmt)]
+        nodes += [child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.stmt)]
     return nodes
 
 
@@ -48,7 +48,7 @@ def _by_compiling_again(code: "CodeType", offset: int, filename: str) -> "Span |
     """With a line number of its own for each node, the line of an instruction names its node."""
     tree = tree_of.__wrapped__(filename)
     plain = compile(tree, filename, "exec", dont_inherit=True)
-    nodes = [each for each in ast.walk(tree) if hasattr(each, "lineno")]
+    nodes = [node for node in ast.walk(tree) if hasattr(node, "lineno")]
     spans = list(map(span_of, nodes))
     for number, node in enumerate(nodes, 1):
         vars(node).update(lineno=number, end_lineno=number)
@@ -56,17 +56,17 @@ def _by_compiling_again(code: "CodeType", offset: int, filename: str) -> "Span |
     for first, second in zip(_nested(plain), _nested(numbered)):  # noqa: B905 (needs Python 3.10)
         if (first.co_firstlineno, first.co_code) == (code.co_firstlineno, code.co_code):
             *_, failed = earlier = [e for e in dis.get_instructions(code) if e.offset <= offset]
-            rank = sum(each.opname == failed.opname for each in earlier)
+            rank = sum(instruction.opname == failed.opname for instruction in earlier)
             same = [e for e in dis.get_instructions(second) if e.opname == failed.opname][rank - 1]
             number = [line for at, line in dis.findlinestarts(second) if at <= same.offset][-1]
             node = nodes[number - 1]
-            calls = [each for each in nodes if getattr(each, "func", None) is node]
+            calls = [call for call in nodes if getattr(call, "func", None) is node]
             return spans[nodes.index(calls[0] if calls and "CALL" in failed.opname else node)]
     return None
 
 
 def _nested(code: "CodeType") -> "Iterator[CodeType]":
     yield code
-    for each in code.co_consts:
-        if isinstance(each, type(code)):
-            yield from _nested(each)
+    for constant in code.co_consts:
+        if isinstance(constant, type(code)):
+            yield from _nested(constant)

@@ -66,5 +66,5 @@ def _describe(value: "Any") -> "dict[str, object]":
         return {"kind": "text", "device": str(value).partition(":")[0] == "cuda" and "cuda"}
     if kind is range or kind.__name__.endswith(("dict_keys", "dict_values", "dict_items")):
         return {"kind": "view", "class": kind.__name__}
-    names = " ".join(each.__name__ for each in kind.__mro__ if each is not object)
+    names = " ".join(base.__name__ for base in kind.__mro__ if base is not object)
     return {"kind": KINDS.get(kind) or LAZY.get(kind.__name__, "object"), "class": names}

@@ -1,1 +1,1 @@
-"""Stand-ins for CUDA under `--keep-going` and `--gpu`, and the routing of calls to the machine."""
+"""Replacements for CUDA under `--keep-going` and `--gpu`, and the routing of calls to the machine."""

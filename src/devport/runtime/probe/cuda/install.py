@@ -1,4 +1,4 @@
-"""Put the stand-ins in place, in every thread and inside `backward()`."""
+"""Put the replacements in place, in every thread and inside `backward()`."""
 
 from __future__ import annotations
 

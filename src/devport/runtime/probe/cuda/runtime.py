@@ -1,4 +1,4 @@
-"""Stand-ins for the calls of `torch.cuda` that raise without a GPU."""
+"""Replacements for the calls of `torch.cuda` that raise without a GPU."""
 
 from __future__ import annotations
 

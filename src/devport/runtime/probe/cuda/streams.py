@@ -1,4 +1,4 @@
-"""Stand-ins for streams and events. All work is done at once, so there is nothing to wait for."""
+"""Replacements for streams and events. All work is done at once, so there is nothing to wait for."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class Stream(_Finished, contextlib.nullcontext):  # type: ignore[type-arg]
 
 def install() -> None:
     cuda = torch.cuda
-    # The classes themselves stay, because torch checks their ancestry.
+    # The classes themselves stay, because torch checks their base classes.
     cuda.Event.__new__ = lambda cls, *args, **kwargs: Event(*args, **kwargs)
     cuda.Stream.__new__ = lambda cls, *args, **kwargs: Stream(*args, **kwargs)
     cuda.current_stream = cuda.default_stream = lambda device=None: Stream(device)

@@ -1,1 +1,1 @@
-"""Stand-ins for a Mac under `--mps`. Calls are routed as they are for CUDA."""
+"""Replacements for a Mac under `--mps`. Calls are routed as they are for CUDA."""

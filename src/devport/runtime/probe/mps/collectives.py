@@ -17,7 +17,7 @@ def install() -> None:
     if not torch.distributed.is_available():
         return
     group = torch.distributed.ProcessGroup
-    for name in [each for each in vars(group) if each.startswith(COLLECTIVE)]:
+    for name in [attribute for attribute in vars(group) if attribute.startswith(COLLECTIVE)]:
         wrap(group, name, functools.partial(_communicate, name))
     wrap(torch.nn.parallel.DistributedDataParallel, "__init__", _build_distributed)
 

@@ -30,7 +30,7 @@ class MacTensors(GpuTensors):
 
     def to(self, function: object, tensor: Any, *args: Any, **kwargs: Any) -> Any:
         moved = moves.to(tensor, *args, **kwargs)
-        flags = [each for each in args if isinstance(each, bool)]
+        flags = [argument for argument in args if isinstance(argument, bool)]
         if kwargs.get("non_blocking") or any(flags[:1]):
             self._refuse_crossing(tensor, moved)
         return moved
@@ -70,7 +70,7 @@ class MacTensors(GpuTensors):
         return tensor
 
     def _refuse_crossing(self, source: Any, target: Any) -> None:
-        devices = [self.gpu.device_of(each) for each in (source, target)]
+        devices = [self.gpu.device_of(tensor) for tensor in (source, target)]
         if set(devices) == {CPU, MPS} and not _is_torchs_own_choice():
             raise refusals.non_blocking(*devices)
 
