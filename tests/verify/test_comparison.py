@@ -180,7 +180,7 @@ def test_a_wrong_edit_is_found_and_named(pair, name, in_half):
     original = edited(TRAINING, *IN_HALF, WITH_SGD) if in_half else TRAINING
     edits = [KEEPS_COPY, (old, new), *[IN_FLOAT] * in_half]
     difference = pair.compare(original, *edits).difference
-    assert difference and not difference.kind.is_expected
+    assert difference and difference.kind not in (Kind.PRECISION, Kind.ROUNDING)
     assert difference.kind is kind or not kind
     if line:
         assert line in difference.place.text or line in difference.before.place.text

@@ -4,11 +4,13 @@ import json
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
@@ -29,6 +31,11 @@ class Installed(NamedTuple):
     @property
     def modules(self) -> set[str]:
         return {entry.partition(".")[0] for entry in self.entries if "-" not in entry}
+
+    def requirements(self) -> Iterator[Requirement]:
+        for line in self.requires:
+            with suppress(InvalidRequirement):
+                yield Requirement(line)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from devport.environment.interpreter import Installed
@@ -56,11 +55,7 @@ def _comment(text: str) -> str:
 
 def _unmet(installed: Mapping[str, Installed], platform: Platform) -> Iterator[str]:
     for name, package in sorted(installed.items()):
-        for line in package.requires:
-            try:
-                need = Requirement(line)
-            except InvalidRequirement:
-                continue
+        for need in package.requirements():
             other = installed.get(canonicalize_name(need.name))
             is_met = other and need.specifier.contains(other.version, prereleases=True)
             if platform.satisfies(need.marker) and not is_met:

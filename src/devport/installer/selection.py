@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
@@ -114,10 +113,7 @@ def _resolved(
 
 
 def _needs(package: Installed, borrowed: Mapping[str, Installed]) -> Iterator[str]:
-    for line in package.requires:
-        try:
-            name = canonicalize_name(Requirement(line).name)
-        except InvalidRequirement:
-            continue
+    for need in package.requirements():
+        name = canonicalize_name(need.name)
         if name not in borrowed and not name.startswith(("nvidia-", "cuda-")):
-            yield line
+            yield str(need)

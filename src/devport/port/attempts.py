@@ -34,17 +34,11 @@ def options_for(
     with room_for_trees():
         diagnosis = Diagnosis(targets, evidence)
         failures = list(diagnosis.failures(errors))
-        candidate_fixes = [
-            candidate for failure in failures for candidate in diagnosis.candidate_fixes(failure)
-        ]
-        attempts = [
-            attempt for candidate in candidate_fixes for attempt in _variants(candidate, diagnosis)
-        ]
-        last = (
-            candidate for failure in failures[:1] for candidate in diagnosis.last_resorts(failure)
-        )
-        attempts += [Attempt(list(_changes(resort.found, diagnosis))) for resort in last]
-        findings = [_finding(found) for candidate in candidate_fixes for found in candidate.found]
+        fixes = [fix for failure in failures for fix in diagnosis.candidate_fixes(failure)]
+        attempts = [attempt for fix in fixes for attempt in _variants(fix, diagnosis)]
+        last = (fix for failure in failures[:1] for fix in diagnosis.last_resorts(failure))
+        attempts += [_attempt(fix.found, diagnosis) for fix in last]
+        findings = [_finding(found) for fix in fixes for found in fix.found]
     if any(failure.device_rule for failure in failures):
         attempts[:0] = _behind_flags(failures, arguments, targets, evidence)
     distinct = {tuple(change.after for change in attempt.changes): attempt for attempt in attempts}
@@ -56,12 +50,8 @@ def attempts_at(frame: Frame, error: str, targets: Targets, evidence: Evidence) 
     with room_for_trees():
         diagnosis = Diagnosis(targets, evidence)
         failures = diagnosis.failures_in(frame, error)
-        candidate_fixes = [
-            candidate for failure in failures for candidate in diagnosis.candidate_fixes(failure)
-        ]
-        attempts = [
-            Attempt(list(_changes(candidate.found, diagnosis))) for candidate in candidate_fixes
-        ]
+        fixes = (fix for failure in failures for fix in diagnosis.candidate_fixes(failure))
+        attempts = [_attempt(fix.found, diagnosis) for fix in fixes]
     return [attempt for attempt in attempts if attempt.changes]
 
 
@@ -82,10 +72,11 @@ def _variants(candidate: CandidateFix, diagnosis: Diagnosis) -> Iterator[Attempt
     ]
     mixed = same_rule(failure._replace(is_mixed=True))
     for found in ([*candidate.found, *similar], candidate.found, mixed):
-        yield Attempt(list(_changes(found, diagnosis)))
+        yield _attempt(found, diagnosis)
 
 
-def _changes(found: Sequence[Found], diagnosis: Diagnosis) -> Iterator[Change]:
+def _attempt(found: Sequence[Found], diagnosis: Diagnosis) -> Attempt:
+    changes = []
     by_module: dict[Module, dict[ast.AST, Found]] = {}
     for item in found:
         by_module.setdefault(module_of(_node(item)), {}).setdefault(_node(item), item)
@@ -97,7 +88,8 @@ def _changes(found: Sequence[Found], diagnosis: Diagnosis) -> Iterator[Change]:
         except FileError:
             continue
         if result.change:
-            yield Change(findings[0].path, *result.change, tuple(result.fixed))
+            changes.append(Change(findings[0].path, *result.change, tuple(result.fixed)))
+    return Attempt(changes)
 
 
 def _node(found: Found) -> ast.AST:

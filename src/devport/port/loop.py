@@ -141,8 +141,8 @@ class Loop:
     def _try(self, draft: Draft, attempt: Attempt, edit: Edit) -> State:
         for line in map(describe, edit.findings):
             self._say(f"fixing {line}")
-        switches = draft.evidence.flags_on | attempt.flags_on
-        evidence = draft.evidence._replace(flags_on=switches)
+        flags_on = draft.evidence.flags_on | attempt.flags_on
+        evidence = draft.evidence._replace(flags_on=flags_on)
         return self._run(replace(draft.with_edit(edit), evidence=evidence))
 
     def _without_harmful_fixes(self, state: State) -> State:

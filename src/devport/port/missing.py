@@ -74,13 +74,8 @@ def likeliest_lookups(run: Run) -> list[Lookup]:
     searches = [lookup for lookup in lookups if lookup.kind in ("pattern", "folder")]
     own = [lookup for lookup in lookups if lookup.is_own]
     found = [*_named_by_errors(run), *remote[:1]] or searches or own or lookups[:1]
-    return list({lookup.name: lookup for lookup in sorted(found, key=_is_on_hub)}.values())[
-        :MOST_LOOKUPS
-    ]
-
-
-def _is_on_hub(lookup: Lookup) -> bool:
-    return lookup.kind == "hub"
+    by_name = {lookup.name: lookup for lookup in sorted(found, key=lambda x: x.kind == "hub")}
+    return list(by_name.values())[:MOST_LOOKUPS]
 
 
 def _named_by_errors(run: Run) -> list[Lookup]:

@@ -16,7 +16,7 @@ from devport.verify.faults import decisive_errors, errors_behind
 from devport.verify.launch import Job
 from devport.verify.limits import Stop
 from devport.verify.recognition import broken_rule, lookup, name_in
-from devport.verify.run import Line, Raised, Run
+from devport.verify.run import Line, Raised, Run, library_of
 from devport.verify.source import text_of
 from devport.verify.summary import NO_PROBE, ending
 from devport_codemods.data.known_errors import ErrorKind
@@ -239,10 +239,8 @@ def _why_not(module: str, project: Project) -> str:
 def _dependency(raised: Raised, folder: str) -> str:
     """The installed package, or the folder outside the project, in which it was raised."""
     line = raised.site.innermost
-    parts = line.path.parts if line else ()
-    for marker in ("site-packages", "dist-packages"):
-        if marker in parts[:-1]:
-            return parts[parts.index(marker) + 1].removesuffix(".py")
+    if library := library_of(line):
+        return library
     if line is None or not line.path.is_file() or line.path.resolve().is_relative_to(folder):
         return ""
     packages = takewhile(lambda above: (above / "__init__.py").exists(), line.path.parents)

@@ -52,9 +52,8 @@ def for_people(summary: Summary) -> Iterator[str]:
         yield from _section(heading, lines, MOST_LINES)
     if summary.packages and summary.environment:
         heading = packages.heading(summary.packages, summary.environment)
-        yield from list(_section(heading, packages.reasons(summary.packages), MOST_LINES)) or [
-            heading
-        ]
+        reasons = packages.reasons(summary.packages)
+        yield from _section(heading, reasons, MOST_LINES) if reasons else [heading]
     else:
         requirements = list(text.concise(Report(summary.requirements)))
         yield from _section("Requirements that need CUDA:", requirements, MOST_LINES)
@@ -91,9 +90,8 @@ def _outcome(summary: Summary) -> Iterator[str]:
 
 def _duration(seconds: float) -> str:
     size, unit = next((size, unit) for size, unit in UNITS if seconds >= 2 * size or size == 1)
-    return (
-        f"{seconds / size:.2g} {unit}" if seconds / size < 10 else f"{seconds / size:,.0f} {unit}"
-    )
+    amount = seconds / size
+    return f"{amount:.2g} {unit}" if amount < 10 else f"{amount:,.0f} {unit}"
 
 
 def _next_step(summary: Summary) -> Iterator[str]:

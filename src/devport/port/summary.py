@@ -102,11 +102,8 @@ class Summary:
     def epoch_seconds(self) -> float | None:
         """Not for made-up data, whose length says nothing."""
         loader = self.run.notes.loader if self.run and not self.faked else None
-        return (
-            loader.length * self.step_seconds
-            if loader and loader.length and self.step_seconds
-            else None
-        )
+        length, seconds = loader and loader.length, self.step_seconds
+        return length * seconds if length and seconds else None
 
     def not_finite(self) -> list[str]:
         found = {seen.what: seen for seen in reversed(self.run.not_finite if self.run else [])}
@@ -142,7 +139,8 @@ class Summary:
         effects = {rule.code: rule.effect for rule in all_rules()}
         found = [f"{location(f)}: {f.code} {effects[f.code]}" for f in fixed if effects[f.code]]
         is_old = any(finding.code.startswith("AGE") for finding in fixed)
-        is_unknown = is_old and not self.knows_version and not self.draft.assumptions
         changes = (change for change in self.plan.changes if change.alters_training)
         found += [f"The command has {change.change}, which changes training." for change in changes]
-        return [*map(printable, self.draft.assumptions), *found, *[UNKNOWN_VERSION] * is_unknown]
+        if is_old and not self.knows_version and not self.draft.assumptions:
+            found.append(UNKNOWN_VERSION)
+        return [*map(printable, self.draft.assumptions), *found]

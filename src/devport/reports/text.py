@@ -129,10 +129,8 @@ def behind_flags(dormant: Sequence[Dormant]) -> Iterator[str]:
     for flag, hazards in _grouped(dormant, lambda hazard: hazard.switch):
         for code, alike in _grouped(hazards, lambda hazard: hazard.code):
             packages = sorted({hazard.subject for hazard in alike if code in OF_PACKAGES} - {""})
-            noun, verb = (
-                "move" if code == MOVE else f"{code} hazard",
-                "stay" + "s" * (not alike[1:]),
-            )
+            noun = "move" if code == MOVE else f"{code} hazard"
+            verb = "stays" if len(alike) == 1 else "stay"
             what = f"{count(len(alike), noun)} {verb} behind {flag}"
             what = f"{flag} {OF_PACKAGES[code]} {', '.join(packages)}" if packages else what
             yield f"  {printable(what)}: {_places(alike)}"

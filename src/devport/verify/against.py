@@ -13,7 +13,7 @@ from .display import headline, place, say, show_difference
 from .faults import device_faults
 from .launch import Job
 from .revision import Revision
-from .run import Line, Run
+from .run import Run
 from .summary import Exit, conclude, failure, judge
 from .trials import Contents, Recorded, Trials
 
@@ -67,9 +67,9 @@ def _conclude(comparison: Comparison, name: str, before: Recorded, status: Exit)
     summary = summary[0].lower() + summary[1:]
     if comparison.difference:
         return conclude(Exit.FAULT, summary)
-    if mishap := own_failure(before.run):
+    if reason := own_failure(before.run):
         agreed = count(comparison.operations, "operation")
-        unfinished = f"{name} stopped after {agreed} in common: {mishap}"
+        unfinished = f"{name} stopped after {agreed} in common: {reason}"
         return conclude(status or Exit.OTHER_FAILURE, unfinished)
     if not comparison.agrees:
         return conclude(status or Exit.OTHER_FAILURE, summary)
@@ -79,7 +79,7 @@ def _conclude(comparison: Comparison, name: str, before: Recorded, status: Exit)
 def _show(comparison: Comparison, name: str, old: Contents) -> None:
     sides = name, WORKING_TREE
     if at := comparison.autocast:
-        where = place(Line(at.path, at.number))
+        where = place(at)
         say(f"devport verify: autocast at {where} is off in the simulation; a real GPU rounds more")
     if expected := comparison.expected:
         show_values(expected, f"an expected difference: {expected.kind.value}", sides)

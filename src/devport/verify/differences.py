@@ -2,7 +2,7 @@
 
 import math
 
-from devport.runtime.comparison import Difference, Hunk, Kind, Place, Sample, Suspects
+from devport.runtime.comparison import Difference, Hunk, Kind, Sample, Suspects
 from devport.runtime.comparison.records import Value
 from devport.runtime.probe.recording import SAMPLE
 
@@ -15,7 +15,7 @@ MOST_LINES = 6
 
 def show_values(difference: Difference, message: str, sides: tuple[str, str]) -> None:
     if at := difference.place:
-        show_line(_line(at), message, at.text)
+        show_line(at, message)
     else:
         say(message)
     samples = difference.before, difference.after
@@ -27,7 +27,7 @@ def show_cause(difference: Difference, suspects: Suspects) -> None:
     if lost := difference.lost_copy:
         if move := lost.after or lost.before:
             fate = "makes no copy on the CPU" if lost.after else "is no longer made"
-            say(f"{INDENT}the move at {place(_line(move))} {fate}: {move.text.strip()}")
+            say(f"{INDENT}the move at {place(move)} {fate}: {move.text.strip()}")
         say(f"{INDENT}help: Copy the tensor there, with `.to(..., copy=True)` or `.clone()`.")
     if suspects.is_clear:
         _show_hunk("the edit behind it is", suspects.hunks[0])
@@ -47,14 +47,10 @@ def _show_hunk(lead: str, hunk: Hunk) -> None:
             say(f"{INDENT * 2}{sign}... and {len(lines) - MOST_LINES} more")
 
 
-def _line(at: Place | None) -> Line | None:
-    return Line(at.path, at.number) if at else None
-
-
 def _describe(sample: Sample | None, kind: Kind) -> str:
     if sample is None:
         return "nothing that corresponds"
-    text = f"{sample.subject} at {place(_line(sample.place))}"
+    text = f"{sample.subject} at {place(sample.place)}"
     if sample.value is None:
         return f"{text} is missing" if kind is Kind.GRADIENT else text
     text += f" ({_measure(sample.value)})"

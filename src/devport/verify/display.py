@@ -11,6 +11,7 @@ from devport.errors import SettingsError
 from devport.files.paths import relative
 from devport.findings import Finding
 from devport.reports.text import printable
+from devport.runtime.comparison import Place
 from devport_codemods.data.known_errors import ErrorKind
 
 from .diagnosis import upgrade_fix_for
@@ -29,7 +30,7 @@ def say(text: str) -> None:
     click.echo(printable(text), err=True)
 
 
-def place(line: Line | None) -> str:
+def place(line: Line | Place | None) -> str:
     if line is None:
         return "an unknown line"
     is_near = line.path.is_absolute() and "site-packages" not in line.path.parts
@@ -64,7 +65,8 @@ def show_upgrade_fix(errors: Sequence[Raised]) -> None:
     if candidate := upgrade_fix_for(errors):
         rule, hazard = candidate.rule, candidate.hazards[0]
         show_line(errors[0].site.line, f"{rule.code} {rule.name}: {hazard.message}")
-        say(f"{INDENT}help: {rule.suggestion}" + " `devport port` does that." * bool(hazard.edits))
+        offer = " `devport port` does that." if hazard.edits else ""
+        say(f"{INDENT}help: {rule.suggestion}{offer}")
     elif change := lookup(ErrorKind.NO_FIX, errors[0]):
         show_line(errors[0].site.line, change.advice)
 
@@ -94,8 +96,8 @@ def _show_side(side: str, own: Operation | None, other: Operation | None) -> Non
             say(f"{INDENT * 2}{operand} since {place(operand.origin)}: {source}")
 
 
-def show_line(line: Line | None, message: str, text: str = "") -> None:
-    text = text or (text_of(line) if line else "")
+def show_line(line: Line | Place | None, message: str) -> None:
+    text = getattr(line, "text", "") or (text_of(Line(*line[:2])) if line else "")
     column = len(text) - len(text.lstrip()) + 1
     say(f"{place(line)}:{column}: {message}" if line else message)
     if text:

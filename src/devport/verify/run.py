@@ -1,6 +1,7 @@
 """What is known of one run of the command, read from the probe's journal."""
 
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -140,6 +141,12 @@ class Run:
     has_written: bool = False
     """Before it was stopped at a launcher."""
     notes: Notes = field(default_factory=Notes)
+
+
+def library_of(line: Line | None) -> str:
+    """The top-level module of an installed file."""
+    found = re.search(r"(?:site|dist)-packages[/\\](\w+)", str(line.path) if line else "")
+    return found[1] if found else ""
 
 
 def read_line(place: list[Any] | None, relocate: Relocate) -> Line | None:

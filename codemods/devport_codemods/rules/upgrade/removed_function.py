@@ -18,6 +18,7 @@ from devport_codemods.fixes.replacements import forms_of
 from devport_codemods.rules.base.filling import bound, filled, fits, with_rest
 from devport_codemods.rules.base.upgrade import UpgradeRule
 from devport_codemods.rules.upgrade.removed_name import (
+    is_exported,
     is_only_renamed,
     is_own_module,
     is_restored,
@@ -128,10 +129,9 @@ def _message(function: Removal) -> str:
 def _redefined(
     context: Context, statement: ast.ImportFrom, alias: ast.alias, function: Removal, message: str
 ) -> Hazard:
-    word, module = imports.local_name_of(alias), module_of(alias)
-    others = context.project.importers(module.path)
-    is_exported = any(context.project.summary(path).has(word) for path in others)
-    uses: list[ast.AST] = [*imports.uses_of(alias), *module.tree.body[-1:] * is_exported]
+    word, uses = imports.local_name_of(alias), list[ast.AST](imports.uses_of(alias))
+    if is_exported(context, alias):
+        uses.append(module_of(alias).tree.body[-1])
 
     def fix(builder: FixBuilder) -> Edit:
         if uses and (not function.helper or len(scope_of(alias).lookup(word)) > 1):

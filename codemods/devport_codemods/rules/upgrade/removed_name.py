@@ -45,6 +45,12 @@ def is_own_module(context: Context, name: str) -> bool:
     return not is_library and bool(context.project.locate(package, context.path))
 
 
+def is_exported(context: Context, alias: ast.alias) -> bool:
+    """Another file may import that name from this one."""
+    word, others = imports.local_name_of(alias), context.project.importers(module_of(alias).path)
+    return any(context.project.summary(path).has(word) for path in others)
+
+
 def is_restored(rule: UpgradeRule, node: ast.expr) -> bool:
     """The project puts it back, as with `np.float = float`."""
     if not isinstance(node, ast.Attribute) or rule.failure(node):
@@ -177,9 +183,7 @@ class RemovedName(UpgradeRule):
         if "." in word:
             mentions = module_of(alias).mentions(name.rpartition(".")[2])
             return any(qualified(mention) == name for mention in mentions)
-        others = self.context.project.importers(module_of(alias).path)
-        is_exported = any(self.context.project.summary(path).has(word) for path in others)
-        return word == "*" or is_exported or bool(imports.uses_of(alias))
+        return word == "*" or is_exported(self.context, alias) or bool(imports.uses_of(alias))
 
     def _look_up(self, call: ast.Call) -> Iterator[Hazard]:
         """`getattr(transforms, name)`, where a run has shown the name if it is not written here."""

@@ -35,7 +35,7 @@ CONDA_SPEC = re.compile(
 
 
 def pip_entries(line: str, span: Span) -> list[Entry]:
-    """Options may follow a requirement, or requirement other."""
+    """Options may follow a requirement, or each other."""
     parts = NEXT_OPTION.split(line.strip())
     return [entry for part in parts if part and (entry := _pip_entry(part, span))]
 
@@ -55,17 +55,9 @@ def package(text: str, span: Span) -> Entry:
         if LOCATION.match(text):
             location, _, marker = text.partition(";")
             return _located(location.strip(), span, Marker(marker) if marker else None)
-        requirement = Requirement(text)
-        extras = frozenset(requirement.extras)
-        return Entry(
-            Kind.PACKAGE,
-            span,
-            requirement.name,
-            requirement.specifier,
-            extras,
-            requirement.marker,
-            requirement.url or "",
-        )
+        wanted = Requirement(text)
+        extras, url = frozenset(wanted.extras), wanted.url or ""
+        return Entry(Kind.PACKAGE, span, wanted.name, wanted.specifier, extras, wanted.marker, url)
     # `conda list --export` writes its own syntax, and is often saved as requirements.txt.
     return conda_package(text, span) if "=" in text else Entry(Kind.UNREADABLE, span)
 

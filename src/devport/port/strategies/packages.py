@@ -26,6 +26,7 @@ from devport.port.plan.command import Command
 from devport.port.plan.plan import CommandChange
 from devport.verify.faults import errors_behind
 from devport.verify.recognition import broken_rule, lookup, matches, name_in
+from devport.verify.run import library_of
 from devport_codemods.data import installation as facts
 from devport_codemods.data.import_names import ON_PYPI
 from devport_codemods.data.known_errors import ErrorKind
@@ -34,7 +35,7 @@ from devport_codemods.install.needs import provider_of
 from devport_codemods.install.substitutes import needs_cuda
 
 from .base import evidence_of, if_further
-from .versions import VersionSearch, is_about_versions, is_alike, library_of
+from .versions import VersionSearch, is_about_versions, is_alike
 
 MOST_FOLDERS = 2
 

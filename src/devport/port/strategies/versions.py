@@ -18,7 +18,7 @@ from devport.port.loop import Retry, State
 from devport.verify.display import headline
 from devport.verify.faults import errors_behind
 from devport.verify.recognition import broken_rule, lookup, name_in
-from devport.verify.run import Line, Raised, Run
+from devport.verify.run import Raised, Run, library_of
 from devport_codemods.data import installation as facts
 from devport_codemods.data.known_errors import ErrorKind
 
@@ -205,12 +205,6 @@ def _suspects(error: Raised, built: Built) -> Iterator[Suspect]:
     if user and not is_called_wrongly and (user not in providers or error.is_on_import):
         found = [*(s for s in found if s.name != user), Suspect(user, None)]
     yield from (suspect for suspect in found if suspect.name not in facts.TORCH_FAMILY)
-
-
-def library_of(line: Line | None) -> str:
-    """The top-level module of an installed file."""
-    found = re.search(r"(?:site|dist)-packages[/\\](\w+)", str(line.path) if line else "")
-    return found[1] if found else ""
 
 
 def is_alike(old: Run, new: Run) -> bool:

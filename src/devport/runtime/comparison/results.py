@@ -20,10 +20,6 @@ class Kind(Enum):
     ROUNDING = "rounding"
     """The same formula was worked out in another order."""
 
-    @property
-    def is_expected(self) -> bool:
-        return self in (Kind.PRECISION, Kind.ROUNDING)
-
 
 class Sample(NamedTuple):
     """What one run has where the two part."""

@@ -15,10 +15,8 @@ KINDS: tuple[type[Sandbox], ...] = (Overlay, Landlock, Seatbelt, Copy)
 
 def best_sandbox(scratch: Path, project: Path) -> Sandbox:
     wanted = os.environ.get(VARIABLE)
-    for kind in KINDS:
-        if (not wanted or wanted == kind.name) and (
-            sandbox := kind(scratch, project)
-        ).is_available():
+    for sandbox in (kind(scratch, project) for kind in KINDS if not wanted or wanted == kind.name):
+        if sandbox.is_available():
             return sandbox
     names = ", ".join(kind.name for kind in KINDS if kind(scratch, project).is_available())
     raise click.UsageError(f"{VARIABLE} is {wanted!r}, but this system offers: {names}")

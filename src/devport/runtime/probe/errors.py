@@ -4,7 +4,6 @@ Nothing is wrapped on the way *to* an error, so a run that works is not slowed.
 """
 
 import builtins
-import functools
 import sys
 import threading
 import traceback
@@ -12,33 +11,22 @@ from itertools import dropwhile, takewhile
 
 from . import callers, frames, journal, providers
 from .imports import after_import
+from .patching import before
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from types import FrameType
     from typing import Any
 
 
 def watch() -> None:
-    _before(sys, "excepthook", lambda kind, error, stack: _record(error, fatal=True))
+    before(sys, "excepthook", lambda kind, error, stack: _record(error, fatal=True))
     if hasattr(threading, "excepthook"):
-        _before(threading, "excepthook", lambda crash: _record(crash.exc_value, fatal=True))
-    _before(traceback.TracebackException, "__init__", _on_format)
-    _before(sys, "exit", _on_exit)
-    _before(type(builtins.exit), "__call__", lambda quitter, code=None: _on_exit(code))
+        before(threading, "excepthook", lambda crash: _record(crash.exc_value, fatal=True))
+    before(traceback.TracebackException, "__init__", _on_format)
+    before(sys, "exit", _on_exit)
+    before(type(builtins.exit), "__call__", lambda quitter, code=None: _on_exit(code))
     after_import("_pytest.runner", _watch_pytest)
-
-
-def _before(owner: object, name: str, observe: "Callable[..., object]") -> None:
-    original = getattr(owner, name)
-
-    @functools.wraps(original)
-    def observed(*args: object, **kwargs: object) -> object:
-        observe(*args, **kwargs)
-        return original(*args, **kwargs)
-
-    setattr(owner, name, observed)
 
 
 def _on_format(_: object, exc_type: object, exc_value: object, *rest: object, **kw: object) -> None:
@@ -46,7 +34,7 @@ def _on_format(_: object, exc_type: object, exc_value: object, *rest: object, **
     if isinstance(exc_value, Exception) and exc_value is sys.exc_info()[1]:
         stack = traceback.walk_stack(sys._getframe(1))
         outside = (frame for frame, _ in stack if frame.f_globals.get("__name__") != "traceback")
-        next(outside)  # the wrapper from `_before`
+        next(outside)  # the wrapper from `before`
         catcher = next(outside).f_globals.get("__name__")
         _record(exc_value, fatal=catcher in ("multiprocessing.process", "threading"))
 

@@ -10,6 +10,7 @@ import weakref
 
 from . import callers, frames, journal, settings
 from .imports import after_import
+from .patching import after_init, before
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -42,17 +43,14 @@ def _answer(number: int, frame: object) -> None:
 
 
 def _watch_optimizers(module: "Any") -> None:
-    initialize = module.Optimizer.__init__
     has_hooks = hasattr(module, "register_optimizer_step_post_hook")  # since torch 2.0
 
-    @functools.wraps(initialize)
-    def initialize_and_note(optimizer: "Any", *arguments: object, **keywords: object) -> None:
-        initialize(optimizer, *arguments, **keywords)
+    def note(optimizer: "Any", *arguments: object, **keywords: object) -> None:
         _optimizers.add(optimizer)
         if not has_hooks:
             _add_hooks(optimizer.__class__)
 
-    module.Optimizer.__init__ = initialize_and_note
+    after_init(module.Optimizer, note)
     if has_hooks:
         module.register_optimizer_step_pre_hook(_before_step)
         module.register_optimizer_step_post_hook(_after_step)
@@ -118,15 +116,8 @@ def _stop() -> None:
 
 
 def _watch_spawn(module: "Any") -> None:
-    name = "start_processes" if hasattr(module, "start_processes") else "spawn"
-    start = getattr(module, name)
-
-    @functools.wraps(start)
-    def watched(
-        fn: object, args: object = (), nprocs: int = 1, *rest: object, **more: object
-    ) -> object:
+    def on_start(fn: object, args: object = (), nprocs: int = 1, *_: object, **__: object) -> None:
         if nprocs == 0:
-            journal.write("idle", site=callers.here(), frames=frames.of_stack(sys._getframe(1)))
-        return start(fn, args, nprocs, *rest, **more)
+            journal.write("idle", site=callers.here(), frames=frames.of_stack(sys._getframe(2)))
 
-    setattr(module, name, watched)
+    before(module, "start_processes" if hasattr(module, "start_processes") else "spawn", on_start)

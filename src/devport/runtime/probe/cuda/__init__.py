@@ -1,1 +1,1 @@
-"""Replacements for CUDA under `--keep-going` and `--gpu`, and the routing of calls to the machine."""
+"""Replacements for CUDA under `--keep-going` and `--gpu`, and routing calls to the machine."""

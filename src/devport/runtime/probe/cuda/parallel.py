@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 from ..machines import CPU, torch
 from ..machines.machine import machine, resolve_gpu
+from ..patching import wrap
 
 
 def install() -> None:
@@ -25,16 +24,6 @@ def install() -> None:
         wrap(parallel.DistributedDataParallel, "forward", _forward_distributed)
         parallel.DistributedDataParallel._passing_sync_batchnorm_handle = _accept_sync_batch_norm
         torch.nn.SyncBatchNorm.forward = torch.nn.modules.batchnorm._BatchNorm.forward
-
-
-def wrap(owner: object, name: str, stand_in: Callable[..., Any]) -> None:
-    original = getattr(owner, name)
-
-    @functools.wraps(original)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        return stand_in(original, *args, **kwargs)
-
-    setattr(owner, name, wrapper)
 
 
 def _send(values: Any, device: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Replacements for streams and events. All work is done at once, so there is nothing to wait for."""
+"""Replacements for streams and events. All work is done at once, so nothing is waited for."""
 
 from __future__ import annotations
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from ..cuda.parallel import wrap
 from ..machines import MPS, refusals, torch
 from ..machines.machine import machine
 from ..machines.tags import tensors_in
+from ..patching import wrap
 
 COLLECTIVE = ("all", "_all", "broadcast", "gather", "recv", "reduce", "_reduce", "scatter", "send")
 

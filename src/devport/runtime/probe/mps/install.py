@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from ..cuda import checkpoints, runtime
 from ..cuda.install import follow, route
-from ..cuda.parallel import wrap
 from ..machines import torch
 from ..machines.mac import SimulatedMac
 from ..machines.machine import machine
+from ..patching import wrap
 from . import collectives, presence, processes
 from .tensors import MacTensors
 

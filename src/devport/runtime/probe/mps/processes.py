@@ -10,9 +10,9 @@ import sys
 import traceback
 from typing import Any
 
-from ..cuda.parallel import wrap
 from ..machines import MPS, refusals, torch
 from ..machines.machine import machine
+from ..patching import wrap
 
 
 def install() -> None:

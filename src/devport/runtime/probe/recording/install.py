@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import random
 import sys
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from .. import settings
 from ..imports import after_import
 from ..machines import torch
+from ..patching import after_init
 from . import loaders
 from .log import log
 from .operations import Recorder
@@ -48,30 +48,21 @@ def _observe(recorder: Recorder, owner: Any, attribute: str, name: str) -> None:
 
 
 def _note_autocast() -> None:
-    build, sites = torch.autocast.__init__, set()
+    sites = set()
 
-    @functools.wraps(build)
-    def noted(
+    def note(
         self: Any, device_type: str, dtype: Any = None, enabled: bool = True, *args: Any, **kw: Any
     ) -> None:
-        build(self, device_type, dtype, enabled, *args, **kw)
         if enabled and dtype != torch.float32 and log.is_wanted() and log.site() not in sites:
             sites.add(log.site())
             log.note("autocast", log.site())
 
-    torch.autocast.__init__ = noted
+    after_init(torch.autocast, note)
 
 
 def _disable_scalers() -> None:
     """One for CUDA is off on the simulated GPU, so one for the CPU must not scale the loss."""
-    build = torch.amp.GradScaler.__init__
-
-    @functools.wraps(build)
-    def disabled(self: Any, *args: Any, **kwargs: Any) -> None:
-        build(self, *args, **kwargs)
-        self._enabled = False
-
-    torch.amp.GradScaler.__init__ = disabled
+    after_init(torch.amp.GradScaler, lambda scaler, *_, **__: setattr(scaler, "_enabled", False))
 
 
 def _hide_mps() -> None:

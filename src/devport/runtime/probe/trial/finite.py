@@ -1,10 +1,10 @@
 """Report the first loss and the first weights that are not finite."""
 
 import contextlib
-import functools
 
 from .. import callers, journal, progress
 from ..imports import after_import
+from ..patching import before
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,18 +21,11 @@ def install() -> None:
 
 
 def _watch(torch: "Any") -> None:
-    backward = torch.Tensor.backward
-
-    @functools.wraps(backward)
-    def checked_backward(loss: "Any", *arguments: object, **keywords: object) -> object:
-        _check(torch, "loss", [loss])
-        return backward(loss, *arguments, **keywords)
-
     def check_weights(optimizer: "Any", step: int) -> None:
         if step <= FIRST_STEPS or step % EVERY == 0:
             _check(torch, "weights", [p for g in optimizer.param_groups for p in g["params"]])
 
-    torch.Tensor.backward = checked_backward
+    before(torch.Tensor, "backward", lambda loss, *_, **__: _check(torch, "loss", [loss]))
     progress.after_step.append(check_weights)
 
 

@@ -6,6 +6,7 @@ import sys
 
 from .. import journal
 from ..imports import after_import
+from ..patching import before
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -77,16 +78,12 @@ def _watch_argparse(argparse: "Any") -> None:
                 goes_first=takes_the_rest,
             )
 
-    refuse = argparse.ArgumentParser.error
-
-    @functools.wraps(refuse)
-    def report_and_refuse(parser: "Any", message: str) -> None:
+    def on_error(parser: "Any", message: str) -> None:
         with contextlib.suppress(Exception):
             journal.write("options", options=list(describe([argparse.Namespace()], parser)))
         journal.write("usage error", message=str(message))
-        refuse(parser, message)
 
-    argparse.ArgumentParser.error = report_and_refuse
+    before(argparse.ArgumentParser, "error", on_error)
     _after(argparse.ArgumentParser, "_parse_known_args", describe)
 
 
@@ -108,14 +105,10 @@ def _watch_click(core: "Any") -> None:
             if parameter.secondary_opts:
                 yield _option(parameter.secondary_opts, value, form="switch", sets=False)
 
-    show = core.UsageError.show
-
-    @functools.wraps(show)
-    def report_and_show(error: "Any", *arguments: object, **keywords: object) -> None:
+    def on_error(error: "Any", *arguments: object, **keywords: object) -> None:
         journal.write("usage error", message=str(error.format_message()))
-        show(error, *arguments, **keywords)
 
-    core.UsageError.show = report_and_show
+    before(core.UsageError, "show", on_error)
     _after(core.Command, "parse_args", describe)
 
 

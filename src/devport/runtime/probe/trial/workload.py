@@ -6,6 +6,7 @@ import time
 
 from .. import callers, journal, settings
 from ..imports import after_import
+from ..patching import after_init, before
 from . import audit
 
 TYPE_CHECKING = False
@@ -77,8 +78,6 @@ def _watch_passes(torch: "Any") -> None:
     """The first pass is the first call of a module that trains, once there is an optimizer."""
     if not hasattr(torch, "optim"):  # a file of the project may have that name
         return
-    optimizer, backward = torch.optim.Optimizer, torch.Tensor.backward
-    initialize = optimizer.__init__
     hook = getattr(torch.nn.modules.module, "register_module_forward_pre_hook", None)
     is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", bool)
     handles: list[Any] = []
@@ -88,15 +87,9 @@ def _watch_passes(torch: "Any") -> None:
             handles[0].remove()
             _once("forward")
 
-    @functools.wraps(initialize)
-    def initialize_and_watch(*arguments: object, **keywords: object) -> None:
-        initialize(*arguments, **keywords)
+    def on_optimizer(*_: object, **__: object) -> None:
         if hook and not handles:
             handles.append(hook(on_forward))
 
-    @functools.wraps(backward)
-    def noted_backward(*arguments: object, **keywords: object) -> object:
-        _once("backward")
-        return backward(*arguments, **keywords)
-
-    optimizer.__init__, torch.Tensor.backward = initialize_and_watch, noted_backward
+    after_init(torch.optim.Optimizer, on_optimizer)
+    before(torch.Tensor, "backward", lambda *_, **__: _once("backward"))

@@ -7,6 +7,7 @@ import sys
 
 from .. import journal, settings
 from ..imports import after_import
+from ..patching import before
 from . import audit, mirror
 
 TYPE_CHECKING = False
@@ -154,18 +155,16 @@ def _on_scandir(folder: "Any") -> None:
 def _watch_writers(functions: "dict[str, tuple[int, str]]", module: "Any") -> None:
     for name, (index, keyword) in functions.items():
         if hasattr(module, name):
-            setattr(module, name, _preparing(getattr(module, name), index, keyword))
+            before(module, name, _preparing(index, keyword))
 
 
-def _preparing(write: "Any", index: int, keyword: str) -> object:
-    @functools.wraps(write)
-    def prepared(*arguments: object, **keywords: object) -> object:
+def _preparing(index: int, keyword: str) -> "Any":
+    def prepare(*arguments: object, **keywords: object) -> None:
         path = arguments[index] if index < len(arguments) else keywords.get(keyword)
         if isinstance(path, str) or hasattr(path, "__fspath__"):
             prepare_file(path, keeps_content=False)
-        return write(*arguments, **keywords)
 
-    return prepared
+    return prepare
 
 
 def _watch_h5py(h5py: "Any") -> None:
