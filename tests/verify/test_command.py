@@ -111,6 +111,20 @@ def test_a_script_of_several_steps_stays_whole_and_starts_one_process(folder):
     assert (status, again(folder, told)) == (0, "prepared 1")
 
 
+@pytest.mark.parametrize(
+    ("launcher", "passed"),
+    [("launch", "--local-rank=0 --lr 1"), ("launch --use_env", "--lr 1"), ("run", "--lr 1")],
+)
+def test_a_launcher_module_in_a_script_of_several_steps(folder, launcher, passed):
+    folder.write("prepare.py", "open('ready', 'w').write('prepared')")
+    code = "print(open('ready').read(), os.environ['WORLD_SIZE'], *sys.argv[1:])"
+    folder.write("t.py", f"import os, sys\n{code}")
+    launch = f"python -m torch.distributed.{launcher} --nproc_per_node 2 t.py --lr 1"
+    folder.write("run.sh", f"python prepare.py\n{launch}\n")
+    status, told = port(folder, "bash run.sh")
+    assert (status, again(folder, told)) == (0, f"prepared 1 {passed}")
+
+
 def test_a_launch_that_only_prepares_does_not_stand_for_its_script(folder):
     folder.write("prepare.py", "")
     folder.write("t.py", "raise KeyError")

@@ -26,16 +26,20 @@ class Single(NamedTuple):
     launcher: str
 
 
-def single_process(command: Command) -> Single | None:
-    """None if it uses no launcher, or if nothing in it looks like what is launched."""
+def launcher_of(command: Command) -> str:
+    """The program or the module, if it is one."""
     words, start = command.words, command.first_argument
     is_module = command.is_python and words[start - 2 : start - 1] == ("-m",)
     launcher = words[start - 1] if is_module else os.path.basename(words[0])
-    if launcher not in (*LAUNCHERS, *LAUNCHER_MODULES, ACCELERATE_MODULE):
+    return launcher if launcher in (*LAUNCHERS, *LAUNCHER_MODULES, ACCELERATE_MODULE) else ""
+
+
+def single_process(command: Command) -> Single | None:
+    """None if it uses no launcher, or if nothing in it looks like what is launched."""
+    words, start, launcher = command.words, command.first_argument, launcher_of(command)
+    if not launcher or (launcher == "accelerate" and words[1:2] != ("launch",)):
         return None
-    if launcher == "accelerate" and words[1:2] != ("launch",):
-        return None
-    python = words[: start - 2] if is_module else ("python",)
+    python = words[: start - 2] if command.is_python else ("python",)
     rest = words[start:]
     program = _program_in(rest) if launcher in ANY_LAUNCHERS else _script_in(rest, python)
     if not program:

@@ -13,7 +13,7 @@ from devport.port.loop import Retry, State
 from devport.port.obstacles import is_missing
 from devport.port.plan import fallback_launchers, flags
 from devport.port.plan.command import Command
-from devport.port.plan.launchers import ONE_OF_ONE, single_process
+from devport.port.plan.launchers import ONE_OF_ONE, launcher_of, single_process
 from devport.port.plan.plan import CommandChange, Plan
 from devport.port.plan.prefixes import plainer_start
 from devport.runtime.probe.hiding import NO_GPUS, VISIBLE
@@ -63,11 +63,11 @@ def launcher_in_a_script(state: State, retry: Retry) -> State | None:
         if not (lacks_a_file or only_prepares):
             return new
     plan = replace(state.draft.plan, allows_launchers=True)
-    if named := [words[0] for words, _, _ in state.run.notes.launches if words[0] in LAUNCHERS]:
-        edit = partial(
-            Command.with_folders, variable="PATH", folders=[str(fallback_launchers.write())]
-        )
-        reason = f"the script's `{named[0]}` starts one process for each GPU"
+    launches = [Command(tuple(launch.words)) for launch in state.run.notes.launches]
+    for command in list(filter(launcher_of, launches))[:1]:
+        home = fallback_launchers.write(command.words[0])
+        edit = partial(Command.with_folders, variable="PATH", folders=[str(home)])
+        reason = f"the script's `{launcher_of(command)}` starts one process for each GPU"
         plan = plan.changed(edit, CommandChange("launchers for one process on PATH", reason))
     return retry(plan)
 
