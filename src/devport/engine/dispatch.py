@@ -1,7 +1,7 @@
 """Which rules a file concerns, by its summary."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from inspect import getattr_static
 
@@ -39,10 +39,9 @@ def _for_code(context: Context) -> Dispatch:
     if b"\0" in text:
         project.parse(path)  # for its message, since UTF-16 shows no words
     found: Dispatch = {}
-    plain = (word for word, roles in summary.words.items() if roles != MEMBER)
-    for rule, words in _rules_by_word(context.settings).among(plain):
-        if fitting := [word for word in words if summary.has(word, rule.role)]:
-            found[rule] = fitting
+    for word, rule in _rules_by_word(context.settings).among(summary.words):
+        if summary.has(word, rule.role):
+            found.setdefault(rule, []).append(word)
     for rule in _with_more_names(context.settings):
         for word in rule.more_names(project, summary):
             found.setdefault(rule, []).append(word)
@@ -77,17 +76,25 @@ class _RulesByWord:
     """It tests each word once, as most are in many files."""
 
     def __init__(self, settings: Settings) -> None:
-        self._names = {rule: rule.names for rule in rules_for(settings) if rule.names}
-        self._seen: set[str] = set()
-        self._found: dict[type[Rule], set[str]] = {rule: set() for rule in self._names}
+        self._rules: dict[str, list[type[Rule]]] = {}
+        self._patterns: dict[type[Rule], Matching] = {}
+        for rule in rules_for(settings):
+            if isinstance(rule.names, Matching):
+                self._patterns[rule] = rule.names
+            elif isinstance(rule.names, Collection):
+                for word in set(rule.names):
+                    self._rules.setdefault(word, []).append(rule)
+        self._tested: set[str] = set()
 
-    def among(self, words: Iterable[str]) -> Iterator[tuple[type[Rule], set[str]]]:
-        new = (given := set(words)) - self._seen
-        for rule, names in self._names.items():
-            test = names.matches if isinstance(names, Matching) else names.__contains__
-            self._found[rule].update(filter(test, new))
-        self._seen |= new
-        return ((rule, found & given) for rule, found in self._found.items())
+    def among(self, words: dict[str, int]) -> Iterator[tuple[str, type[Rule]]]:
+        new = [w for w, roles in words.items() if roles != MEMBER and w not in self._tested]
+        self._tested.update(new)
+        for rule, names in self._patterns.items():
+            for word in filter(names.matches, new):
+                self._rules.setdefault(word, []).append(rule)
+        return (
+            (word, rule) for word in words.keys() & self._rules.keys() for rule in self._rules[word]
+        )
 
 
 _rules_by_word = lru_cache(maxsize=8)(_RulesByWord)

@@ -1,11 +1,8 @@
 """Applying the fixes of one file: each whole or not at all, and never losing a comment."""
 
 import ast
-import io
 import os
-import tokenize
 from bisect import bisect_left, insort
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
@@ -23,6 +20,7 @@ from devport.fixing.style import Style
 from devport.fixing.wrapping import wrapped
 from devport.index.modules import module_name
 from devport.index.project import Project
+from devport.syntax.equivalence import comments_in, differs_in_layout_only
 from devport.syntax.parsing import compiles, load, parse
 from devport.syntax.source import Source, Splice
 from devport.syntax.tree import Module, start_of
@@ -47,21 +45,23 @@ def apply_fixes(module: Module, fixes: Mapping[int, Sequence[Edit]], project: Pr
     if not applied:
         return Outcome(module.source.data, applied, refused)
     data = module.source.edited(rewriter.splices())
-    _check(module.source, new := load(module.path, data))
-    if rewriter.adds_imports and not new.cell_around(0):
-        tidying = list(without_repeats(module.tree, parse(new), new))
-        new = load(module.path, new.edited(tidying)) if tidying else new
-    return Outcome(_laid_out(module, new, project, rewriter.adds_imports), applied, refused)
+    tree = _checked_tree(module.source, new := load(module.path, data))
+    may_repeat = rewriter.adds_imports and not new.cell_around(0)
+    if may_repeat and (tidying := list(without_repeats(module.tree, tree, new))):
+        tree = parse(new := load(module.path, new.edited(tidying)))
+    return Outcome(_laid_out(module, new, tree, project, rewriter.adds_imports), applied, refused)
 
 
-def _laid_out(module: Module, new: Source, project: Project, adds_imports: bool) -> bytes:
+def _laid_out(
+    module: Module, new: Source, tree: ast.Module, project: Project, adds_imports: bool
+) -> bytes:
     """A layout that changes the meaning or loses a comment is not taken."""
     path, old = module.path, module.source
     conventions, is_notebook = conventions_for(project, path), bool(old.cell_around(0))
     data = None if is_notebook else as_formatted_before(path, old.data, new.data, conventions)
     limit = conventions.length or DEFAULT_LENGTH
     laid_out = load(path, data or new.edited(wrapped(old, new, limit, Style(module).indent)))
-    if laid_out.data != new.data and _gist(laid_out) != _gist(new):
+    if laid_out.data != new.data and not differs_in_layout_only(new, tree, laid_out):
         return new.data
     if is_notebook or not adds_imports:
         return laid_out.data
@@ -69,13 +69,6 @@ def _laid_out(module: Module, new: Source, project: Project, adds_imports: bool)
     unwritten = (each for each in project.unsaved if not os.path.exists(each))
     own = [module_name(each) for each in unwritten if os.path.dirname(each) in tops]
     return as_sorted_before(path, old.data, laid_out.data, own)
-
-
-def _gist(source: Source) -> object:
-    try:
-        return ast.dump(parse(source)), _comments(source.code)
-    except FileError:
-        return None
 
 
 class _Rewriter:
@@ -106,8 +99,8 @@ class _Rewriter:
             return False
         moved = "".join(f"\n{e.code}" for e in fix if isinstance(e, Prepend) and e.is_moved)
         for each in splices:
-            lost = _comments(self._source.text[each.start : each.end]) - _comments(each.text)
-            if lost - _comments(moved.encode()):
+            lost = comments_in(self._source.text[each.start : each.end]) - comments_in(each.text)
+            if lost - comments_in(moved.encode()):
                 raise CannotFix("the rewrite would lose a comment")
         for each in splices:
             insort(self._taken, each)
@@ -212,23 +205,9 @@ def _place(edit: Define | Import) -> tuple[int, int]:
     return start_of(edit.node) if edit.node else (0, 0)
 
 
-def _comments(code: bytes) -> Counter[str]:
-    found: Counter[str] = Counter()
-    if b"#" in code:
-        with suppress(tokenize.TokenError, SyntaxError):
-            lines = io.StringIO(f"({code.decode()}\n)", newline=None)
-            for token in tokenize.generate_tokens(lines.readline):
-                if token.type == tokenize.COMMENT:
-                    found[token.string] += 1
-    return found
-
-
-def _check(old: Source, new: Source) -> None:
-    try:
-        parse(new)
-        is_whole = len(new.broken_cells) <= len(old.broken_cells)
-        is_sound = is_whole and (compiles(new) or not compiles(old))
-    except FileError:
-        is_sound = False
-    if not is_sound:
-        raise FileError("would not compile once fixed, so it is left as it is; please report this")
+def _checked_tree(old: Source, new: Source) -> ast.Module:
+    with suppress(FileError):
+        tree = parse(new)
+        if len(new.broken_cells) <= len(old.broken_cells) and (compiles(new) or not compiles(old)):
+            return tree
+    raise FileError("would not compile once fixed, so it is left as it is; please report this")

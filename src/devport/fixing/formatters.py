@@ -3,7 +3,7 @@
 import subprocess
 from codecs import BOM_UTF8
 from difflib import SequenceMatcher
-from functools import partial
+from functools import cache, partial
 
 from devport.fixing.conventions import BLACKS_LENGTH, Conventions
 
@@ -51,13 +51,18 @@ def _length_for_ruff(conventions: Conventions) -> list[str]:
 
 
 def _ruff(path: str, command: list[str], data: bytes) -> bytes | None:
-    from ruff.__main__ import find_ruff_bin  # type: ignore[import-untyped]
-
     options = ["--no-cache", "--no-force-exclude", "--stdin-filename", path, "-"]
     mark = BOM_UTF8 if data.startswith(BOM_UTF8) else b""  # Ruff would drop it
-    arguments = [find_ruff_bin(), *command, *options]
+    arguments = [_ruff_program(), *command, *options]
     done = subprocess.run(arguments, input=data.removeprefix(mark), capture_output=True)
     return None if done.returncode else mark + done.stdout
+
+
+@cache
+def _ruff_program() -> str:
+    from ruff.__main__ import find_ruff_bin  # type: ignore[import-untyped]
+
+    return str(find_ruff_bin())
 
 
 def _hunks(old: bytes, new: bytes) -> list[Hunk]:

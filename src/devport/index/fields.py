@@ -3,7 +3,7 @@
 import ast
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 
 from devport.index.distance import MAX_NAMESAKES, are_few, nearest_first
@@ -106,9 +106,10 @@ class Fields:
 
     def _lasting(self, stores: Iterable[ast.AST]) -> Iterator[Definition]:
         """The stores that their own function does not overwrite."""
+        at_exit = cache(partial(reaching, read=None, oracle=self._oracle))
         for store in stores:
             name = dotted(store)
-            if not name or store in reaching(name, scope_of(store), None, self._oracle)[0]:
+            if not name or store in at_exit(name, scope_of(store))[0]:
                 yield Definition(Kind.STORE, store, assigned_value(store))
 
     def options(self, reader: Module, word: str) -> Iterator[Definition]:

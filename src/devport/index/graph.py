@@ -22,6 +22,7 @@ class ImportGraph:
         self._finder = finder
         self.imports = {path: self._resolved(path, found) for path, found in summaries.items()}
         self.importers = _reversed(self.imports)
+        self._users = _Closures(self.importers)
         self._edges = dict(self.imports)
         for path, summary in summaries.items():
             if finder.is_package(top := finder.top_folder(path)):
@@ -29,14 +30,15 @@ class ImportGraph:
             if computes_imports(summary):
                 self._edges[path] = [*self._edges[path], self._folder_loaded_by(path)]
         self._back = _reversed(self._edges)
-        self.loaded_by = lru_cache(CACHED_SETS)(self._loaded_by)
-        self.loaders = lru_cache(CACHED_SETS)(self._loaders)
+        self._sources = self._edges.keys() - self._back.keys()
+        self.loaded_by = lru_cache(CACHED_SETS)(_Closures(self._edges).of_all)
+        self.loaders = _Closures(self._back).of
         self.entry_points = lru_cache(CACHED_SETS)(self._entry_points)
 
     def _entry_points(self, path: str) -> frozenset[str]:
         """A few nodes from which all of the file's program is loaded."""
         loaders = self.loaders(path)
-        sources = frozenset(node for node in loaders if not self._back[node])
+        sources = loaders & self._sources
         return sources if loaders <= self.loaded_by(sources) else loaders
 
     def moved_since(self, old: "ImportGraph") -> set[str]:
@@ -57,12 +59,6 @@ class ImportGraph:
     def _from(self, node: str) -> frozenset[str]:
         return self.loaded_by(frozenset([node]))
 
-    def _loaded_by(self, nodes: frozenset[str]) -> frozenset[str]:
-        return _closure(self._edges, nodes)
-
-    def _loaders(self, path: str) -> frozenset[str]:
-        return _closure(self._back, [path])
-
     def _resolved(self, path: str, summary: ModuleSummary) -> list[str]:
         names = {module for name in summary.imports for module in _modules_run_by(name)}
         return sorted(
@@ -71,7 +67,7 @@ class ImportGraph:
 
     def _folder_loaded_by(self, path: str) -> str:
         """A computed import may load any file in the folder that holds all of its users."""
-        users = _closure(self.importers, [path])
+        users = self._users.of(path)
         folder = os.path.commonpath([self._finder.top_folder(end(users)) for end in (min, max)])
         if (node := ANY_IN_FOLDER + folder) not in self._edges:
             self._edges[node] = [file for file in self.imports if is_within(file, folder)]
@@ -94,9 +90,29 @@ def _reversed(edges: Edges) -> Edges:
     return back
 
 
-def _closure(edges: Edges, starts: Iterable[str]) -> frozenset[str]:
-    found, frontier = set(starts), set(starts)
-    while frontier:
-        frontier = set().union(*filter(None, map(edges.get, frontier))) - found
-        found |= frontier
-    return frozenset(found)
+class _Closures:
+    """All that the edges lead to. Most searches soon come to a node whose answer is known."""
+
+    def __init__(self, edges: Edges) -> None:
+        self._edges = edges
+        self._known: dict[str, frozenset[str]] = {}
+
+    def of(self, start: str) -> frozenset[str]:
+        self._known[start] = self._known.pop(start, frozenset()) or self.of_all([start])
+        if len(self._known) > CACHED_SETS:
+            del self._known[next(iter(self._known))]
+        return self._known[start]
+
+    def of_all(self, starts: Iterable[str]) -> frozenset[str]:
+        parts: list[frozenset[str]] = []
+        found, frontier = set[str](), set(starts)
+        while frontier:
+            for node in frontier & self._known.keys():
+                if node not in found:
+                    parts.append(self._known[node])
+                    found |= parts[-1]
+            frontier -= found
+            found |= frontier
+            frontier = set().union(*filter(None, map(self._edges.get, frontier))) - found
+        # The files of a cycle share one set.
+        return next((part for part in parts if len(part) == len(found)), None) or frozenset(found)

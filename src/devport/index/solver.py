@@ -63,6 +63,7 @@ class Query(Generic[K, V]):
         if not solver.depth:
             if key not in self._outermost:
                 self._outermost[key] = self._settle(key)
+            solver.doubts += key not in self._sure
             return self._outermost[key]
         entry = self, key
         if entry in solver.under_way:
@@ -109,4 +110,26 @@ class Query(Generic[K, V]):
             better = self._widen(guess, answer) if is_late and answer != guess else answer
             solver.guesses[entry] = better
             solver.is_settled = solver.is_settled and better == guess
+        return answer
+
+
+class Memo(Generic[K, V]):
+    """A function that asks queries. Its answer is remembered if all of theirs are kept for good."""
+
+    def __init__(self, solver: Solver, work_out: Callable[[K], V]) -> None:
+        self._solver = solver
+        self._work_out = work_out
+        self._sure: dict[K, tuple[V, int]] = {}  # with the depth that it took
+
+    def __call__(self, key: K) -> V:
+        solver = self._solver
+        if (known := self._sure.get(key)) and solver.depth + known[1] <= MAX_DEPTH:
+            solver.deepest = max(solver.deepest, solver.depth + known[1])
+            return known[0]
+        doubts, deepest = solver.doubts, solver.deepest
+        solver.deepest = solver.depth
+        answer = self._work_out(key)
+        if solver.doubts == doubts:
+            self._sure[key] = answer, solver.deepest - solver.depth
+        solver.deepest = max(deepest, solver.deepest)
         return answer

@@ -5,9 +5,18 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from devport.syntax.tree import Comprehension, ancestors, block_of, parent, scope_of, start_of
+from devport.syntax.tree import (
+    Comprehension,
+    Declaration,
+    block_of,
+    once_per_node,
+    parent,
+    scope_of,
+    start_of,
+)
 
 Loop = ast.For | ast.AsyncFor | ast.While
+Unit = Declaration | ast.Module
 ORDERINGS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
@@ -49,10 +58,12 @@ def conditions_on(node: ast.AST) -> Iterator[Condition]:
                 yield from (Condition(each, True) for each in (clause.iter, *clause.ifs))
 
 
-def conditions_over(node: ast.AST) -> Iterator[Condition]:
+@once_per_node
+def conditions_over(node: ast.AST) -> tuple[Condition, ...]:
     """All that is required within the function, the innermost first."""
-    for each in within_scope(node):
-        yield from conditions_on(each)
+    holder = parent(node)
+    is_outermost = holder is None or isinstance(holder, Unit)
+    return () if is_outermost else (*conditions_on(node), *conditions_over(holder))
 
 
 def is_under_main(node: ast.AST) -> bool:
@@ -61,18 +72,16 @@ def is_under_main(node: ast.AST) -> bool:
     return "__name__ == '__main__'" in tests
 
 
-def within_scope(node: ast.AST) -> Iterator[ast.AST]:
+def within_scope(node: ast.AST) -> list[ast.AST]:
     """The node and its ancestors, up to the function, class or module."""
-    for each in ancestors(node):
-        if each is not node and isinstance(
-            each, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Module
-        ):
-            return
-        yield each
+    found = [node]
+    while (node := parent(node)) is not None and not isinstance(node, Unit):
+        found.append(node)
+    return found
 
 
 def loops_around(node: ast.AST) -> list[ast.AST]:
-    return [each for each in within_scope(node) if isinstance(each, Loop) and each is not node]
+    return [outer for outer in within_scope(node)[1:] if isinstance(outer, Loop)]
 
 
 def may_follow(later: ast.AST, earlier: ast.AST) -> bool:

@@ -4,9 +4,9 @@ import ast
 import sys
 from bisect import bisect_left
 
-from devport.index.solver import Query
+from devport.index.solver import Memo, Query
 from devport.semantic import exits
-from devport.semantic.branches import Condition, conditions_on, within_scope
+from devport.semantic.branches import Condition, Unit, conditions_on, within_scope
 from devport.semantic.calls import is_method
 from devport.semantic.exits import Errors
 from devport.semantic.names import argument, called_word, text_of
@@ -46,6 +46,7 @@ class Reachability:
         self._entries = Entries(interpreter)
         self._handlers = Handlers(interpreter.symbols)
         self._stops_at = Query(interpreter.solver, self._is_stop, False)
+        self._is_reached = Memo(interpreter.solver, self._reaches)
 
     def verdict(self, test: ast.expr) -> bool | None:
         return self.value_of_test(test).verdict()
@@ -63,13 +64,16 @@ class Reachability:
             return False
         if self._handlers.guard(node, errors, is_direct):
             return False
-        *_, outermost = within_scope(node)
+        outermost = within_scope(node)[-1]
         owner = parent(outermost)
         if isinstance(owner, Declaration) and not isinstance(outermost, ast.stmt):
             return self.runs(owner, errors, is_direct)  # a default or a decorator
         return self._entries.is_entered(owner, errors)
 
     def runs_in_its_function(self, node: ast.AST) -> bool:
+        return self._is_reached(node)
+
+    def _reaches(self, node: ast.AST) -> bool:
         if device_helpers.recognise(scope_of(node).node):
             return False  # a port's own helper, in which no value needs following
         has_packages = self._interpreter.machine.has_packages
@@ -151,7 +155,7 @@ class Reachability:
 def _barriers_before(node: ast.AST) -> tuple[list[Barrier], list[Barrier]]:
     """All in its function, the outermost first, and those that a rough instance looks at."""
     holder = parent(node)
-    is_outermost = holder is None or isinstance(holder, Declaration | ast.Module)
+    is_outermost = holder is None or isinstance(holder, Unit)
     every, rough = ([], []) if is_outermost else _barriers_before(holder)
     if isinstance(node, ast.stmt):
         block, index = block_of(node)

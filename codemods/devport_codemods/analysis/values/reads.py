@@ -3,6 +3,7 @@
 import ast
 
 from devport.evidence import EVERY_FLAG
+from devport.index.solver import Memo
 from devport.semantic.branches import conditions_over
 from devport.semantic.calls import fallback_of, field_read, is_self
 from devport.semantic.definitions import Definition, Kind
@@ -42,6 +43,7 @@ class Reads:
     def __init__(self, interpreter: Parts) -> None:
         self._interpreter = interpreter
         self._machine = interpreter.machine
+        self.definitions = Memo(interpreter.solver, self._definitions)
 
     def value(self, read: ast.AST) -> Value:
         word, has_packages = _name_of(read), self._machine.has_packages
@@ -49,10 +51,11 @@ class Reads:
             return exactly(OBJECT if has_packages else None, Cause.CHECK)
         if has_packages and word == "is_xformers_available":
             return exactly(True, Cause.CHECK)
-        values = [self._defined(each, word) for each in self.definitions(read)]
+        definitions = self.definitions(read)
+        values = [self._defined(definition, word) for definition in definitions]
         if not (values := values + self.configured(read)):
             return self._from_outside(read, word)
-        found = union(values).because(self._cause_of_definitions(read))
+        found = union(values).because(self._cause_of_definitions(read, definitions))
         is_predicate = isinstance(read, ast.Call) and heuristics.is_predicate(word)
         is_predicate = is_predicate and heuristics.is_boolean_gpu_flag(word)
         if is_predicate and UNKNOWN in found.options and not self._machine.has_gpu:
@@ -63,7 +66,7 @@ class Reads:
         is_flag = heuristics.is_gpu_flag(word) or self._machine.takes_defaults
         return found.because(Cause.FLAG) if is_flag else found
 
-    def definitions(self, read: ast.AST) -> list[Definition]:
+    def _definitions(self, read: ast.AST) -> list[Definition]:
         if device_helpers.called_by(read, self._interpreter.symbols):
             return []
         runs = self._interpreter.rough_reach.runs_in_its_function
@@ -72,7 +75,8 @@ class Reads:
             for definition in self._interpreter.reaching.definitions(read)
             if all(map(runs, _places_of(definition))) and not _is_torchscripts_answer(definition)
         ]
-        checks = list(filter(self._is_check, found)) if len(found) > 1 else []
+        if len(found) < 2 or not (checks := list(filter(self._is_check, found))):
+            return found
         return [d for d in found if d in checks or not any(self._overrides(c, d) for c in checks)]
 
     def configured(self, read: ast.AST) -> list[Value]:
@@ -140,14 +144,14 @@ class Reads:
             checker == home and start_of(check.site) > start_of(other.site) and not is_of_instance
         )
 
-    def _cause_of_definitions(self, read: ast.AST) -> Cause:
+    def _cause_of_definitions(self, read: ast.AST, kept: list[Definition]) -> Cause:
         """A value that is given, or not given, under a check has that check for its cause."""
         found = self._interpreter.reaching.definitions(read)
         sites = (each.site for each in found if each.kind is not Kind.ARGUMENT)
         tests = (each.test for site in sites for each in conditions_over(site))
         values = map(self._interpreter.rough_reach.value_of_test, tests)
         cause = union(each for each in values if each.verdict() is not None).cause
-        is_pruned = len(self.definitions(read)) < len(found)
+        is_pruned = len(kept) < len(found)
         blocks = ast.Try if self._machine.has_packages is None else ast.Try | ast.ExceptHandler
         holders = (parent(statement_of(each.site)) for each in found)
         is_attempted = is_pruned and any(isinstance(each, blocks) for each in holders)
