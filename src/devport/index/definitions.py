@@ -3,7 +3,6 @@
 import ast
 from collections.abc import Iterator
 
-from devport.index.distance import are_few
 from devport.index.fields import Fields, in_record, is_named_like_settings
 from devport.index.project import Project, lasting
 from devport.index.solver import Query, Solver
@@ -183,7 +182,7 @@ class ReachingDefinitions:
     def _callers(self, function: Function, word: str) -> tuple[list[ast.Call], bool]:
         """The calls that can be seen, and whether there are some, and no other."""
         own, *others = paths = self.symbols.files_naming(function)
-        if calls.is_method(self.symbols.invoked_as(function)) and not are_few(paths):
+        if self.symbols.is_common(function):
             others = []
         modules = list(self.project.modules([own, *self._passing(function, word, others)]))
         found = [
@@ -198,12 +197,11 @@ class ReachingDefinitions:
     def _passing(self, function: Function, word: str, paths: list[str]) -> list[str]:
         """The files whose calls may give the parameter anything about the topic."""
         name = self.symbols.invoked_as(function).name
-        is_covered = self._topic.covers(word)
-        is_hint = may_choose_device(name) or (is_covered and may_choose_device(word))
+        is_hint = may_choose_device(name) or (self._topic.covers(word) and may_choose_device(word))
         if not paths or is_hint or not self._topic.needs_hint:
             return paths
-        role = Role.HINTED | Role.HINTED_BY_VARIABLE if is_covered else Role.HINTED
-        hinted = set(self.project.program_of(module_of(function).path).mentioning(name, role=role))
+        program = self.project.program_of(module_of(function).path)
+        hinted = set(program.mentioning(name, role=Role.HINTED | Role.HINTED_BY_VARIABLE))
         return [path for path in paths if path in hinted]
 
     def _of_call(self, call: ast.Call) -> Iterator[Definition]:

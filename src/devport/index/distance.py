@@ -5,7 +5,9 @@ from collections.abc import Collection, Iterable
 
 from devport.files.discovery import ancestors
 
-# A name that more files have says nothing of which object is meant.
+# In a program of more files than this, a name such as `device` leads from anywhere to everywhere,
+# so a search by name alone stops at a few files.
+LARGE_PROGRAM = 500
 MAX_NAMESAKES = 12
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from itertools import islice
 
-from devport.index.distance import MAX_NAMESAKES, are_few, nearest_first
+from devport.index.distance import nearest_first
 from devport.index.project import Project, lasting
 from devport.index.symbols import Symbols
 from devport.semantic import heuristics
@@ -83,7 +83,8 @@ class Fields:
         """Whether a field whose name says nothing is worth the search for its holder."""
         if is_named_like_settings(holder):
             return True
-        return are_few(self._project.program_of(module_of(read).path).mentioning(word))
+        path = module_of(read).path
+        return self._project.can_search(self._project.program_of(path).mentioning(word), path)
 
     def files_storing(self, reader: Module, word: str) -> list[str]:
         roles = Role.STORED | Role.RECORDED | Role.FUNCTION
@@ -93,7 +94,7 @@ class Fields:
         """Where each file gives it a value. Unless it is a rare flag, one that shows the clue."""
         program = self._project.program_of(reader.path)
         paths = program.mentioning(word, role=role)
-        is_rare = self._topic.covers(word) and are_few(paths)
+        is_rare = self._topic.covers(word) and self._project.can_search(paths, reader.path)
         if not (is_rare and role is Role.STORED):
             narrower = Role.GIVEN_A_HINT if role is Role.STORED else Role.RECORDED
             paths = sorted(set(paths).intersection(program.mentioning(word, role=narrower)))
@@ -128,7 +129,8 @@ class Fields:
         project, home = self._project, reader.path
         if not project.importers(home) and options_in(reader.tree):
             paths = [path for path in paths if path == home or project.importers(path)]
-        return project.modules(islice(filter(test, nearest_first(paths, home)), MAX_NAMESAKES))
+        chosen = filter(test, nearest_first(paths, home))
+        return project.modules(islice(chosen, project.search_limit(home)))
 
 
 @lasting

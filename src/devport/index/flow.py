@@ -1,11 +1,11 @@
-"""Where a value goes: the converse of `places`."""
+"""Where a value goes: the converse of `definitions`."""
 
 import ast
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeGuard
 
-from devport.index.distance import MAX_NAMESAKES, are_few, nearest_first
+from devport.index.distance import nearest_first
 from devport.index.symbols import Symbols
 from devport.semantic import calls, heuristics
 from devport.semantic.bindings import assigned_targets
@@ -41,6 +41,7 @@ class Flow:
         self._project = symbols.project
         self._definitions = definitions
         self.truncations = 0  # how often a trail was given up
+        self.narrowings = 0  # how often only the likely readers of a field were looked at
 
     def aliases(
         self,
@@ -160,6 +161,7 @@ class Flow:
         later = bisect_left(
             nearby, start_of(statement_of(target)), key=lambda n: start_of(statement_of(n))
         )
+        self.truncations += len(nearby) > MAX_READS
         in_order = (
             nearby[(later + step) % len(nearby)] for step in range(min(len(nearby), MAX_READS))
         )
@@ -211,8 +213,9 @@ class Flow:
         """The files that may read a field, and whether only from settings, as it is common."""
         program = self._project.program_of(module_of(origin).path)
         paths = program.mentioning(word, role=Role.READ)
-        if are_few(paths):
+        if self._project.can_search(paths, module_of(origin).path):
             return paths, False
+        self.narrowings += 1
         is_own = isinstance(origin, ast.Name) or calls.is_self(getattr(origin, "value", origin))
         owner = class_of(origin) if is_own else None
         if owner is None or heuristics.is_settings(owner.name):
@@ -225,9 +228,9 @@ class Flow:
     def _results_of(self, function: Function) -> Iterator[ast.expr]:
         is_property = calls.is_decorated(function, "property", "cached_property")
         paths = self._symbols.files_naming(function)
-        if calls.is_method(function) and not are_few(paths):
+        if self._symbols.is_common(function):
             self.truncations += 1
-            paths = nearest_first(paths, paths[0])[:MAX_NAMESAKES]
+            paths = nearest_first(paths, paths[0])[: self._project.search_limit(paths[0])]
         for module in self._closest(paths, module_of(function)):
             for reference in self._symbols.references_in(module, function):
                 if result := reference if is_property else call_of(reference):

@@ -2,7 +2,7 @@
 
 import ast
 import gc
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property, wraps
@@ -12,6 +12,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 from devport.errors import FileError
 from devport.files import disk, history
 from devport.files.discovery import is_code, suffix_of
+from devport.index.distance import LARGE_PROGRAM, MAX_NAMESAKES
 from devport.index.graph import ImportGraph
 from devport.index.inputs import COMMITS, EVERY_FILE, Derived, Fact, Input, Links, Names
 from devport.index.modules import COMPUTED_IMPORTS, ModuleFinder, module_name, packages_of
@@ -345,6 +346,16 @@ class Project:
         """The files that can run in one process with this one. No other bears on it."""
         self.inputs.add(Links(path))
         return FileSet(self, self.graph.loaded_by(self.graph.entry_points(path)))
+
+    def is_in_large_program(self, path: str) -> bool:
+        return len(self.program_of(path).members) > LARGE_PROGRAM
+
+    def search_limit(self, path: str) -> int:
+        """How many files a search by name alone may open, from this one."""
+        return MAX_NAMESAKES if self.is_in_large_program(path) else LARGE_PROGRAM
+
+    def can_search(self, paths: Sized, origin: str) -> bool:
+        return len(paths) <= self.search_limit(origin)
 
     def representative(self, path: str) -> str:
         """A file with the same program, most often one for all of them, to share their facts."""

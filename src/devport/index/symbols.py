@@ -4,7 +4,6 @@ import ast
 import builtins
 from collections.abc import Iterator
 
-from devport.index.distance import are_few
 from devport.index.modules import module_name, packages_of
 from devport.index.project import Project, lasting
 from devport.index.solver import Query, Solver
@@ -224,11 +223,16 @@ class Symbols:
                 return bool(is_passed_on or module.source.broken_cells)
         return False
 
+    def is_common(self, declaration: Function | ast.ClassDef) -> bool:
+        """Whether it is a method whose name is in more files than can be searched."""
+        paths = self.files_naming(declaration)
+        is_by_name = is_method(self.invoked_as(declaration))
+        return is_by_name and not self.project.can_search(paths, paths[0])
+
     def references(self, declaration: Function | ast.ClassDef) -> list[ast.expr] | None:
         """Every expression that names it. None for a common method, or if a file is broken."""
         paths = self.files_naming(declaration)
-        is_common = is_method(self.invoked_as(declaration)) and not are_few(paths)
-        modules = list(self.project.modules([] if is_common else paths))
+        modules = list(self.project.modules([] if self.is_common(declaration) else paths))
         found = [each for module in modules for each in self.references_in(module, declaration)]
         return found if are_whole(modules, paths) else None
 

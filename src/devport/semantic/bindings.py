@@ -8,9 +8,11 @@ from devport.semantic.branches import loops_around, within_scope
 from devport.syntax.tree import (
     Comprehension,
     Scope,
+    adopt,
     block_of,
     dotted,
     end_of,
+    last_identifier,
     once_per_node,
     parent,
     scope_of,
@@ -18,7 +20,7 @@ from devport.syntax.tree import (
     statement_of,
 )
 
-MAX_BINDINGS = 24
+MAX_BINDINGS = 100  # before or after a read; the rest count as one, whose value is unknown
 LEAVES = ast.Return | ast.Raise | ast.Continue | ast.Break
 
 
@@ -57,13 +59,22 @@ def reaching(
             if oracle.runs_in_its_function(binding) and _covers(binding, blocks, covered, oracle):
                 last = binding
                 break
-    if read is not None:
-        repeated = set(loops_around(read)) - set(loops_around(last) if last else ())
-        nearby = bindings[max(0, split - 1) : split + MAX_BINDINGS] if repeated else []
-        found += [each for each in nearby if not repeated.isdisjoint(loops_around(each))]
+    if last is None and split > MAX_BINDINGS:
+        found += [bindings[0], _unknown_binding(bindings[1])]
+    loops = set() if read is None else set(loops_around(read))
+    if repeated := loops.difference(loops_around(last) if last else ()):
+        end = split + MAX_BINDINGS
+        later = bindings[max(0, split - 1) : end]
+        later += map(_unknown_binding, bindings[end : end + 1])
+        found += [binding for binding in later if not repeated.isdisjoint(loops_around(binding))]
     # A binding through `global` can run at any time.
-    found += [each for each in bindings[-MAX_BINDINGS:] if is_borrowed(each, scope)]
+    found += scope.bound_elsewhere.get(name, [])
     return list(dict.fromkeys(found)), last is not None
+
+
+@once_per_node
+def _unknown_binding(beside: ast.AST) -> ast.AST:
+    return adopt(ast.Name(last_identifier(beside), ast.Store()), beside)
 
 
 class EveryBranch:

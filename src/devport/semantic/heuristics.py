@@ -34,6 +34,5 @@ is_logger = with_words(
     r"|exception|critical|write|format\w*)$"
 )
 # A value with such a word may tell which device is used, so it is followed into other files.
-may_choose_device: Guess = cache(
-    lambda word: bool(re.fullmatch(r"(?i:.*((?<!barra)cuda|gpu|nccl).*)|args|opts?|cfg", word))
-)
+_HINT = re.compile(r"(?i:.*((?<!barra)cuda|gpu|nccl).*)|(parse_(known_)?)?args|opts?|cfg")
+may_choose_device: Guess = cache(lambda word: bool(_HINT.fullmatch(word)))

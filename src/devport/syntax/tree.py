@@ -35,7 +35,8 @@ class Scope:
         # By name, or by dotted name for attributes (`args.gpu`), in the order of the source.
         self.bindings: dict[str, list[ast.AST]] = {}
         self.returns: list[ast.Return] = []
-        self.borrowed: dict[str, Scope] = {}
+        self.borrowed: dict[str, Scope] = {}  # by `global` or `nonlocal`
+        self.bound_elsewhere: dict[str, list[ast.AST]] = {}  # by the scopes that borrow a name
 
     def owner(self, name: str) -> "Scope | None":
         """The scope whose binding of `name` is seen from this one."""
@@ -54,7 +55,10 @@ class Scope:
         return owner.bindings.get(name, []) if owner else []
 
     def bind(self, name: str, node: ast.AST) -> None:
-        self.borrowed.get(name, self).bindings.setdefault(name, []).append(node)
+        owner = self.borrowed.get(name, self)
+        owner.bindings.setdefault(name, []).append(node)
+        if owner is not self:
+            owner.bound_elsewhere.setdefault(name, []).append(node)
 
 
 class Module:

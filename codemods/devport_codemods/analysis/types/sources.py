@@ -3,11 +3,10 @@
 import ast
 from collections.abc import Iterable, Iterator
 
-from devport.index.distance import are_few
 from devport.index.project import FileSet
 from devport.index.symbols import Symbols
 from devport.semantic.bindings import assigned_targets
-from devport.semantic.calls import is_method, is_self, receiving
+from devport.semantic.calls import is_self, receiving
 from devport.semantic.names import argument, call_of, called_word, qualified, text_of
 from devport.semantic.options import Option, options_in
 from devport.semantic.summary import Role
@@ -59,9 +58,8 @@ def _calls_of_made(function: Function, symbols: Symbols) -> Iterator[ast.Call]:
 
 
 def _references(declaration: Function | ast.ClassDef, symbols: Symbols) -> list[ast.expr]:
-    paths = symbols.files_naming(declaration)
-    is_common = is_method(symbols.invoked_as(declaration)) and not are_few(paths)
-    modules = symbols.project.modules([] if is_common else paths)
+    paths = [] if symbols.is_common(declaration) else symbols.files_naming(declaration)
+    modules = symbols.project.modules(paths)
     return [each for module in modules for each in symbols.references_in(module, declaration)]
 
 
