@@ -1,7 +1,8 @@
-"""Remembering answers to questions that lead to each other, whatever is asked first.
+"""Remembering answers to questions that lead to each other.
 
-An answer that rests on a circle, or on a search that was cut short, depends on where the search
-began. So it is kept only for the outermost question, and only the others are kept for good.
+A cycle of questions is iterated to a fixed point, and then its answers are kept. An answer that
+rests on a search that was cut short depends on where the search began, so it is kept only for the
+outermost question.
 """
 
 from collections.abc import Callable, Hashable
@@ -14,6 +15,8 @@ MAX_DEPTH = 400
 ROUNDS_BEFORE_WIDENING = 2
 MAX_ROUNDS = 6
 
+Question = tuple["Query[Any, Any]", Any]
+
 
 class Solver:
     """What all the questions that can lead to each other share."""
@@ -21,20 +24,21 @@ class Solver:
     def __init__(self) -> None:
         self.depth = 0
         self.deepest = 0
-        self.doubts = 0
+        self.doubts = 0  # how often an answer was given that may not be final
         self.round = 0
         self.is_settled = True
-        self.tentative: dict[object, Any] = {}
-        self.guesses: dict[object, Any] = {}
-        self.under_way: dict[object, bool] = {}  # and whether it has been asked again
+        self.was_cut = False
+        self.tentative: dict[Question, tuple[Any, int]] = {}  # with the depth that it took
+        self.guesses: dict[Question, Any] = {}
+        self.under_way: dict[Question, bool] = {}  # and whether it has been asked again
 
 
 class Query(Generic[K, V]):
     """A function with a memory.
 
     `unknown` is the answer when the search goes too deep, of which each level uses up `weight`.
-    It is also what a question gets that leads back to itself, unless there is a `first_guess`:
-    then the guess is improved in rounds, with `widen` to make them end.
+    A question that leads back to itself gets `first_guess`, or else `unknown`. The guess is then
+    improved in rounds, with `widen` to make them end.
     """
 
     def __init__(
@@ -52,84 +56,87 @@ class Query(Generic[K, V]):
         self._weight = weight
         self._first_guess = unknown if first_guess is None else first_guess
         self._widen = widen
-        self._sure: dict[K, tuple[V, int]] = {}  # with the depth that it took
+        self._final: dict[K, tuple[V, int]] = {}  # with the depth that it took
         self._outermost: dict[K, V] = {}
 
     def __call__(self, key: K) -> V:
         solver = self._solver
-        if (known := self._sure.get(key)) and solver.depth + known[1] <= MAX_DEPTH:
+        if (known := self._final.get(key)) and solver.depth + known[1] <= MAX_DEPTH:
             solver.deepest = max(solver.deepest, solver.depth + known[1])
             return known[0]
         if not solver.depth:
             if key not in self._outermost:
                 self._outermost[key] = self._settle(key)
-            solver.doubts += key not in self._sure
+            solver.doubts += key not in self._final
             return self._outermost[key]
-        entry = self, key
-        if entry in solver.under_way:
-            solver.under_way[entry] = True
-            answer = solver.guesses.get(entry, self._first_guess)
-        elif entry in solver.tentative or solver.depth + self._weight > MAX_DEPTH:
-            answer = solver.tentative.get(entry, self._unknown)
+        question = self, key
+        if question in solver.under_way:
+            solver.under_way[question] = True
+            answer: V = solver.guesses.get(question, self._first_guess)
+        elif question in solver.tentative:
+            answer = solver.tentative[question][0]
+        elif solver.depth + self._weight > MAX_DEPTH:
+            answer, solver.was_cut = self._unknown, True
         else:
             return self._answer(key)
         solver.doubts += 1
-        return answer  # type: ignore[no-any-return]
+        return answer
 
     def _settle(self, key: K) -> V:
         solver = self._solver
         try:
             for solver.round in range(MAX_ROUNDS):
-                solver.is_settled = True
+                solver.is_settled, solver.was_cut = True, False
                 solver.tentative.clear()
                 answer = self._answer(key)
                 if solver.is_settled:
+                    for (query, asked), known in () if solver.was_cut else solver.tentative.items():
+                        query._final[asked] = known
                     return answer
             return self._widen(answer, answer) if self._widen else self._unknown
         finally:
             solver.guesses.clear()
 
     def _answer(self, key: K) -> V:
-        solver, entry = self._solver, (self, key)
+        solver, question = self._solver, (self, key)
         doubts, deepest = solver.doubts, solver.deepest
         solver.depth = solver.deepest = solver.depth + self._weight
-        solver.under_way[entry] = False
+        solver.under_way[question] = False
         try:
             answer = self._work_out(key)
         finally:
             solver.depth -= self._weight
-            was_guessed = solver.under_way.pop(entry)
+            was_guessed = solver.under_way.pop(question)
         if solver.doubts == doubts:
-            self._sure[key] = answer, solver.deepest - solver.depth
+            self._final[key] = answer, solver.deepest - solver.depth
         else:
-            solver.tentative[entry] = answer
+            solver.tentative[question] = answer, solver.deepest - solver.depth
         solver.deepest = max(deepest, solver.deepest)
-        if was_guessed and self._widen:
-            guess = solver.guesses.get(entry, self._first_guess)
+        if was_guessed and answer != (guess := solver.guesses.get(question, self._first_guess)):
             is_late = solver.round >= ROUNDS_BEFORE_WIDENING
-            better = self._widen(guess, answer) if is_late and answer != guess else answer
-            solver.guesses[entry] = better
+            better = self._widen(guess, answer) if self._widen and is_late else answer
+            solver.guesses[question] = better
             solver.is_settled = solver.is_settled and better == guess
         return answer
 
 
 class Memo(Generic[K, V]):
-    """A function that asks queries. Its answer is remembered if all of theirs are kept for good."""
+    """A function that asks queries. Its answer is remembered if all of theirs are final."""
 
     def __init__(self, solver: Solver, work_out: Callable[[K], V]) -> None:
         self._solver = solver
         self._work_out = work_out
-        self._sure: dict[K, tuple[V, int]] = {}  # with the depth that it took
+        self._final: dict[K, tuple[V, int]] = {}  # with the depth that it took
 
     def __call__(self, key: K) -> V:
         solver = self._solver
-        if (known := self._sure.get(key)) and solver.depth + known[1] <= MAX_DEPTH:
+        if (known := self._final.get(key)) and solver.depth + known[1] <= MAX_DEPTH:
             solver.deepest = max(solver.deepest, solver.depth + known[1])
             return known[0]
         doubts, deepest = solver.doubts, solver.deepest
         solver.deepest = solver.depth
         answer = self._work_out(key)
         if solver.doubts == doubts:
-            self._sure[key] = answer, solver.deepest - solver.depth
+            self._final[key] = answer, solver.deepest - solver.depth
         solver.deepest = max(deepest, solver.deepest)
         return answer
