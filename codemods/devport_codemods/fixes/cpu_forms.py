@@ -6,8 +6,8 @@ from devport.errors import CannotFix
 from devport.semantic.names import called_word, method_of
 from devport.syntax.tree import walk
 from devport_codemods.analysis.devices.copies import Need
-from devport_codemods.analysis.devices.model import DeviceModel
 from devport_codemods.analysis.devices.receivers import Receiver
+from devport_codemods.analysis.model import SemanticModel
 from devport_codemods.analysis.values.domain import is_gpu_device, is_gpu_type
 from devport_codemods.analysis.values.literals import written_down
 from devport_codemods.data.torch_api import called, in_cuda, is_torch
@@ -15,19 +15,19 @@ from devport_codemods.data.torch_api import called, in_cuda, is_torch
 NO_FORM = "only its author knows what it should be on the CPU"
 
 
-def cpu_form(value: ast.expr, analysis: DeviceModel) -> str:
+def cpu_form(value: ast.expr, model: SemanticModel) -> str:
     """The code of `value` without its moves, and with the CPU's device and tensor types."""
     if isinstance(value, ast.Call) and called_word(value) == "GradScaler" and is_torch(value.func):
         return f"{ast.unparse(value.func)}(enabled=False)"
-    code = ast.unparse(_Rewriter(analysis).rewrite(value))
+    code = ast.unparse(_Rewriter(model).rewrite(value))
     if code == ast.unparse(value):
         raise CannotFix(NO_FORM)
     return code
 
 
 class _Rewriter:
-    def __init__(self, analysis: DeviceModel) -> None:
-        self._analysis = analysis
+    def __init__(self, model: SemanticModel) -> None:
+        self._model = model
 
     def rewrite(self, node: ast.AST) -> ast.AST:
         """A new tree, as the parsed one is shared."""
@@ -56,13 +56,13 @@ class _Rewriter:
         is_to_gpu = is_to_gpu and any(map(written_down, walk(call.args[0])))
         if receiver is None or not (word == "cuda" or is_to_gpu):
             return None
-        if self._analysis.receivers.classify(call, receiver) is not Receiver.TORCH:
+        if self._model.receivers.classify(call, receiver) is not Receiver.TORCH:
             raise CannotFix("the receiver may have a `cuda()` of its own")
         return receiver
 
     def _in_place_of(self, move: ast.Call, moved: ast.expr) -> ast.AST:
         same = self.rewrite(moved)
-        if not (lost := self._analysis.copies.lost_at(move)):
+        if not (lost := self._model.copies.lost_at(move)):
             return same
         if lost.need is not Need.CERTAIN or not lost.is_tensor or not isinstance(same, ast.expr):
             raise CannotFix("the code relies on the copy that the move makes")

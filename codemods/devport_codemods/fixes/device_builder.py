@@ -11,8 +11,8 @@ from devport.index.packaging import is_library
 from devport.semantic.summary import Role
 from devport.syntax.magics import is_shown
 from devport.syntax.tree import ancestors, function_of, parent, scope_of
-from devport_codemods.analysis.devices.model import DeviceModel
 from devport_codemods.analysis.devices.scripting import Scripted
+from devport_codemods.analysis.model import SemanticModel
 from devport_codemods.fixes.builder import FixBuilder
 from devport_codemods.fixes.device_style import DeviceStyle, Variable
 from devport_codemods.fixes.own_device import OwnDevice
@@ -31,13 +31,13 @@ class DeviceFixBuilder(FixBuilder):
 
     def __init__(self, context: Context, use: ast.AST) -> None:
         super().__init__(context, use)
-        self._analysis = context.shared(DeviceModel)
+        self._model = context.shared(SemanticModel)
 
     @cached_property
     def target(self) -> str:
         """The setting `device`, unless `auto` cannot be had here."""
         wanted = self._context.settings.device
-        is_denied = wanted == "auto" and (not self._analysis.has_accelerator or self._scripted)
+        is_denied = wanted == "auto" and (not self._model.has_accelerator or self._scripted)
         return "cpu" if is_denied else wanted
 
     @property
@@ -77,7 +77,7 @@ class DeviceFixBuilder(FixBuilder):
         return f'{self.fallback()} != "cpu"'
 
     def refuse_if_early(self) -> None:
-        if self._analysis.timing.is_early(self._use):
+        if self._model.is_early(self._use):
             raise CannotFix(TOO_EARLY)
 
     def otherwise(self, node: ast.expr, fallback: str, starts_cuda: bool = True) -> Replace:
@@ -154,12 +154,12 @@ class DeviceFixBuilder(FixBuilder):
 
     @cached_property
     def _scripted(self) -> Scripted:
-        return self._analysis.scripting.at(self._use)
+        return self._model.scripting.at(self._use)
 
     def _import_may_be_early(self) -> bool:
         anchor = self._namespace.header.anchor(self._use)
         line = anchor.lineno if anchor else 0
-        return self._analysis.timing.import_may_be_early(self._module, line)
+        return self._model.initialisation.import_may_be_early(self._module, line)
 
     def _own_device(self) -> str:
         name = self.target.removesuffix("()")
@@ -191,7 +191,7 @@ class DeviceFixBuilder(FixBuilder):
         return planned or (DeviceStyle.TO_GPU if self.existing(device_helpers.TO_GPU) else None)
 
     def _insist_on_torch(self, name: str) -> None:
-        if name == "torch" and not self._analysis.frameworks.uses_torch(self._module.path):
+        if name == "torch" and not self._model.taint.frameworks.uses_torch(self._module.path):
             raise CannotFix("nothing shows that this program uses PyTorch")
 
 

@@ -8,7 +8,7 @@ from devport.semantic.bindings import assigned_targets, assigned_value, bindings
 from devport.semantic.branches import may_follow
 from devport.semantic.names import argument, has_unpacking
 from devport.syntax.tree import dotted, last_identifier, module_of, parent, scope_of
-from devport_codemods.analysis.values.interpreter import AbstractInterpreter
+from devport_codemods.analysis.model import SemanticModel, Target
 from devport_codemods.data.faiss_api import CPU_EQUIVALENTS, TRANSFERS, CpuEquivalent
 from devport_codemods.data.torch_api import called, full_name
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
@@ -25,12 +25,9 @@ def in_faiss(node: ast.AST) -> str:
 
 class CpuEquivalents:
     def __init__(
-        self,
-        interpreter: AbstractInterpreter,
-        builder: DeviceFixBuilder,
-        text: Callable[[ast.expr], str],
+        self, model: SemanticModel, builder: DeviceFixBuilder, text: Callable[[ast.expr], str]
     ) -> None:
-        self._interpreter = interpreter
+        self._model = model
         self._builder = builder
         self._text = text
 
@@ -76,7 +73,7 @@ class CpuEquivalents:
         return f"{self._builder.named(f'faiss.{word}')}({', '.join(arguments)})"
 
     def _is_index(self, node: ast.expr) -> bool:
-        makers = map(called, self._interpreter.reaching.roots(node))
+        makers = map(called, self._model.origins(node, Target.FAISS_CPU))
         is_named_so = last_identifier(node).lower().endswith(("index", "quantizer"))
         return is_named_so or any(
             e.lower().startswith(("faiss.index", "faiss.read")) for e in makers
@@ -84,7 +81,7 @@ class CpuEquivalents:
 
     def _is_config(self, node: ast.expr) -> bool:
         return any(
-            called(each).endswith("Config") for each in self._interpreter.reaching.roots(node)
+            called(each).endswith("Config") for each in self._model.origins(node, Target.FAISS_CPU)
         )
 
 

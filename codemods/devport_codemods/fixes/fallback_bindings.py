@@ -20,10 +20,9 @@ from devport.syntax.tree import (
     statement_of,
     walk,
 )
-from devport_codemods.analysis.devices.model import DeviceModel
 from devport_codemods.analysis.extensions.kernels import function_digest
+from devport_codemods.analysis.model import SemanticModel, Target
 from devport_codemods.analysis.packages.checks import checks_before
-from devport_codemods.analysis.packages.suitability import Suitability
 from devport_codemods.analysis.packages.uses import WHEN_ABSENT, Source, Use, source_name
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
 from devport_codemods.templates import device_helpers
@@ -38,15 +37,15 @@ WITHOUT_GPU, WITH_FALLBACK = HELPERS["WithoutGpu"], HELPERS["with_fallback"]
 class FallbackBindings:
     def __init__(self, context: Context) -> None:
         self._module = context.module
-        self._analysis = context.shared(DeviceModel)
-        self._suitability = context.shared(Suitability)
+        self._model = context.shared(SemanticModel)
+        self._suitability = self._model.suitability
 
     def is_reached(self, use: Use, by_default: bool = False) -> bool:
         """Also if only a check is in the way that the port lifts."""
-        interpreter = self._analysis.with_defaults if by_default else self._analysis.after_fixes
-        if interpreter.reach.runs(use.root, WHEN_ABSENT):
+        target = Target.WITH_DEFAULTS if by_default else Target.AFTER_FIXES
+        if self._model.is_reachable(use.root, target, WHEN_ABSENT):
             return True
-        return any(map(interpreter.reach.runs, self.checks_to_lift(use)))
+        return any(self._model.is_reachable(check, target) for check in self.checks_to_lift(use))
 
     def has_fallback(self, use: Use) -> bool:
         return bool(self._suitability.of(use) or self._reference_for([use]))
@@ -65,7 +64,7 @@ class FallbackBindings:
         own = [each for each in uses if module_of(each.root) is self._module]
         checks = (check for use in own for check in self.checks_to_lift(use))
         for check in dict.fromkeys(checks):
-            if self._analysis.after_fixes.reach.runs(check):
+            if self._model.is_reachable(check):
                 joint = "and" if isinstance(check, ast.If) else "or not"
                 yield Replace(check.test, f"{quote(check.test)} {joint} {builder.has_gpu()}")
         if any(e.short_name == "fused_bias_act" and not self._is_fork(e) for e in own):
@@ -136,7 +135,7 @@ class FallbackBindings:
         name = value.func if isinstance(value, ast.Call) else getattr(value, "value", value)
         if not isinstance(name, ast.Name) or last_identifier(name).strip("_") not in HELPERS:
             return None
-        found = map(device_helpers.recognise, self._analysis.symbols.declarations(name))
+        found = map(device_helpers.recognise, self._model.symbols.declarations(name))
         return next(found, None)
 
 

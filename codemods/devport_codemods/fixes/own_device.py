@@ -24,7 +24,7 @@ from devport.syntax.tree import (
     statement_of,
     walk,
 )
-from devport_codemods.analysis.devices.model import DeviceModel
+from devport_codemods.analysis.model import SemanticModel, Target
 from devport_codemods.analysis.taint.requests import is_option_default
 from devport_codemods.data.torch_api import called
 from devport_codemods.fixes.device_style import DeviceStyle, Variable
@@ -40,7 +40,7 @@ class OwnDevice:
         self._marks = context.evidence.marks
         self._namespace = context.shared(Namespace)
         self._is_unsafe = context.settings.unsafe_fixes
-        self._taint = context.shared(DeviceModel).taint
+        self._model = context.shared(SemanticModel)
 
     def at(self, use: ast.AST) -> Found | None:
         """The code for it, with the import that this takes and its mark."""
@@ -71,7 +71,7 @@ class OwnDevice:
         for name in NAMES if self._is_unsafe else ():
             if self._namespace.is_settled(name, use):
                 value = assigned_value(scope_of(use).lookup(name)[0])
-                roots = self._taint.before_fixes.reaching.roots(_unwrapped(value)) if value else []
+                roots = self._model.origins(_unwrapped(value), Target.BEFORE_FIXES) if value else []
                 if (
                     len(roots) == 1
                     and isinstance(roots[0], ast.expr)
@@ -157,7 +157,7 @@ class OwnDevice:
         if isinstance(value, ast.IfExp):
             branches = [text_of(_unwrapped(each)) for each in (value.body, value.orelse)]
             return branches == ["cuda", "cpu"] and _is_the_check(value.test)
-        return text_of(value) == "cuda" and self._taint.falls_back(value)
+        return text_of(value) == "cuda" and self._model.taint.falls_back(value)
 
 
 def _is_stored(node: ast.AST) -> bool:

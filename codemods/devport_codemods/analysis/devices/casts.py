@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import NamedTuple
 
-from devport.context import Context
 from devport.index.distance import are_few
 from devport.index.project import Project
 from devport.semantic.bindings import assigned_targets
@@ -32,9 +31,9 @@ from devport.syntax.tree import (
     start_of,
 )
 from devport_codemods.analysis import heuristics
-from devport_codemods.analysis.devices.model import DeviceModel
 from devport_codemods.analysis.devices.overrides import is_module, is_tensor
-from devport_codemods.analysis.devices.own_methods import Definer, definer_of
+from devport_codemods.analysis.devices.receivers import Definer, Receivers
+from devport_codemods.analysis.values.interpreter import AbstractInterpreter
 from devport_codemods.data.torch_api import called, full_name, words
 
 BY_NAME = {
@@ -64,11 +63,10 @@ class Cast(NamedTuple):
 
 
 class Casts:
-    def __init__(self, context: Context) -> None:
-        self._definer_of = partial(definer_of, context)
-        self._analysis = context.shared(DeviceModel)
-        self._interpreter = self._analysis.after_fixes
-        self._project, self._path = context.project, context.path
+    def __init__(self, path: str, interpreter: AbstractInterpreter, receivers: Receivers) -> None:
+        self._path, self._project = path, interpreter.project
+        self._interpreter = interpreter
+        self._receivers = receivers
 
     @cached_property
     def are_all_seen(self) -> bool:
@@ -107,13 +105,13 @@ class Casts:
 
     def definer_of(self, cast: ast.Call) -> Definer:
         """A class that has a `float()` beside its `half()` is cast like a tensor."""
-        symbols = self._analysis.symbols
+        symbols = self._interpreter.symbols
 
         def means_otherwise(class_: ast.ClassDef) -> bool:
             has_float = symbols.member(symbols.mro(class_), "float")
             return not (has_float or is_module(class_, symbols) or is_tensor(class_, symbols))
 
-        return self._definer_of(cast, means_otherwise)
+        return self._receivers.definer_of(cast, means_otherwise)
 
     def is_of_a_model(self, call: ast.Call) -> bool:
         if called_word(call) in MAKES_A_MODEL:
@@ -147,7 +145,7 @@ class Casts:
 
     def _casts_its_input(self, call: ast.Call, given: ast.expr) -> bool:
         """Whether the model's `forward` begins by casting it."""
-        symbols, places = self._analysis.symbols, self._interpreter.reaching
+        symbols, places = self._interpreter.symbols, self._interpreter.reaching
         roots = (root for root in places.roots(call.func) if isinstance(root, ast.expr))
         classes = [class_ for root in roots for class_ in places.classes_of(_without_chain(root))]
         found = [each for c in classes for each in symbols.member(symbols.mro(c), "forward")]
@@ -178,7 +176,9 @@ class Casts:
         method = method_of(call)
         if method and heuristics.runs_a_model(method[1]):
             return self._is_model(method[0]) or self._is_model(call.func)
-        is_declared = self._analysis.symbols.declarations(call.func) or called(call)[:6] == "torch."
+        is_declared = (
+            self._interpreter.symbols.declarations(call.func) or called(call)[:6] == "torch."
+        )
         return (
             not is_declared
             and last_identifier(call.func) not in KEEPS_DTYPE
@@ -200,7 +200,7 @@ class Casts:
             return False
         roots = self._interpreter.reaching.roots(node)
         found = (_without_chain(each) for each in (node, *roots) if isinstance(each, ast.expr))
-        looks = self._analysis.receivers.looks_like_model
+        looks = self._receivers.looks_like_model
         return any(looks(each) or called_word(each) in MAKES_A_MODEL for each in found)
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Whose `.cuda()` a call is: PyTorch's, a storage's, or that of a class in the project."""
+"""What a method is called on: a tensor, a module, a storage, or an object of the project's."""
 
 import ast
 import builtins
@@ -53,14 +53,17 @@ class Receiver(Enum):
     DOUBTFUL = auto()  # its `cuda` or its `to` may be another's, so they may differ
 
 
+class Definer(Enum):
+    LIBRARY = auto()
+    PROJECT = auto()
+    EITHER = auto()
+
+
 class Receivers:
     def __init__(
-        self,
-        interpreter: AbstractInterpreter,
-        frameworks: Frameworks,
-        inference: Callable[[], Inference],
+        self, interpreter: AbstractInterpreter, frameworks: Frameworks, inference: Inference
     ) -> None:
-        self._places = interpreter.reaching
+        self._reaching = interpreter.reaching
         self._symbols = interpreter.symbols
         self._project = interpreter.project
         self._frameworks = frameworks
@@ -90,6 +93,35 @@ class Receivers:
         if kind is Receiver.OTHER or (kind, owner) == (Receiver.TORCH, Framework.TORCH):
             return kind
         return Receiver.TORCH if self._is_tensor(receiver, overrides) else Receiver.DOUBTFUL
+
+    def definer_of(
+        self, call: ast.Call, counts: Callable[[ast.ClassDef], bool] = lambda _: True
+    ) -> Definer:
+        """Whose method it is. `counts` passes over the classes whose own does as the library's."""
+        if not (method := method_of(call)):
+            return Definer.LIBRARY
+        (receiver, word), mro = method, self._symbols.mro
+        paths = self._program_of(call).mentioning(word, role=Role.METHOD)
+        nodes = (node for module in self._project.modules(paths) for node in module.mentions(word))
+        owners = {parent(node) for node in nodes if is_method(node) and counts(parent(node))}
+        if not owners:
+            return Definer.LIBRARY
+
+        def of_mro(classes: list[ast.ClassDef]) -> Definer:
+            return Definer.LIBRARY if owners.isdisjoint(classes) else Definer.PROJECT
+
+        def of_root(root: ast.AST) -> set[Definer]:
+            if classes := self._reaching.classes_of(root):
+                return {of_mro(mro(class_)) for class_ in classes}
+            return {Definer.LIBRARY if _is_made_by_torch(root) else Definer.EITHER}
+
+        if called_word(receiver) == "super" and (class_ := class_of(call)):
+            return of_mro(mro(class_)[1:])
+        roots = [receiver] if is_self(receiver) else self._reaching.roots(receiver) or [receiver]
+        found = {definer for root in roots for definer in of_root(root)}
+        if found == {Definer.EITHER} and self._inference.is_tensor(receiver):
+            return Definer.LIBRARY
+        return found.pop() if len(found) == 1 else Definer.EITHER
 
     def can_be_left_out(self, call: ast.Call) -> bool:
         """Whether, without a GPU, no `cuda` that this may be has anything to do."""
@@ -121,7 +153,7 @@ class Receivers:
         """By how it was made or how it is used, unless a class of the project could pass too."""
         if any(each.mimics_a_tensor for each in overrides):
             return False
-        if self._inference().is_tensor(receiver):
+        if self._inference.is_tensor(receiver):
             return True
         return any(map(uses.is_used_as_tensor, uses.final_uses(parent(parent(receiver)))))
 
@@ -153,7 +185,7 @@ class Receivers:
         pending: list[ast.AST] = [receiver]
         found: list[ast.AST] = []
         for node in pending:
-            for root in [node] if is_self(node) else self._places.roots(node):
+            for root in [node] if is_self(node) else self._reaching.roots(node):
                 method = method_of(root)
                 if not method or method[1] not in KEEPS_ITS_KIND or len(pending) > MAX_CHAIN:
                     found.append(root)
@@ -168,7 +200,7 @@ class Receivers:
 
     def _of_plain_root(self, root: ast.AST) -> Receiver:
         """A class with no base from torch has its `cuda` from `__getattr__`, or from outside."""
-        classes = [] if is_self(root) else self._places.classes_of(root)
+        classes = [] if is_self(root) else self._reaching.classes_of(root)
         is_foreign = any(self._has_no_base_from_outside(each) for each in classes)
         return Receiver.DOUBTFUL if is_foreign else Receiver.TORCH
 
@@ -177,7 +209,7 @@ class Receivers:
         return all(self._symbols.declarations(e) or hasattr(builtins, qualified(e)) for e in bases)
 
     def _of_root(self, root: ast.AST, receiver: ast.expr, overrides: list[Override]) -> Receiver:
-        if classes := self._places.classes_of(root):
+        if classes := self._reaching.classes_of(root):
             classes += self._symbols.subclasses(classes[0]) if is_self(root) else []
             kinds = {self._of_classes(self._symbols.mro(each)) for each in classes}
             is_given = any(each.given_in for each in overrides)
@@ -188,7 +220,7 @@ class Receivers:
         if not overrides and not self._overrides_to(self._program_of(receiver)):
             return Receiver.TORCH
         is_computed = isinstance(root, ast.BinOp | ast.Compare | ast.UnaryOp | ast.Constant)
-        is_made = isinstance(root, ast.Call) and is_torch(root.func) and called_word(root) != "load"
+        is_made = _is_made_by_torch(root)
         files = (module_of(root).path, module_of(receiver).path)
         if LAYER.fullmatch(called(root)) and any(each.given_in in files for each in overrides):
             return Receiver.DOUBTFUL
@@ -217,6 +249,10 @@ class Receivers:
             return False
         is_located = self._project.locate(qualified(receiver), module_of(receiver).path)
         return isinstance(parent(bindings[0]), ast.Import) or bool(is_located)
+
+
+def _is_made_by_torch(root: ast.AST) -> bool:
+    return isinstance(root, ast.Call) and is_torch(root.func) and called_word(root) != "load"
 
 
 def _holds_options(root: ast.AST) -> bool:

@@ -1,14 +1,12 @@
 """The versions in plain torch that a project keeps beside its kernels, often only for its tests."""
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from devport.context import Context
 from devport.semantic.bindings import assigned_value
 from devport.semantic.names import is_constant, qualified
 from devport.syntax.tree import Module, function_of, module_of, scope_of, top_statement_of, walk
-from devport_codemods.analysis.devices.model import DeviceModel
 from devport_codemods.analysis.packages.uses import PackageUses, Use
 from devport_codemods.data.extensions import (
     KERNEL_ENDINGS,
@@ -24,9 +22,11 @@ class Reference(NamedTuple):
     only_without: list[str]  # the operator's options that it lacks
 
 
-def references_in(context: Context, uses: Sequence[Use]) -> list[Reference]:
+def references_in(
+    module: Module, uses: Sequence[Use], packages: PackageUses, runs: Callable[[ast.AST], bool]
+) -> list[Reference]:
     """Those that a machine without a GPU needs for these uses, and does not call yet."""
-    module, reach = context.module, context.shared(DeviceModel).after_fixes.reach
+
     kernels = {
         top_statement_of(e.root) for e in uses if module_of(e.root) is module and _is_kernel(e)
     }
@@ -38,8 +38,8 @@ def references_in(context: Context, uses: Sequence[Use]) -> list[Reference]:
         for plain in _named_like(operator, module):
             is_called = any(module.mentions(plain.name, operator))
             is_circular = plain in _leading_to({operator}, module)
-            is_usable = not (is_called or is_circular or _needs_what_is_absent(plain, context))
-            if is_usable and reach.runs(operator.body[-1]):
+            is_usable = not (is_called or is_circular or _needs_what_is_absent(plain, packages))
+            if is_usable and runs(operator.body[-1]):
                 found += _matched(operator, plain, module)
     return found
 
@@ -61,14 +61,14 @@ def still_needed(uses: Sequence[Use], references: Sequence[Reference]) -> list[U
     return [e for e in uses if function_of(e.root) is None or not is_bypassed(e.root, references)]
 
 
-def _needs_what_is_absent(plain: ast.FunctionDef, context: Context) -> bool:
+def _needs_what_is_absent(plain: ast.FunctionDef, packages: PackageUses) -> bool:
     """Whether it reads a name that a failed import leaves `None`, and that gets no fallback."""
-    uses = context.shared(PackageUses)
+
     for name in (each for each in walk(plain) if isinstance(each, ast.Name)):
         bindings = scope_of(name).lookup(name.id)
         is_imported = any(isinstance(each, ast.alias) for each in bindings)
         may_be_none = any(is_constant(assigned_value(each), None) for each in bindings)
-        if is_imported and may_be_none and not uses.imports_behind(name):
+        if is_imported and may_be_none and not packages.imports_behind(name):
             return True
     return False
 

@@ -3,7 +3,6 @@
 import ast
 from collections.abc import Iterator, Sequence
 
-from devport.context import Context
 from devport.environment.requirements import stated_version
 from devport.semantic.bindings import assigned_targets
 from devport.semantic.names import (
@@ -15,9 +14,9 @@ from devport.semantic.names import (
     qualified,
 )
 from devport.syntax.tree import module_of, parent, walk
-from devport_codemods.analysis.devices.model import DeviceModel
 from devport_codemods.analysis.extensions.builds import extension_imported_by, kernels_built_by
 from devport_codemods.analysis.packages.uses import Use
+from devport_codemods.analysis.values.interpreter import AbstractInterpreter
 from devport_codemods.data.extensions import EXTENSION_MODULES
 from devport_codemods.templates.fallback import Fallback, Method
 from devport_codemods.templates.fallback_table import fallbacks_for
@@ -30,9 +29,12 @@ OF_ANY_FUNCTION = ("__code__", "__name__", "__doc__")
 
 
 class Suitability:
-    def __init__(self, context: Context) -> None:
-        self._project, self._path = context.project, context.path
-        self._analysis = context.shared(DeviceModel)
+    def __init__(
+        self, path: str, interpreter: AbstractInterpreter, with_defaults: AbstractInterpreter
+    ) -> None:
+        self._path, self._project = path, interpreter.project
+        self._interpreter = interpreter
+        self._with_defaults = with_defaults
 
     def fallback(self, name: str, uses: Sequence[Use]) -> Fallback | None:
         """One that suits all these uses, unless an option that it refuses turns out to be on."""
@@ -101,7 +103,7 @@ class Suitability:
             yield from self._requests_to_object(made)
 
     def _requests_to_object(self, made: ast.Call) -> Iterator[tuple[str, ast.Call | None]]:
-        interpreter = self._analysis.after_fixes
+        interpreter = self._interpreter
         holders = interpreter.flow.aliases(made, interpreter.reach.runs_in_its_function)
         # A variable that may hold something else may be asked for what only that has.
         own = [e for e in holders if e is made or interpreter.reaching.roots(e) == [made]]
@@ -153,7 +155,7 @@ class Suitability:
         for each in call.keywords:
             if each.arg:
                 yield each.arg, each.value
-            for root in [] if each.arg else self._analysis.after_fixes.reaching.roots(each.value):
+            for root in [] if each.arg else self._interpreter.reaching.roots(each.value):
                 if isinstance(root, ast.Dict):
                     pairs = zip(root.keys, root.values, strict=True)
                     yield from ((str(k.value), v) for k, v in pairs if isinstance(k, ast.Constant))
@@ -161,7 +163,7 @@ class Suitability:
                     yield from ((k.arg, k.value) for k in root.keywords if k.arg)
 
     def _is_off(self, value: ast.expr) -> bool:
-        return self._analysis.with_defaults.value(value).truth() is False
+        return self._with_defaults.value(value).truth() is False
 
     def _flash_version(self) -> tuple[int, ...] | None:
         found = stated_version(self._project, self._path, FLASH_ATTN)

@@ -6,16 +6,15 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from devport.context import Context
 from devport.index.packaging import is_library
 from devport.index.project import Project
 from devport.semantic.bindings import assigned_targets
 from devport.semantic.names import argument, imported_name, qualified, text_of
 from devport.semantic.summary import ModuleSummary, Role
 from devport.syntax.tree import Module, ancestors, module_of, parent, scope_of, walk
-from devport_codemods.analysis.devices.model import DeviceModel
 from devport_codemods.analysis.extensions.builds import built_extensions, extension_imported_by
 from devport_codemods.analysis.values.installed import package_imported_by
+from devport_codemods.analysis.values.interpreter import AbstractInterpreter
 from devport_codemods.data.gpu_packages import importable_package
 from devport_codemods.templates.fallback_table import fallbacks_for
 
@@ -38,9 +37,9 @@ class Use(NamedTuple):
 
 
 class PackageUses:
-    def __init__(self, context: Context) -> None:
-        self._project, self._path = context.project, context.path
-        self._analysis = context.shared(DeviceModel)
+    def __init__(self, path: str, interpreter: AbstractInterpreter) -> None:
+        self._path, self._project = path, interpreter.project
+        self._symbols, self._flow = interpreter.symbols, interpreter.flow
 
     def package_of(self, source: ast.AST) -> str:
         """Nothing if the project has a Python module of that name."""
@@ -78,7 +77,7 @@ class PackageUses:
             return found if is_known or found == stars else []
         return [e for e in bindings if isinstance(e, ast.alias) and self.package_of(e)]
 
-    def of(self, source: Source) -> list[Use]:
+    def uses_of(self, source: Source) -> list[Use]:
         """In other files too, but not within a Triton kernel, whose body Python never runs."""
         if isinstance(source, ast.Call):
             return list(self._of_load(source))
@@ -94,7 +93,7 @@ class PackageUses:
         """As `self.ops` in `self.ops.gather(x)`, after `self.ops = pointnet2_utils`."""
         if use.members or fallbacks_for(use.name) or not assigned_targets(use.node):
             return []
-        holders = self._analysis.after_fixes.flow.aliases(use.node, lambda _: True)
+        holders = self._flow.aliases(use.node, lambda _: True)
         found = (use_at(each, use.source, use.word) for each in holders if each is not use.node)
         return [each.root for each in found if each.members and fallbacks_for(each.name)]
 
@@ -106,7 +105,7 @@ class PackageUses:
         return module.path.endswith("__init__.py") or any(self._takers(module, bound_name(alias)))
 
     def _takers(self, module: Module, word: str) -> Iterator[ast.AST]:
-        others = self._analysis.symbols.users_of_global(module.path, word)
+        others = self._symbols.users_of_global(module.path, word)
         mentions = (node for each in self._project.modules(others) for node in each.mentions(word))
         return filter(self._is_taken_from_the_project, mentions)
 
@@ -114,7 +113,7 @@ class PackageUses:
         if isinstance(node, ast.Name):
             return bool(module_of(node).star_imports) and not scope_of(node).lookup(node.id)
         name = imported_name(node) if isinstance(node, ast.alias) else qualified(node)
-        return self._analysis.symbols.home_of(name, module_of(node)) is not None
+        return self._symbols.home_of(name, module_of(node)) is not None
 
     def _reads_elsewhere(self, alias: ast.alias) -> Iterator[ast.expr]:
         module, word = module_of(alias), bound_name(alias)
@@ -132,7 +131,7 @@ class PackageUses:
 
     def _of_load(self, load: ast.Call) -> Iterator[Use]:
         targets = [each for each in assigned_targets(load) if isinstance(each, ast.Name)]
-        found = list(self._analysis.after_fixes.flow.aliases(load, lambda _: True))
+        found = list(self._flow.aliases(load, lambda _: True))
         # The flow ends at a branch that is not taken, as the one with `load` is after a port.
         holder = parent(load) if isinstance(parent(load), ast.IfExp) else load
         targets += [each for each in assigned_targets(holder) if isinstance(each, ast.Name)]

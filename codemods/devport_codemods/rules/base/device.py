@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
-from devport.context import Context
 from devport.evidence import Failure, Flag
 from devport.fixing.edits import Edit
 from devport.rule import Hazard, Rule
@@ -14,21 +13,19 @@ from devport.semantic.names import imported_name, qualified
 from devport.semantic.summary import ModuleSummary
 from devport.syntax.tree import module_of, own_nodes, parent, statement_of
 from devport_codemods.analysis import heuristics
-from devport_codemods.analysis.devices.model import DeviceModel
+from devport_codemods.analysis.model import Target
 from devport_codemods.analysis.taint.frameworks import Framework
-from devport_codemods.analysis.values.interpreter import AbstractInterpreter
 from devport_codemods.analysis.values.machine import GPU_ERRORS
 from devport_codemods.data.gpu_packages import gpu_package
 from devport_codemods.fixes.builder import hazard_with_fix
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
+from devport_codemods.rules.base.rule import SemanticRule
 
 Fix = Callable[[DeviceFixBuilder], Edit | list[Edit]]
 
 
-class DeviceRule(Rule):
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        self.analysis = context.shared(DeviceModel)
+class DeviceRule(SemanticRule):
+    """Such a rule finds what fails, or goes wrong, without a GPU."""
 
     @classmethod
     def concerns_broken_file(cls, summary: ModuleSummary) -> bool:
@@ -50,13 +47,13 @@ class DeviceRule(Rule):
     def runs(self, node: ast.AST, errors: Errors = GPU_ERRORS) -> bool:
         """Whether a machine without a GPU gets here, once the rest is ported."""
         has_run = any(statement_of(e) is statement_of(node) for e in self.context.evidence.failures)
-        return has_run or self.analysis.after_fixes.reach.runs(node, errors)
+        return has_run or self.model.is_reachable(node, errors=errors)
 
     def runs_by_default(self, node: ast.AST, errors: Errors = GPU_ERRORS) -> bool:
-        return self.analysis.with_defaults.reach.runs(node, errors)
+        return self.model.is_reachable(node, Target.WITH_DEFAULTS, errors)
 
     def flag_over(self, node: ast.AST) -> Flag | None:
-        return self.analysis.flags.over(node)
+        return self.model.flags.over(node)
 
     def subject_of(self, node: ast.AST) -> str:
         if not isinstance(node, ast.Import | ast.ImportFrom | ast.alias):
@@ -65,10 +62,7 @@ class DeviceRule(Rule):
         return next(filter(None, map(gpu_package, names)), "")
 
     def is_anothers(self, call: ast.Call) -> bool:
-        return self.analysis.frameworks.of(call) is Framework.OTHER
-
-    def is_here(self, node: ast.AST) -> bool:
-        return module_of(node) is self.context.module
+        return self.model.taint.frameworks.of(call) is Framework.OTHER
 
     def hazard(
         self,
@@ -86,13 +80,6 @@ class DeviceRule(Rule):
             fix,
             is_safe,
         )
-
-    def aliases(
-        self, node: ast.expr, interpreter: AbstractInterpreter | None = None
-    ) -> list[ast.expr]:
-        """Every expression that can evaluate to the value of `node`."""
-        interpreter = interpreter or self.analysis.after_fixes
-        return list(interpreter.flow.aliases(node, interpreter.reach.runs_in_its_function))
 
     def at_source_or_uses(
         self,

@@ -14,7 +14,7 @@ from devport.semantic.bindings import assigned_targets
 from devport.semantic.exits import Errors
 from devport.semantic.names import call_taking, called_word, is_constant
 from devport.syntax.tree import ancestors, parent
-from devport_codemods.analysis.packages.arguments import Arguments, unpacked_by
+from devport_codemods.analysis.packages.arguments import unpacked_by
 from devport_codemods.analysis.values.machine import GPU_ERRORS
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
 from devport_codemods.rules.base.device import DeviceRule
@@ -38,7 +38,7 @@ class GpuArgument(NamedTuple):
 class GpuArgumentRule(DeviceRule):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self.arguments = Arguments(self.analysis.after_fixes)
+        self.arguments = self.model.arguments
         self._reported: set[ast.expr] = set()
 
     def gpu_arguments(self, call: ast.Call) -> Iterable[GpuArgument]:
@@ -97,11 +97,11 @@ class GpuArgumentRule(DeviceRule):
         is_object = isinstance(made, ast.Dict | ast.DictComp | ast.Call)
         if not (is_object and assigned_targets(made) and self.is_here(made)):
             return False
-        if self.analysis.indices.is_index(made):
+        if self.model.indices.is_index(made):
             return False
-        slots = set(map(_slot_of, self.aliases(made)[1:]))
+        slots = set(map(_slot_of, self.model.uses(made)[1:]))
         is_only_passed_on = len(slots) == 1 and None not in slots
-        return is_only_passed_on and not self.analysis.timing.is_early(made)
+        return is_only_passed_on and not self.model.is_early(made)
 
     def _hazards(self, call: ast.Call, places: dict[ast.expr, GpuArgument]) -> Iterator[Hazard]:
         direct = {each: places[each] for each in places if _is_argument_of(call, each)}
@@ -112,7 +112,7 @@ class GpuArgumentRule(DeviceRule):
         for place, gpu_argument in places.items():
             if place in direct or place in self._reported:
                 continue
-            if self.is_here(place) and not self.analysis.timing.is_early(place):
+            if self.is_here(place) and not self.model.is_early(place):
                 self._reported.add(place)
                 yield self.hazard(
                     place, self.describe(call, [gpu_argument]), partial(_fix, place, gpu_argument)

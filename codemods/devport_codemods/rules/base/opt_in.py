@@ -4,6 +4,7 @@ import ast
 
 from devport.semantic.branches import conditions_over
 from devport_codemods.analysis import heuristics
+from devport_codemods.analysis.model import Target
 from devport_codemods.analysis.values.domain import Cause
 from devport_codemods.rules.base.device import DeviceRule
 
@@ -12,11 +13,14 @@ class OptIn(DeviceRule):
     """Slowness is a hazard only if the user has not asked for it."""
 
     def is_unasked(self, node: ast.AST) -> bool:
-        reach = self.analysis.with_defaults.reach
+
         tests = [each.test for each in conditions_over(node)]
-        if any(reach.value_of_test(each).cause is Cause.CHECK for each in tests):
+        if any(
+            self.model.value_of(each, Target.WITH_DEFAULTS).cause is Cause.CHECK for each in tests
+        ):
             return False  # its author thought of the device
         requests = (
             each for each in tests if heuristics.any_word(heuristics.asks_for_slow_mode, each)
         )
-        return None not in map(reach.verdict, requests) and self.runs_by_default(node)
+        verdicts = (self.model.verdict(test, Target.WITH_DEFAULTS) for test in requests)
+        return None not in verdicts and self.runs_by_default(node)

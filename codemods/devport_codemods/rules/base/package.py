@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Container, Iterable, Sequence
+from functools import partial
 from typing import ClassVar
 
 from devport.context import Context
@@ -11,9 +12,10 @@ from devport.index.project import Project
 from devport.semantic.summary import ModuleSummary, Role
 from devport.syntax.tree import Module
 from devport.syntax.words import Matching
+from devport_codemods.analysis.model import Target
 from devport_codemods.analysis.packages.absence import is_tested
-from devport_codemods.analysis.packages.suitability import Suitability
-from devport_codemods.analysis.packages.uses import WHEN_ABSENT, PackageUses, Use, extension_words
+from devport_codemods.analysis.packages.references import Reference, references_in
+from devport_codemods.analysis.packages.uses import WHEN_ABSENT, Use, extension_words
 from devport_codemods.data.gpu_packages import MONITORS, PACKAGE_WORD
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
 from devport_codemods.fixes.fallback_bindings import FallbackBindings
@@ -28,8 +30,8 @@ class PackageRule(DeviceRule):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self.uses = context.shared(PackageUses)
-        self.suitability = context.shared(Suitability)
+        self.packages = self.model.packages
+        self.suitability = self.model.suitability
         self.bindings = context.shared(FallbackBindings)
 
     @classmethod
@@ -38,6 +40,9 @@ class PackageRule(DeviceRule):
 
     def candidates(self, module: Module, words: Sequence[str]) -> Iterable[ast.AST]:
         return module.containing(*words)
+
+    def references_for(self, uses: Sequence[Use]) -> list[Reference]:
+        return references_in(self.context.module, uses, self.packages, self.model.is_reachable)
 
     def is_without_equivalent(self, use: Use) -> bool:
         """Whether no fallback is known for this operator, or only one for another kernel."""
@@ -48,9 +53,10 @@ class PackageRule(DeviceRule):
         """Whether it is reached although its import has failed, and is not only a question."""
         if not use.members and is_tested(use.node):
             return False
-        reach = self.analysis.without_packages.reach
+
         checks = self.bindings.checks_to_lift(use)
-        return reach.runs(use.root, WHEN_ABSENT) or any(map(reach.runs, checks))
+        runs = partial(self.model.is_reachable, target=Target.WITHOUT_PACKAGES)
+        return runs(use.root, errors=WHEN_ABSENT) or any(map(runs, checks))
 
     def describe(self, uses: Sequence[Use]) -> str:
         """The operators among these uses, by whether they have a fallback."""

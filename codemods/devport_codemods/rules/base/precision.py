@@ -7,7 +7,7 @@ from devport.errors import CannotFix
 from devport.fixing.edits import Edit, EditCall, Replace, quote
 from devport.semantic.bindings import assigned_targets
 from devport.semantic.names import call_of, called_word, method_of
-from devport.syntax.tree import dotted, module_of, parent
+from devport.syntax.tree import dotted, parent
 from devport_codemods.analysis.devices.casts import (
     BY_METHOD,
     BY_NAME,
@@ -15,8 +15,7 @@ from devport_codemods.analysis.devices.casts import (
     Casts,
     is_cast_to,
 )
-from devport_codemods.analysis.devices.own_methods import Definer
-from devport_codemods.analysis.types.inference import Inference
+from devport_codemods.analysis.devices.receivers import Definer
 from devport_codemods.data.torch_api import full_name
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
 from devport_codemods.rules.base.opt_in import OptIn
@@ -35,7 +34,7 @@ class Precision(OptIn):
 
     @property
     def casts(self) -> Casts:
-        return self.context.shared(Casts)
+        return self.model.casts
 
     def holds_of_program(self: P, test: Callable[[P], bool]) -> bool:
         """A test of all the casts, whose answer the files of one program share."""
@@ -44,7 +43,7 @@ class Precision(OptIn):
             return test(self)
         # The analyses of this file would not note the inputs of what they remember.
         afresh = Context(context.path, context.project, context.settings, evidence)
-        key = test, context.program.members, evidence.flags_on, self.analysis.has_accelerator
+        key = test, context.program.members, evidence.flags_on, self.model.has_accelerator
         return context.project.fact(key, lambda: test(type(self)(afresh)))
 
     def casts_from(self, site: ast.Call | ast.Attribute) -> list[ast.Call]:
@@ -53,7 +52,7 @@ class Precision(OptIn):
         is_only_listed = isinstance(parent(site), ONLY_LISTS_IT) and not assigned_targets(site)
         if not dtype_at(site) or is_only_listed:
             return []
-        uses = [site] if is_cast_to(site) else self.aliases(site)
+        uses = [site] if is_cast_to(site) else self.model.uses(site)
         holders = map(parent, filter(is_cast_to, uses))
         return [each if isinstance(each, ast.Call) else parent(each) for each in holders]
 
@@ -62,7 +61,9 @@ class Precision(OptIn):
 
     def on_the_cpu(self, site: ast.expr, dtype: str, builder: DeviceFixBuilder) -> Edit:
         if not isinstance(site, ast.Call) or not (method := method_of(site)):
-            name = LEGACY_TYPES[dtype] if full_name(site).endswith("Tensor") else dtype
+            name = (
+                LEGACY_TYPES[dtype] if self.model.qualified_name(site).endswith("Tensor") else dtype
+            )
             return builder.otherwise(site, f"{builder.torch}.{name}", starts_cuda=False)
         if self.casts.definer_of(site) is Definer.EITHER:
             if not dotted(method[0]) or builder.is_scripted:
@@ -73,10 +74,10 @@ class Precision(OptIn):
             return builder.only_with_gpu(site, starts_cuda=False)
         # `to` also casts the complex weights of a module, and a class may have its own `half`.
         (receiver, word), check = method, builder.has_gpu(starts_cuda=False)
-        if self.context.of(module_of(site)).shared(Inference).is_tensor(receiver):
+        if self.model.is_tensor(receiver):
             choice = f"{builder.torch}.{dtype_at(site)} if {check} else {builder.torch}.{dtype}"
             return EditCall(site, rename="to", prepend=choice)
-        if dotted(receiver) or self.analysis.scripting.at(site):
+        if dotted(receiver) or self.model.scripting.at(site):
             return builder.otherwise(site, f"{quote(receiver)}.{METHODS[dtype]}()", False)
         choice = f'"{word}" if {check} else "{METHODS[dtype]}"'
         return Replace(site, f"getattr({quote(receiver)}, {choice})()")

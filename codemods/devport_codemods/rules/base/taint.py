@@ -51,7 +51,7 @@ class TaintRule(DeviceRule):
             yield from self._report(node, taint_path)
             return
         is_fixed = False
-        for holder in self.analysis.taint.aliases(node, self.taint_kind):
+        for holder in self.model.taint.aliases(node, self.taint_kind):
             later = self._taint_path(holder)
             if later and later.when in (When.HERE, When.ON_ENTRY):
                 is_fixed = is_fixed or self.is_here(holder) or self.may_carry(holder)
@@ -70,7 +70,7 @@ class TaintRule(DeviceRule):
         raise NotImplementedError
 
     def _taint_path(self, node: ast.expr) -> TaintPath | None:
-        taint_path = self.analysis.taint.taint_path(node)
+        taint_path = self.model.taint.taint_path(node)
         return taint_path if taint_path and taint_path.taint_kind is self.taint_kind else None
 
     def _report(self, node: ast.expr, taint_path: TaintPath) -> Iterator[Hazard]:

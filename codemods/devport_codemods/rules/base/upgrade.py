@@ -4,14 +4,13 @@ import ast
 from collections.abc import Callable, Iterator
 from typing import ClassVar
 
-from devport.context import Context
 from devport.environment.requirements import stated_version
 from devport.evidence import Failure
 from devport.files.paths import relative
 from devport.fixing.edits import Edit, Replace, quote
 from devport.index.distance import nearest_first
 from devport.index.project import Project
-from devport.rule import Hazard, Rule
+from devport.rule import Hazard
 from devport.settings import Settings
 from devport.syntax.tree import module_of, own_nodes, start_of, statement_of
 from devport_codemods.analysis import heuristics
@@ -22,6 +21,7 @@ from devport_codemods.analysis.versions.guards import is_examined, is_guarded
 from devport_codemods.data.releases import LIBRARIES, notes_on
 from devport_codemods.fixes.builder import FixBuilder, hazard_with_fix
 from devport_codemods.fixes.pins import guarded
+from devport_codemods.rules.base.rule import SemanticRule
 
 Edits = Edit | list[Edit]
 # A function, if the edits need imports or helpers, or may turn out to be impossible.
@@ -33,7 +33,9 @@ SHALLOW = (
 )
 
 
-class UpgradeRule(Rule):
+class UpgradeRule(SemanticRule):
+    """Such a rule finds what a newer release of a library or of Python has broken."""
+
     is_default = False
     changed_in: ClassVar[tuple[str, ...]] = ()  # releases, or libraries if there are many
     # Less for rules that see every `-` or `[0]`, unless the operand is named like a loss.
@@ -45,9 +47,9 @@ class UpgradeRule(Rule):
         if cls.changed_in:
             cls.explanation += f"\n\nRelease notes: {', '.join(map(notes_on, cls.changed_in))}."
 
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        self.inference = context.shared(Inference)
+    @property
+    def inference(self) -> Inference:
+        return self.model.inference
 
     def failure(self, node: ast.AST) -> Failure | None:
         """The error that a run ended on at `node`, if it is this rule's kind."""
@@ -62,7 +64,7 @@ class UpgradeRule(Rule):
         """The divisions that gave `operand`, if it may be a float of this kind."""
         if not self.sometimes(operand, lambda t: t.kind in (kind, "") and not t.is_integer):
             return []
-        types = (each for each in self.inference.from_text(operand) if each.kind in (kind, ""))
+        types = (each for each in self.model.static_type_of(operand) if each.kind in (kind, ""))
         origins = {each.origin for each in types if each.has(Trait.QUOTIENT)}
         divisions = (each for each in origins if isinstance(each, ast.BinOp | ast.AugAssign))
         return sorted((each for each in divisions if isinstance(each.op, ast.Div)), key=start_of)
@@ -77,7 +79,7 @@ class UpgradeRule(Rule):
 
     def types(self, node: ast.expr) -> Types:
         is_telling = heuristics.any_word(heuristics.is_loss, node)
-        return self.inference.of(node, Reachability.CALLERS if is_telling else self.reach)
+        return self.model.type_of(node, Reachability.CALLERS if is_telling else self.reach)
 
     def surely(self, node: ast.expr, test: Test) -> bool:
         return all(map(test, self.types(node))) and not self._is_examined(node)
@@ -93,7 +95,7 @@ class UpgradeRule(Rule):
         """Whether values other than the one that a run saw may come here."""
         if failure is None:
             return False
-        sources = self.inference.from_text(operand)
+        sources = self.model.static_type_of(operand)
         return failure.is_mixed or len(sources) > 1 or UNKNOWN in sources
 
     def report(

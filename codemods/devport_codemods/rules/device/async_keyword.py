@@ -4,15 +4,16 @@ from collections.abc import Iterator
 from devport.fixing.edits import (
     RenameKeyword,
 )
-from devport.rule import Hazard, Rule
+from devport.rule import Hazard
 from devport.semantic.names import (
     called_word,
 )
 from devport.syntax.parsing import ASYNC
 from devport.syntax.tree import Function, parameters, parent
+from devport_codemods.rules.base.rule import SemanticRule
 
 
-class AsyncKeyword(Rule):
+class AsyncKeyword(SemanticRule):
     """An argument is named `async`, which has been a syntax error since Python 3.7.
 
     PyTorch renamed it in version 0.4. The rest of the file is ported in the same run.

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from devport.fixing.edits import Edit, EditCall, quote
 from devport.rule import Hazard
 from devport.semantic.names import argument, has_unpacking
+from devport_codemods.analysis.model import Target
 from devport_codemods.analysis.values.domain import is_gpu_device
 from devport_codemods.data.torch_api import called, words
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
@@ -35,19 +36,16 @@ class AutocastFollowsDevice(DeviceRule):
         if called(node) not in ("torch.autocast", "torch.amp.autocast") or has_unpacking(node):
             return
         device, enabled = argument(node, "device_type", 0), argument(node, "enabled", 2)
-        if device is None or not self.analysis.before_fixes.value(device).may_be(is_gpu_device):
-            return
-        after_fixes = self.analysis.after_fixes
-        is_off = enabled is not None and (
-            after_fixes.value(enabled).truth() is False or "!= 'cpu'" in ast.unparse(enabled)
-        )
-        is_chosen = not self.analysis.has_accelerator and "mps" in after_fixes.value(device).options
-        if (
-            is_off
-            or is_chosen
-            or after_fixes.value(device).may_be(is_gpu_device)
-            or not self.runs(node)
+        if device is None or not self.model.value_of(device, Target.BEFORE_FIXES).may_be(
+            is_gpu_device
         ):
+            return
+        ported = self.model.value_of(device)
+        is_off = enabled is not None and (
+            self.model.value_of(enabled).truth() is False or "!= 'cpu'" in ast.unparse(enabled)
+        )
+        is_chosen = not self.model.has_accelerator and "mps" in ported.options
+        if is_off or is_chosen or ported.may_be(is_gpu_device) or not self.runs(node):
             return
 
         def fix(builder: DeviceFixBuilder) -> Edit:

@@ -67,7 +67,6 @@ class BoundOnlyOnGpu(CpuPathRule):
     def check(self, node: ast.If) -> Iterator[Hazard]:
         if not may_concern_gpu(node.test):
             return
-        reach = self.analysis.after_fixes.reach
         sides = [{*map(_name_of, _bound_in(each, node))} for each in (node.body, node.orelse)]
         bindings = {
             word: each
@@ -79,7 +78,7 @@ class BoundOnlyOnGpu(CpuPathRule):
         reads = {word: _reads_outside(word, each, node) for word, each in bindings.items()}
         if any(reads.values()):
             for word in filter(reads.get, reads):
-                if not any(map(reach.runs_in_its_function, scope_of(node).lookup(word))):
+                if not any(map(self.model.is_locally_reachable, scope_of(node).lookup(word))):
                     for read in [each for each in reads[word] if self._is_sure(each, node)][:1]:
                         yield self._hazard(read, bindings[word], node)
 
@@ -87,10 +86,10 @@ class BoundOnlyOnGpu(CpuPathRule):
         """A run settles the tests over the read that reading cannot."""
         if not isinstance(read := failure.node, ast.Name):
             return
-        reach, bindings = self.analysis.after_fixes.reach, scope_of(read).lookup(read.id)
-        if len(bindings) == 1 and not reach.runs_in_its_function(bindings[0]):
+        bindings = scope_of(read).lookup(read.id)
+        if len(bindings) == 1 and not self.model.is_locally_reachable(bindings[0]):
             choice = parent(statement_of(bindings[0]))
-            if isinstance(choice, ast.If) and reach.verdict(choice.test) is not None:
+            if isinstance(choice, ast.If) and self.model.verdict(choice.test) is not None:
                 yield [self._hazard(read, bindings[0], choice)]
 
     def _hazard(self, read: ast.Name, binding: ast.AST, choice: ast.If) -> Hazard:
@@ -104,7 +103,7 @@ class BoundOnlyOnGpu(CpuPathRule):
         block = block_of(statement)[0]
         if not _stands_apart(binding, value, block):
             raise CannotFix("it depends on other statements of its branch")
-        code = f"{last_identifier(binding)} = {cpu_form(value, self.analysis)}"
+        code = f"{last_identifier(binding)} = {cpu_form(value, self.model)}"
         other = choice.orelse if block is choice.body else choice.body
         if not other:
             return AddElse(choice, code)
@@ -116,15 +115,15 @@ class BoundOnlyOnGpu(CpuPathRule):
     def _is_about_gpu(self, test: ast.expr) -> bool:
         """Not so `use_cuda and step == 0`, which also fails on a GPU once the name has a value."""
         parts = test.values if isinstance(test, ast.BoolOp) else [test]
-        return all(self.analysis.after_fixes.reach.verdict(part) is not None for part in parts)
+        return all(self.model.verdict(part) is not None for part in parts)
 
     def _is_sure(self, read: ast.Name, choice: ast.If) -> bool:
         """A test that cannot be told may well be another check of the GPU."""
-        reach, shared = self.analysis.after_fixes.reach, {*conditions_over(choice)}
+        shared = {*conditions_over(choice)}
         tests = (each.test for each in conditions_over(read) if each not in shared)
         choices = (each for each in tests if not isinstance(parent(each), ast.For | ast.While))
         is_open = any(
-            reach.verdict(e) is None and "__name__" not in ast.unparse(e) for e in choices
+            self.model.verdict(e) is None and "__name__" not in ast.unparse(e) for e in choices
         )
         is_elsewhere = function_of(read) is not function_of(choice) and not is_under_main(choice)
         if is_open or (is_elsewhere and is_library(self.context.project, self.context.path)):

@@ -6,6 +6,7 @@ from devport.semantic.bindings import assigned_targets
 from devport.semantic.names import called_word
 from devport.syntax.tree import function_of, last_identifier, parent, walk
 from devport_codemods.analysis import heuristics
+from devport_codemods.analysis.model import Target
 from devport_codemods.analysis.values.domain import is_gpu_device
 from devport_codemods.analysis.values.literals import written_down
 from devport_codemods.analysis.values.machine import BY_BUILD
@@ -13,7 +14,6 @@ from devport_codemods.data.torch_api import (
     COMMANDS,
     called,
     called_in_cuda,
-    full_name,
     words,
 )
 from devport_codemods.rules.base.device import DeviceRule
@@ -37,15 +37,19 @@ class BuiltIsNotAvailable(DeviceRule):
     node_types = (ast.Attribute, ast.Call)
 
     def check(self, node: ast.expr) -> Iterator[Hazard]:
-        query = f"{called(node)}()" if isinstance(node, ast.Call) else full_name(node)
+        query = (
+            f"{called(node)}()" if isinstance(node, ast.Call) else self.model.qualified_name(node)
+        )
         if query in BUILD_QUERIES and self._stands_for_a_gpu(_whole_test(node)) and self.runs(node):
             yield Hazard(node, f"`{query}` tells of the build; use `torch.cuda.is_available()`")
 
     def _stands_for_a_gpu(self, test: ast.expr) -> bool:
-        if_not_built = self.analysis.cpu_build.reach.verdict(test)
-        if if_not_built is None or self.analysis.after_fixes.reach.verdict(test) is not None:
+        if_not_built = self.model.verdict(test, Target.CPU_BUILD)
+        if if_not_built is None or self.model.verdict(test) is not None:
             return False
-        choices = [parent(h) for h in self.aliases(test) if getattr(parent(h), "test", None) is h]
+        choices = [
+            parent(h) for h in self.model.uses(test) if getattr(parent(h), "test", None) is h
+        ]
         if not choices:
             return _is_named_for_gpu(test)
         branches = (getattr(each, "orelse" if if_not_built else "body", []) for each in choices)

@@ -5,6 +5,7 @@ from devport.fixing.edits import Edit, Replace, quote
 from devport.rule import Hazard
 from devport.semantic.names import argument, called_word, is_constant, text_of
 from devport.syntax.tree import last_identifier, parent
+from devport_codemods.analysis.model import Target
 from devport_codemods.data.torch_api import called, words
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
 from devport_codemods.rules.base.device import DeviceRule
@@ -39,12 +40,14 @@ class Capturable(DeviceRule):
             given = [value for key, value in pairs if text_of(key) == "capturable"]
         settings = parent(node) if isinstance(node, ast.keyword) else node
         for value in given if given and self._is_for_optimizer(settings) else ():
-            if self.analysis.with_defaults.value(value).options == {True} and self.runs(value):
+            if self.model.value_of(value, Target.WITH_DEFAULTS).options == {True} and self.runs(
+                value
+            ):
                 yield self._only_with_gpu(value)
 
     def _is_for_optimizer(self, settings: ast.AST) -> bool:
         """A call, or a dictionary that may be unpacked into one."""
-        uses = self.aliases(settings) if isinstance(settings, ast.expr) else []
+        uses = self.model.uses(settings) if isinstance(settings, ast.expr) else []
         unpacked = (parent(use) for use in uses if isinstance(parent(use), ast.keyword))
         return any(map(_sets_up_optimizer, [settings, *map(parent, unpacked)]))
 

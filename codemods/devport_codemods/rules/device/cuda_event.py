@@ -32,7 +32,7 @@ class CudaEvent(DeviceRule):
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         if called_in_cuda(node) in EVENTS and self.runs(node):
-            clock = CLOCK_EVENT if self.analysis.has_accelerator else device_helpers.CPU_EVENT
+            clock = CLOCK_EVENT if self.model.has_accelerator else device_helpers.CPU_EVENT
             yield self.hazard(
                 node,
                 "A CUDA event raises without a GPU; read the clock there",

@@ -23,6 +23,7 @@ from devport.semantic.names import (
 from devport.syntax.tree import function_of, module_of, parent
 from devport_codemods.analysis.devices.copies import Need
 from devport_codemods.analysis.devices.receivers import Receiver
+from devport_codemods.analysis.model import Target
 from devport_codemods.analysis.taint.requests import is_chosen_by_name, is_requested, may_be_none
 from devport_codemods.analysis.values.domain import CPU, is_gpu_device
 from devport_codemods.analysis.values.interpreter import AbstractInterpreter
@@ -65,7 +66,7 @@ class CudaMove(DeviceRule):
     node_types = (ast.Attribute,)
 
     def check(self, node: ast.Attribute) -> Iterator[Hazard]:
-        if full_name(node) in UNBOUND:
+        if self.model.qualified_name(node) in UNBOUND:
             is_only_named = isinstance(parent(node), ast.Tuple | ast.Assign)
             if not is_only_named and self.runs(node):
                 yield self.hazard(node, MESSAGE, lambda builder: _unbound(builder, node))
@@ -77,24 +78,26 @@ class CudaMove(DeviceRule):
         if not self.runs(call):
             return False
         module, function = module_of(call), function_of(call)
-        named = map(full_name, module.mentions("cuda", function) if function else ())
+        named = map(
+            self.model.qualified_name, module.mentions("cuda", function) if function else ()
+        )
         return not (set(UNBOUND) <= set(named) and module.mentions("is_available", function))
 
     def _check_call(self, call: ast.Call, receiver: ast.expr) -> Iterator[Hazard]:
-        kind = self.analysis.receivers.classify(call, receiver)
+        kind = self.model.receivers.classify(call, receiver)
         if kind is Receiver.STORAGE:
             message = "`storage.cuda()` raises without a GPU; return the storage as it is there"
             yield self.hazard(call, message, lambda p: _restored(p, call, receiver))
         elif kind is Receiver.TORCH and not has_unpacking(call):
             yield self.hazard(call, MESSAGE, lambda builder: self._to(builder, call, receiver))
         elif kind is not Receiver.OTHER:
-            is_idle = self.analysis.receivers.can_be_left_out(call)
+            is_idle = self.model.receivers.can_be_left_out(call)
             yield self.hazard(call, MESSAGE, lambda p: _keep_call(p, call, receiver, is_idle))
 
     def _to(
         self, builder: DeviceFixBuilder, call: ast.Call, receiver: ast.expr
     ) -> Edit | list[Edit]:
-        interpreter, lost = self.analysis.before_fixes, self.analysis.copies.lost_at(call)
+        interpreter, lost = self.model.on(Target.BEFORE_FIXES), self.model.copies.lost_at(call)
         # In any other case DP105 says what is left to do, once the call is `to`.
         keeps_copy = lost is not None and lost.need is Need.CERTAIN and lost.is_tensor
         gpu = argument(call, "device", 0) or argument(call, "device_id")
@@ -112,15 +115,15 @@ class CudaMove(DeviceRule):
 
     def _falls_back(self, device: ast.expr) -> bool:
         """Whether the argument, once ported, is itself the CPU where there is no GPU."""
-        analysis = self.analysis
+
         if not isinstance(device, ast.Name | ast.Attribute):
             return False
-        roots = analysis.before_fixes.reaching.roots(device)
+        roots = self.model.origins(device, Target.BEFORE_FIXES)
         is_written = all(
             is_gpu_device(written_down(r)) or called(r) == "torch.device" for r in roots
         )
-        is_cpu = is_written and analysis.after_fixes.value(device).options <= {"cpu", CPU}
-        return bool(roots) and (is_cpu or analysis.indices.come_fixed(device))
+        is_cpu = is_written and self.model.value_of(device).options <= {"cpu", CPU}
+        return bool(roots) and (is_cpu or self.model.indices.come_fixed(device))
 
 
 def _destination(builder: DeviceFixBuilder, gpu: ast.expr, interpreter: AbstractInterpreter) -> str:

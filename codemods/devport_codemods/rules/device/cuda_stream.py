@@ -7,7 +7,8 @@ from devport.fixing.edits import Edit
 from devport.rule import Hazard
 from devport.semantic.names import argument, is_constant, method_of
 from devport.syntax.tree import function_of, last_identifier, parent
-from devport_codemods.analysis.devices.own_methods import Definer, definer_of
+from devport_codemods.analysis.devices.receivers import Definer
+from devport_codemods.analysis.model import Target
 from devport_codemods.data.torch_api import STREAMS, called_in_cuda, words
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
 from devport_codemods.rules.base.device import DeviceRule
@@ -52,7 +53,7 @@ class CudaStream(DeviceRule):
             yield self.hazard(node, MESSAGE, partial(self._skip, node, method[1]))
 
     def _skip(self, call: ast.Call, word: str, builder: DeviceFixBuilder) -> Edit:
-        if word == "record_stream" and definer_of(self.context, call) is Definer.EITHER:
+        if word == "record_stream" and self.model.receivers.definer_of(call) is Definer.EITHER:
             stream = argument(call, "stream", 0)
             is_passed_on = last_identifier(function_of(call)) == word
             if not is_passed_on and not (stream and self._is_stream(stream)):
@@ -65,13 +66,14 @@ class CudaStream(DeviceRule):
             return False
         if isinstance(call, ast.Call) and method[1] == "record_stream":
             return (
-                not self.is_anothers(call) and definer_of(self.context, call) is not Definer.PROJECT
+                not self.is_anothers(call)
+                and self.model.receivers.definer_of(call) is not Definer.PROJECT
             )
         return self._is_stream(method[0])
 
     def _is_stream(self, node: ast.expr) -> bool:
         """Or an event that one has recorded. A stream that is already optional counts too."""
-        for root in self.analysis.before_fixes.reaching.roots(node):
+        for root in self.model.origins(node, Target.BEFORE_FIXES):
             if called_in_cuda(root) in STREAMS or self._records_an_event(root):
                 return not self._has_fallback(root)
         return False
@@ -80,7 +82,7 @@ class CudaStream(DeviceRule):
         method = method_of(node)
         if not isinstance(node, ast.Call) or not method or method[1] != "record_event":
             return False
-        streams = self.analysis.before_fixes.reaching.roots(method[0])
+        streams = self.model.origins(method[0], Target.BEFORE_FIXES)
         return any(called_in_cuda(stream) in STREAMS for stream in streams)
 
     @staticmethod
@@ -93,7 +95,7 @@ class CudaStream(DeviceRule):
         return self._is_stream_call(parent(holder) if isinstance(holder, ast.Attribute) else holder)
 
     def _make(self, builder: DeviceFixBuilder, stream: ast.Call) -> Edit:
-        for each in self.aliases(stream, self.analysis.before_fixes):
+        for each in self.model.uses(stream, Target.BEFORE_FIXES):
             holder = parent(each)
             is_inspected = isinstance(holder, ast.Attribute) and holder.attr not in STREAM_METHODS
             if is_inspected or isinstance(holder, ast.withitem):

@@ -5,7 +5,8 @@ from devport.fixing.edits import Replace, quote
 from devport.rule import Hazard
 from devport.semantic.names import call_taking, called_word
 from devport.syntax.tree import parent
-from devport_codemods.data.torch_api import called, full_name, words
+from devport_codemods.analysis.model import Target
+from devport_codemods.data.torch_api import called, words
 from devport_codemods.rules.base.device import DeviceRule
 
 PARSERS = words("""
@@ -42,20 +43,20 @@ class CudaVersion(DeviceRule):
     def check(self, node: ast.expr) -> Iterator[Hazard]:
         if called(node) == "torch.backends.cudnn.version":
             name, zero = "cudnn.version()", "0"
-        elif full_name(node) == "torch.version.cuda" and self._is_the_source(node):
+        elif self.model.qualified_name(node) == "torch.version.cuda" and self._is_the_source(node):
             name, zero = "torch.version.cuda", '"0.0"'
         else:
             return
-        interpreters = [self.analysis.cpu_build, *([self.analysis.rocm] if zero != "0" else [])]
+        targets = [Target.CPU_BUILD, Target.ROCM] if zero != "0" else [Target.CPU_BUILD]
         failing = [
-            each
-            for interpreter in interpreters
-            for each in self.aliases(node, interpreter)
-            if self._fails_on_none(each)
-            and None in interpreter.value(each).options
-            and interpreter.reach.runs(each, NONE_ERRORS)
+            use
+            for target in targets
+            for use in self.model.uses(node, target)
+            if self._fails_on_none(use)
+            and None in self.model.value_of(use, target).options
+            and self.model.is_reachable(use, target, NONE_ERRORS)
         ]
-        holders = self.aliases(node)
+        holders = self.model.uses(node)
         can_change_source = all(self._fails_on_none(each) or _passes_on(each) for each in holders)
         yield from self.at_source_or_uses(
             node,
@@ -68,12 +69,12 @@ class CudaVersion(DeviceRule):
     def _fails_on_none(self, node: ast.expr) -> bool:
         """The value is followed into a function of the project, whatever its name."""
         taken = call_taking(node)
-        is_own = taken and self.analysis.symbols.callees(taken[0], guess=False)
+        is_own = taken and self.model.symbols.callees(taken[0], guess=False)
         return not is_own and _fails_on_none(node)
 
     def _is_the_source(self, node: ast.expr) -> bool:
         is_read = isinstance(getattr(node, "ctx", None), ast.Load)
-        return is_read and not self.analysis.before_fixes.reaching.definitions(node)
+        return is_read and not self.model.on(Target.BEFORE_FIXES).reaching.definitions(node)
 
 
 def _fails_on_none(node: ast.expr) -> bool:

@@ -6,7 +6,6 @@ from devport.fixing.edits import Edit, quote
 from devport.rule import Hazard
 from devport.semantic.names import argument, has_unpacking
 from devport.syntax.tree import dotted
-from devport_codemods.analysis.types.inference import Inference
 from devport_codemods.analysis.types.types import DICT, LIST, TENSOR, TUPLE
 from devport_codemods.data.torch_api import called, words
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
@@ -48,7 +47,7 @@ class DataParallel(DeviceRule):
 
     def _as_arguments(self, inputs: ast.expr, builder: DeviceFixBuilder) -> str:
         """`data_parallel` spreads a tuple, and passes anything else as it is."""
-        kinds = {each.kind for each in self.context.shared(Inference).from_text(inputs)}
+        kinds = {each.kind for each in self.model.static_type_of(inputs)}
         if kinds == {TUPLE} or kinds <= {TENSOR, LIST, DICT}:
             return "*" * (TUPLE in kinds) + quote(inputs)
         is_tuple = f"{builder.named('isinstance')}({{0}}, {builder.named('tuple')})"

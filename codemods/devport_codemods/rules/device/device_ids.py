@@ -46,5 +46,5 @@ class DeviceIds(DeviceRule):
             )
 
     def _is_absent(self, gpus: ast.expr) -> bool:
-        options = self.analysis.after_fixes.value(gpus).options
+        options = self.model.value_of(gpus).options
         return bool(options) and options <= {None, ()}

@@ -6,6 +6,7 @@ from devport.rule import Hazard
 from devport.semantic.calls import field_read
 from devport.semantic.summary import Role
 from devport.syntax.tree import parent
+from devport_codemods.analysis.model import Target
 from devport_codemods.analysis.values.configs import (
     DATA_SUFFIXES,
     Setting,
@@ -67,16 +68,16 @@ class DeviceInConfig(DeviceRule):
     def _is_setting(self, read: ast.AST) -> bool:
         field, is_keyed = field_read(read), not isinstance(read, ast.Attribute)
         return field is not None and (
-            is_keyed or self.analysis.before_fixes.reaching.is_settings(field[0])
+            is_keyed or self.model.on(Target.BEFORE_FIXES).reaching.is_settings(field[0])
         )
 
     def _gives_way(self, read: ast.AST) -> bool:
-        interpreter = self.analysis.before_fixes
-        if not interpreter.reach.runs_in_its_function(read):
+
+        if not self.model.is_locally_reachable(read, Target.BEFORE_FIXES):
             return isinstance(parent(read), ast.IfExp)
-        uses = self.aliases(read, interpreter) if isinstance(read, ast.expr) else []
+        uses = self.model.uses(read, Target.BEFORE_FIXES) if isinstance(read, ast.expr) else []
         return any(
-            device_helpers.called_by(parent(each), interpreter.symbols) in device_helpers.USABLE
+            device_helpers.called_by(parent(each), self.model.symbols) in device_helpers.USABLE
             for each in uses
         )
 

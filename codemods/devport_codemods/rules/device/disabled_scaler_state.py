@@ -6,6 +6,7 @@ from devport.rule import Hazard
 from devport.semantic.branches import conditions_over
 from devport.semantic.names import method_of, text_of
 from devport.syntax.tree import inner_scope, walk
+from devport_codemods.analysis.model import Target
 from devport_codemods.data.torch_api import called, words
 from devport_codemods.rules.base.device import CpuPathRule
 
@@ -61,18 +62,18 @@ class DisabledScalerState(CpuPathRule):
 
     def _owners_of(self, state: ast.expr) -> Iterator[ast.expr]:
         """The objects whose `state_dict()` this is, also through a class that wraps one."""
-        analysis = self.analysis
-        for root in [state, *analysis.before_fixes.reaching.roots(state)]:
+
+        for root in [state, *self.model.origins(state, Target.BEFORE_FIXES)]:
             if (method := method_of(root)) and method[1] == "state_dict":
                 yield method[0]
-                callees = analysis.symbols.callees(root) if isinstance(root, ast.Call) else []
+                callees = self.model.symbols.callees(root) if isinstance(root, ast.Call) else []
                 values = (r.value for f in callees for r in inner_scope(f).returns if r.value)
                 inner = filter(None, map(method_of, values))
                 yield from (receiver for receiver, word in inner if word == "state_dict")
 
     def _is_scaler(self, owner: ast.expr) -> bool:
         return any(
-            called(root) in SCALERS for root in self.analysis.before_fixes.reaching.roots(owner)
+            called(root) in SCALERS for root in self.model.origins(owner, Target.BEFORE_FIXES)
         )
 
     def _is_unchecked(self, look_up: ast.Subscript) -> bool:

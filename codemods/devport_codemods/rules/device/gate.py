@@ -10,6 +10,7 @@ from devport.semantic.names import call_of, called_word
 from devport.syntax.tree import Module, block_of, parent, walk
 from devport.syntax.words import Matching, words_in
 from devport_codemods.analysis.heuristics import any_word, names_other_accelerator
+from devport_codemods.analysis.model import GPU_COUNTS, Target
 from devport_codemods.analysis.values.domain import Cause
 from devport_codemods.analysis.values.relevance import may_concern_gpu, tests_of_plain_names
 from devport_codemods.data.torch_api import called, is_torch
@@ -65,12 +66,12 @@ class Gate(DeviceRule):
         stops = {outcome: self._stop_when(node, outcome) for outcome in (True, False)}
         if not any(stops.values()):
             return
-        value = self.analysis.after_fixes.value(node.test)
+        value = self.model.value_of(node.test)
         outcome = value.verdict()
         if value.cause is not Cause.CHECK or outcome is None or not (stop := stops[outcome]):
             return
-        interpreters = (self.analysis.rocm, self.analysis.with_gpus[-1])
-        is_passable = any(each.reach.verdict(node.test) is not outcome for each in interpreters)
+        gpus = (Target.ROCM, Target.MANY_GPUS)
+        is_passable = any(self.model.verdict(node.test, target) is not outcome for target in gpus)
         if is_passable and self.runs(stop, STOP_ERRORS):
             yield self.hazard(
                 stop,
@@ -90,7 +91,7 @@ class Gate(DeviceRule):
         if not block and not gate.orelse and isinstance(gate.body[-1], ast.Return):
             siblings, index = block_of(gate)
             block = siblings[index + 1 : index + 2]
-        return next(filter(self.analysis.after_fixes.reach.gives_up, block), None)
+        return next(filter(self.model.on(Target.AFTER_FIXES).reach.gives_up, block), None)
 
     def _lift(
         self, builder: DeviceFixBuilder, gate: ast.Assert | ast.If, stop: ast.stmt, outcome: bool
@@ -124,7 +125,7 @@ class Gate(DeviceRule):
         is_list = isinstance(test, ast.BoolOp) and isinstance(test.op, ast.Or) is stops_at
         parts, is_behind_check = [], False
         for each in test.values if isinstance(test, ast.BoolOp) and is_list else [test]:
-            is_blocking = self.analysis.after_fixes.reach.verdict(each) is stops_at
+            is_blocking = self.model.verdict(each) is stops_at
             is_about_gpu = is_behind_check and any(word in self.names for word in words_in(each))
             if not is_blocking and not is_about_gpu:
                 parts.append(quote(each))
@@ -143,7 +144,7 @@ class Gate(DeviceRule):
 
     def _only_asks(self, test: ast.expr, stops_at: bool, kept: ast.AST | None = None) -> bool:
         """Whether it lets any machine with a GPU pass, and does nothing."""
-        values = (interpreter.value(test) for interpreter in self.analysis.with_gpus)
+        values = (self.model.value_of(test, target) for target in GPU_COUNTS)
         passes = all(each.truth() is (not stops_at) for each in values)
         # What it is compared with may be another number for another caller.
         bounds = ([e.left, *e.comparators] for e in walk(test) if isinstance(e, ast.Compare))
@@ -157,7 +158,7 @@ class Gate(DeviceRule):
             return self.context.program.defines(node.attr)  # a property
         if not isinstance(node, ast.Call) or QUESTIONS.fullmatch(called(node) or called_word(node)):
             return isinstance(node, ast.NamedExpr | ast.Await)
-        callees = self.analysis.symbols.callees(node, guess=False) if depth < 2 else []
+        callees = self.model.symbols.callees(node, guess=False) if depth < 2 else []
         inside = (each for callee in callees for each in walk(callee) if each is not callee)
         return not callees or any(
             (isinstance(each, ast.stmt) and not isinstance(each, ast.Return | ast.Expr | ast.If))

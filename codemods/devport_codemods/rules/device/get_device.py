@@ -35,9 +35,9 @@ class GetDevice(DeviceRule):
         method = method_of(node)
         if called_word(node) != "get_device" or not method or node.args:
             return
-        if self.analysis.after_fixes.value(node).options != {-1} or self.is_anothers(node):
+        if self.model.value_of(node).options != {-1} or self.is_anothers(node):
             return
-        holders = self.aliases(node)
+        holders = self.model.uses(node)
         failing = [each for each in holders if is_index_slot(each) and self.runs(each)]
         # Any other use may print the index or count with it, also on a GPU.
         is_only_a_device = all(is_index_slot(each) or _is_given_a_name(each) for each in holders)

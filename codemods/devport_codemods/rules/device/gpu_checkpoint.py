@@ -7,6 +7,7 @@ from devport.fixing.edits import Edit, EditCall, quote
 from devport.rule import Hazard
 from devport.semantic.names import argument, called_word, has_unpacking, is_constant
 from devport_codemods.analysis.devices.fresh_files import was_just_saved
+from devport_codemods.analysis.model import Target
 from devport_codemods.analysis.values.literals import written_down
 from devport_codemods.data.torch_api import called, last_words
 from devport_codemods.fixes.device_builder import TOO_EARLY, DeviceFixBuilder
@@ -63,7 +64,7 @@ class GpuCheckpoint(DeviceRule):
         else:
             is_mapped = isinstance(location, ast.Dict) and any(map(written_down, location.values))
             is_hazard = is_mapped or all(
-                is_constant(r, None) for r in self.analysis.before_fixes.reaching.roots(location)
+                is_constant(r, None) for r in self.model.origins(location, Target.BEFORE_FIXES)
             )
         if is_hazard and self.runs(node, ({"RuntimeError"},)):
             message = f"`{called_word(node)}` raises on weights saved on a GPU; pass `map_location`"
@@ -72,7 +73,7 @@ class GpuCheckpoint(DeviceRule):
     def _is_known_to_be_on_cpu(self, call: ast.Call) -> bool:
         """PyTorch's own model zoo holds no GPU tensors."""
         url = (
-            self.analysis.before_fixes.value(call.args[0]).options
+            self.model.value_of(call.args[0], Target.BEFORE_FIXES).options
             if call.args and "url" in called_word(call)
             else ()
         )
@@ -87,7 +88,7 @@ class GpuCheckpoint(DeviceRule):
         is_mappable = not isinstance(location, ast.Dict) and called(call) != "torch.jit.load"
         if builder.target == "auto" and is_mappable:
             code = f"{given} or " * is_variable + f"{builder.helper(WHERE_GPU_WAS)}()"
-        elif self.analysis.timing.is_early(call) and not isinstance(location, ast.Dict):
+        elif self.model.is_early(call) and not isinstance(location, ast.Dict):
             if called(call) == "torch.jit.load":
                 raise CannotFix(TOO_EARLY)
             code = (

@@ -1,6 +1,6 @@
 import ast
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import partial
 
 from devport.fixing.edits import Replace, quote
 from devport.rule import Hazard
@@ -9,13 +9,12 @@ from devport.syntax.tree import dotted, last_identifier, module_of, scope_of
 from devport.syntax.words import Matching
 from devport_codemods.analysis import heuristics
 from devport_codemods.analysis.devices.counts import (
-    Counts,
     counted_again,
     is_passed_on,
     is_printed,
     tells_none_from_one,
 )
-from devport_codemods.analysis.devices.memory import sizes_work
+from devport_codemods.analysis.model import Target
 from devport_codemods.analysis.values.domain import Cause
 from devport_codemods.data.torch_api import called
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
@@ -51,12 +50,6 @@ class GpuCount(DeviceRule):
     names = Matching(r"(?i).*(gpu|device[s_]).*")
     node_types = (ast.Call, ast.Name, ast.Attribute)
 
-    @cached_property
-    def _counts(self) -> Counts:
-        return Counts(
-            self.analysis.after_fixes, partial(sizes_work, interpreter=self.analysis.with_gpus[0])
-        )
-
     def check(self, node: ast.expr) -> Iterator[Hazard]:
         if _is_count(node):
             places = self._places_to_fix(node)
@@ -64,8 +57,10 @@ class GpuCount(DeviceRule):
             if not all(self.is_here(place) or _is_watched(place) for place in places):
                 yield Hazard(node, f"{MESSAGE} (no fix: it is used in another file, and tested)")
         elif self._counts_replicas(node):
-            uses = self.aliases(node)
-            if any(map(self._counts.needs_one, uses)) and not any(map(tells_none_from_one, uses)):
+            uses = self.model.uses(node)
+            if any(map(self.model.counts.needs_one, uses)) and not any(
+                map(tells_none_from_one, uses)
+            ):
                 yield from [self._hazard(node)] if self.runs(node, ZERO_ERRORS) else ()
         elif _is_watched(node) and self._fails(node) and self._is_left_to_this_use(node):
             yield self._hazard(node)
@@ -74,7 +69,7 @@ class GpuCount(DeviceRule):
         """`len(model.device_ids)`, which `DataParallel` leaves empty without a GPU."""
         match node:
             case ast.Call(args=[ast.Attribute(value=model, attr="device_ids")]):
-                return called(node) == "len" and self.analysis.receivers.is_data_parallel(model)
+                return called(node) == "len" and self.model.receivers.is_data_parallel(model)
         return False
 
     def _hazard(self, place: ast.expr) -> Hazard:
@@ -82,13 +77,10 @@ class GpuCount(DeviceRule):
 
     def _places_to_fix(self, count: ast.expr) -> list[ast.expr]:
         """The count itself, unless other uses depend on it as it is."""
-        interpreter = self.analysis.after_fixes
-        is_counted = interpreter.reach.runs_in_its_function(count)
-        if not is_counted:
-            interpreter = self.analysis.with_gpus[0]  # as in `device_count() if has_gpu else 0`
-        uses = list(
-            interpreter.flow.aliases(count, interpreter.reach.runs_in_its_function, counted_again)
-        )
+        is_counted = self.model.is_locally_reachable(count)
+        # It is not in `device_count() if has_gpu else 0`.
+        target = Target.AFTER_FIXES if is_counted else Target.ONE_GPU
+        uses = self.model.uses(count, target, counted_again)
         failing = list(filter(self._fails, uses))
         is_listed = any(called(use) == "list" for use in uses)
         if not failing or not is_counted or is_listed or any(map(tells_none_from_one, uses)):
@@ -98,13 +90,15 @@ class GpuCount(DeviceRule):
         return failing if is_only_printed and all(map(self.is_here, failing)) else [count]
 
     def _is_passed_on(self, use: ast.expr) -> bool:
-        is_followed = call_taking(use) and any(self.analysis.after_fixes.flow.successors(use))
+        is_followed = call_taking(use) and any(
+            self.model.on(Target.AFTER_FIXES).flow.successors(use)
+        )
         return is_passed_on(use) or bool(is_followed)
 
     def _fails(self, use: ast.expr) -> bool:
-        if not self._counts.needs_one(use):
+        if not self.model.counts.needs_one(use):
             return False
-        value = self.analysis.after_fixes.value(use)
+        value = self.model.value_of(use)
         is_zero = value.cause is Cause.CHECK and value.may_be(lambda n: type(n) is int and n == 0)
         return is_zero and self.runs(use, ZERO_ERRORS)
 
@@ -114,7 +108,7 @@ class GpuCount(DeviceRule):
         for source in sources:
             is_wrapped = isinstance(source, ast.Call) and called(source) in ("len", "list", "range")
             steps = getattr(source, "args", []) if is_wrapped else []
-            steps = [*steps, *self.analysis.after_fixes.reaching.roots(source)]
+            steps = [*steps, *self.model.origins(source)]
             sources += [step for step in steps if step not in sources]
         counts = [node for node in sources if isinstance(node, ast.Call) and _is_count(node)]
         return all(not self.is_here(n) and use in self._places_to_fix(n) for n in counts)

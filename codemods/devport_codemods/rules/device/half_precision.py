@@ -102,9 +102,7 @@ class HalfPrecision(Precision):
     def _without_demand(self, gpu_argument: ast.Assert) -> Iterator[Hazard]:
         """Kernels for the GPU take only half precision, and autocast saw to that."""
         test = gpu_argument.test
-        nodes = (
-            each for node in walk(test) for each in self.analysis.after_fixes.reaching.roots(node)
-        )
+        nodes = (each for node in walk(test) for each in self.model.origins(node))
         if heuristics.any_word(heuristics.is_dtype, test) and any(map(dtype_at, walk(*nodes))):
             yield self.hazard(
                 test,
@@ -118,9 +116,5 @@ class HalfPrecision(Precision):
             is_apart = any(is_autocast(e) or isinstance(e, ast.Compare) for e in ancestors(node))
             is_site = isinstance(node, ast.expr) and dtype_at(node) and not is_apart
             is_site = is_site and not self.is_own(node)
-            if (
-                is_site
-                and isinstance(node, ast.expr)
-                and self.analysis.after_fixes.reach.runs(node)
-            ):
+            if is_site and isinstance(node, ast.expr) and self.model.is_reachable(node):
                 yield self.hazard(node, message, partial(self.on_the_cpu, node, FULL))

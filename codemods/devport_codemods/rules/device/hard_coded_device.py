@@ -11,6 +11,7 @@ from devport.semantic.names import call_taking, called_word, method_of
 from devport.syntax.tree import last_identifier, parent
 from devport.syntax.words import Matching
 from devport_codemods.analysis import heuristics
+from devport_codemods.analysis.model import Target
 from devport_codemods.analysis.taint.observed import devices_given, same_reads, source_of
 from devport_codemods.analysis.taint.propagation import DEVICE, TaintPath
 from devport_codemods.analysis.taint.requests import is_chosen_by_name, is_requested
@@ -60,8 +61,8 @@ class HardCodedDevice(TaintRule):
         """A device that comes from a file or the environment is fixed where the code gets it."""
         yield from super().candidate_fixes(failure)
         message = "This device was a GPU in a run, and raises without one; fall back on the CPU"
-        for use in devices_given(failure, self.analysis.symbols) if self.code == "DP102" else ():
-            source = source_of(use, self.analysis.symbols)
+        for use in devices_given(failure, self.model.symbols) if self.code == "DP102" else ():
+            source = source_of(use, self.model.symbols)
             for places in (same_reads(source, self.context.project), [source], [use]):
                 yield [self.hazard(e, message, partial(_usable, e)) for e in places]
 
@@ -76,7 +77,7 @@ class HardCodedDevice(TaintRule):
         return not self.is_configured(read)
 
     def is_configured(self, read: ast.expr) -> bool:
-        values = self.analysis.after_fixes.reads.configured(read)
+        values = self.model.on(Target.AFTER_FIXES).reads.configured(read)
         return any(each.may_be(is_gpu_device) for each in values)
 
     def describe(self, node: ast.expr, taint_path: TaintPath) -> str:
@@ -88,7 +89,7 @@ class HardCodedDevice(TaintRule):
     def edit_for(self, builder: DeviceFixBuilder, node: ast.expr, taint_path: TaintPath) -> Edit:
         literal, starts = written_down(node), starts_cuda(taint_path.sink)
         if not literal or (self._is_requested(node) and not builder.is_scripted):
-            if not starts and self.analysis.timing.is_early(node):
+            if not starts and self.model.is_early(node):
                 raise CannotFix(TOO_EARLY)
             return Replace(node, builder.usable(quote(node)))
         if literal == "cuda" and starts and self._takes_any_device(node, taint_path):
@@ -103,7 +104,7 @@ class HardCodedDevice(TaintRule):
         return builder.otherwise(node, builder.fallback(), starts)
 
     def _is_requested(self, literal: ast.expr) -> bool:
-        interpreter = self.analysis.before_fixes
+        interpreter = self.model.on(Target.BEFORE_FIXES)
         is_built = not isinstance(literal, ast.Constant) and is_requested(literal, interpreter)
         return is_built or is_chosen_by_name(literal, interpreter)
 
@@ -113,7 +114,7 @@ class HardCodedDevice(TaintRule):
         if taken and called_word(taken[0]) == "init_device_mesh":
             return False
         is_move = taken is not None and called_word(taken[0]) == "to"
-        if taken and is_move and self.analysis.taint.has_own_to(node):
+        if taken and is_move and self.model.taint.has_own_to(node):
             receiver, _ = method_of(taken[0]) or (None, None)
             return _is_new_tensor(receiver)
         return taint_path.is_sure and is_torch_device_slot(node)

@@ -13,6 +13,7 @@ from devport.semantic.names import call_taking, called_word
 from devport.syntax.tree import last_identifier, parent
 from devport.syntax.words import Matching
 from devport_codemods.analysis import heuristics
+from devport_codemods.analysis.model import Target
 from devport_codemods.analysis.taint.frameworks import Framework
 from devport_codemods.analysis.taint.requests import is_requested
 from devport_codemods.analysis.taint.sinks import is_index_slot, starts_cuda
@@ -49,10 +50,10 @@ class IntegerDevice(DeviceRule):
     def check(self, node: ast.expr) -> Iterator[Hazard]:
         if not _may_be_index(node):
             return
-        is_slot, indices = is_index_slot(node), self.analysis.indices
+        is_slot, indices = is_index_slot(node), self.model.indices
         if not (is_slot or _is_given_as_device(node)) or not indices.is_index(node):
             return
-        uses = [node] if is_slot else filter(is_index_slot, self.aliases(node))
+        uses = [node] if is_slot else filter(is_index_slot, self.model.uses(node))
         failing = [each for each in uses if self.runs(each) and self._is_for_torch(each)]
         if failing and indices.is_fixed_at_source(node):
             yield self.hazard(node, INTEGER_MESSAGE, partial(self._fix_source, node))
@@ -66,23 +67,23 @@ class IntegerDevice(DeviceRule):
 
     def _is_for_torch(self, use: ast.expr) -> bool:
         taken = call_taking(use)
-        return taken is not None and self.analysis.taint.framework_of(*taken) is Framework.TORCH
+        return taken is not None and self.model.taint.framework_of(*taken) is Framework.TORCH
 
     def _fix_source(self, node: ast.expr, builder: DeviceFixBuilder) -> Edit:
-        if is_requested(node, self.analysis.before_fixes) and not builder.is_scripted:
+        if is_requested(node, self.model.on(Target.BEFORE_FIXES)) and not builder.is_scripted:
             return Replace(node, builder.usable(quote(node)))
         return builder.otherwise(node, builder.fallback())
 
     def _fix_use(self, node: ast.expr, builder: DeviceFixBuilder) -> Edit:
-        options = self.analysis.after_fixes.value(node).options
+        options = self.model.value_of(node).options
         is_computed = isinstance(node, ast.BinOp) or called(node) == "int"
         is_integer = is_computed or last_identifier(node).endswith("rank")
         is_integer = is_integer or all(type(option) is int for option in options)
         if is_integer and (
-            builder.is_scripted or not is_requested(node, self.analysis.before_fixes)
+            builder.is_scripted or not is_requested(node, self.model.on(Target.BEFORE_FIXES))
         ):
             return builder.otherwise(node, builder.fallback(), starts_cuda(node))
-        if not starts_cuda(node) and self.analysis.timing.is_early(node):
+        if not starts_cuda(node) and self.model.is_early(node):
             raise CannotFix(TOO_EARLY)
         return Replace(node, builder.usable(quote(node)))
 

@@ -20,13 +20,14 @@ from devport.semantic.names import (
 from devport.semantic.summary import ModuleSummary
 from devport.syntax.tree import last_identifier, walk
 from devport.syntax.words import Matching
-from devport_codemods.analysis.devices.own_methods import Definer, definer_of
+from devport_codemods.analysis.devices.receivers import Definer
+from devport_codemods.analysis.model import Target
 from devport_codemods.analysis.taint.propagation import TENSOR_TYPE, TaintPath
 from devport_codemods.analysis.taint.sinks import starts_cuda
 from devport_codemods.analysis.types.inference import Inference
 from devport_codemods.analysis.values.domain import is_gpu_type, on_the_cpu
 from devport_codemods.analysis.values.literals import written_down
-from devport_codemods.data.torch_api import DTYPES, LEGACY_TYPE, called, full_name, is_torch
+from devport_codemods.data.torch_api import DTYPES, LEGACY_TYPE, called, is_torch
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
 from devport_codemods.rules.base.taint import TaintRule, comes_from_outside
 
@@ -70,7 +71,7 @@ class LegacyType(TaintRule):
         return sorted(own & {"Tensor", "dtype"})
 
     def check(self, node: ast.expr) -> Iterator[Hazard]:
-        name = full_name(node)
+        name = self.model.qualified_name(node)
         if name.endswith("Storage") and LEGACY_TYPE.fullmatch(name):
             if call_of(node) and self.runs(node):
                 message, fallback = (
@@ -85,11 +86,11 @@ class LegacyType(TaintRule):
 
     def _goes_to_own_method(self, node: ast.expr) -> bool:
         """To a `type()` of the project's that casts nothing."""
-        taint_path = self.analysis.taint.taint_path(node)
+        taint_path = self.model.taint.taint_path(node)
         call, _ = (taint_path and call_taking(taint_path.sink)) or (None, None)
         if call is None or called_word(call) != "type":
             return False
-        return definer_of(self.context, call, _casts_nothing) is Definer.PROJECT
+        return self.model.receivers.definer_of(call, _casts_nothing) is Definer.PROJECT
 
     def candidate_fixes(self, failure: Failure) -> Iterator[Sequence[Hazard]]:
         """A type that is looked up by name in `torch.cuda` is then looked up in `torch`."""
@@ -97,7 +98,11 @@ class LegacyType(TaintRule):
         message = "A legacy type of `torch.cuda` fails without a GPU; fall back on the CPU's type"
         for node in calls_to(self.context.module, "getattr"):
             holder = argument(node, None, 0)
-            if holder and full_name(holder) == "torch.cuda" and failure.device_rule == self.code:
+            if (
+                holder
+                and self.model.qualified_name(holder) == "torch.cuda"
+                and failure.device_rule == self.code
+            ):
                 yield [self.hazard(holder, message, partial(_or_torch, holder))]
 
     def may_carry(self, node: ast.expr) -> bool:
@@ -111,7 +116,7 @@ class LegacyType(TaintRule):
         return f"`{name}` fails without a GPU{used}; fall back on the CPU's type"
 
     def edit_for(self, builder: DeviceFixBuilder, node: ast.expr, taint_path: TaintPath) -> Edit:
-        options = self.analysis.after_fixes.value.before_its_own_fix(node).options
+        options = self.model.on(Target.AFTER_FIXES).value.before_its_own_fix(node).options
         name, *others = filter(is_gpu_type, options)
         if others:
             raise CannotFix("it may be one of several types")
@@ -119,7 +124,7 @@ class LegacyType(TaintRule):
             call_of(node),
             DTYPES.get(name.removeprefix("torch.cuda.").removesuffix("Tensor")),
         )
-        inference = self.context.shared(Inference)
+        inference = self.model.inference
         if call and dtype and written_down(node) and (factory := _factory(call, inference)):
             return _as_factory(builder, call, factory, dtype)
         on_cpu = on_the_cpu(name)

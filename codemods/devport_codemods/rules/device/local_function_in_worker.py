@@ -67,7 +67,7 @@ class LocalFunctionInWorker(CpuPathRule):
 
     def candidate_fixes(self, failure: Failure) -> Iterator[Sequence[Hazard]]:
         """All that is seen to go to a worker, or else all that has the name in the error."""
-        project, launches = self.context.project, Launches(self.context.project)
+        project, launches = self.context.project, self.model.launches
         modules = project.modules(launches.files_in_program(self.context.path))
         found = [launch for module in modules for launch in launches.in_module(module)]
         sent = (code for each in found for code in code_in(launches.sent_by(each), launches))

@@ -28,7 +28,7 @@ class MemoryStatistic(DeviceRule):
         name = called_in_cuda(node)
         if name not in ("memory_stats", "memory_stats_as_nested_dict"):
             return
-        for table in filter(self.is_here, self.aliases(node)):
+        for table in filter(self.is_here, self.model.uses(node)):
             look_up = parent(table)
             is_read = isinstance(look_up, ast.Subscript) and isinstance(look_up.ctx, ast.Load)
             if is_read and look_up.value is table and self._raises(look_up):

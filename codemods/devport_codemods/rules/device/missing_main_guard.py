@@ -12,7 +12,6 @@ from devport.rule import Hazard
 from devport.semantic.branches import is_under_main
 from devport.syntax.tree import Declaration, Module, block_of, function_of, top_statement_of
 from devport.syntax.words import Matching
-from devport_codemods.analysis.workers.launches import Launches
 from devport_codemods.analysis.workers.script import Script
 from devport_codemods.data.processes import STARTED_AT_IMPORT
 from devport_codemods.fixes.builder import FixBuilder
@@ -63,7 +62,7 @@ class MissingMainGuard(CpuPathRule):
         project, path = self.context.project, self.context.path
         if project.finder.is_package(os.path.dirname(path)) and project.importers(path):
             return  # it is no script
-        launches = Launches(project)
+        launches = self.model.launches
         if not self._is_imported_by_workers() or not launches.files_in_program(path):
             return
         script = Script(self.context.module, launches)
@@ -75,7 +74,7 @@ class MissingMainGuard(CpuPathRule):
     def candidate_fixes(self, failure: Failure) -> Iterator[Sequence[Hazard]]:
         node = failure.node
         if self._is_imported_by_workers() and not function_of(node) and not is_under_main(node):
-            script = Script(self.context.module, Launches(self.context.project))
+            script = Script(self.context.module, self.model.launches)
             starter = top_statement_of(node)
             yield [self.hazard(starter, MESSAGE, partial(self._guards, script, starter))]
 

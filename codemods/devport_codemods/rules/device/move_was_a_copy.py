@@ -36,6 +36,7 @@ from devport_codemods.analysis.aliasing.screening import (
     shared_operand,
 )
 from devport_codemods.analysis.devices.copies import Need
+from devport_codemods.analysis.model import Target
 from devport_codemods.analysis.taint.frameworks import Framework
 from devport_codemods.data.operations import DTYPE_NAMES
 from devport_codemods.data.torch_api import called
@@ -117,7 +118,7 @@ class MoveWasACopy(DeviceRule):
             yield from self._check_skipped(node, clone)
         if called_word(node) == "cuda":
             return
-        lost = self.analysis.copies.lost_at(node)
+        lost = self.model.copies.lost_at(node)
         if lost is None or not self.runs(node) or not self._is_torchs(node):
             return
         message = MESSAGE.format(self._named(lost.cause) if lost.cause else "the code")
@@ -134,9 +135,9 @@ class MoveWasACopy(DeviceRule):
 
     def _check_skipped(self, move: ast.Call, clone: Edit) -> Iterator[Hazard]:
         """The code runs without a GPU as it is, so to change its result there is unsafe."""
-        if self.analysis.after_fixes.reach.runs_in_its_function(move):
+        if self.model.is_locally_reachable(move):
             return
-        lost = self.analysis.copies.lost_at(move)
+        lost = self.model.copies.lost_at(move)
         if lost and lost.need is Need.CERTAIN and lost.is_tensor and self._is_torchs(move):
             cause = self._named(lost.cause) if lost.cause else "the code"
             message = f"Without a GPU this move is skipped, and {cause} relies on its copy"
@@ -187,7 +188,7 @@ class MoveWasACopy(DeviceRule):
     def _sources_of(self, node: ast.AST) -> Iterator[ast.AST | None]:
         if isinstance(node, ast.Name):  # the target of `+=` is no read
             yield from map(assigned_value, bindings_of(node)[0])
-        yield from self.analysis.before_fixes.reaching.roots(node)
+        yield from self.model.origins(node, Target.BEFORE_FIXES)
 
     def _moves_written(self, failure: Failure) -> Iterator[ast.Call]:
         """Those in the file to one side of which the statement writes; for `backward()`, any."""
@@ -207,7 +208,7 @@ class MoveWasACopy(DeviceRule):
         return all(seen.is_tensor for seen in self._observations(move))
 
     def _observations(self, move: ast.Call) -> list[Observation]:
-        return self.analysis.copies.observations(move, is_thorough=True)
+        return self.model.copies.observations(move, is_thorough=True)
 
     def _is_move(self, call: ast.Call) -> bool:
         if has_unpacking(call) or argument(call, "copy"):
@@ -216,11 +217,11 @@ class MoveWasACopy(DeviceRule):
             return True
         if called(call) == "torch.as_tensor":
             return argument(call, "device") is not None
-        return device_helpers.called_by(call, self.analysis.symbols) in MOVING_HELPERS
+        return device_helpers.called_by(call, self.model.symbols) in MOVING_HELPERS
 
     def _is_torchs(self, move: ast.Call) -> bool:
-        is_helper = device_helpers.called_by(move, self.analysis.symbols) is not None
-        return is_helper or self.analysis.taint.framework_of(move, 0) is not Framework.OTHER
+        is_helper = device_helpers.called_by(move, self.model.symbols) is not None
+        return is_helper or self.model.taint.framework_of(move, 0) is not Framework.OTHER
 
     def _restored(self, move: ast.Call, message: str, is_safe: bool = True) -> Hazard:
         fix = partial(_copying, move)

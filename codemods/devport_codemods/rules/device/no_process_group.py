@@ -23,8 +23,9 @@ from devport.syntax.tree import (
     statement_of,
     walk,
 )
+from devport_codemods.analysis.model import GPU_COUNTS
 from devport_codemods.analysis.values.domain import Cause
-from devport_codemods.analysis.workers.launches import Kind, Launches
+from devport_codemods.analysis.workers.launches import Kind
 from devport_codemods.data.processes import COLLECTIVES, GROUP_MAKERS, NO_GROUP
 from devport_codemods.data.torch_api import called
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
@@ -105,21 +106,20 @@ class NoProcessGroup(CpuPathRule):
 
     def _checks_over(self, node: ast.AST, depth: int = 0) -> Iterator[ast.If]:
         """The `if` statements that run without a GPU, and then keep `node` from running."""
-        reach = self.analysis.after_fixes.reach
         statements = [each for each in within_scope(node) if isinstance(each, ast.stmt)]
         for statement in reversed(statements):
-            if reach.runs_in_its_function(statement):
+            if self.model.is_locally_reachable(statement):
                 continue
             block, index = block_of(statement)
-            exits = (s for s in reversed(block[:index]) if reach.runs_in_its_function(s))
+            exits = (s for s in reversed(block[:index]) if self.model.is_locally_reachable(s))
             check = next(exits, parent(statement))
             if isinstance(check, ast.If) and self.runs(check):
-                is_check = reach.value_of_test(check.test).cause is Cause.CHECK
+                is_check = self.model.value_of(check.test).cause is Cause.CHECK
                 yield from [check] if is_check or self.context.evidence.failures else []
                 return
             break
         if isinstance(function := function_of(node), Function) and depth < MAX_CALLERS:
-            for reference in self.analysis.symbols.references(function) or []:
+            for reference in self.model.symbols.references(function) or []:
                 yield from self._checks_over(reference, depth + 1)
 
     def _sure_use(self) -> ast.Call | None:
@@ -130,25 +130,24 @@ class NoProcessGroup(CpuPathRule):
 
     def _is_sure(self, node: ast.AST, depth: int = 0) -> bool:
         """Whether only tests that are settled without a GPU lie on the way to it."""
-        reach = self.analysis.after_fixes.reach
         conditions = [each.test for each in conditions_over(node)]
         for block, index in (block_of(s) for s in within_scope(node) if isinstance(s, ast.stmt)):
             choices = (s for s in walk(*block[:index]) if isinstance(s, ast.If))
             same = (s for s in choices if scope_of(s) is scope_of(block[0]))
             conditions += [s.test for s in same if any(map(leaves, [*s.body, *s.orelse]))]
         tests = (t for t in conditions if not isinstance(parent(t), ast.For | ast.comprehension))
-        undecided = [test for test in tests if reach.verdict(test) is None]
+        undecided = [test for test in tests if self.model.verdict(test) is None]
         is_tried = any(isinstance(e, ast.Try) and e.handlers for e in within_scope(node))
         if len(undecided) > is_under_main(node) or is_tried or not self.runs(node, ERRORS):
             return False
         if not isinstance(function := function_of(node), Function):
             return function is None
-        references = self.analysis.symbols.references(function) if depth < MAX_CALLERS else None
+        references = self.model.symbols.references(function) if depth < MAX_CALLERS else None
         return any(self._is_sure(each, depth + 1) for each in references or [])
 
     def _fix(self, init: ast.Call, check: ast.If, builder: DeviceFixBuilder) -> Edit:
         call = self._repeated(init, check) or self._helper(builder)
-        is_only_for_gpu = all(e.reach.verdict(check.test) for e in self.analysis.with_gpus)
+        is_only_for_gpu = all(self.model.verdict(check.test, target) for target in GPU_COUNTS)
         if is_only_for_gpu and not check.orelse and _whole(check) is check:
             return AddElse(check, call)
         return _before(_whole(check), call, builder)
@@ -187,7 +186,7 @@ class NoProcessGroup(CpuPathRule):
 
     @cached_property
     def _starts_processes(self) -> bool:
-        launches = Launches(self.context.project)
+        launches = self.model.launches
         modules = self.context.project.modules(launches.files_in_program(self.context.path))
         return any(e.kind is Kind.PROCESS for m in modules for e in launches.in_module(m))
 

@@ -9,6 +9,7 @@ from devport.semantic.names import argument, call_taking, called_word, is_consta
 from devport.semantic.summary import Role
 from devport.syntax.tree import function_of, module_of, parent
 from devport_codemods.analysis.extensions.builds import strings_behind
+from devport_codemods.analysis.model import Target
 from devport_codemods.analysis.packages.monitoring import (
     SEVERAL,
     is_probe,
@@ -90,10 +91,7 @@ class NvidiaTool(DeviceRule):
         ]
 
     def _launch_of(self, command: ast.expr) -> ast.Call | None:
-        interpreter = self.analysis.before_fixes
-        for each in interpreter.flow.aliases(
-            command, interpreter.reach.runs_in_its_function, _part_of_command
-        ):
+        for each in self.model.uses(command, Target.BEFORE_FIXES, _part_of_command):
             call, _ = call_taking(each) or (None, None)
             if called_word(call).endswith("or_idle_card"):
                 return None

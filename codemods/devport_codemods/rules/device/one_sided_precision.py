@@ -12,7 +12,7 @@ from devport_codemods.analysis.devices.casts import (
     Cast,
     is_under_cuda_autocast,
 )
-from devport_codemods.analysis.types.inference import Inference
+from devport_codemods.analysis.model import Target
 from devport_codemods.analysis.values.domain import Cause
 from devport_codemods.rules.base.precision import Precision, dtype_at
 
@@ -41,7 +41,7 @@ class OneSidedPrecision(Precision):
     names = HALF_NAMES
 
     def check(self, node: ast.Call | ast.Attribute) -> Iterator[Hazard]:
-        if not dtype_at(node) or not (self._may_differ or self.analysis.has_accelerator):
+        if not dtype_at(node) or not (self._may_differ or self.model.has_accelerator):
             return
         if not (casts := self.casts_from(node)) or _restores_a_dtype(node):
             return
@@ -58,13 +58,13 @@ class OneSidedPrecision(Precision):
 
     def _beside_cudas_own(self, site: ast.expr) -> str:
         """The CPU's dtype, if a check that was widened to MPS has brought the cast along."""
-        for test, holds in conditions_over(site) if self.analysis.has_accelerator else ():
-            value, choice = self.analysis.after_fixes.value(test), parent(test)
+        for test, holds in conditions_over(site) if self.model.has_accelerator else ():
+            value, choice = self.model.value_of(test), parent(test)
             if value.cause is Cause.CHECK and value.verdict() is not None:
                 break
-            if value.cause is Cause.CHECK and self.analysis.with_gpus[0].reach.verdict(
-                test
-            ) is not (not holds):
+            if value.cause is Cause.CHECK and self.model.verdict(test, Target.ONE_GPU) is not (
+                not holds
+            ):
                 other = getattr(choice, "orelse" if holds else "body", [])
                 sites = walk(*other) if isinstance(other, list) else walk(other)
                 return next(filter(None, map(dtype_at, sites)), FULL)
@@ -102,12 +102,12 @@ class OneSidedPrecision(Precision):
 
     def _stays_float32(self, value: ast.expr) -> bool:
         """Where a GPU had half precision, through a cast or through autocast."""
-        made = set(walk(value, *self.analysis.after_fixes.reaching.roots(value)))
+        made = set(walk(value, *self.model.origins(value)))
         if casts := [
             each for each in self.casts.of_data if each.call in made and each.is_half_on_gpu
         ]:
             return all(map(_is_for_gpu_alone, casts))
-        types = self.context.shared(Inference).from_text(value)
+        types = self.model.static_type_of(value)
         return is_under_cuda_autocast(value) and all(
             each.dtype in (FULL, "float") for each in types
         )

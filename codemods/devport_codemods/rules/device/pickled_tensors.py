@@ -51,17 +51,17 @@ class PickledTensors(DeviceRule):
             yield self.hazard(node, message, lambda builder: self._unpickler(node, builder))
 
     def _gives_tensors(self, load: ast.Call) -> bool:
-        interpreter = self.analysis.after_fixes
+
         if called_word(load.args[0]) == "dumps":
             return False  # a copy of what this process holds
-        for each in interpreter.flow.aliases(load, interpreter.reach.runs_in_its_function, _parts):
+        for each in self.model.uses(load, carry=_parts):
             holder = parent(each)
             if _is_torchs_member(holder) or called_word(holder) == "load_state_dict":
                 return called_word(load) == "load" or self.is_here(each)
         return False
 
     def _unpickler(self, load: ast.Call, builder: DeviceFixBuilder) -> Edit:
-        if self.analysis.timing.is_early(load):
+        if self.model.is_early(load):
             raise CannotFix(TOO_EARLY)
         file = quote(load.args[0])
         file = f"{builder.named('io.BytesIO')}({file})" if called(load).endswith("s") else file

@@ -7,7 +7,7 @@ from devport.rule import Hazard
 from devport.semantic.names import argument, call_of, called_word, is_constant, method_of
 from devport.semantic.summary import Role
 from devport.syntax.tree import dotted, function_of, last_identifier
-from devport_codemods.analysis.devices.own_methods import Definer, definer_of
+from devport_codemods.analysis.devices.receivers import Definer
 from devport_codemods.data.torch_api import called, words
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
 from devport_codemods.rules.base.device import DeviceRule
@@ -50,7 +50,7 @@ class PinnedMemory(DeviceRule):
     def _fails(self, call: ast.Call) -> bool:
         if not (self.runs(call) or self._runs_in_hook(call)) or self.is_anothers(call):
             return False
-        return definer_of(self.context, call) is not Definer.PROJECT
+        return self.model.receivers.definer_of(call) is not Definer.PROJECT
 
     def _runs_in_hook(self, call: ast.Call) -> bool:
         """A loader calls a batch's own `pin_memory` only with a GPU, but the project may too."""
@@ -60,14 +60,14 @@ class PinnedMemory(DeviceRule):
             self.context.program.mentioning("pin_memory", role=Role.CALLED)
         )
         callers = (call_of(node) for module in modules for node in module.mentions("pin_memory"))
-        return self.analysis.after_fixes.reach.runs_in_its_function(call) and any(
-            self.runs(caller) and definer_of(self.context, caller) is not Definer.LIBRARY
+        return self.model.is_locally_reachable(call) and any(
+            self.runs(caller) and self.model.receivers.definer_of(caller) is not Definer.LIBRARY
             for caller in filter(None, callers)
         )
 
     def _pin(self, call: ast.Call, tensor: ast.expr, builder: DeviceFixBuilder) -> Edit:
-        is_unsure = definer_of(self.context, call) is Definer.EITHER
-        if (lost := self.analysis.copies.lost_at(call)) and (lost.is_tensor or not is_unsure):
+        is_unsure = self.model.receivers.definer_of(call) is Definer.EITHER
+        if (lost := self.model.copies.lost_at(call)) and (lost.is_tensor or not is_unsure):
             return builder.otherwise(call, f"{quote(tensor)}.clone()")
         if is_unsure and not builder.is_scripted:
             arguments = ", ".join([quote(tensor), *quoted_arguments(call)])

@@ -57,5 +57,5 @@ class WrappedOnlyOnGpu(CpuPathRule):
         handlers = (handler for attempt in handlers_over(read) for handler in attempt.handlers)
         if any("AttributeError" in caught_by(handler) for handler in handlers):
             return False
-        is_bare = bool(missing_wrappers(read.value, self.analysis.after_fixes))
+        is_bare = bool(missing_wrappers(read.value, self.model))
         return is_bare and self.runs(read, ({"ModuleAttributeError"},))

@@ -9,6 +9,7 @@ from devport.semantic.branches import handlers_over
 from devport.semantic.names import argument, is_constant, method_of
 from devport.semantic.summary import Role
 from devport.syntax.tree import block_of, dotted, statement_of, walk
+from devport_codemods.analysis.model import Target
 from devport_codemods.data.torch_api import called, words
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
 from devport_codemods.rules.base.device import CpuPathRule
@@ -60,13 +61,13 @@ class WrapperKeys(CpuPathRule):
             yield self.hazard(weights, message, partial(_match_keys, weights, model))
 
     def _is_bare(self, model: ast.expr) -> bool:
-        one_gpu = self.analysis.with_gpus[0].reach
-        wrappers = missing_wrappers(model, self.analysis.after_fixes)
-        return any(map(one_gpu.runs_in_its_function, wrappers))
+
+        wrappers = missing_wrappers(model, self.model)
+        return any(self.model.is_locally_reachable(call, Target.ONE_GPU) for call in wrappers)
 
     def _is_from_a_file(self, state: ast.AST, depth: int = 0) -> bool:
         """And not from code that may have changed its keys."""
-        for root in self.analysis.before_fixes.reaching.roots(state):
+        for root in self.model.origins(state, Target.BEFORE_FIXES):
             is_entry = isinstance(root, ast.Subscript) and depth < 3
             is_entry = is_entry and self._is_from_a_file(getattr(root, "value", root), depth + 1)
             if not is_entry and called(root) != "torch.load":

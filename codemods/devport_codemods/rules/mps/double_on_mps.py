@@ -15,7 +15,6 @@ from devport.rule import Hazard
 from devport.semantic.names import argument, call_of, called_word, method_of, text_of
 from devport.syntax.tree import parent, walk
 from devport_codemods.analysis.devices.accelerator import DOUBLE, is_double_on_gpu, makes_double
-from devport_codemods.analysis.types.inference import Inference
 from devport_codemods.data.torch_api import called, full_name, words
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
 from devport_codemods.rules.mps.left_on_the_cpu import OnAccelerator
@@ -60,9 +59,9 @@ class DoubleOnMps(OnAccelerator):
             if is_kept and _is_placed(node) and not ON_THE_CPU.search(ast.unparse(node)):
                 yield Hazard(node, "MPS has no double precision; use float32 there")
         elif (tensor := _moved_by(node)) and self.runs_on_mps(node):
-            if called_by(tensor, self.analysis.symbols) is helpers.WITHOUT_FLOAT64:
+            if called_by(tensor, self.model.symbols) is helpers.WITHOUT_FLOAT64:
                 return
-            kinds = {each.dtype for each in self.context.shared(Inference).from_text(tensor)}
+            kinds = {each.dtype for each in self.model.static_type_of(tensor)}
             is_from_array = any(called(e) in FROM_ARRAYS for e in self._origins(tensor))
             may_be_double = "float64" in kinds or (bool(kinds & {"", "float"}) and is_from_array)
             is_numpys = all(called(each) == "torch.from_numpy" for each in self._origins(tensor))
@@ -87,10 +86,10 @@ class DoubleOnMps(OnAccelerator):
             yield [self.hazard(call, message, partial(_made_first, call, device), is_safe=False)]
 
     def _origins(self, tensor: ast.expr) -> Iterator[ast.AST]:
-        for root in self.analysis.after_fixes.reaching.roots(tensor):
+        for root in self.model.origins(tensor):
             while (method := method_of(root)) and method[1] in KEEPS_VALUES:
                 root = method[0]
-            yield from self.analysis.after_fixes.reaching.roots(root)
+            yield from self.model.origins(root)
 
     def _is_reported(self, tensor: ast.expr) -> bool:
         calls = (e for e in walk(*self._origins(tensor)) if isinstance(e, ast.Call))

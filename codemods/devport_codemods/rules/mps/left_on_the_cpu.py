@@ -17,6 +17,7 @@ from devport.syntax.words import Matching, words_in
 from devport_codemods.analysis.devices.accelerator import reason_to_stay
 from devport_codemods.analysis.devices.placements import Placements
 from devport_codemods.analysis.devices.receivers import Receiver
+from devport_codemods.analysis.model import Target
 from devport_codemods.analysis.taint.propagation import DEVICE
 from devport_codemods.analysis.values.domain import Cause, is_gpu_device
 from devport_codemods.analysis.values.literals import written_down
@@ -38,8 +39,7 @@ class OnAccelerator(DeviceRule):
         return settings.device == "auto" and super().applies(settings)
 
     def runs_on_mps(self, node: ast.AST) -> bool:
-        analysis = self.analysis
-        return analysis.has_accelerator and not analysis.scripting.at(node) and self.runs(node)
+        return self.model.has_accelerator and not self.model.scripting.at(node) and self.runs(node)
 
 
 class LeftOnTheCpu(OnAccelerator):
@@ -85,7 +85,9 @@ class LeftOnTheCpu(OnAccelerator):
         if (choice := _choice_of_device(node)) is not None:
             if self._is_for_torch(choice):
                 yield self.hazard(choice, MESSAGE, partial(_by_helper, choice))
-        elif Placements(self.analysis.after_fixes).are_decided_by(node, _compares_with_cuda(node)):
+        elif Placements(self.model.on(Target.AFTER_FIXES)).are_decided_by(
+            node, _compares_with_cuda(node)
+        ):
             yield self.hazard(node, MESSAGE, partial(self._widened, node))
 
     def candidate_fixes(self, failure: Failure) -> Iterator[Sequence[Hazard]]:
@@ -109,7 +111,7 @@ class LeftOnTheCpu(OnAccelerator):
 
     def _is_for_torch(self, choice: ast.IfExp) -> bool:
         """Unless all that it goes to is text or other libraries."""
-        taint, calls = self.analysis.taint, []
+        taint, calls = self.model.taint, []
         for each in taint.aliases(choice, DEVICE):
             calls += [taken[0]] if (taken := call_taking(each)) else []
         is_printed = all(
@@ -125,17 +127,15 @@ class LeftOnTheCpu(OnAccelerator):
             return False
         else:
             is_one = _compares_with_cuda(node) or self._counts_gpus(node)
-        value = self.analysis.after_fixes.value(node) if is_one else None
+        value = self.model.value_of(node) if is_one else None
         return value is not None and value.cause is not Cause.NONE and value.verdict() is not None
 
     def _counts_gpus(self, test: ast.Compare) -> bool:
         """Whether it tells one GPU from none."""
-        roots = self.analysis.after_fixes.reaching.roots(test.left)
+        roots = self.model.origins(test.left)
         if not any(called(each) == "torch.cuda.device_count" for each in roots):
             return False
-        without, with_one = (
-            w.reach.verdict(test) for w in (self.analysis.after_fixes, self.analysis.with_gpus[0])
-        )
+        without, with_one = self.model.verdict(test), self.model.verdict(test, Target.ONE_GPU)
         is_widened = isinstance(parent(test), ast.BoolOp) and "mps" in words_in(parent(test))
         return with_one is not None and with_one is not without and not is_widened
 
@@ -154,7 +154,7 @@ class LeftOnTheCpu(OnAccelerator):
             among = "in" if isinstance(check.ops[0], ast.Eq) else "not in"
             return Replace(check, f'{quote(check.left)} {among} ("cuda", {OTHERS})')
         builder.refuse_if_early()
-        link = "and {} not in" if self.analysis.after_fixes.reach.verdict(check) else "or {} in"
+        link = "and {} not in" if self.model.verdict(check) else "or {} in"
         return Replace(check, f"{quote(check)} {link.format(builder.fallback())} ({OTHERS})")
 
     def _only_moves(self, choice: ast.If) -> bool:
@@ -168,7 +168,7 @@ class LeftOnTheCpu(OnAccelerator):
     def _is_plain_move(self, move: ast.AST | None) -> bool:
         match move:
             case ast.Call(func=ast.Attribute(value=receiver, attr="cuda"), args=[], keywords=[]):
-                kind = self.analysis.receivers.classify(move, receiver)
+                kind = self.model.receivers.classify(move, receiver)
                 return bool(dotted(receiver)) and kind is Receiver.TORCH
         return False
 

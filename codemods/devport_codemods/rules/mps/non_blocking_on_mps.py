@@ -41,7 +41,7 @@ class NonBlocking(OnAccelerator):
             or not method_of(node)
         ):
             return
-        if self.analysis.after_fixes.value(wanted).truth() is not False and self.runs_on_mps(node):
+        if self.model.value_of(wanted).truth() is not False and self.runs_on_mps(node):
 
             def fix(builder: DeviceFixBuilder) -> Edit:
                 asked = "" if is_constant(wanted, True) else f"{quote(wanted)} and "

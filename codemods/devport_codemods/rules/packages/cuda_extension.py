@@ -12,7 +12,8 @@ from devport.semantic.names import argument, nodes_beside
 from devport.semantic.summary import ModuleSummary, Role
 from devport.syntax.tree import Module, dotted, parent
 from devport_codemods.analysis.extensions.builds import is_load, strings_behind
-from devport_codemods.analysis.packages.references import references_in, still_needed
+from devport_codemods.analysis.model import Target
+from devport_codemods.analysis.packages.references import still_needed
 from devport_codemods.analysis.packages.uses import Use, source_name
 from devport_codemods.data.torch_api import called, words
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
@@ -71,7 +72,7 @@ class CudaExtension(PackageRule):
                 if self._fails_without_toolkit(need):
                     yield self.hazard(need, NOT_INSTALLED, partial(only_with_toolkit, need))
         if called(node) == "torch.utils.cpp_extension.CUDAExtension":
-            if self.analysis.cpu_build.reach.runs(node, BUILD_ERRORS):
+            if self.model.is_reachable(node, Target.CPU_BUILD, BUILD_ERRORS):
                 yield self.hazard(node, NOT_INSTALLED, partial(_leave_out, node))
         elif is_load(node) and self.runs(node, BUILD_ERRORS):
             yield self._hazard_of_load(node)
@@ -79,21 +80,21 @@ class CudaExtension(PackageRule):
             yield self.hazard(made, NOT_INSTALLED, partial(_call_only_with_cuda, made))
 
     def _fails_without_toolkit(self, need: ast.expr) -> bool:
-        return self.analysis.cpu_build.reach.runs(need, ({"KeyError", "TypeError"},))
+        return self.model.is_reachable(need, Target.CPU_BUILD, ({"KeyError", "TypeError"},))
 
     def _gives_up(self, extensions: ast.expr) -> bool:
         """Whether the function that makes them raises where it finds no CUDA."""
         is_call = isinstance(extensions, ast.Call) and self.context.module.has("CUDAExtension")
         callees = (
-            self.analysis.symbols.callees(extensions)
+            self.model.symbols.callees(extensions)
             if isinstance(extensions, ast.Call) and is_call
             else []
         )
-        return any(map(self.analysis.after_fixes.reach.never_returns, callees))
+        return any(map(self.model.on(Target.AFTER_FIXES).reach.never_returns, callees))
 
     def _hazard_of_load(self, load: ast.Call) -> Hazard:
-        flow = self.analysis.after_fixes.flow
-        truncations, uses = flow.truncations, self.uses.of(load)
+        flow = self.model.on(Target.AFTER_FIXES).flow
+        truncations, uses = flow.truncations, self.packages.uses_of(load)
         reached = [each for each in uses if self.bindings.is_reached(each)]
         is_followed = flow.truncations == truncations and not argument(load, "is_python_module")
         if not is_followed or not (
@@ -119,7 +120,7 @@ class CudaExtension(PackageRule):
     def _on_gpu(
         self, load: ast.Call, uses: list[Use], reached: list[Use], builder: DeviceFixBuilder
     ) -> list[Edit]:
-        references = references_in(self.context, reached)
+        references = self.references_for(reached)
         reached = still_needed(reached, references)
         value = self.bindings.value(load, "", reached, builder) if reached else "None"
         edits = [
@@ -127,7 +128,7 @@ class CudaExtension(PackageRule):
             *calls_of_references(references, builder),
         ]
         has_cpu_code = any(each.endswith("cpu.cpp") for each in strings_behind(load))
-        if not has_cpu_code and not self.analysis.timing.is_early(load):
+        if not has_cpu_code and not self.model.is_early(load):
             return [builder.otherwise(load, value), *edits]
         statement, names = parent(load), list(map(dotted, assigned_targets(load)))
         if not (names and all(names) and stands_alone(statement)):

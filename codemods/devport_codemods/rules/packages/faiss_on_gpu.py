@@ -3,7 +3,6 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import takewhile
 
-from devport.context import Context
 from devport.errors import CannotFix
 from devport.evidence import Failure
 from devport.fixing.edits import Edit, Replace, Wrap, quote, stands_alone
@@ -12,7 +11,7 @@ from devport.semantic.bindings import assigned_targets
 from devport.semantic.exits import IMPORT_ERRORS
 from devport.semantic.names import argument, call_of
 from devport.syntax.tree import block_of, dotted, parent, statement_of
-from devport_codemods.analysis.packages.faiss import FaissInterpreter
+from devport_codemods.analysis.model import Target
 from devport_codemods.data.faiss_api import GPU_ONLY, GPU_ONLY_METHODS, SETUP
 from devport_codemods.data.torch_api import words
 from devport_codemods.fixes.device_builder import TOO_EARLY, DeviceFixBuilder
@@ -60,15 +59,11 @@ class FaissOnGpu(DeviceRule):
     names = words("faiss")
     node_types = (ast.Call, ast.Attribute, ast.ImportFrom, ast.Assert)
 
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        self._interpreter = FaissInterpreter(self.analysis.after_fixes)
-
     def check(
         self, node: ast.Call | ast.Attribute | ast.ImportFrom | ast.Assert
     ) -> Iterator[Hazard]:
         if isinstance(node, ast.Call):
-            if self._needs_gpu(node) and self._interpreter.reach.runs(node, ERRORS):
+            if self._needs_gpu(node) and self.model.is_reachable(node, Target.FAISS_CPU, ERRORS):
                 yield from self._hazards(node)
         elif reason := self._obstacle(node):
             yield Hazard(node, f"This fails where faiss has no GPU (no fix: {reason})")
@@ -79,20 +74,30 @@ class FaissOnGpu(DeviceRule):
             yield list(self._hazards(self._index_after(statement_of(call)) or call))
 
     def _obstacle(self, node: ast.Attribute | ast.ImportFrom | ast.Assert) -> str:
-        reach = self._interpreter.reach
+
         match node:
             case ast.ImportFrom(module="faiss") if any("Gpu" in each.name for each in node.names):
-                return "faiss-cpu lacks the name" if reach.runs(node, IMPORT_ERRORS) else ""
+                return (
+                    "faiss-cpu lacks the name"
+                    if self.model.is_reachable(node, Target.FAISS_CPU, IMPORT_ERRORS)
+                    else ""
+                )
             case ast.Attribute() if "Gpu" in in_faiss(node) and not call_of(node):
-                return "faiss-cpu lacks the name" if reach.runs(node, ERRORS) else ""
+                return (
+                    "faiss-cpu lacks the name"
+                    if self.model.is_reachable(node, Target.FAISS_CPU, ERRORS)
+                    else ""
+                )
             case ast.Assert() if "faiss" in ast.unparse(node.test):
-                is_gate = reach.verdict(node.test) is False and reach.runs(node)
+                is_gate = self.model.verdict(
+                    node.test, Target.FAISS_CPU
+                ) is False and self.model.is_reachable(node, Target.FAISS_CPU)
                 return "the author insists on one" if is_gate else ""
         return ""
 
     def _needs_gpu(self, call: ast.Call) -> bool:
         if gpus := _gpus_of(call):
-            return self._interpreter.value(gpus).may_be(
+            return self.model.value_of(gpus, Target.FAISS_CPU).may_be(
                 lambda count: type(count) is int and count > 1
             )
         return bool(GPU_ONLY.fullmatch(in_faiss(call.func)))
@@ -111,7 +116,7 @@ class FaissOnGpu(DeviceRule):
         return isinstance(outer, ast.Call) and self._needs_gpu(outer)
 
     def _has_gpu(self, builder: DeviceFixBuilder, place: ast.AST) -> str:
-        if self.analysis.timing.is_early(place) and _is_setup(place):
+        if self.model.is_early(place) and _is_setup(place):
             raise CannotFix(TOO_EARLY)
         return f"{builder.named('faiss.get_num_gpus')}() > 0"
 
@@ -125,15 +130,13 @@ class FaissOnGpu(DeviceRule):
         statement = statement_of(call)
         if _index_made_by(statement) is call:
             target = dotted(assigned_targets(call)[0])
-            equivalent = CpuEquivalents(self._interpreter, builder, self._spelling).of(call)
+            equivalent = CpuEquivalents(self.model, builder, self._spelling).of(call)
             setup = self._setup_of(statement)
             otherwise = "" if equivalent == target else f"\nelse:\n    {target} = {equivalent}"
             if setup or not otherwise:
                 code = f"if {self._has_gpu(builder, call)}:\n    ...{otherwise}"
                 return Wrap([*setup, statement][0], code, statement)
-        return self._choose(
-            call, CpuEquivalents(self._interpreter, builder, quote).of(call), builder
-        )
+        return self._choose(call, CpuEquivalents(self.model, builder, quote).of(call), builder)
 
     def _spelling(self, node: ast.expr) -> str:
         """A `Wrap` cannot quote."""
@@ -155,8 +158,7 @@ class FaissOnGpu(DeviceRule):
         return edits
 
     def _holders(self, made: ast.Call) -> list[ast.expr]:
-        flow, runs = self._interpreter.flow, self._interpreter.reach.runs_in_its_function
-        return list(flow.aliases(made, runs, lambda each: flow.through_container(each, runs)))
+        return self.model.uses(made, Target.FAISS_CPU, in_containers=True)
 
     def _setup_of(self, making: ast.stmt) -> list[ast.stmt]:
         """The statements just before the making of an index that serve nothing but it."""

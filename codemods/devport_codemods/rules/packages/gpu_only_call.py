@@ -15,6 +15,7 @@ from devport.semantic.exits import IMPORT_ERRORS, fails, leaves
 from devport.semantic.names import call_of, is_constant
 from devport.syntax.tree import block_of, own_nodes, parent, scope_of, statement_of, walk
 from devport_codemods.analysis.extensions.builds import extension_imported_by
+from devport_codemods.analysis.model import Target
 from devport_codemods.analysis.packages.absence import (
     fails_on_none,
     fails_to_unpack,
@@ -23,7 +24,7 @@ from devport_codemods.analysis.packages.absence import (
     is_tested,
     looks_up_module,
 )
-from devport_codemods.analysis.packages.references import references_in, still_needed
+from devport_codemods.analysis.packages.references import still_needed
 from devport_codemods.analysis.packages.uses import WHEN_ABSENT, Use, use_at
 from devport_codemods.analysis.values.domain import Cause
 from devport_codemods.analysis.values.installed import package_imported_by
@@ -83,28 +84,30 @@ class GpuOnlyCall(PackageRule):
     node_types = (ast.alias,)
 
     def check(self, node: ast.alias) -> Iterator[Hazard]:
-        package = self.uses.package_of(node)
+        package = self.packages.package_of(node)
         yield from self._check_handler(node)
         is_survey = EVERY_FLAG in self.context.evidence.flags_on
         has_fallbacks = package in WITH_FALLBACKS or (package and is_extension(package))
         if has_fallbacks or (package and (is_survey or self._is_required(node))):
-            for use in self.uses.of(node):
+            for use in self.packages.uses_of(node):
                 if self.is_here(use.root) and package != "triton":
                     yield from self._hazards(use, node, package)
 
     def candidate_fixes(self, failure: Failure) -> Iterator[Sequence[Hazard]]:
         names = (e for e in own_nodes(statement_of(failure.node)) if isinstance(e, ast.Name))
-        found = ((name, alias) for name in names for alias in self.uses.imports_behind(name)[:1])
+        found = (
+            (name, alias) for name in names for alias in self.packages.imports_behind(name)[:1]
+        )
         uses = [
             (use_at(name, alias, name.id), alias)
             for name, alias in found
-            if self.analysis.after_fixes.reach.runs_in_its_function(name) or not _is_chosen(name)
+            if self.model.is_locally_reachable(name) or not _is_chosen(name)
         ]
         yield [self._falling_back(*each) for each in uses if not self._is_beyond_help(each[0])]
 
     def _is_beyond_help(self, use: Use) -> bool:
         """DP710 reports such an operator."""
-        is_operator = is_extension(self.uses.package_of(use.source))
+        is_operator = is_extension(self.packages.package_of(use.source))
         has_fallback = self.bindings.has_fallback(use)
         return is_operator and not has_fallback and self.is_without_equivalent(use)
 
@@ -150,7 +153,7 @@ class GpuOnlyCall(PackageRule):
             return False
         if self._has_own_fallback(use) or self.bindings.existing(alias, use.word):
             return False
-        runs = self.analysis.without_packages.reach.runs(use.root, WHEN_ABSENT)
+        runs = self.model.is_reachable(use.root, Target.WITHOUT_PACKAGES, WHEN_ABSENT)
         return runs and self.runs_by_default(use.root, WHEN_ABSENT) and self._can_bind(use, attempt)
 
     def _is_left_out(self, use: Use, alias: ast.alias, existing: ast.expr, package: str) -> bool:
@@ -169,7 +172,7 @@ class GpuOnlyCall(PackageRule):
                 return False
         if not isinstance(holder, ast.If) or not self.runs_by_default(holder, WHEN_ABSENT):
             return False
-        value = self.analysis.after_fixes.value(holder.test)
+        value = self.model.value_of(holder.test)
         return value.cause is Cause.CHECK and value.verdict() is False
 
     def _may_be_absent(self, use: Use, alias: ast.alias, package: str) -> bool:
@@ -183,21 +186,20 @@ class GpuOnlyCall(PackageRule):
                 return False
         if is_extension(package):
             return self.fails_without_extension(use)
-        interpreter = self.analysis.without_packages
-        if not interpreter.reach.runs(use.root, WHEN_ABSENT) or self._is_after_asking(use, package):
+        runs = partial(self.model.is_reachable, target=Target.WITHOUT_PACKAGES, errors=WHEN_ABSENT)
+        if not runs(use.root) or self._is_after_asking(use, package):
             return False
         # A port makes a name `None` that the code around it has never had to test.
         was_unguarded = self._is_required(alias) and any(handlers_over(alias))
         if was_unguarded or not self._other_bindings(use) or fails_on_none(use.root):
             return True
         holders = self._holders(use)
-        failing = (each for each in holders if fails_on_none(each))
-        is_needed = any(interpreter.reach.runs(each, WHEN_ABSENT) for each in failing)
+        is_needed = any(map(runs, filter(fails_on_none, holders)))
         return is_needed and not any(map(is_tested, holders))
 
     def _other_bindings(self, use: Use) -> list[ast.AST]:
         bindings = scope_of(use.root).lookup(use.word)
-        others = [binding for binding in bindings if not self.uses.package_of(binding)]
+        others = [binding for binding in bindings if not self.packages.package_of(binding)]
         attempt = parent(parent(use.source))
         choice = parent(attempt) if isinstance(attempt, ast.Try) else None
         if isinstance(choice, ast.If):
@@ -214,28 +216,28 @@ class GpuOnlyCall(PackageRule):
         """Behind a test for the package that the evaluator cannot answer, such as `hasattr`."""
         tests = [condition.test for condition, _ in _choices_over(use.root)]
         names = (node for node in walk(*tests) if isinstance(node, ast.Name))
-        is_asked = any(is_asked_about(name) and self.uses.imports_behind(name) for name in names)
+        is_asked = any(
+            is_asked_about(name) and self.packages.imports_behind(name) for name in names
+        )
         return is_asked or any(looks_up_module(test, package) for test in tests)
 
     def _holders(self, use: Use) -> list[ast.expr]:
-        flow = self.analysis.after_fixes.flow
-
-        def runs(_: ast.AST) -> bool:
-            return True
-
-        return list(flow.aliases(use.node, runs, lambda item: flow.through_container(item, runs)))
+        return self.model.uses(use.node, in_dead_code=True, in_containers=True)
 
     def _may_lack_gpu(self, use: Use, alias: ast.alias) -> bool:
-        reach, found = self.analysis.with_packages.reach, fallbacks_for(use.name)
+        found = fallbacks_for(use.name)
         is_kernel = any(each.is_kernel for each in found) or (not found and call_of(use.node))
-        if not is_kernel or not reach.runs_in_its_function(alias):
+        if not is_kernel or not self.model.is_locally_reachable(alias, Target.WITH_PACKAGES):
             return False
-        return reach.runs(use.root, WHEN_ON_THE_CPU)
+        return self._runs_where_installed(use.root)
+
+    def _runs_where_installed(self, node: ast.AST) -> bool:
+        return self.model.is_reachable(node, Target.WITH_PACKAGES, WHEN_ON_THE_CPU)
 
     def _where_installed(self, use: Use, alias: ast.alias) -> Iterator[Hazard]:
         """Whatever the code does when the package is absent, it must go on doing."""
-        reach, holders = self.analysis.with_packages.reach, self._holders(use)
-        calls = [e for e in holders if fails_on_none(e) and reach.runs(e, WHEN_ON_THE_CPU)]
+        holders = self._holders(use)
+        calls = [e for e in holders if fails_on_none(e) and self._runs_where_installed(e)]
         if not calls:
             return
         own_paths = [
@@ -245,19 +247,23 @@ class GpuOnlyCall(PackageRule):
             yield own_path
         elif not self._has_own_fallback(use) and not any(map(is_tested, holders)):
             yield self._objection(use) or self._falling_back(use, alias)
-        elif is_required(self.context.project, self.uses.package_of(alias).replace("_", "[-_]")):
-            message = (
-                f"`{self.uses.package_of(alias)}` is required, so it may be installed with no GPU"
-            )
+        elif is_required(
+            self.context.project, self.packages.package_of(alias).replace("_", "[-_]")
+        ):
+            message = f"`{self.packages.package_of(alias)}` is required, so it may be installed with no GPU"
             yield Hazard(use.node, f"{message}; import it only if there is one")
 
     def _by_own_path(self, use: Use, node: ast.expr) -> Hazard | None:
         """Take the path that the code has for when the package is absent, if that does the work."""
-        absent = self.analysis.without_packages.reach
+
         for (test, holds), other in _choices_over(node):
             stops = any(isinstance(e, ast.Assert | ast.Raise) for e in walk(*other))
-            if other and not stops and absent.verdict(test) is (not holds):
-                package = self.uses.package_of(use.source)
+            if (
+                other
+                and not stops
+                and self.model.verdict(test, Target.WITHOUT_PACKAGES) is (not holds)
+            ):
+                package = self.packages.package_of(use.source)
                 message = f"`{package}` may be installed with no GPU; test for that too"
                 hazard = self.hazard(test, message, partial(_with_gpu, test, holds))
                 return hazard if hazard.edits else None
@@ -288,21 +294,21 @@ class GpuOnlyCall(PackageRule):
         return self.hazard(use.node, message, partial(self._choose, use, fallback, alias))
 
     def _extend(self, existing: ast.expr, use: Use, builder: DeviceFixBuilder) -> list[Edit]:
-        own = [each for each in self.uses.of(use.source) if each.word == use.word]
+        own = [each for each in self.packages.uses_of(use.source) if each.word == use.word]
         kept = [e for e in own if self.bindings.is_reached(e) or self.bindings.serves(existing, e)]
         value = self.bindings.value(use.source, use.word, [*kept, use], builder)
         return [Replace(existing, value), *self.bindings.side_edits(own, builder)]
 
     def _can_bind(self, use: Use, attempt: ast.Try) -> bool:
         """Not if a path is chosen by the name, or if the package may be there too early to tell."""
-        own = (each for each in self.uses.of(use.source) if each.word == use.word)
+        own = (each for each in self.packages.uses_of(use.source) if each.word == use.word)
         holders = (holder for each in own if not each.members for holder in self._holders(each))
         if any(is_tested(each) and not is_insisted_on(each) for each in holders):
             return False
         fallback = self.suitability.of(use)
         is_function = fallback is not None and fallback.is_function and not use.members
-        is_attention = self.uses.package_of(use.source) in FOR_ATTENTION
-        return is_function or not is_attention or not self.analysis.timing.is_early(attempt)
+        is_attention = self.packages.package_of(use.source) in FOR_ATTENTION
+        return is_function or not is_attention or not self.model.is_early(attempt)
 
     def _bind_after(self, attempt: ast.Try, use: Use, builder: DeviceFixBuilder) -> list[Edit]:
         """All the names of the `try` at once."""
@@ -310,10 +316,10 @@ class GpuOnlyCall(PackageRule):
             a
             for each in attempt.body
             for a in getattr(each, "names", [])
-            if self.uses.package_of(a)
+            if self.packages.package_of(a)
         ]
-        uses = [each for alias in aliases for each in self.uses.of(alias)]
-        references = references_in(self.context, uses)
+        uses = [each for alias in aliases for each in self.packages.uses_of(alias)]
+        references = self.references_for(uses)
         uses = still_needed(uses, references)
         values = {}
         for word in sorted({each.word for each in uses}):
@@ -334,13 +340,13 @@ class GpuOnlyCall(PackageRule):
         if not values:
             return edits
         is_own = any(extension_imported_by(each, self.context.project) for each in aliases)
-        if not (is_own or self.analysis.timing.is_early(attempt)):
+        if not (is_own or self.model.is_early(attempt)):
             return [
                 wrapped([attempt], f"...\n\nif not {builder.has_gpu()}:{indented(lines)}"),
                 *edits,
             ]
         handler = attempt.handlers[0].body
-        if self.uses.package_of(use.source) not in FOR_ATTENTION:
+        if self.packages.package_of(use.source) not in FOR_ATTENTION:
             return [*_in_handler(handler, values), *edits]
         choose = builder.helper(WITH_FALLBACK)
         unbound = [w for w in values if len(scope_of(attempt).lookup(w)) < 2]

@@ -28,7 +28,7 @@ from devport_codemods.analysis.extensions.builds import extension_imported_by, k
 from devport_codemods.analysis.packages.absence import is_needed_despite_a_try
 from devport_codemods.analysis.packages.checks import checks_before
 from devport_codemods.analysis.packages.monitoring import SEVERAL, is_probe, waits_for_several
-from devport_codemods.analysis.packages.references import references_in, still_needed
+from devport_codemods.analysis.packages.references import still_needed
 from devport_codemods.analysis.packages.uses import Use, bound_name, source_name
 from devport_codemods.data.extensions import ALSO_FOR_THE_CPU
 from devport_codemods.data.gpu_packages import (
@@ -86,7 +86,7 @@ class GpuOnlyImport(PackageRule):
         return dict.fromkeys(map(statement_of, module.containing(*words)))
 
     def check(self, node: Import) -> Iterator[Hazard]:
-        package = next(filter(None, map(self.uses.package_of, node.names)), None)
+        package = next(filter(None, map(self.packages.package_of, node.names)), None)
         if package == FSDP:
             yield from self._after_import(node)
         elif (
@@ -102,14 +102,14 @@ class GpuOnlyImport(PackageRule):
 
     def _only_asks_for_a_card(self, node: Import) -> bool:
         """Without `nvidia-smi`, GPUtil lists no card. Code that tests for that copes already."""
-        uses = (use for alias in node.names for use in self.uses.of(alias))
+        uses = (use for alias in node.names for use in self.packages.uses_of(alias))
         members = (parent(e.node) if e.name == "GPUtil" else e.node for e in uses)
         return any(is_probe(call) for call in map(call_of, members) if call)
 
     def candidate_fixes(self, failure: Failure) -> Iterator[Sequence[Hazard]]:
         """A run shows that the import is reached. What it is for may well not be."""
         node = failure.node
-        package = self.uses.package_of(node.names[0]) if isinstance(node, Import) else ""
+        package = self.packages.package_of(node.names[0]) if isinstance(node, Import) else ""
         if isinstance(node, Import) and package and package not in (FSDP, *MONITORS):
             yield [self._hazard_of(node, package, is_worth_a_try=True)]
 
@@ -129,14 +129,14 @@ class GpuOnlyImport(PackageRule):
             extension.script, self.context.project
         ):
             return True
-        uses = (use for alias in node.names for use in self.uses.of(alias))
+        uses = (use for alias in node.names for use in self.packages.uses_of(alias))
         needed = (each for each in uses if self.bindings.is_reached(each, by_default=True))
         return any(map(self.bindings.has_fallback, needed))
 
     def _after_import(self, node: Import) -> Iterator[Hazard]:
         """torch's own import works, and only the name is bound anew."""
         for alias in node.names:
-            word, uses = bound_name(alias), self.uses.of(alias)
+            word, uses = bound_name(alias), self.packages.uses_of(alias)
             made = [e for e in uses if not e.members and isinstance(parent(e.node), ast.Call)]
             is_reached = any(self.bindings.is_reached(e) and self.suitability.of(e) for e in made)
             if is_reached and not self.bindings.existing(alias, word):
@@ -152,13 +152,13 @@ class GpuOnlyImport(PackageRule):
 
     def _hazard_of(self, node: Import, package: str, is_worth_a_try: bool = False) -> Hazard:
         group = self._group_of(node)
-        aliases = [a for each in group or [node] for a in each.names if self.uses.package_of(a)]
+        aliases = [a for each in group or [node] for a in each.names if self.packages.package_of(a)]
         can_be_edited = bool(group) or isinstance(node, ast.Import)
-        uses = [use for alias in aliases for use in self.uses.of(alias)]
+        uses = [use for alias in aliases for use in self.packages.uses_of(alias)]
         needed = [e for e in uses if self.bindings.is_reached(e, True) or self._is_gated(e)]
         lacking = [each for each in needed if not self.bindings.has_fallback(each)]
         split = partial(_on_separate_lines, node)
-        is_passed_on = any(map(self.uses.is_exported, aliases))
+        is_passed_on = any(map(self.packages.is_exported, aliases))
         has_operators = is_extension(package) or package == "triton"
         is_dormant = uses and not (needed or is_passed_on or is_worth_a_try or function_of(node))
         if can_be_edited and is_dormant and not has_operators:
@@ -191,7 +191,7 @@ class GpuOnlyImport(PackageRule):
         block, index = block_of(node)
         for each in block[:index]:
             if isinstance(each, ast.Import) and stands_alone(each) and not self._group_of(each):
-                packages = set(map(self.uses.package_of, each.names)) - {"", *IMPORTABLE}
+                packages = set(map(self.packages.package_of, each.names)) - {"", *IMPORTABLE}
                 # A comment may tell devport to leave the line alone.
                 has_comment = b"#" in self.context.module.source.line(each.lineno)
                 if packages and each.names[1:] and not has_comment:
@@ -200,22 +200,22 @@ class GpuOnlyImport(PackageRule):
 
     def _is_gated(self, use: Use) -> bool:
         """Whether it is only an `assert x.is_cuda` away, which this same fix is going to lift."""
-        reach, function = self.analysis.after_fixes.reach, function_of(use.root)
+        function = function_of(use.root)
         if not self.context.settings.unsafe_fixes or not isinstance(function, Function):
             return False
         gates = (each for each in function.body if isinstance(each, ast.Assert))
-        return any(reach.verdict(e.test) is False and self.runs(e) for e in gates)
+        return any(self.model.verdict(e.test) is False and self.runs(e) for e in gates)
 
     def _is_passed_on_whole(self, alias: ast.alias) -> bool:
         has_fallback = self.suitability.fallback(imported_name(alias), [])
-        return bool(has_fallback) and self.uses.is_exported(alias)
+        return bool(has_fallback) and self.packages.is_exported(alias)
 
     def _group_of(self, node: Import) -> list[Import]:
         """It and its neighbours of the same kind, unless it also imports something else."""
-        package = self.uses.package_of(node.names[0])
+        package = self.packages.package_of(node.names[0])
 
         def belongs(statement: ast.stmt) -> bool:
-            packages = set(map(self.uses.package_of, getattr(statement, "names", [])))
+            packages = set(map(self.packages.package_of, getattr(statement, "names", [])))
             is_kin = packages == {package} or {package, *packages} <= set(WITH_FALLBACKS)
             return isinstance(statement, Import) and is_kin and self._are_names_known(statement)
 
@@ -226,12 +226,12 @@ class GpuOnlyImport(PackageRule):
 
     def _are_names_known(self, statement: Import) -> bool:
         stars, first = self.context.module.star_imports, statement.names[0]
-        is_monitor = self.uses.package_of(first) in MONITORS
-        return first.name != "*" or is_monitor or all(map(self.uses.package_of, stars))
+        is_monitor = self.packages.package_of(first) in MONITORS
+        return first.name != "*" or is_monitor or all(map(self.packages.package_of, stars))
 
     def _optional(self, group: list[Import], builder: DeviceFixBuilder) -> Edit | list[Edit]:
         if _handler_that_gives_up(group):
-            return self._only_with_gpu(group, self.uses.package_of(group[0].names[0]), builder)
+            return self._only_with_gpu(group, self.packages.package_of(group[0].names[0]), builder)
         names = [bound_name(a) for each in group for a in each.names if a.name != "*"]
         ending = " = ".join([*dict.fromkeys(names), "None"]) if names else "pass"
         return wrapped(group, f"try:\n    ...\nexcept ImportError:\n    {ending}")
@@ -240,8 +240,8 @@ class GpuOnlyImport(PackageRule):
         self, group: list[Import], package: str, builder: DeviceFixBuilder
     ) -> list[Edit]:
         aliases = [alias for statement in group for alias in statement.names]
-        uses = [use for alias in aliases for use in self.uses.of(alias)]
-        references = references_in(self.context, uses)
+        uses = [use for alias in aliases for use in self.packages.uses_of(alias)]
+        references = self.references_for(uses)
         handler, check = _handler_that_gives_up(group), gpu_check(package, builder)
         is_tried = handler is not None or self._must_be_tried(group[0], package, uses)
         lines, choices = self._bindings(aliases, still_needed(uses, references), builder, is_tried)
@@ -273,7 +273,7 @@ class GpuOnlyImport(PackageRule):
         )
         # DeepSpeed also runs on CPUs, with these backends.
         may_work |= package == "deepspeed" and self.context.module.has("gloo", "ccl")
-        return is_own or may_work or self.analysis.timing.is_early(first)
+        return is_own or may_work or self.model.is_early(first)
 
     def _bindings(
         self, aliases: list[ast.alias], needed: list[Use], builder: DeviceFixBuilder, is_tried: bool
@@ -281,7 +281,7 @@ class GpuOnlyImport(PackageRule):
         """The lines for when there is no package, and those for when it is there but has no GPU."""
         values, choices, unused = {}, {}, set[str]()
         for alias in aliases:
-            uses, is_exported = self.uses.of(alias), self.uses.is_exported(alias)
+            uses, is_exported = self.packages.uses_of(alias), self.packages.is_exported(alias)
             words = {use.word for use in uses} | ({bound_name(alias)} if is_exported else set())
             for word in words:
                 own = [each for each in uses if each.word == word and each in needed]
@@ -291,7 +291,7 @@ class GpuOnlyImport(PackageRule):
                 if (
                     reached
                     or is_exported
-                    or (is_checked and is_extension(self.uses.package_of(alias)))
+                    or (is_checked and is_extension(self.packages.package_of(alias)))
                 ):
                     values[word] = self.bindings.value(alias, word, reached, builder)
                 elif is_tried:
@@ -301,7 +301,7 @@ class GpuOnlyImport(PackageRule):
                     is_tried
                     and is_kernel
                     and word in values
-                    and self.uses.package_of(alias) in FOR_ATTENTION
+                    and self.packages.package_of(alias) in FOR_ATTENTION
                 ):
                     choices[word] = f"{builder.helper(WITH_FALLBACK)}({word}, {values[word]})"
         lines = [f"{word} = {values[word]}" for word in sorted(values)]

@@ -2,11 +2,12 @@ from collections.abc import Iterator, Sequence
 
 from devport.findings import Install
 from devport.index.project import Project
-from devport.rule import Hazard, Rule
+from devport.rule import Hazard
 from devport_codemods.data.distributions import SIGN
+from devport_codemods.rules.base.rule import SemanticRule
 
 
-class GpuOnlyRequirement(Rule):
+class GpuOnlyRequirement(SemanticRule):
     """A requirement is for CUDA alone, such as `torch==2.1.0+cu118`, `flash-attn` or `cudatoolkit`.
 
     Requirements files, `pyproject.toml`, `setup.py`, `setup.cfg` and conda's environment files are

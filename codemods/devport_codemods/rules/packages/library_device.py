@@ -13,6 +13,7 @@ from devport.semantic.names import argument, called_word, qualified, text_of
 from devport.semantic.summary import Role
 from devport.syntax.tree import dotted, last_identifier, walk
 from devport.syntax.words import Matching
+from devport_codemods.analysis.model import Target
 from devport_codemods.analysis.values.domain import UNKNOWN
 from devport_codemods.analysis.values.machine import TOPIC
 from devport_codemods.data.torch_api import called
@@ -133,7 +134,7 @@ class LibraryDevice(GpuArgumentRule):
         word = called_word(call)
         if word != "from_pretrained" and (makes_record(call) or not argument(call, "device_map")):
             return False
-        if not (callees := self.analysis.symbols.callees(call, guess=False)):
+        if not (callees := self.model.symbols.callees(call, guess=False)):
             return word == "from_pretrained"
         return all(
             (each.args.kwarg or not self.is_here(each))
@@ -142,7 +143,7 @@ class LibraryDevice(GpuArgumentRule):
         )
 
     def _for_lightning(self, call: ast.Call, is_fabric: bool) -> Iterator[GpuArgument]:
-        value = self.analysis.after_fixes.value
+        value = self.model.value_of
         first, second, third = (0, 1, 2) if is_fabric else (None, None, None)
         accelerators = self.arguments.given(call, "accelerator", first)
         if not accelerators and called_word(call) == "from_argparse_args":
@@ -164,7 +165,7 @@ class LibraryDevice(GpuArgumentRule):
 
         wants_gpu = any(map(is_gpu, accelerators))
         may_pick_mps = not any(value(e).options <= {"cpu"} for e in accelerators)
-        is_on_mps = self.analysis.has_accelerator and may_pick_mps
+        is_on_mps = self.model.has_accelerator and may_pick_mps
 
         def are_several(devices: ast.expr) -> bool:
             return value(devices).may_be(lambda each: each not in (1, "1", "auto", None))
@@ -225,7 +226,7 @@ class LibraryDevice(GpuArgumentRule):
         ]
 
     def _defaults_of(self, option: str) -> list[ast.expr]:
-        fields = Fields(self.analysis.symbols, TOPIC, self.analysis.after_fixes.rough_reach)
+        fields = Fields(self.model.symbols, TOPIC, self.model.on(Target.AFTER_FIXES).rough_reach)
         return [each.value for each in fields.options(self.context.module, option) if each.value]
 
     def _passing_on(self, call: ast.Call, options: list[GpuArgument]) -> Hazard:
@@ -256,7 +257,7 @@ class LibraryDevice(GpuArgumentRule):
 
     def _is_index(self, device: ast.expr) -> bool:
         """Surely, since a fallback would also replace a device that the user has named."""
-        indices = self.analysis.indices
+        indices = self.model.indices
         is_index = indices.is_index(device) and not indices.come_fixed(device)
         return is_index and all(map(indices.is_index, self.arguments.origins(device)))
 
@@ -288,5 +289,5 @@ class LibraryDevice(GpuArgumentRule):
             case ast.DictComp(generators=[ast.comprehension(iter=gpus)]) if called(gpus) == "range":
                 # With no entry at all, older versions put the whole model on the disk.
                 has_more = any(self.arguments.items_stored_in(budget))
-                return not has_more or self.analysis.after_fixes.value(gpus).truth() is not False
+                return not has_more or self.model.value_of(gpus).truth() is not False
         return False

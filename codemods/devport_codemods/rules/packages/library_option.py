@@ -125,7 +125,7 @@ class LibraryOption(GpuArgumentRule):
 
     def _may_ask_for_cpu(self, call: ast.Call) -> bool:
         given = (e for word in ("use_cpu", "no_cuda") for e in self.arguments.given(call, word))
-        return any(self.analysis.after_fixes.value(each).truth() is not False for each in given)
+        return any(self.model.value_of(each).truth() is not False for each in given)
 
     def _check_default_of_trl(self, call: ast.Call) -> Iterator[Hazard]:
         """`bf16` is on unless `fp16` is. Its default was once off, so it is left to the version."""
@@ -139,7 +139,7 @@ class LibraryOption(GpuArgumentRule):
 
     def _is_own_loader(self, call: ast.Call) -> bool:
         """One of the project's that calls no library's."""
-        callees = self.analysis.symbols.callees(call, guess=False)
+        callees = self.model.symbols.callees(call, guess=False)
         is_own = bool(callees) and _is_named_like_a_loader(call)
         return is_own and not any(map(_is_named_like_a_loader, walk(*callees)))
 
@@ -149,9 +149,7 @@ class LibraryOption(GpuArgumentRule):
         return any(map(TRAINING_ARGUMENTS.fullmatch, names))
 
     def _is_on(self, option: ast.expr) -> bool:
-        return any(
-            self.analysis.after_fixes.value(e).truth() for e in self.arguments.origins(option)
-        )
+        return any(self.model.value_of(e).truth() for e in self.arguments.origins(option))
 
     def _check_attention(self, name: ast.Constant) -> Iterator[Hazard]:
         """It is fixed where it is written, so that another choice of the user's still holds."""
@@ -159,20 +157,20 @@ class LibraryOption(GpuArgumentRule):
             return
         names_flash = partial(heuristics.any_word, heuristics.names_attention_package)
         tests = filter(names_flash, (condition.test for condition in conditions_over(name)))
-        if any(self.analysis.after_fixes.reach.verdict(each) is None for each in tests):
+        if any(self.model.verdict(each) is None for each in tests):
             return  # it only passes on a choice that is made elsewhere
-        holders = list(self.analysis.after_fixes.flow.aliases(name, lambda _: True))
+        holders = self.model.uses(name, in_dead_code=True)
         taken = filter(None, map(call_taking, holders))
         if any(self._is_own_loader(call) for call, _ in taken):
             return
         uses = list(filter(_selects_attention, holders))
-        live = set(self.aliases(name))
+        live = set(self.model.uses(name))
         failing = [each for each in uses if each in live and self.runs(each, IMPORT_ERRORS)]
         is_lost = not uses and any(map(_is_kept_as_attention, holders))
         if not (failing or is_lost):
             return
         message = "Flash attention raises without a GPU; use it only if there is one"
-        is_early = self.analysis.timing.is_early(name)
+        is_early = self.model.is_early(name)
         for place in failing if is_early and failing else [name]:
             if self.is_here(place):
                 yield self.hazard(place, message, partial(self._fix_attention, place))
@@ -187,7 +185,7 @@ class LibraryOption(GpuArgumentRule):
         return builder.otherwise(value, "None" if is_for_library else name, starts_cuda=False)
 
     def _raises(self, call: ast.Call) -> bool:
-        if self.analysis.symbols.callees(call):
+        if self.model.symbols.callees(call):
             return False
         if called_word(call) == XFORMERS:
             return self.runs(call, XFORMERS_ERRORS) or self._runs_once_installed(call)
@@ -198,7 +196,7 @@ class LibraryOption(GpuArgumentRule):
         """Whether nothing but a test for the package keeps the call from running."""
         tests = [(part, c.holds) for c in conditions_over(call) for part in _parts(*c)]
         look_ups = [test for test, holds in tests if holds and _asks_for_xformers(test)]
-        verdict = self.analysis.after_fixes.reach.verdict
+        verdict = self.model.verdict
         if not look_ups or any(
             verdict(t) is (not holds) for t, holds in tests if t not in look_ups
         ):

@@ -8,9 +8,10 @@ from devport.semantic.names import call_of
 from devport.syntax.tree import Module, last_identifier, parent, statement_of
 from devport.syntax.words import words_in
 from devport_codemods.analysis.extensions.builds import extension_imported_by, is_load
+from devport_codemods.analysis.model import Target
 from devport_codemods.analysis.packages.absence import fails_on_none
 from devport_codemods.analysis.packages.checks import checks_before
-from devport_codemods.analysis.packages.references import is_bypassed, references_in, still_needed
+from devport_codemods.analysis.packages.references import is_bypassed, still_needed
 from devport_codemods.analysis.packages.suitability import NO_SOURCE
 from devport_codemods.analysis.packages.uses import WHEN_ABSENT, Source, Use
 from devport_codemods.data.extensions import NO_EQUIVALENT, WITHOUT_EQUIVALENT
@@ -45,14 +46,14 @@ class NoEquivalent(PackageRule):
         return ()
 
     def check(self, node: Source) -> Iterator[Hazard]:
-        package = self.uses.package_of(node)
+        package = self.packages.package_of(node)
         if package in ("triton", "cupy"):
-            yield from self._kernels(self.uses.of(node))
+            yield from self._kernels(self.packages.uses_of(node))
         elif is_load(node) or (package and is_extension(package)):
             # An unknown operator of an extension that also builds for the CPU may work there.
-            uses, may_work = self.uses.of(node), self._has_cpu_build(node)
+            uses, may_work = self.packages.uses_of(node), self._has_cpu_build(node)
             uses = [each for each in uses if not may_work or fallbacks_for(each.name)]
-            needed = still_needed(uses, references_in(self.context, uses))
+            needed = still_needed(uses, self.references_for(uses))
             found = [(each, self._why(each, package)) for each in needed if self._is_lacking(each)]
             avoided = (e for e in uses if e not in needed or not self.bindings.is_reached(e))
             for use, message in found or islice(self._forks_among(avoided), 1):
@@ -80,7 +81,7 @@ class NoEquivalent(PackageRule):
         return is_needed and any(map(self._is_reached, [use.root, *checks_before(use.root)]))
 
     def _is_reached(self, node: ast.AST) -> bool:
-        is_unguarded = self.analysis.without_packages.reach.runs(node, WHEN_ABSENT)
+        is_unguarded = self.model.is_reachable(node, Target.WITHOUT_PACKAGES, WHEN_ABSENT)
         return is_unguarded and self.runs_by_default(node, WHEN_ABSENT)
 
     def _why(self, use: Use, package: str) -> str:
@@ -92,18 +93,18 @@ class NoEquivalent(PackageRule):
         return f"`{name}`{f', {what},' if what else ''} has no equivalent without a GPU"
 
     def _kernels(self, uses: list[Use]) -> Iterator[Hazard]:
-        references = references_in(self.context, uses)
+        references = self.references_for(uses)
         for use in uses:
             kernel = statement_of(use.node)
             if use.name == "triton.jit" and isinstance(kernel, ast.FunctionDef):
-                reads = self.analysis.symbols.references(kernel) or []
+                reads = self.model.symbols.references(kernel) or []
                 launches = [e for e in reads if isinstance(parent(e), ast.Subscript)]
                 launches = [each for each in launches if not is_bypassed(each, references)]
                 message = f"The Triton kernel `{kernel.name}` has no equivalent without a GPU"
                 for launch in list(filter(self._is_reached, launches))[:1]:
                     yield Hazard(launch if self.is_here(launch) else use.node, message)
             elif use.name.endswith(("Kernel", "RawModule")) and (made := call_of(use.node)):
-                holders = self.aliases(made)
+                holders = self.model.uses(made)
                 launches = [e for e in holders if fails_on_none(e) and self._is_reached(e)]
                 name = last_identifier(next(iter(launches), None)) or use.short_name
                 message = f"The CuPy kernel `{name}` has no equivalent without a GPU"

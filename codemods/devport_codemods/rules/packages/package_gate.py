@@ -9,6 +9,7 @@ from devport.semantic.exits import fails
 from devport.syntax.tree import parent, statement_of
 from devport.syntax.words import Matching
 from devport_codemods.analysis import heuristics
+from devport_codemods.analysis.model import Target
 from devport_codemods.analysis.values.domain import Cause
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
 from devport_codemods.rules.base.device import DeviceRule
@@ -52,13 +53,16 @@ class PackageGate(DeviceRule):
             yield list(self._lifted(stop, each))
 
     def _lifted(self, stop: ast.stmt, condition: Condition) -> Iterator[Hazard]:
-        (test, stops_at), analysis = condition, self.analysis
-        absent, installed = analysis.without_packages, analysis.with_packages
+        test, stops_at = condition
         if not heuristics.any_word(heuristics.names_attention_package, test):
             return
-        value = absent.value(test)
+        value = self.model.value_of(test, Target.WITHOUT_PACKAGES)
         is_gate = value.cause is Cause.CHECK and value.verdict() is stops_at
-        if is_gate and installed.reach.verdict(test) is not stops_at and self._is_reached(stop):
+        if (
+            is_gate
+            and self.model.verdict(test, Target.WITH_PACKAGES) is not stops_at
+            and self._is_reached(stop)
+        ):
             message = "This stops the program without the package; `--unsafe-fixes` lifts it"
             is_direct = parent(test) in (stop, parent(stop))
 
@@ -70,5 +74,5 @@ class PackageGate(DeviceRule):
 
     def _is_reached(self, stop: ast.stmt) -> bool:
         errors = ({"AssertionError", "ImportError", "RuntimeError"},)
-        reached = self.analysis.without_packages.reach.runs(stop, errors)
+        reached = self.model.is_reachable(stop, Target.WITHOUT_PACKAGES, errors)
         return bool(self.context.evidence.failures) or reached

@@ -10,7 +10,6 @@ from devport.fixing.edits import Edit, EditCall, quote
 from devport.rule import Hazard
 from devport.semantic.names import argument, called_word, is_constant
 from devport.syntax.tree import dotted
-from devport_codemods.analysis.packages.arguments import Arguments
 from devport_codemods.data.torch_api import called, words
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
 from devport_codemods.rules.base.device import DeviceRule
@@ -49,7 +48,7 @@ class QuantizedLoading(DeviceRule):
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         if called_word(node) != "from_pretrained" or not called(node).startswith("transformers."):
             return
-        arguments = Arguments(self.analysis.after_fixes)
+        arguments = self.model.arguments
         flags = (each for flag in FLAGS for each in arguments.given(node, flag))
         origins = (each for flag in flags for each in arguments.origins(flag))
         if any(is_constant(each, True) for each in origins) and self.runs(node):
@@ -79,7 +78,7 @@ class QuantizedLoading(DeviceRule):
         given = argument(call, "quantization_config")
         if given and _says_how_many_bits(given):
             return EditCall(call, remove=moved)
-        if Arguments(self.analysis.after_fixes).given(call, "quantization_config"):
+        if self.model.arguments.given(call, "quantization_config"):
             raise CannotFix("it has one already, which may say otherwise")
         settings = ", ".join(f"{each.arg}={quote(each.value)}" for each in may_be_on + details)
         config = f"{_config_class(call, builder)}({settings})"

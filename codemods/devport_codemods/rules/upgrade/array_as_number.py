@@ -48,7 +48,7 @@ class ArrayAsNumber(UpgradeRule):
             failure = failure or self.failure(node.targets[0])
         if not failure and not is_conversion:
             return
-        if isinstance(node, ast.Call) and failure and self.inference.may_run_own_code(node):
+        if isinstance(node, ast.Call) and failure and self.model.may_run_own_code(node):
             return
         for operand in _operands(node):
             is_lone = failure and is_conversion

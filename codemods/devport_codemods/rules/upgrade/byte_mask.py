@@ -49,10 +49,10 @@ class ByteMask(UpgradeRule):
         if mask is None or not (failure or self.sometimes(mask, is_bytes)):
             return
         is_of_floats = failure and re.search(r"dtype (float|double)", failure.error)
-        if is_of_floats or (mask_of(node) and self.inference.may_run_own_code(node)):
+        if is_of_floats or (mask_of(node) and self.model.may_run_own_code(node)):
             return
         message = "a mask of bytes raises since torch 2.0; use `.bool()`"
-        sources = self.inference.from_text(mask)
+        sources = self.model.static_type_of(mask)
         inverted = [t.origin for t in sources if t.has(Trait.INVERTED) and t.dtype != "bool"]
         # `~` makes 254 and 255 of a byte mask, and both of those are true.
         places = [each.operand for each in inverted if isinstance(each, ast.UnaryOp)] or [mask]

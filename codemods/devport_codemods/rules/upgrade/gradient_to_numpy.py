@@ -49,7 +49,7 @@ class GradientToNumpy(UpgradeRule):
             tensor = node.func.value
             is_off = any(map(stops_gradients, ancestors(node)))
             raises = failure or (not is_off and self._is_parameter(tensor))
-            if raises and not self.inference.may_run_own_code(node):
+            if raises and not self.model.may_run_own_code(node):
                 yield from self.report(node, message, calling("detach()", tensor))
         elif failure and self._needs_no_gradient(node):
             for value in node.args:
@@ -64,6 +64,6 @@ class GradientToNumpy(UpgradeRule):
     def _needs_no_gradient(self, call: ast.Call) -> bool:
         """Each frame on the way to the error is asked, and a model's input must stay attached."""
         is_module = self.sometimes(call.func, lambda t: "Module" in t.name.split())
-        if is_module or self.inference.may_run_own_code(call):
+        if is_module or self.model.may_run_own_code(call):
             return False
-        return not may_be_differentiated(call, self.inference.symbols)
+        return not may_be_differentiated(call, self.model.inference.symbols)

@@ -75,7 +75,7 @@ class InPlace(UpgradeRule):
             return
         inner = getattr(node, "targets", [getattr(node, "target", node)])[0]
         error = self.error(node) or self.error(inner)
-        if error and isinstance(node, ast.Call) and self.inference.may_run_own_code(node):
+        if error and isinstance(node, ast.Call) and self.model.may_run_own_code(node):
             return
         is_on = not any(map(stops_gradients, ancestors(node)))
         if _divides(node) and ("be cast" in error or self.surely(target, lambda t: t.is_whole)):
@@ -107,7 +107,7 @@ class InPlace(UpgradeRule):
         return is_sure and is_part and self.surely(target, lambda t: t.has(Trait.PARAMETER))
 
     def _truncated(self, builder: FixBuilder, node: Write, target: ast.expr) -> Edit:
-        types = self.inference.from_text(target)
+        types = self.model.static_type_of(target)
         if any(t.has(Trait.COUNT) for t in types):
             raise CannotFix("a ratio of counts would become 0; convert the count to a float")
         keyword, mode = TRUNCATING
@@ -138,18 +138,18 @@ class InPlace(UpgradeRule):
         while (base := base_of(target)) and called_word(target) not in MOVES:
             target = base
         is_of_layer = isinstance(target, ast.Attribute) and target.attr in ("weight", "bias")
-        types = self.inference.from_text(target)
+        types = self.model.static_type_of(target)
         return all(t.has(Trait.PARAMETER) or (is_of_layer and not t.kind) for t in types)
 
     def _may_need_gradient(self, value: ast.expr) -> bool:
         """In a constructor, only what is known to. Elsewhere, all that is not known not to."""
         if any(last_identifier(holder) == "__init__" for holder in ancestors(value)):
-            return any(t.has(Trait.NEEDS_GRADIENT) for t in self.inference.from_text(value))
+            return any(t.has(Trait.NEEDS_GRADIENT) for t in self.model.static_type_of(value))
         word = called_word(value) or last_identifier(value)
         is_new = called(value).startswith("torch.") and word in NEW_WITHOUT_GRADIENT
         if word in ("data", "detach") or (is_new and not argument(value, "requires_grad")):
             return False
-        return not all(t.is_constant for t in self.inference.of(value))
+        return not all(t.is_constant for t in self.model.type_of(value))
 
     def _report_view(self, node: Write, target: ast.expr) -> Iterator[Hazard]:
         message = "a view that shares its memory with others cannot be changed since torch 1.7"
@@ -157,11 +157,11 @@ class InPlace(UpgradeRule):
 
     def _can_be_copied(self, node: Write, target: ast.expr) -> bool:
         view = _view_in(target)
-        is_container = any(t.kind not in ("", TENSOR) for t in self.inference.of(view))
+        is_container = any(t.kind not in ("", TENSOR) for t in self.model.type_of(view))
         is_rebound = isinstance(view, ast.Name)
         if is_container or not (is_rebound or isinstance(node, ast.Call)):
             return False
-        return is_unshared(view, self.inference, is_rebound)
+        return is_unshared(view, self.model.inference, is_rebound)
 
     def _copied(self, node: Write, target: ast.expr) -> Edit:
         view, statement = _view_in(target), statement_of(node)

@@ -85,7 +85,7 @@ class IntegerDivision(SilentChange):
     def _may_be_a_key(self, index: ast.expr) -> bool:
         """A dictionary or an object of any class may take a float."""
         if taken := call_taking(index):
-            return self.inference.may_run_own_code(taken[0])
+            return self.model.may_run_own_code(taken[0])
         user = parent(parent(index)) if isinstance(parent(index), ast.Tuple) else parent(index)
         return self.sometimes(user.value, lambda t: t.kind in (DICT, OBJECT))
 

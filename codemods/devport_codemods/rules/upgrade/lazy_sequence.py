@@ -45,7 +45,7 @@ class LazySequence(UpgradeRule):
                 e for e in failure.values if isinstance(e, ast.expr) and self.surely(e, _is_lazy)
             )
             made = [
-                *(t.origin for each in lazy for t in self.inference.from_text(each)),
+                *(t.origin for each in lazy for t in self.model.static_type_of(each)),
                 *(part for part in walk(node) if f"{called_word(part)}'" in failure.error),
             ]
         elif isinstance(node, ast.Call) and _makes_lazy(node) and self._is_used_as_list(node):
@@ -58,7 +58,7 @@ class LazySequence(UpgradeRule):
     def _is_used_as_list(self, call: ast.Call) -> bool:
         uses = [use for use in final_uses(call) if _needs_list(use, called_word(call))]
         if call in uses and _takes_one_key(call):
-            return not self.inference.may_run_own_code(call)
+            return not self.model.may_run_own_code(call)
         return any(self.surely(use, _is_lazy) for use in uses)
 
 

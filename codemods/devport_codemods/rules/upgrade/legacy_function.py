@@ -49,7 +49,7 @@ class LegacyFunction(UpgradeRule):
         is_legacy = any(not is_decorated(m, "staticmethod", "classmethod") for m in methods)
         if not is_legacy or "__call__" in members:
             return
-        symbols = self.inference.symbols
+        symbols = self.model.inference.symbols
         classes = [node, *symbols.subclasses(node)]
         references = [found for class_ in classes for found in symbols.references(class_) or []]
         instances = [use for call in map(call_of, references) if call for use in final_uses(call)]

@@ -94,7 +94,7 @@ class LossTarget(UpgradeRule):
 
     def _make_floats(self, call: ast.Call, output: ast.expr, target: ast.expr) -> Iterator[Hazard]:
         """Best where the target is made, since a later `fill_(0.9)` would be truncated."""
-        sources = self.inference.from_text(target)
+        sources = self.model.static_type_of(target)
         fills = {t.origin for t in sources if t.is_integer and t.has(Trait.FILLED)}
         match [*fills]:
             case [ast.Call() as fill] if called(fill) == "torch.full" and (
@@ -127,14 +127,14 @@ class LossTarget(UpgradeRule):
     def _may_be_loss(self, call: ast.Call) -> bool:
         """Other operations raise these errors too, as does each frame that leads to a loss."""
         word, callees = called_word(call), self.types(call.func)
-        if self.inference.symbols.is_external(call.func):
+        if self.model.inference.symbols.is_external(call.func):
             return word.endswith("_loss") or word in LOSS_FUNCTIONS
         if isinstance(call.func, ast.Attribute) and self.sometimes(
             call.func.value, lambda t: t.kind == TENSOR
         ):
             return False
         is_other_module = any("Module" in t.name and "_Loss" not in t.name for t in callees)
-        return not is_other_module and not self.inference.may_run_own_code(call)
+        return not is_other_module and not self.model.may_run_own_code(call)
 
     def _is_one_flat(self, output: ast.expr, target: ast.expr) -> bool:
         """Whether they differ in rank, and one has a single dimension and so no order to lose."""

@@ -64,11 +64,11 @@ class MaskArithmetic(UpgradeRule):
 
     def _goes_to_torch(self, value: ast.expr) -> bool:
         call, _ = call_taking(value) or (None, None)
-        return bool(call and mask_of(call) is value and not self.inference.may_run_own_code(call))
+        return bool(call and mask_of(call) is value and not self.model.may_run_own_code(call))
 
     def _fix(self, builder: FixBuilder, node: ast.AST, masks: list[ast.expr]) -> list[Edit]:
         """What a run saw once may be a float the next time, which `.byte()` would truncate."""
-        types = (t for mask in masks for t in self.inference.from_text(mask))
+        types = (t for mask in masks for t in self.model.static_type_of(mask))
         is_sure = all(t.dtype == "bool" and t.kind in ("", TENSOR) for t in types)
         match node:
             case ast.BinOp(left=ast.Constant(value=1), right=mask) if _is_only_a_mask(node):

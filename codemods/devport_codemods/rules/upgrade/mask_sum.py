@@ -57,7 +57,7 @@ class MaskSum(SilentChange):
             return None
         name = node.target.id
         edit = Rewrite(node, f"{name} = {name}.byte() + {quote(node.value)}")
-        return edit if is_unshared(node.target, self.inference, is_rebound=True) else None
+        return edit if is_unshared(node.target, self.model.inference, is_rebound=True) else None
 
     def _is_comparison(self, side: ast.expr) -> bool:
         return may_be_mask(side) and self.surely(

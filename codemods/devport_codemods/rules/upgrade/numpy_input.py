@@ -97,7 +97,7 @@ class NumpyInput(UpgradeRule):
             return
         has_failed = "inhomogeneous" in self.error(call)
         is_ragged = has_failed or (name and self.surely(rows, _has_unequal_members))
-        if is_ragged and not self.inference.may_run_own_code(call):
+        if is_ragged and not self.model.may_run_own_code(call):
             message = "NumPy makes no array of rows of unequal length since 1.24"
             yield from self.report(call, message, partial(self._take_rows, call, rows))
 
@@ -112,7 +112,7 @@ class NumpyInput(UpgradeRule):
     def _index(self, node: ast.Subscript) -> Iterator[Hazard]:
         is_listed = (lambda t: t.kind == LIST) if self.failure(node) else _is_list_of_slices
         if self.failure(node) and any(
-            map(_is_list_of_numbers, self.inference.from_text(node.slice))
+            map(_is_list_of_numbers, self.model.static_type_of(node.slice))
         ):
             return
         if self.surely(node.slice, is_listed) and self.sometimes(

@@ -38,7 +38,7 @@ class NumpySeed(UpgradeRule):
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         seed, failure = argument(node, "a", 0), self.failure(node)
         is_seeder = qualified(node.func) in SEEDERS or (
-            failure and called_word(node) == "seed" and not self.inference.may_run_own_code(node)
+            failure and called_word(node) == "seed" and not self.model.may_run_own_code(node)
         )
         if not seed or not is_seeder:
             return
@@ -48,7 +48,7 @@ class NumpySeed(UpgradeRule):
             yield from self.report(node, message, lambda builder: self._fix(builder, seed))
 
     def _fix(self, builder: FixBuilder, seed: ast.expr) -> Edit:
-        if all(t.is_integer for t in self.inference.from_text(seed)):
+        if all(t.is_integer for t in self.model.static_type_of(seed)):
             return Replace(seed, f"{builder.named('int')}({quote(seed)})")
         return Replace(seed, f"{builder.named('numpy.asarray')}({quote(seed)}).item()")
 

@@ -81,7 +81,7 @@ class PickledObjects(UpgradeRule):
         elif has_unpacking(node) or self._allows_some(node) or saves.holds_only_weights(node):
             return
         else:
-            found = saves.read_by(node, saves.saves_in_project(self.inference))
+            found = saves.read_by(node, saves.saves_in_project(self.model.inference))
             classes = {name for each in found for name in each.classes}
             classes = {"a whole model"} if saves.is_used_as_object(node) else classes
             classes |= {"what may be objects"} if is_trusted and not found else set()

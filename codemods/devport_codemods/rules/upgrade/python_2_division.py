@@ -74,7 +74,7 @@ class Python2Division(UpgradeRule):
     def candidate_fixes(self, failure: Failure) -> Iterator[list[Hazard]]:
         """All the sizes at once. Other arguments may be meant as fractions, so one by one."""
         node, inputs = failure.node, inputs_of(failure.node)
-        if isinstance(node, ast.Call) and self.inference.may_run_own_code(node):
+        if isinstance(node, ast.Call) and self.model.may_run_own_code(node):
             return
         sizes = inputs if isinstance(node, ast.Subscript) else filter(may_take_size, inputs)
         for operands in (sizes, *([operand] for operand in inputs)):
@@ -86,10 +86,10 @@ class Python2Division(UpgradeRule):
         return ran_under_python2(self.context)
 
     def _in_python2(self, operand: ast.expr) -> Types:
-        return types_in_python2(operand, self.inference.symbols)
+        return types_in_python2(operand, self.model.inference.symbols)
 
     def _is_size(self, node: Division) -> bool:
-        return is_used_as_size(node, self.inference)
+        return is_used_as_size(node, self.model.inference)
 
     def _may_be_of_integers(self, node: Division) -> bool:
         return all(self.surely(operand, _may_be_int) for operand in _operands(node))

@@ -45,7 +45,7 @@ class ResizeOfData(SilentChange):
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         if not (data := self._resized_data(node)):
             return
-        fix, is_proved = self._fix(data), self.inference.is_tensor(data.value)
+        fix, is_proved = self._fix(data), self.model.is_tensor(data.value)
         found = list(self.report_change(node, MESSAGE, fix, "torch 1.1", is_proved=is_proved))
         if not found and _is_discarded(node):
             found += self.report(node, MESSAGE, fix, is_safe=False)
@@ -64,14 +64,14 @@ class ResizeOfData(SilentChange):
     def _resized_data(self, call: ast.Call) -> ast.Attribute | None:
         match call.func:
             case ast.Attribute(ast.Attribute(holder, "data") as data, "resize_" | "resize_as_"):
-                types = self.inference.from_text(holder)
+                types = self.model.static_type_of(holder)
                 if not is_self(holder) and any(t.kind in ("", TENSOR) for t in types):
                     return data
         return None
 
     def _fix(self, data: ast.Attribute) -> Replace | None:
         """A tensor that needs a gradient cannot be resized."""
-        if any(t.has(Trait.NEEDS_GRADIENT) for t in self.inference.from_text(data.value)):
+        if any(t.has(Trait.NEEDS_GRADIENT) for t in self.model.static_type_of(data.value)):
             return None
         return Replace(data, quote(data.value))
 

@@ -62,7 +62,7 @@ class ScalarIndex(UpgradeRule):
         """A loss of shape `(1,)` can be indexed today, so a number must do as well as a tensor."""
         if not self.surely(node.value, _has_one_value):
             return False
-        holders = holders_of(node, _in_arithmetic, self.inference.symbols)
+        holders = holders_of(node, _in_arithmetic, self.model.inference.symbols)
         return not any(map(_needs_tensor, holders))
 
     def _fix(self, builder: FixBuilder, node: ast.Subscript) -> Edit:
@@ -72,7 +72,7 @@ class ScalarIndex(UpgradeRule):
         stays_tensor = isinstance(parent(node), ast.Attribute) or (
             not is_data and self._may_carry_gradient(node)
         )
-        is_proved = all(map(is_scalar, self.inference.from_text(value)))
+        is_proved = all(map(is_scalar, self.model.static_type_of(value)))
         is_mixed = self.varies(value, self.failure(node)) and not is_proved
         if stays_tensor and (is_proved or isinstance(parent(node), ast.Attribute)):
             if is_mixed and is_plain(value):
@@ -86,11 +86,11 @@ class ScalarIndex(UpgradeRule):
 
     def _may_carry_gradient(self, node: ast.Subscript) -> bool:
         """A run that saw no gradient may have been evaluating, so where it goes counts too."""
-        if all(t.is_constant for t in self.inference.from_text(node.value)):
+        if all(t.is_constant for t in self.model.static_type_of(node.value)):
             return False
         if self.sometimes(node.value, lambda t: t.has(Trait.NEEDS_GRADIENT)):
             return True
-        symbols = self.inference.symbols
+        symbols = self.model.inference.symbols
         holders = holders_of(node, computed_from, symbols, enters_calls=False)
         is_returned = any(isinstance(parent(holder), ast.Return) for holder in holders)
         return is_returned or may_be_differentiated(node, symbols)

@@ -47,11 +47,11 @@ class ViewOfPermuted(UpgradeRule):
             return
         if not (self.failure(node) or self.sometimes(tensor, partial(_cannot_be_viewed, node))):
             return
-        if self.inference.may_run_own_code(node):
+        if self.model.may_run_own_code(node):
             return
         message = "`.view` raises, as this tensor is not contiguous since torch 1.5"
-        is_written = base_may_be_written(node) or may_be_written(node, self.inference.symbols)
-        if is_written and not is_unshared(tensor, self.inference):
+        is_written = base_may_be_written(node) or may_be_written(node, self.model.inference.symbols)
+        if is_written and not is_unshared(tensor, self.model.inference):
             yield from self.report(node, f"{message} (no fix: a copy would miss a later write)")
         else:
             yield from self.report(node, message, EditCall(node, RESHAPES[word]))

@@ -70,7 +70,7 @@ class Volatile(UpgradeRule):
 
     def _is_unrelated(self, call: ast.Call) -> bool:
         """Whether it is a `Variable` of the project's own that does not wrap torch's."""
-        declarations = self.inference.symbols.declarations(call.func)
+        declarations = self.model.inference.symbols.declarations(call.func)
         names = (
             qualified(node) for node in walk(*declarations) if last_identifier(node) == "Variable"
         )
@@ -91,7 +91,7 @@ class Volatile(UpgradeRule):
             raise CannotFix("it is mixed with what may need a gradient")
         # Under a flag that varies, the calls that train keep their gradients.
         is_always = is_constant(flag_of(call), True)
-        if is_always and may_be_differentiated(call, self.inference.symbols):
+        if is_always and may_be_differentiated(call, self.model.inference.symbols):
             raise CannotFix("a gradient may be taken of what is computed from it")
         runs = list(_runs(block[index:], free, computing))
         if any(isinstance(e, ast.Yield | ast.YieldFrom) for run in runs for e in walk(*run)):
@@ -108,7 +108,9 @@ class Volatile(UpgradeRule):
     def _is_trained_on(self, volatility: Volatility) -> bool:
         statements = volatility.statements
         given = (call for each in statements for call in volatility.calls_with_it(each))
-        callees = [found for e in given for found in self.inference.symbols.declarations(e.func)]
+        callees = [
+            found for e in given for found in self.model.inference.symbols.declarations(e.func)
+        ]
         simple = (each for each in statements if not any(blocks_in(each)))
         if trains(*callees, *filter(volatility.is_volatile, simple)):
             return True
