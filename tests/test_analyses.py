@@ -1,7 +1,5 @@
 """Each analysis by itself. `HERE(...)` marks the expression that is asked about."""
 
-import ast
-
 import pytest
 
 from devport.context import Context
@@ -11,9 +9,8 @@ from devport.index.solver import MAX_DEPTH, Query, Solver
 from devport.index.symbols import Symbols
 from devport.semantic.summary import Role
 from devport.syntax.tree import parent
-from devport_codemods.analysis.devices.model import DeviceModel
 from devport_codemods.analysis.devices.scripting import Scripted
-from devport_codemods.analysis.values.domain import UNKNOWN
+from devport_codemods.analysis.model import SemanticModel
 
 CHECK = "torch.cuda.is_available()"
 CHOOSE = "import os\nos.environ['CUDA_VISIBLE_DEVICES'] = '1'\n"
@@ -31,7 +28,7 @@ def ask(project, code, **others):
     )
     context = Context(str(path), index, SettingsFinder({}).for_file(str(path)))
     (mark,) = context.module.mentions("HERE")
-    return DeviceModel(context), parent(mark).args[0]
+    return SemanticModel(context), parent(mark).args[0]
 
 
 def known_failure(*values, reason):
@@ -111,66 +108,14 @@ def test_the_solver_gives_up_at_one_depth_whatever_it_knows(first):
 
 
 def test_subclasses_at_any_depth(project):
-    analysis, node = ask(
+    model, node = ask(
         project,
         "class A: pass\nHERE(A)",
         b="from a import A\nclass B(A): pass",
         c="import b\nclass C(b.B): pass\nclass D(C): pass",
     )
-    (base,) = analysis.symbols.declarations(node)
-    assert [each.name for each in analysis.symbols.subclasses(base)] == ["B", "C", "D"]
-
-
-@pytest.mark.parametrize(
-    ("code", "options"),
-    [
-        (f"HERE('cuda' if {CHECK} else 'cpu')", {"cpu"}),
-        ("HERE(torch.cuda.device_count() + 1)", {1}),
-        ("from b import FAST\nHERE(not FAST)", {True}),
-        ("def f(use_cuda): HERE(use_cuda)\nf(True)\nf(False)", {True, False}),
-        ("n = 0\nwhile go():\n    n = n + 1\nHERE(n)", {0, 1, UNKNOWN}),
-        ("HERE(input())", {UNKNOWN}),
-        known_failure(f"a, b = (lambda: (1, {CHECK}))()\nHERE(b)", {False}, reason="unpacking"),
-    ],
-)
-def test_values_without_a_gpu(project, code, options):
-    analysis, node = ask(project, code, b=f"import torch\nFAST = {CHECK}")
-    assert analysis.after_fixes.value(node).options == options
-
-
-@pytest.mark.parametrize(
-    ("code", "runs"),
-    [
-        ("def f(): HERE(1)", True),
-        (f"def f(): HERE(1)\nif {CHECK}: f()", False),
-        (f"def f(): HERE(1)\nif {CHECK}: f()\nf()", True),
-        (f"def f():\n    if not {CHECK}: return\n    HERE(1)", False),
-        ("if 1 > 2: HERE(1)", True),
-        known_failure(
-            f"def f(): HERE(1)\nsteps = [f]\nif {CHECK}: steps[0]()",
-            False,
-            reason="a list of calls",
-        ),
-    ],
-)
-def test_reach(project, code, runs):
-    analysis, node = ask(project, code)
-    assert analysis.after_fixes.reach.runs(node) is runs
-
-
-def test_reach_tells_one_kind_of_error_from_another(project):
-    analysis, node = ask(project, "def f(): HERE(1)\ntry: f()\nexcept KeyError: g()")
-    answers = [analysis.after_fixes.reach.runs(node, ({e},)) for e in ("KeyError", "TypeError") * 3]
-    assert answers == [False, True] * 3
-
-
-def test_where_a_value_goes(project):
-    analysis, node = ask(
-        project, "from b import f\nx = 'cuda'\nf(x)\nHERE(x)", b="def f(y): return [y]"
-    )
-    (source,) = analysis.before_fixes.reaching.roots(node)
-    holders = analysis.before_fixes.flow.aliases(source, lambda _: True)
-    assert list(map(ast.unparse, holders)) == ["'cuda'", "x", "y", "x"]
+    (base,) = model.symbols.declarations(node)
+    assert [each.name for each in model.symbols.subclasses(base)] == ["B", "C", "D"]
 
 
 @pytest.mark.parametrize(
@@ -183,9 +128,9 @@ def test_where_a_value_goes(project):
         ("def f(): HERE(1)", "import a\n" + CHOOSE + "a.f()", False),
     ],
 )
-def test_timing(project, code, other, is_early):
-    analysis, node = ask(project, code, b=other)
-    assert analysis.timing.is_early(node) is is_early
+def test_a_check_may_be_early(project, code, other, is_early):
+    model, node = ask(project, code, b=other)
+    assert model.is_early(node) is is_early
 
 
 @pytest.mark.parametrize(
@@ -198,8 +143,8 @@ def test_timing(project, code, other, is_early):
     ],
 )
 def test_scripting(project, other, scripted):
-    analysis, node = ask(project, "def f(): HERE(1)", b=other)
-    assert analysis.scripting.at(node) is scripted
+    model, node = ask(project, "def f(): HERE(1)", b=other)
+    assert model.scripting.at(node) is scripted
 
 
 @pytest.mark.parametrize(

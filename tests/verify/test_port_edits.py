@@ -95,6 +95,27 @@ def test_a_buffer_that_is_made_writable_keeps_its_gradient(folder):
     assert outcome.status == 0 and "[2.0, 2.0, 2.0]" in outcome.stdout
 
 
+@pytest.mark.parametrize(("between", "copies"), [("", 1), ("self.used = self.used", 2)])
+def test_a_buffer_is_copied_once_for_writes_in_a_row(folder, between, copies):
+    code = f"""
+        import torch
+        class Counter(torch.nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.register_buffer("used", torch.nn.Parameter(torch.ones(3)))
+            def forward(self, x):
+                self.used[:-1] = self.used[1:].clone()
+                {between}
+                self.used[-1:] = x
+                return self.used.tolist()
+        print(Counter().cuda()(torch.zeros(1).cuda()))
+        """
+    folder.write("main.py", code)
+    outcome = folder.port("--", "python", "main.py")
+    assert outcome.status == 0 and "[1.0, 1.0, 0.0]" in outcome.stdout
+    assert folder.read("main.py").count("self.used = self.used.clone()") == copies
+
+
 @pytest.mark.parametrize(("call", "scale"), [("def fail():", 2), ("", 3)])
 def test_other_checks_of_a_version_stay_unless_the_import_fails(folder, call, scale):
     old, indent = "float(torchvision.__version__[:3]) < 0.7", "    " * bool(call)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from devport.semantic.branches import Condition, conditions_over, within_scope
 from devport.semantic.exits import fails, leaves
 from devport.semantic.heuristics import Guess
-from devport.syntax.tree import block_of, parent
+from devport.syntax.tree import block_of, function_of, parent
 from devport_codemods.analysis.heuristics import any_word
 from devport_codemods.analysis.syntax import of_type
 
@@ -58,3 +58,21 @@ def choices_over(node: ast.AST) -> Iterator[tuple[Condition, Block]]:
     for choice in exits_before(within_scope(node)):
         if not choice.orelse:
             yield Condition(choice.test, False), choice.body
+
+
+def checks_before(use: ast.AST) -> Iterator[ast.Assert | ast.If]:
+    """The checks in its function by which a kernel's caller insists on tensors on the GPU."""
+    statements = of_type(ast.stmt, within_scope(use))
+    for block, index in map(block_of, statements if function_of(use) else []):
+        for statement in block[: index + 1]:
+            match statement:
+                case ast.Assert(test=test) if _asks_for_cuda(test):
+                    yield statement
+                case ast.If(test=ast.UnaryOp(op=ast.Not(), operand=test), body=[ast.Raise()]):
+                    yield from [statement] if _asks_for_cuda(test) else ()
+
+
+def _asks_for_cuda(test: ast.expr) -> bool:
+    if isinstance(test, ast.BoolOp):
+        return all(map(_asks_for_cuda, test.values))
+    return isinstance(test, ast.Attribute) and test.attr == "is_cuda"

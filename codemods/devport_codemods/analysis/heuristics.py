@@ -1,9 +1,10 @@
-"""Guesses from names, for when resolving a name has failed. Each goes by whole words.
+"""Guesses from names, for when resolving a name has failed. Most go by whole words.
 
 Those that need no knowledge of PyTorch are in `devport.semantic.heuristics`.
 """
 
 import ast
+import re
 
 from devport.semantic.heuristics import Guess, with_words
 from devport.syntax.words import words_in
@@ -22,10 +23,18 @@ def any_word(guess: Guess, *nodes: ast.AST) -> bool:
     return any(map(guess, words_in(*nodes)))
 
 
+def with_letters(pattern: str) -> Guess:
+    """For a name that is told by its capitals, or by how it begins or ends."""
+    search = re.compile(pattern).search
+    return lambda name: bool(search(name))
+
+
 # Flags and tests
 
 names_gpu = with_words(GPU)
 shows_gpu_code = with_words(rf"{GPU}|torch|nccl|nvidia|nvcc|faiss|lightning|{PACKAGE}")
+names_cuda = with_letters("cuda")
+names_faiss = with_letters("faiss")
 names_device = with_words(DEVICE)
 # The default of a place with such a name tells whether the GPU is used.
 is_gpu_flag = with_words(
@@ -78,6 +87,30 @@ trains = with_words(r"^(backward|step|fit|run_epoch)$|(pre|re)?train(ing|er)?")
 may_move = with_words(rf"to$|torch|{DEVICE}|{GPU}")
 runs_a_model = with_words(r"^(forward\w*|generate|(en|de)code\w*)$")
 keeps_its_operands_dtype = with_words(r"rearrange|flash_attn|attention$")
+is_a_move = with_letters("cuda$")
+gives_a_device = with_letters("_device$")
+gives_a_storage = with_letters("(?i)storage")
+loads = with_letters("load")
+is_loader = with_letters("^_?from_")
+seeds = with_letters("seed")
+wraps_a_model = with_letters("DataParallel|DDP")
+works_in_place = with_letters(r"^(backward|step|\w+_)$")
+is_hook = with_letters(r"^(__(?!init__)\w+__|forward|run|setup|prepare_data)$")
+may_be_a_test = with_letters("^test")
+is_test_case = with_letters("^(test_|Test)")
+expects_an_error = with_letters(r"^(raises|assert(R|_r)aises\w*|expectedFailure|xfail)$")
+# These are patterns, for the index to look up.
+RUN_BY_LOADERS = r"__getitem__|__iter__|\w*collate\w*|worker_init\w*"
+FALLS_BACK = r"is_available|\w*usable_\w+|\w+_at_hand"
+
+# Classes
+
+is_module_class = with_letters("Module")
+is_tensor_class = with_letters("Tensor$")
+is_settings_class = with_letters("(Arguments|Config)$")
+is_trainer = with_letters("Trainer|Fabric")
+is_gpu_strategy = with_letters(r"(?i)^(?!xla)\w*(fsdp|deepspeed|fully_?sharded)")
+is_parallel_strategy = with_letters("(?i)ddp")
 
 # Values
 
@@ -96,6 +129,20 @@ is_dtype = with_words(r"[a-z]*type|b?float|half|precision")
 is_mask = with_words(r"[a-z]*mask(s|ed)?")
 is_loss = with_words(r"(?!gloss|floss)[a-z]*loss(es)?|^data$")
 is_attention_setting = with_words(r"att(n|ention)_impl[a-z]*")
+holds_a_device = with_letters("(?i)device$")
+holds_a_tensor_type = with_letters("(Tensor|dtype)$")
+holds_an_index = with_letters("(?i)(index|quantizer)$")
+ends_with_rank = with_letters("rank$")
+may_need_a_helper = with_letters("(?i)cuda|device")
+is_callback = with_letters("callback")
+are_storage_and_location = with_letters(r"^(stor\w* |\w+ (loc|tag))")
+is_backend_key = with_letters("backend$")
+is_accelerator_key = with_letters("accelerator$")
+is_device_key = with_letters("device|^map_location$")
+# A field of an unknown object is looked up by its name alone, which for `size` finds anything.
+is_work_for_workers = with_words(
+    r"transforms?|collat(e|er|or)|data(sets?)?|(train|val|test)?sets?|ds|fn|func(tion)?|workers?"
+)
 
 
 def is_about_devices(name: str) -> bool:

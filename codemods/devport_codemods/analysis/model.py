@@ -1,7 +1,7 @@
 """What a rule can ask about the code."""
 
 import ast
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from enum import IntEnum, auto
 from functools import cached_property
 
@@ -10,18 +10,22 @@ from devport.evidence import EVERY_FLAG
 from devport.index.solver import Solver
 from devport.index.symbols import Symbols
 from devport.semantic.exits import Errors
+from devport.semantic.summary import Role
+from devport.syntax.tree import Function
+from devport_codemods.analysis.devices import memory
 from devport_codemods.analysis.devices.accelerator import uses_accelerator
 from devport_codemods.analysis.devices.casts import Casts
 from devport_codemods.analysis.devices.copies import Copies
 from devport_codemods.analysis.devices.counts import Counts
-from devport_codemods.analysis.devices.memory import sizes_work
-from devport_codemods.analysis.devices.receivers import Receivers
+from devport_codemods.analysis.devices.placements import Placements
+from devport_codemods.analysis.devices.receivers import Definer, Receivers
 from devport_codemods.analysis.devices.scripting import Scripting
 from devport_codemods.analysis.initialisation.timing import Timing
 from devport_codemods.analysis.packages.arguments import Arguments
 from devport_codemods.analysis.packages.faiss import FaissInterpreter
 from devport_codemods.analysis.packages.suitability import Suitability
 from devport_codemods.analysis.packages.uses import PackageUses
+from devport_codemods.analysis.taint import requests
 from devport_codemods.analysis.taint.indices import Indices
 from devport_codemods.analysis.taint.propagation import TaintAnalysis
 from devport_codemods.analysis.types.inference import Inference, Reachability
@@ -55,6 +59,7 @@ class Target(IntEnum):
 
 # What holds on all of these holds on any machine with a GPU, whatever the options.
 GPU_COUNTS = {Target.ONE_GPU: 1, Target.TWO_GPUS: 2, Target.MANY_GPUS: 1024}
+ANY_FLAGS_ON_A_GPU = TargetEnvironment(has_gpu=True, flags_on=frozenset([EVERY_FLAG]))
 WITHOUT_GPU = {
     Target.WITH_DEFAULTS: machine.WITH_DEFAULTS,
     Target.WITHOUT_PACKAGES: TargetEnvironment(has_packages=False),
@@ -92,7 +97,7 @@ class SemanticModel:
 
     def value_of(self, node: ast.AST, target: Target = Target.AFTER_FIXES) -> Value:
         """The values that it may have. `UNKNOWN` may be one of them."""
-        return self.on(target).value(node)
+        return self._on(target).value(node)
 
     def verdict(self, test: ast.expr, target: Target = Target.AFTER_FIXES) -> bool | None:
         """How a test comes out because of the machine or a flag. It is None if unknown."""
@@ -102,15 +107,15 @@ class SemanticModel:
         self, node: ast.AST, target: Target = Target.AFTER_FIXES, errors: Errors = GPU_ERRORS
     ) -> bool:
         """Whether it may run, outside any `try` that copes with `errors`. If unknown, it may."""
-        return self.on(target).reach.runs(node, errors)
+        return self._on(target).reach.runs(node, errors)
 
     def is_locally_reachable(self, node: ast.AST, target: Target = Target.AFTER_FIXES) -> bool:
         """Whether it may run once its function is called."""
-        return self.on(target).reach.runs_in_its_function(node)
+        return self._on(target).reach.runs_in_its_function(node)
 
     def origins(self, node: ast.AST, target: Target = Target.AFTER_FIXES) -> list[ast.AST]:
         """The expressions that make its value. Where that is unknown, the last that is known."""
-        return self.on(target).reaching.roots(node)
+        return self._on(target).reaching.roots(node)
 
     def uses(
         self,
@@ -122,7 +127,7 @@ class SemanticModel:
         in_containers: bool = False,
     ) -> list[ast.expr]:
         """It, and each expression that may have its value. `carry` adds steps, as to `str(x)`."""
-        flow = self.on(target).flow
+        flow = self._on(target).flow
 
         def runs(use: ast.AST) -> bool:
             return in_dead_code or self.is_locally_reachable(use, target)
@@ -133,15 +138,49 @@ class SemanticModel:
 
         return list(flow.aliases(node, runs, steps))
 
+    def definer_of(self, call: ast.Call) -> Definer:
+        """Whether a method is the project's own or a library's. If unknown, it is `EITHER`."""
+        return self.receivers.definer_of(call)
+
     def is_early(self, node: ast.AST) -> bool:
         """Whether a check here would start the GPU's driver before the program is ready for it."""
         return self.initialisation.is_early(node)
 
-    def on(self, target: Target) -> AbstractInterpreter:
-        """What answers for this target. An analysis that only one rule needs is given it."""
-        if target not in self._interpreters:
-            self._interpreters[target] = self._interpreter_for(target)
-        return self._interpreters[target]
+    def is_settings(self, holder: ast.expr) -> bool:
+        return self.taint.before_fixes.reaching.is_settings(holder)
+
+    def is_requested(self, device: ast.expr) -> bool:
+        """Whether the user chooses this GPU."""
+        return requests.is_requested(device, self.taint.before_fixes)
+
+    def is_chosen_by_name(self, node: ast.expr) -> bool:
+        return requests.is_chosen_by_name(node, self.taint.before_fixes)
+
+    def may_be_none(self, device: ast.expr) -> bool:
+        return requests.may_be_none(device, self.taint.before_fixes)
+
+    def configured_values(self, read: ast.expr) -> Iterable[Value]:
+        """Those that the configuration files give for this setting."""
+        return self.taint.after_fixes.reads.configured(read)
+
+    def value_before_its_fix(self, node: ast.expr) -> Value:
+        """With all other fixes made."""
+        return self.taint.after_fixes.value.before_its_own_fix(node)
+
+    def gives_up(self, statement: ast.stmt) -> bool:
+        """Whether it raises or exits without a GPU, itself or through a function."""
+        return self.taint.after_fixes.reach.gives_up(statement)
+
+    def never_returns(self, function: Function) -> bool:
+        return self.taint.after_fixes.reach.never_returns(function)
+
+    def memory_without_gpu(self, query: ast.Call) -> str:
+        return memory.memory_without_gpu(query, self.taint.after_fixes)
+
+    def mentions(self, word: str, role: Role = Role.CODE) -> Iterator[ast.AST]:
+        """In the files of the program that have the word in this role."""
+        modules = self._context.project.modules(self._context.program.mentioning(word, role=role))
+        return (node for module in modules for node in module.mentions(word))
 
     @cached_property
     def has_accelerator(self) -> bool:
@@ -192,8 +231,12 @@ class SemanticModel:
 
     @cached_property
     def counts(self) -> Counts:
-        one_gpu = self.on(Target.ONE_GPU)
-        return Counts(self.taint.after_fixes, lambda query: sizes_work(query, one_gpu))
+        one_gpu = self._on(Target.ONE_GPU)
+        return Counts(self.taint.after_fixes, lambda query: memory.sizes_work(query, one_gpu))
+
+    @cached_property
+    def placements(self) -> Placements:
+        return Placements(self.taint.after_fixes)
 
     @cached_property
     def arguments(self) -> Arguments:
@@ -205,12 +248,17 @@ class SemanticModel:
 
     @cached_property
     def suitability(self) -> Suitability:
-        defaults = self.on(Target.WITH_DEFAULTS)
+        defaults = self._on(Target.WITH_DEFAULTS)
         return Suitability(self._context.path, self.taint.after_fixes, defaults)
 
     @cached_property
     def launches(self) -> Launches:
         return Launches(self._context.project)
+
+    def _on(self, target: Target) -> AbstractInterpreter:
+        if target not in self._interpreters:
+            self._interpreters[target] = self._interpreter_for(target)
+        return self._interpreters[target]
 
     def _interpreter_for(self, target: Target) -> AbstractInterpreter:
         symbols, solver, taint = self.symbols, self._solver, self.taint
@@ -223,9 +271,7 @@ class SemanticModel:
         if target is Target.CPU_BUILD:
             return AbstractInterpreter(symbols, solver, machine.CPU_BUILD, taint.falls_back)
         if target in GPU_COUNTS:
-            gpus = TargetEnvironment(
-                True, flags_on=frozenset([EVERY_FLAG]), gpus=GPU_COUNTS[target]
-            )
+            gpus = ANY_FLAGS_ON_A_GPU._replace(gpus=GPU_COUNTS[target])
             return AbstractInterpreter(symbols, solver, gpus, lambda _: False)
         environment = self._with_flags(WITHOUT_GPU[target])
         return AbstractInterpreter(symbols, solver, environment, taint.falls_back)

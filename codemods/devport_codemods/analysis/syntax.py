@@ -4,15 +4,23 @@ import ast
 from collections.abc import Iterable, Iterator
 
 from devport.semantic.names import call_taking, imported_name
-from devport.syntax.tree import N, parent, scope_of, walk
+from devport.syntax.tree import Function, N, T, parent, scope_of, walk
 
 
-def of_type(kind: type[N], nodes: Iterable[object]) -> Iterator[N]:
+def of_type(kind: type[T], nodes: Iterable[object]) -> Iterator[T]:
     return (node for node in nodes if isinstance(node, kind))
 
 
 def find(kind: type[N], *roots: ast.AST) -> Iterator[N]:
     return of_type(kind, walk(*roots))
+
+
+def functions_among(nodes: Iterable[object]) -> Iterator[Function]:
+    return (node for node in nodes if isinstance(node, Function))
+
+
+def reads_among(nodes: Iterable[ast.AST]) -> Iterator[ast.Name]:
+    return filter(is_loaded, of_type(ast.Name, nodes))
 
 
 def lookup(node: ast.AST) -> list[ast.AST]:
@@ -37,6 +45,11 @@ def call_given(value: ast.AST) -> ast.Call | None:
 
 def entries_of(record: ast.Dict) -> Iterator[tuple[ast.expr | None, ast.expr]]:
     return zip(record.keys, record.values, strict=True)
+
+
+def is_same(first: ast.AST, second: ast.AST) -> bool:
+    """Whether they are written alike."""
+    return type(first) is type(second) and ast.dump(first) == ast.dump(second)
 
 
 def has_call(node: ast.AST) -> bool:

@@ -13,9 +13,10 @@ from devport.fixing.namespace import Namespace
 from devport.rule import Hazard
 from devport.syntax.magics import is_shown
 from devport.syntax.tree import module_of, scope_of, start_of, top_statement_of
+from devport_codemods.analysis.syntax import of_type
 from devport_codemods.templates.helper import Helper
 
-W = TypeVar("W", bound="FixBuilder")
+B = TypeVar("B", bound="FixBuilder")
 # Importing their package does not import these.
 LAZY_MODULES = (
     "collections.abc",
@@ -66,7 +67,7 @@ class FixBuilder:
             if word and (prefix.startswith(module) or not module.startswith(LAZY_MODULES)):
                 return ".".join([word, *parts[length:]])
             if word == prefix:
-                if not any(isinstance(n, ast.alias) for n in self._module.mentions(module)):
+                if not any(of_type(ast.alias, self._module.mentions(module))):
                     self._define(f"import {module}")
                 return name
         length = len(parts) - 1 if name.startswith(LAZY_MODULES) else 1
@@ -81,13 +82,13 @@ class FixBuilder:
 
     def existing(self, helper: Helper) -> str | None:
         """The name under which the file has the helper already."""
-        for name in (*helper.names, *(f"_{each}" for each in helper.names)):
+        for name in (*helper.names, *(f"_{word}" for word in helper.names)):
             bindings = scope_of(self._use).lookup(name)
             if bindings and self._namespace.is_settled(name, self._use):
                 found = bindings[:1]
                 if isinstance(found[0], ast.alias):
-                    home = self._namespace.symbols.global_named_by(found[0])
-                    found = home[0].scope.bindings[home[1]] if home else found
+                    exporter = self._namespace.symbols.global_named_by(found[0])
+                    found = exporter[0].scope.bindings[exporter[1]] if exporter else found
                 if all(map(helper.is_defined_by, found)):
                     return name
         return None
@@ -105,12 +106,11 @@ class FixBuilder:
             self.needs.append(Mark(helper))
 
     def refuse_if_shadowed(self, edits: list[Edit]) -> None:
-        for code in (each for edit in edits for each in _new_code(edit)):
+        for code in (code for edit in edits for code in _new_code(edit)):
             for word in BUILTIN.findall(code):
                 if not self._namespace.is_builtin(word, self._use):
-                    raise CannotFix(
-                        f"the code has a `{word}` of its own, and the fix needs Python's"
-                    )
+                    reason = f"the code has a `{word}` of its own, and the fix needs Python's"
+                    raise CannotFix(reason)
 
     def _imports_locally(self, name: str) -> bool:
         return False
@@ -121,20 +121,20 @@ class FixBuilder:
     def _name_by_star(self, helper: Helper) -> str | None:
         """A name that a star import brings is free, if what it brings is this very helper."""
         name = helper.names[0]
-        homes = list(self._namespace.symbols.exporters(name, self._module))
-        found = [each for home in homes for each in home.scope.bindings[name]]
-        is_free = self._module not in homes and not self._module.mentions(name)
+        exporters = list(self._namespace.symbols.exporters(name, self._module))
+        found = [binding for exporter in exporters for binding in exporter.scope.bindings[name]]
+        is_free = self._module not in exporters and not self._module.mentions(name)
         return name if is_free and found and all(map(helper.is_defined_by, found)) else None
 
     def _name_for(self, helper: Helper) -> str:
         return self._namespace.free_name(*helper.names)
 
     def _code_of(self, helper: Helper, name: str, **words: str) -> str:
-        inside = [
-            e for e in helper.imports if self._imports_locally(e) and helper.can_import_inside(e)
-        ]
-        words |= {each: self._imported_above(each) for each in helper.imports if each not in inside}
-        words |= {each.names[0]: self.helper(each) for each in helper.uses}
+        local = filter(self._imports_locally, helper.imports)
+        inside = list(filter(helper.can_import_inside, local))
+        above = (module for module in helper.imports if module not in inside)
+        words |= {module: self._imported_above(module) for module in above}
+        words |= {used.names[0]: self.helper(used) for used in helper.uses}
         around = self._use if self._namespace.is_closed(self._use) else None
 
         def unshadowed(word: re.Match[str]) -> str:
@@ -167,15 +167,15 @@ def _new_code(edit: Edit) -> Iterator[str]:
 
 
 def hazard_with_fix(
-    node: ast.AST, message: str, builder: W, fix: Callable[[W], Edit | list[Edit]], is_safe: bool
+    node: ast.AST, message: str, builder: B, fix: Callable[[B], Edit | list[Edit]], is_safe: bool
 ) -> Hazard:
     try:
         refuse_if_printed(node)
         edits = fix(builder)
         edits = edits if isinstance(edits, list) else [edits]
         builder.refuse_if_shadowed(edits)
-        wrapped = (each.last or each.node for each in edits if isinstance(each, Wrap))
-        if any(is_shown(each, module_of(each).source) for each in wrapped):
+        wrapped = (edit.last or edit.node for edit in edits if isinstance(edit, Wrap))
+        if any(is_shown(last, module_of(last).source) for last in wrapped):
             raise CannotFix("the cell would lose its output")
     except CannotFix as reason:
         return Hazard(node, f"{message} (no fix: {reason})")

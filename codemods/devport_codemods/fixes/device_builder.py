@@ -27,7 +27,7 @@ DEVICE_NAMES = ("device", "DEVICE", "default_device")
 
 
 class DeviceFixBuilder(FixBuilder):
-    """A writer that knows where a check of the GPU may stand, and how to name a device."""
+    """This builder knows where a check of the GPU may stand, and how to name a device."""
 
     def __init__(self, context: Context, use: ast.AST) -> None:
         super().__init__(context, use)
@@ -51,7 +51,7 @@ class DeviceFixBuilder(FixBuilder):
     @property
     def keeps_moves(self) -> bool:
         """Whether the file has `to_gpu`, which is then its one way of moving."""
-        return self._way is DeviceStyle.TO_GPU and self.target == "cpu" and not self._scripted
+        return self._style is DeviceStyle.TO_GPU and self.target == "cpu" and not self._scripted
 
     def imported(self, name: str) -> str:
         self._insist_on_torch(name)
@@ -109,7 +109,7 @@ class DeviceFixBuilder(FixBuilder):
         if self.target == "auto":
             return self._call(device_helpers.GET_ACCELERATOR, gpu)
         if self.target == "cpu":
-            variable = None if gpu or self._way is DeviceStyle.FUNCTION else self._variable()
+            variable = None if gpu or self._style is DeviceStyle.FUNCTION else self._variable()
             return variable or self._call(device_helpers.GET_DEVICE, gpu)
         if gpu is None:
             return self._own_device()
@@ -134,7 +134,7 @@ class DeviceFixBuilder(FixBuilder):
 
     def _name_for(self, helper: Helper) -> str:
         own = self.target.removesuffix("()").rpartition(".")[2]
-        return self._namespace.free_name(*(each for each in helper.names if each != own))
+        return self._namespace.free_name(*(name for name in helper.names if name != own))
 
     def _can_be_shared(self, helper: Helper) -> bool:
         return self.target == "cpu" or "{fallback}" not in helper.code
@@ -166,7 +166,7 @@ class DeviceFixBuilder(FixBuilder):
         (package, _, word), path = name.rpartition("."), self._module.path
         if self._context.project.locate(package, path) != path:
             return self.imported(name) + self.target.removeprefix(name)
-        is_inside = any(getattr(each, "name", "") == word for each in ancestors(self._use))
+        is_inside = any(getattr(outer, "name", "") == word for outer in ancestors(self._use))
         if is_inside or scope_of(self._use).owner(word) is not self._module.scope:
             raise CannotFix(f"`{word}` cannot be used here")
         return word + self.target.removeprefix(name)
@@ -175,7 +175,7 @@ class DeviceFixBuilder(FixBuilder):
         if own := self._context.shared(OwnDevice).at(self._use):
             self.needs += own[1]
             return own[0]
-        if self._way is DeviceStyle.TO_GPU or self.is_closed:
+        if self._style is DeviceStyle.TO_GPU or self.is_closed:
             return f'"cuda" if {self.has_gpu()} else "cpu"'
         is_light = self._context.shared(_stays_light)
         if self.existing(device_helpers.GET_DEVICE) or is_light or self._import_may_be_early():
@@ -186,7 +186,7 @@ class DeviceFixBuilder(FixBuilder):
         return name
 
     @cached_property
-    def _way(self) -> object:
+    def _style(self) -> object:
         planned = self._context.evidence.plan.ways.get(self._module.path)
         return planned or (DeviceStyle.TO_GPU if self.existing(device_helpers.TO_GPU) else None)
 

@@ -2,13 +2,16 @@
 
 import ast
 from collections.abc import Callable
+from itertools import filterfalse
 
 from devport.errors import CannotFix
 from devport.semantic.bindings import assigned_targets, assigned_value, bindings_of
 from devport.semantic.branches import may_follow
 from devport.semantic.names import argument, has_unpacking
-from devport.syntax.tree import dotted, last_identifier, module_of, parent, scope_of
+from devport.syntax.tree import dotted, last_identifier, parent, scope_of
+from devport_codemods.analysis import heuristics
 from devport_codemods.analysis.model import SemanticModel, Target
+from devport_codemods.analysis.syntax import reads_among
 from devport_codemods.data.faiss_api import CPU_EQUIVALENTS, TRANSFERS, CpuEquivalent
 from devport_codemods.data.torch_api import called, full_name
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
@@ -41,20 +44,18 @@ class CpuEquivalents:
             raise CannotFix("devport knows of nothing that does the same on the CPU")
         equivalent, given = CPU_EQUIVALENTS[word], call.args[1:]
         if word.startswith("Gpu"):
-            return self._index(
-                call, equivalent, [each for each in given if not self._is_config(each)]
-            )
-        kept = [each for each in call.keywords if each.arg not in PLACEMENT]
-        if len(given) > equivalent.arguments or any(each.arg in ("D", "I") for each in kept):
+            return self._index(call, equivalent, list(filterfalse(self._is_config, given)))
+        kept = [keyword for keyword in call.keywords if keyword.arg not in PLACEMENT]
+        if len(given) > equivalent.arguments or any(keyword.arg in ("D", "I") for keyword in kept):
             raise CannotFix(f"`faiss.{equivalent.name}` cannot write into a given array")
-        keywords = (f"{each.arg}={self._text(each.value)}" for each in kept)
+        keywords = (f"{keyword.arg}={self._text(keyword.value)}" for keyword in kept)
         return self._call(equivalent.name, *map(self._text, given), *keywords)
 
     def _index(self, call: ast.Call, equivalent: CpuEquivalent, given: list[ast.expr]) -> str:
         has_index = bool(given) and self._is_index(given[0])
         if has_index and len(given) <= 2:
             return self._copy_of(given[0], call)
-        if any(each.arg not in PLACEMENT for each in call.keywords):
+        if any(keyword.arg not in PLACEMENT for keyword in call.keywords):
             raise CannotFix("its arguments cannot be told")
         codes = list(map(self._text, given[: equivalent.arguments + has_index]))
         if equivalent.needs_quantizer and not has_index:
@@ -74,24 +75,22 @@ class CpuEquivalents:
 
     def _is_index(self, node: ast.expr) -> bool:
         makers = map(called, self._model.origins(node, Target.FAISS_CPU))
-        is_named_so = last_identifier(node).lower().endswith(("index", "quantizer"))
-        return is_named_so or any(
-            e.lower().startswith(("faiss.index", "faiss.read")) for e in makers
-        )
+        is_made = any(name.lower().startswith(("faiss.index", "faiss.read")) for name in makers)
+        return is_made or heuristics.holds_an_index(last_identifier(node))
 
     def _is_config(self, node: ast.expr) -> bool:
-        return any(
-            called(each).endswith("Config") for each in self._model.origins(node, Target.FAISS_CPU)
-        )
+        makers = map(called, self._model.origins(node, Target.FAISS_CPU))
+        return any(name.endswith("Config") for name in makers)
 
 
 def _is_last_use(index: ast.expr) -> bool:
-    if not isinstance(index, ast.Name) or scope_of(index).owner(index.id) is not scope_of(index):
+    scope = scope_of(index)
+    if not isinstance(index, ast.Name) or scope.owner(index.id) is not scope:
         return False
-    if not all(isinstance(assigned_value(each), ast.Call) for each in bindings_of(index)[0]):
+    if not all(isinstance(assigned_value(binding), ast.Call) for binding in bindings_of(index)[0]):
         return False
-    mentions = module_of(index).mentions(index.id, scope_of(index).node)
-    reads = [e for e in mentions if isinstance(e, ast.Name) and isinstance(e.ctx, ast.Load)]
-    is_shared = any(e is not index and not isinstance(parent(e), ast.Attribute) for e in reads)
-    is_read_later = any(may_follow(e, index) or scope_of(e) is not scope_of(index) for e in reads)
+    reads = list(reads_among(scope.module.mentions(index.id, scope.node)))
+    others = (read for read in reads if read is not index)
+    is_shared = any(not isinstance(parent(read), ast.Attribute) for read in others)
+    is_read_later = any(may_follow(read, index) or scope_of(read) is not scope for read in reads)
     return not (is_shared or is_read_later)

@@ -21,13 +21,12 @@ from devport.syntax.tree import (
     walk,
 )
 from devport_codemods.analysis.extensions.kernels import function_digest
+from devport_codemods.analysis.guards import checks_before
 from devport_codemods.analysis.model import SemanticModel, Target
-from devport_codemods.analysis.packages.checks import checks_before
 from devport_codemods.analysis.packages.uses import WHEN_ABSENT, Source, Use, source_name
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
 from devport_codemods.templates import device_helpers
 from devport_codemods.templates.fallback import HELPERS, Fallback
-from devport_codemods.templates.fallback_table import fallbacks_for
 from devport_codemods.templates.helper import Helper
 from devport_codemods.templates.operator_table import BY_REFERENCE, REFERENCE_DIGESTS
 
@@ -61,13 +60,13 @@ class FallbackBindings:
 
     def side_edits(self, uses: Sequence[Use], builder: DeviceFixBuilder) -> Iterator[Edit]:
         """Keep the kernel's checks for a GPU alone, and make a CPU branch follow the kernel."""
-        own = [each for each in uses if module_of(each.root) is self._module]
+        own = [use for use in uses if module_of(use.root) is self._module]
         checks = (check for use in own for check in self.checks_to_lift(use))
         for check in dict.fromkeys(checks):
             if self._model.is_reachable(check):
                 joint = "and" if isinstance(check, ast.If) else "or not"
                 yield Replace(check.test, f"{quote(check.test)} {joint} {builder.has_gpu()}")
-        if any(e.short_name == "fused_bias_act" and not self._is_fork(e) for e in own):
+        if any(use.short_name == "fused_bias_act" and not self._is_fork(use) for use in own):
             yield from self._slopes()
 
     def existing(self, source: ast.alias, word: str) -> ast.expr | None:
@@ -76,8 +75,8 @@ class FallbackBindings:
         is_enclosed = isinstance(parent(statement), ast.If | ast.Try)
         block, index = block_of(parent(statement) if is_enclosed else statement)
         near = set(walk(*block[index:]))
-        values = [assigned_value(each) for each in scope_of(source).lookup(word) if each in near]
-        return next((each for each in reversed(values) if each and self._helper_behind(each)), None)
+        bindings = filter(near.__contains__, reversed(scope_of(source).lookup(word)))
+        return next(filter(self._helper_behind, filter(None, map(assigned_value, bindings))), None)
 
     def serves(self, value: ast.expr, use: Use) -> bool:
         """Whether this existing value has a fallback for the use."""
@@ -89,7 +88,7 @@ class FallbackBindings:
         return found is not None
 
     def _value(self, name: str, uses: Sequence[Use], depth: int, builder: DeviceFixBuilder) -> str:
-        direct = [each for each in uses if len(each.members) == depth]
+        direct = [own_use for own_use in uses if len(own_use.members) == depth]
         suited = list(filter(self._suitability.of, direct))
         if (suited or not uses) and (fallback := self._suitability.fallback(name, suited)):
             return spelled(fallback, builder)
@@ -107,14 +106,14 @@ class FallbackBindings:
         for name, adapter in BY_REFERENCE.items() if uses else ():
             match self._module.scope.bindings.get(name, []):
                 case [ast.FunctionDef() as reference] if len(parameters(reference)) == 4:
-                    methods = [Fallback("", adapter).method(each.short_name) for each in uses]
-                    if all(methods) and all(len(each.members) == 1 for each in uses):
+                    methods = [Fallback("", adapter).method(use.short_name) for use in uses]
+                    if all(methods) and all(len(use.members) == 1 for use in uses):
                         is_stock = function_digest(reference) in REFERENCE_DIGESTS
                         return "" if is_stock and any(map(self._is_fork, uses)) else name
         return ""
 
     def _is_fork(self, use: Use) -> bool:
-        forks = [self._suitability.fork(each, use) for each in fallbacks_for(use.name)]
+        forks = self._suitability.forks(use)
         return bool(forks) and all(forks)
 
     def checks_to_lift(self, use: Use) -> list[ast.Assert | ast.If]:

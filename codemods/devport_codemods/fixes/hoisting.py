@@ -27,6 +27,7 @@ from devport.syntax.tree import (
     top_statement_of,
     walk,
 )
+from devport_codemods.analysis.syntax import find, of_type
 from devport_codemods.fixes.builder import FixBuilder
 
 Hoistable = ast.Lambda | ast.FunctionDef
@@ -79,18 +80,18 @@ def _captured_by(function: Hoistable) -> list[str]:
     inside, body = set(walk(function)), function.body
     executed = set(walk(*body) if isinstance(body, list) else walk(body))
     captured: dict[str, None] = {}
-    for read in (node for node in walk(function) if isinstance(node, ast.Name)):
+    for read in find(ast.Name, function):
         owner = scope_of(read).owner(read.id)
         if owner is None or owner.node in inside:
             continue
         bindings = owner.bindings.get(read.id, [])
         if read not in executed:  # an annotation, which is evaluated with the definition
-            if not all(_is_above(each, function) for each in bindings):
+            if not all(_is_above(binding, function) for binding in bindings):
                 raise CannotFix(f"its annotation needs `{read.id}`")
-        elif owner.outer or not any(_is_seen_by_workers(each, owner) for each in bindings):
+        elif owner.outer or not any(_is_seen_by_workers(binding, owner) for binding in bindings):
             _refuse_if_unsettled(read, owner, function)
             captured[read.id] = None
-        elif any(not _is_seen_by_workers(each, owner) for each in bindings):
+        elif any(not _is_seen_by_workers(binding, owner) for binding in bindings):
             raise CannotFix(f"a worker would not see the later values of `{read.id}`")
     return list(captured)
 
@@ -107,7 +108,7 @@ def _is_seen_by_workers(binding: ast.AST, owner: Scope) -> bool:
 def _refuse_if_unsettled(read: ast.Name, owner: Scope, function: Hoistable) -> None:
     """A closure reads a variable when it is called, and `partial` when it is made."""
     bindings = owner.bindings.get(read.id, [])
-    if any(isinstance(each, ast.alias | ast.ClassDef) for each in bindings):
+    if any(isinstance(bound, ast.alias | ast.ClassDef) for bound in bindings):
         raise CannotFix(f"it needs `{read.id}`, which a worker cannot import either")
     loops = set(loops_around(function))
 
@@ -129,7 +130,7 @@ def _refuse_if_unsettled(read: ast.Name, owner: Scope, function: Hoistable) -> N
     # An enclosing function may be called before a variable further out has its last value.
     is_own = function_of(function) is (owner.node if owner.outer else None)
     is_constant = len(bindings) == 1 and isinstance(bindings[0], ast.arg)
-    is_deleted = any(isinstance(getattr(each, "ctx", None), ast.Del) for each in bindings)
+    is_deleted = any(isinstance(getattr(bound, "ctx", None), ast.Del) for bound in bindings)
     is_settled = is_own and all(map(is_over, bindings)) and any(map(is_sure, bindings))
     if isinstance(owner.node, Comprehension) or is_deleted or not (is_constant or is_settled):
         raise CannotFix(f"it reads `{read.id}`, which may be set after the function is made")
@@ -138,9 +139,9 @@ def _refuse_if_unsettled(read: ast.Name, owner: Scope, function: Hoistable) -> N
 def _owns_name(function: ast.FunctionDef) -> bool:
     """Whether no other variable in the file has its name."""
     mentions = module_of(function).mentions(function.name)
-    others = (each for each in mentions if not isinstance(each, ast.keyword | ast.Attribute))
-    variables = (each for each in others if not isinstance(each, ast.Constant))
-    return all(scope_of(each).lookup(function.name) == [function] for each in variables)
+    others = ast.keyword | ast.Attribute | ast.Constant
+    variables = (node for node in mentions if not isinstance(node, others))
+    return all(scope_of(variable).lookup(function.name) == [function] for variable in variables)
 
 
 def _is_new_global(function: ast.FunctionDef, namespace: Namespace) -> bool:
@@ -154,7 +155,7 @@ def _name_for(function: Hoistable) -> str:
     """Fixes of one round do not know of each other, so namesakes are numbered."""
     word, module = _word_for(function), module_of(function)
     found = module.find(ast.Lambda, ast.FunctionDef)
-    namesakes = [each for each in found if _word_for(each) == word]
+    namesakes = [other for other in found if _word_for(other) == word]
     place = namesakes.index(function)
     return f"{word}{place + 1}" if place else word
 
@@ -165,10 +166,10 @@ def _word_for(function: ast.AST) -> str:
     call, slot = call_taking(function) or (None, 0)
     if isinstance(slot, str) and slot not in ("target", "func", "fn", "lambd"):
         return slot
-    if targets := [last_identifier(each) for each in assigned_targets(function)]:
+    if targets := [last_identifier(target) for target in assigned_targets(function)]:
         return targets[0].strip("_") if targets[0].strip("_").isidentifier() else "transform"
-    holders = (each for each in ancestors(function) if isinstance(each, ast.Call))
-    words = {last_identifier(each.func) for each in holders}
+    holders = of_type(ast.Call, ancestors(function))
+    words = {last_identifier(holder.func) for holder in holders}
     return "transform" if words & {"Lambda", "Compose"} or not call else "task"
 
 
@@ -201,7 +202,7 @@ def _source(function: Hoistable, name: str, captured: list[str]) -> str:
 def _refuse_if_partial_differs(function: Hoistable) -> None:
     if function.args.kwarg:
         raise CannotFix("a keyword that it is given could clash with a new parameter")
-    if any(each.arg in ("self", "cls") for each in parameters(function)):
+    if any(parameter.arg in ("self", "cls") for parameter in parameters(function)):
         raise CannotFix("it may be used as a method")
     if _is_name_read(function):
         raise CannotFix("a `partial` has no `__name__`")
@@ -209,9 +210,10 @@ def _refuse_if_partial_differs(function: Hoistable) -> None:
 
 def _is_name_read(function: Hoistable) -> bool:
     """Whether the file asks anything but a class for its name."""
-    reads = (e for e in module_of(function).mentions("__name__") if isinstance(e, ast.Attribute))
-    owners = (each.value for each in reads)
-    return any(called_word(e) != "type" and last_identifier(e) != "__class__" for e in owners)
+    reads = of_type(ast.Attribute, module_of(function).mentions("__name__"))
+    owners = (read.value for read in reads)
+    others = (owner for owner in owners if called_word(owner) != "type")
+    return any(last_identifier(owner) != "__class__" for owner in others)
 
 
 def _lines(code: bytes) -> str:

@@ -5,14 +5,11 @@ from collections.abc import Mapping
 from copy import copy
 
 from devport.fixing.edits import Edit, Rewrite, Unwrap, stands_alone
-from devport.semantic.names import imported_name
-from devport.syntax.tree import module_of, parent
+from devport.syntax.tree import module_of
+from devport_codemods.analysis.syntax import full_name_of as full_name_of
+from devport_codemods.analysis.syntax import of_type
 
 Import = ast.Import | ast.ImportFrom
-
-
-def full_name_of(alias: ast.alias) -> str:
-    return alias.name if isinstance(parent(alias), ast.Import) else imported_name(alias)
 
 
 def local_name_of(alias: ast.alias) -> str:
@@ -29,13 +26,13 @@ def importing(name: str, word: str) -> str:
 
 def uses_of(alias: ast.alias) -> list[ast.Name]:
     mentions = module_of(alias).mentions(local_name_of(alias).partition(".")[0])
-    return [each for each in mentions if isinstance(each, ast.Name)]
+    return list(of_type(ast.Name, mentions))
 
 
 def replaced(statement: Import, replacements: Mapping[ast.alias, str]) -> Edit:
     """Each of these names gives way to a statement, or to nothing."""
-    lines = [each for each in replacements.values() if each]
-    if kept := [each for each in statement.names if each not in replacements]:
+    lines = [line for line in replacements.values() if line]
+    if kept := [alias for alias in statement.names if alias not in replacements]:
         lines.insert(0, only(statement, kept))
     if not lines and stands_alone(statement):
         return Unwrap(statement)
@@ -55,4 +52,4 @@ def merged(lines: list[str]) -> list[str]:
     for line in lines:
         start, separator, name = line.partition(" import ")
         names.setdefault(start + separator, []).append(name)
-    return [start + ", ".join(dict.fromkeys(each)) for start, each in names.items()]
+    return [start + ", ".join(dict.fromkeys(imported)) for start, imported in names.items()]

@@ -7,6 +7,7 @@ from devport.environment.requirements import Version, oldest_version
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit, EditCall, Replace, quote, quoted_arguments
 from devport.syntax.tree import function_of, last_identifier
+from devport_codemods.analysis.syntax import arguments_of, of_type
 from devport_codemods.data.releases import LIBRARIES, Release, companion_of
 from devport_codemods.fixes.builder import FixBuilder
 from devport_codemods.templates.upgrade_helpers import VERSION_OF
@@ -64,9 +65,7 @@ def _oldest(context: Context, library: str) -> Version | None:
 def _can_be_chosen(node: ast.AST) -> bool:
     """Not a target. Nor in TorchScript, which compiles both branches."""
     decorators = getattr(function_of(node), "decorator_list", ())
-    is_scripted = any(
-        last_identifier(decorator) in ("script", "script_method") for decorator in decorators
-    )
+    is_scripted = not {"script", "script_method"}.isdisjoint(map(last_identifier, decorators))
     return not is_scripted and not isinstance(getattr(node, "ctx", None), ast.Store | ast.Del)
 
 
@@ -75,7 +74,7 @@ def _only_renamed(edit: EditCall) -> ast.keyword | None:
     for keyword in edit.node.keywords:
         new = edit.keywords.get(keyword.value)
         if new and edit == EditCall(edit.node, keywords={keyword.value: new}):
-            has_effect = any(isinstance(node, ast.Call) for node in ast.walk(keyword.value))
+            has_effect = any(of_type(ast.Call, ast.walk(keyword.value)))
             return keyword if keyword is edit.node.keywords[-1] or not has_effect else None
     return None
 
@@ -92,7 +91,7 @@ def _call_after(edit: EditCall) -> str:
         holder = f"{quote(call.func.value)}." if isinstance(call.func, ast.Attribute) else ""
         callee = holder + edit.rename
     arguments = [edit.prepend] if edit.prepend else []
-    values = [*call.args, *(keyword.value for keyword in call.keywords)]
+    values = arguments_of(call)
     for value, code in zip(values, quoted_arguments(call), strict=True):
         if value in edit.keywords:
             code = f"{edit.keywords[value]}={quote(value)}".removeprefix("=")

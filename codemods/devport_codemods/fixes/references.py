@@ -21,21 +21,19 @@ def calls_of_references(
         if not stands_alone(first):
             raise CannotFix("it shares its line with another statement")
         given, taken = defaults_of(operator), defaults_of(plain)
-        tests = [
-            f"{e} is None" if is_constant(given[e], None) else f"not {e}" for e in only_without
-        ]
+        are_none = {word for word in only_without if is_constant(given[word], None)}
+        tests = [f"{word} is None" if word in are_none else f"not {word}" for word in only_without]
         callee = plain.name
         for word in given.keys() & SELECTS_REFERENCE.keys() - {*taken, *only_without}:
             callee = f"({SELECTS_REFERENCE[word]} if {word} else {callee})"
         test = " and ".join([f"not {builder.has_gpu()}", *tests])
-        yield Prepend(
-            first, f"if {test}:\n    return {callee}({', '.join(_arguments(operator, plain))})"
-        )
+        arguments = ", ".join(_arguments(operator, plain))
+        yield Prepend(first, f"if {test}:\n    return {callee}({arguments})")
 
 
 def _arguments(operator: ast.FunctionDef, plain: ast.FunctionDef) -> Iterator[str]:
     """By position up to the first that is left out, and by keyword from there on."""
-    given, positional = defaults_of(operator), [each.arg for each in plain.args.args]
+    given, positional = defaults_of(operator), [parameter.arg for parameter in plain.args.args]
     is_in_step = True
     for word in defaults_of(plain):
         is_in_step = is_in_step and word in given and word in positional

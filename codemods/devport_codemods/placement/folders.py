@@ -2,7 +2,6 @@
 
 import ast
 import os
-import re
 import sys
 from collections.abc import Iterator
 from itertools import takewhile
@@ -15,11 +14,13 @@ from devport.index.packaging import is_library
 from devport.index.project import Project
 from devport.semantic.names import imported_name, qualified, text_of
 from devport.semantic.summary import Role
-from devport.syntax.tree import Module, module_of, parent, walk
+from devport.syntax.tree import Module, last_identifier, module_of, parent, walk
+from devport_codemods.analysis import heuristics
+from devport_codemods.analysis.syntax import find
 from devport_codemods.placement.plugin_folders import PluginFolders
 
 # A folder, and what stands before the name of a module there: nothing, "pkg." or "..".
-TaintPath = tuple[str, str]
+ImportRoute = tuple[str, str]
 # Within its own folder: one for when the file is part of a package, and one for when it is not.
 EITHER_WAY = (".", "")
 LOADS_BY_PATH = r"spec_from_file_location|load_source|SourceFileLoader|run_path|exec|fromfile"
@@ -27,7 +28,7 @@ SHORTENS_PATH = ("sys.path.pop", "sys.path.remove")
 MAX_IMPORTERS = 40
 
 
-class Homes:
+class HelperPlacement:
     """A file imports a helper only in a way that works wherever the file itself can be loaded."""
 
     def __init__(self, project: Project) -> None:
@@ -51,7 +52,7 @@ class Homes:
             # The folder above its outermost package is either a package too, or on `sys.path`.
             for top, prefix in packages[-1:] if is_long else ():
                 found.setdefault(os.path.dirname(top), (f".{prefix}", ""))
-        return {folder: way for folder, way in found.items() if self._can_hold(folder, path)}
+        return {folder: found[folder] for folder in found if self._can_hold(folder, path)}
 
     def _can_hold(self, folder: str, user: str) -> bool:
         """Only packages are installed."""
@@ -73,10 +74,10 @@ class Homes:
             return True
         return bool(project.loaders_of(path).matching(LOADS_BY_PATH))
 
-    def _shown_by_imports(self, module: Module) -> Iterator[TaintPath]:
+    def _shown_by_imports(self, module: Module) -> Iterator[ImportRoute]:
         """Where its first imports work, another one beside them will."""
         header, body = Header(module).statements, module.tree.body
-        for statement in takewhile(lambda each: each in header or _is_plain(each), body):
+        for statement in takewhile(lambda top: top in header or _is_plain(top), body):
             if isinstance(statement, ast.ImportFrom) and statement.level:
                 folders = list(ancestors(os.path.dirname(module.path)))[: statement.level]
                 yield from ((folder, "." * level) for level, folder in enumerate(folders, 1))
@@ -93,12 +94,13 @@ class Homes:
         is_beside = os.path.dirname(found[0]) == os.path.dirname(here)
         if is_beside and "." not in (getattr(parent(alias), "module", None) or ""):
             others = project.finder.candidates(module_name(found[0]), os.path.dirname(here))
-            return not any(is_within(here, os.path.dirname(e)) for e in set(others) - set(found))
+            folders = map(os.path.dirname, set(others) - set(found))
+            return not any(is_within(here, folder) for folder in folders)
         if isinstance(parent(alias), ast.Import):
             return False
         return module_name(found[0]) == alias.name or project.summary(found[0]).has(alias.name)
 
-    def _along(self, alias: ast.alias) -> Iterator[TaintPath]:
+    def _along(self, alias: ast.alias) -> Iterator[ImportRoute]:
         """The folder in which an absolute import starts, and the packages that it goes through."""
         project = self._project
         whole = alias.name if isinstance(parent(alias), ast.Import) else imported_name(alias)
@@ -107,27 +109,22 @@ class Homes:
                 words = name.split(".")[: None if path.endswith("__init__.py") else -1]
                 folders = list(ancestors(os.path.dirname(path)))[: len(words) + 1][::-1]
                 for depth, folder in list(enumerate(folders))[is_library(project, path) :]:
-                    yield folder, "".join(f"{each}." for each in words[:depth])
+                    yield folder, "".join(f"{word}." for word in words[:depth])
                 return
 
-    def _within_its_package(self, module: Module) -> list[TaintPath]:
+    def _within_its_package(self, module: Module) -> list[ImportRoute]:
         """The relative imports that every way of importing the file leaves open.
 
         An absolute one would fail for whoever imports the project from the folder above.
         """
         first, *others = list(self._starts(module)) or [[]]
-        return [
-            taint_path
-            for taint_path in first
-            if all(taint_path in taint_paths for taint_paths in others)
-        ]
+        return [route for route in first if all(route in routes for routes in others)]
 
-    def _starts(self, module: Module) -> Iterator[list[TaintPath]]:
+    def _starts(self, module: Module) -> Iterator[list[ImportRoute]]:
         project, path, folder = self._project, module.path, os.path.dirname(module.path)
         importers = project.importers(path)
-        if len(importers) > MAX_IMPORTERS or (
-            runs_code(module) and not path.endswith("__init__.py")
-        ):
+        is_many = len(importers) > MAX_IMPORTERS
+        if is_many or (runs_code(module) and not path.endswith("__init__.py")):
             yield []
             return
         if project.finder.is_package(folder) and (is_library(project, path) or not importers):
@@ -135,48 +132,47 @@ class Homes:
         for importer in importers:
             modules = list(project.modules([importer]))
             aliases = (alias for module in modules for alias in module.find(ast.alias))
-            found = [each for each in aliases if path in project.files_imported_by(each)]
-            yield from (self._left_by(each, path) for each in found) if found else [[]]
+            found = [alias for alias in aliases if path in project.files_imported_by(alias)]
+            yield from (self._left_by(alias, path) for alias in found) if found else [[]]
 
-    def _left_by(self, alias: ast.alias, path: str) -> list[TaintPath]:
+    def _left_by(self, alias: ast.alias, path: str) -> list[ImportRoute]:
         folder = os.path.dirname(path)
         if getattr(parent(alias), "level", 0):
             top = self._top_of(path) if self._project.finder.is_package(folder) else folder
             return self._up_to(top, folder)
-        packages = [
-            place for place, prefix in self._along(alias) if prefix and is_within(folder, place)
-        ]
+        packages = [top for top, prefix in self._along(alias) if prefix and is_within(folder, top)]
         return self._up_to(packages[0], folder) if packages else []
 
     def _top_of(self, path: str) -> str:
         """The outermost package, or an inner one that some file imports by its bare name."""
         project, top = self._project, self._project.finder.top_folder(path)
-        for folder in takewhile(
-            lambda each: len(each) > len(top), ancestors(os.path.dirname(path))
-        ):
+        for folder in takewhile(lambda up: len(up) > len(top), ancestors(os.path.dirname(path))):
             name = os.path.basename(folder)
             importers = project.everything.mentioning(name, role=Role.PACKAGE)
-            is_beside = (os.path.dirname(each) == os.path.dirname(folder) for each in importers)
-            if name not in sys.stdlib_module_names and any(is_beside):
+            is_beside = os.path.dirname(folder) in map(os.path.dirname, importers)
+            if name not in sys.stdlib_module_names and is_beside:
                 return folder
         return top
 
     @staticmethod
-    def _up_to(top: str, folder: str) -> list[TaintPath]:
-        inside = (each for each in ancestors(folder) if len(each) >= len(top))
-        return [(each, "." * level) for level, each in enumerate(inside, 1)]
+    def _up_to(top: str, folder: str) -> list[ImportRoute]:
+        inside = (outer for outer in ancestors(folder) if len(outer) >= len(top))
+        return [(place, "." * level) for level, place in enumerate(inside, 1)]
 
 
 def _must_stand_alone(module: Module) -> bool:
     """Whether tools run it apart from the project, or it shortens `sys.path` after its imports."""
     if os.path.basename(module.path) in ("setup.py", "conftest.py"):
         return True
-    calls = (node for node in walk(*Header(module).statements) if isinstance(node, ast.Call))
+    calls = find(ast.Call, *Header(module).statements)
     shortens_path = any(qualified(call.func) in SHORTENS_PATH for call in calls)
     return shortens_path or b"# /// script" in module.source.text
 
 
 def _is_plain(statement: ast.stmt) -> bool:
     """Whether it cannot be what a helper is needed for."""
+    nodes = list(walk(statement))
     is_simple = isinstance(statement, ast.Assign | ast.Expr)
-    return is_simple and not re.search(r"(?i)cuda|device|\(", ast.unparse(statement))
+    is_simple = is_simple and not any(isinstance(node, ast.Call | ast.Tuple) for node in nodes)
+    words = map(last_identifier, nodes)
+    return is_simple and not any(map(heuristics.may_need_a_helper, words))

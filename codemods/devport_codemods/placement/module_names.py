@@ -13,13 +13,13 @@ COMMON_NAMES = {"app", "code", "main", "project", "python", "repo", "source", "s
 COMMON_NAMES |= {"workspace", "content", ""}
 
 
-def names_for(project: Project, home: str, folder: str, users: list[str]) -> Iterator[str]:
+def names_for(project: Project, stem: str, folder: str, users: list[str]) -> Iterator[str]:
     """Names that hold the project's, as a process has one module of a name for all it imports."""
     prefix = _project_name(project) or _identifier(module_name(users[0]))
-    yield f"{prefix}_{home}"
+    yield f"{prefix}_{stem}"
     if folder != project.root:
-        yield f"{prefix}_{_identifier(os.path.basename(folder))}_{home}"
-    yield from (f"{prefix}{number}_{home}" for number in count(2))
+        yield f"{prefix}_{_identifier(os.path.basename(folder))}_{stem}"
+    yield from (f"{prefix}{number}_{stem}" for number in count(2))
 
 
 def _project_name(project: Project) -> str:

@@ -13,6 +13,7 @@ from devport.index.modules import computes_imports
 from devport.index.project import Project
 from devport.semantic.names import call_taking, called_word, qualified, text_of
 from devport.syntax.tree import Module, last_identifier, parent, walk
+from devport_codemods.analysis.syntax import find, of_type
 
 LISTS_MODULES = {"iter_modules", "walk_packages"}
 LISTS_SUBFOLDERS = {"walk", "fwalk", "rglob", "walk_packages"}
@@ -20,6 +21,8 @@ LISTS_FILES = {"listdir", "scandir", "iterdir", "glob", "iglob", "contents", "re
 LISTING = LISTS_MODULES | LISTS_SUBFOLDERS | LISTS_FILES
 OTHER_LOADERS = ("SourceFileLoader", "load_module", "exec_module", "execfile", "pydoc")
 PYTHON_FILES = re.compile(r"(.*\*.*)?\.py|py")
+WORKING_FOLDER = re.compile(r"\./?|(\./)?\w*\*.*")
+NO_PLUGINS = ("_", "setup.py")
 OWN_PLACE = {"__file__", "__path__", "__package__", "__spec__"}
 
 
@@ -50,7 +53,7 @@ class PluginFolders:
     def _listers(self) -> list[Module]:
         paths = set(self._project.everything.mentioning(*LISTING))
         paths = {path for path in paths if os.path.basename(path) != "setup.py"}
-        return [each for each in self._project.modules(sorted(paths)) if _listings(each)]
+        return [module for module in self._project.modules(sorted(paths)) if _listings(module)]
 
     @cached_property
     def _scans(self) -> list[Scan]:
@@ -59,9 +62,8 @@ class PluginFolders:
     def _scan_by(self, lister: Module) -> Scan | None:
         """Nothing, if what it lists is data."""
         project, is_loader = self._project, lister.path in self._loaders
-        lists_code = bool(_listings(lister) & LISTS_MODULES) or any(
-            PYTHON_FILES.fullmatch(text_of(node)) for node in walk(lister.tree)
-        )
+        lists_code = bool(_listings(lister) & LISTS_MODULES)
+        lists_code = lists_code or any(map(PYTHON_FILES.fullmatch, map(text_of, walk(lister.tree))))
         # A package may fill its `__all__` from a listing, which `import *` then loads.
         if not (lists_code or is_loader or lister.path.endswith("__init__.py")):
             return None
@@ -78,10 +80,10 @@ class PluginFolders:
         project = self._project
         modules = [lister, *project.modules(project.importers(lister.path))]
         words = {word for module in modules for word in _possible_folder_names(module.tree)}
-        aliases = (node for node in walk(lister.tree) if isinstance(node, ast.alias))
+        aliases = find(ast.alias, lister.tree)
         imported = {path for alias in aliases for path in project.files_imported_by(alias)[:1]}
         for module in project.modules(sorted(imported)):
-            constants = (node for node in module.tree.body if isinstance(node, ast.Assign))
+            constants = of_type(ast.Assign, module.tree.body)
             words.update(_possible_folder_names(*constants))
         named = {folder for folder in self._folders if os.path.basename(folder) in words}
         return named | {os.path.dirname(m.path) for m in modules if _names_own_folder(m)}
@@ -89,7 +91,7 @@ class PluginFolders:
     @cached_property
     def _folders(self) -> set[str]:
         parents = {os.path.dirname(path) for path in self._project.code_files}
-        above = (folder for each in parents for folder in ancestors(each))
+        above = (folder for inner in parents for folder in ancestors(inner))
         return {folder for folder in above if is_within(folder, self._project.root)}
 
     def _has_plugin(self, folder: str) -> bool:
@@ -98,13 +100,9 @@ class PluginFolders:
         if not any(map(self._runs_with_a_loader, self._listers)):
             return False
         inside = (path for path in project.code_files if os.path.dirname(path) == folder)
-        unimported = [
-            path
-            for path in inside
-            if suffix_of(path) == ".py"
-            and not os.path.basename(path).startswith(("_", "setup.py"))
-            and not project.importers(path)
-        ]
+        public = (path for path in inside if not os.path.basename(path).startswith(NO_PLUGINS))
+        sources = (path for path in public if suffix_of(path) == ".py")
+        unimported = [path for path in sources if not project.importers(path)]
         return not all(
             module.has_main or (folder == project.root and runs_code(module))
             for module in project.modules(unimported)
@@ -118,17 +116,14 @@ class PluginFolders:
         """The files that import by names that are known only when they run."""
         project = self._project
         named = set(project.everything.mentioning(*OTHER_LOADERS))
-        return named | {
-            path for path in project.code_files if computes_imports(project.summary(path))
-        }
+        computing = (path for path in project.code_files if computes_imports(project.summary(path)))
+        return named.union(computing)
 
 
 def _listings(module: Module) -> set[str]:
     """The functions that it may list a folder with, under whatever name it imports them."""
     nodes = (node for word in LISTING for node in module.mentions(word))
-    return {
-        node.name if isinstance(node, ast.alias) else last_identifier(node) for node in nodes
-    } & LISTING
+    return set(map(last_identifier, nodes)) & LISTING
 
 
 def _descends(lister: Module) -> bool:
@@ -142,16 +137,14 @@ def _possible_folder_names(*code: ast.AST) -> Iterator[str]:
         if (text := text_of(node)) and not re.search(r"\s", text):
             yield from re.split(r"[/\\.]", text)
         elif isinstance(node, ast.Name | ast.Attribute):
-            is_located = (
-                isinstance(parent(node), ast.Attribute)
-                and last_identifier(parent(node)) in OWN_PLACE
-            )
+            holder = parent(node)
+            is_located = isinstance(holder, ast.Attribute) and holder.attr in OWN_PLACE
             if is_located or call_taking(node):
                 yield qualified(node).rpartition(".")[2]
 
 
 def _names_own_folder(module: Module) -> bool:
-    names = (node for node in walk(module.tree) if isinstance(node, ast.Name))
+    names = find(ast.Name, module.tree)
     is_package = module.path.endswith("__init__.py")
     return any(name.id in OWN_PLACE or (is_package and name.id == "__name__") for name in names)
 
@@ -166,4 +159,4 @@ def _lists_working_folder(node: ast.AST) -> bool:
         return word in ("listdir", "scandir", "Path")
     given = node.args[0].elts if isinstance(node.args[0], ast.List) else node.args[:1]
     is_on_a_path = word in ("glob", "rglob") and not qualified(node.func).startswith("glob.")
-    return not is_on_a_path and any(re.fullmatch(r"\./?|(\./)?\w*\*.*", text_of(e)) for e in given)
+    return not is_on_a_path and any(map(WORKING_FOLDER.fullmatch, map(text_of, given)))

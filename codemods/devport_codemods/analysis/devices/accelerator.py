@@ -25,12 +25,13 @@ from devport.semantic.summary import Role
 from devport.settings import Settings
 from devport.syntax.tree import Module, function_of, last_identifier, parent, statement_of, walk
 from devport_codemods.analysis.devices.scripting import Scripting
+from devport_codemods.analysis.syntax import arguments_of, of_type
 from devport_codemods.analysis.values.domain import is_gpu_device, is_gpu_type
 from devport_codemods.analysis.values.entries import TEST_FILE
 from devport_codemods.analysis.values.interpreter import AbstractInterpreter
 from devport_codemods.analysis.values.literals import written_down
 from devport_codemods.analysis.values.machine import TargetEnvironment
-from devport_codemods.data.torch_api import LEGACY_TYPE, called, full_name
+from devport_codemods.data.torch_api import EXTERNAL, LEGACY_TYPE, called, full_name
 from devport_codemods.templates import device_helpers
 
 DOUBLE = ("torch.float64", "torch.double", "torch.cdouble", "torch.complex128")
@@ -64,29 +65,24 @@ def is_double_on_gpu(call: ast.Call) -> bool:
     while isinstance(parent(chain[-1]), ast.Attribute) and (outer := call_of(parent(chain[-1]))):
         chain.append(outer)
     words = list(map(called_word, chain))
-    given = (
-        e for link in chain if isinstance(link, ast.Call) for e in (*link.args, *link.keywords)
-    )
-    is_placed = any(written_down(e) or called_word(e) == "get_device" for e in walk(*given))
+    given = (node for link in of_type(ast.Call, chain) for node in walk(*arguments_of(link)))
+    is_placed = any(written_down(node) or called_word(node) == "get_device" for node in given)
     return (is_placed or "cuda" in words) and not {"cpu", "float"} & set(words)
 
 
 def makes_double(call: ast.Call) -> bool:
     if called_word(call) == "double":
         return bool(method_of(call)) and not called(call).startswith("numpy")
-    given = [*call.args, *(each.value for each in call.keywords)]
-    return any(full_name(each) in DOUBLE for each in given)
+    given = arguments_of(call)
+    return any(full_name(value) in DOUBLE for value in given)
 
 
 def _reasons(project: Project) -> dict[str, str]:
     """Files that place tensors and can meet in a process must all place them alike."""
     paths = project.everything.matching(SIGNS)
-    symbols = Symbols(project, external=frozenset(["torch", "numpy"]))
-    interpreter, reasons = (
-        AbstractInterpreter(symbols, Solver(), AS_ON_A_GPU, lambda _: False),
-        dict[str, str](),
-    )
-    kept = sorted(each for each in paths if not TEST_FILE.search(each, len(project.root)))
+    symbols, reasons = Symbols(project, EXTERNAL), dict[str, str]()
+    interpreter = AbstractInterpreter(symbols, Solver(), AS_ON_A_GPU, lambda _: False)
+    kept = sorted(path for path in paths if not TEST_FILE.search(path, len(project.root)))
     # A port for the CPU is most often the result of another reason, which says more.
     for look, path in product((_obstacle_at, _earlier_port_at), kept):
         for module in project.modules([] if path in reasons else [path]):
@@ -98,12 +94,13 @@ def _reasons(project: Project) -> dict[str, str]:
 def _meeting(project: Project, path: str) -> list[str]:
     """The file, those that place tensors in a process with it, and so on."""
     reached, seen = [path], set[FileSet]()
-    for each in reached:
-        if (program := project.program_of(each)) not in seen:
+    for member in reached:
+        if (program := project.program_of(member)) not in seen:
             seen.add(program)
             found = {*program.matching(PLACES_TENSORS), *program.mentioning("to", role=Role.CALLED)}
             found |= set(program.mentioning("load")) & set(program.mentioning("torch"))
-            reached += sorted(e for e in found - {*reached} if not e.endswith(SHARED_HELPERS))
+            new = found.difference(reached)
+            reached += sorted(other for other in new if not other.endswith(SHARED_HELPERS))
     return reached
 
 
@@ -112,20 +109,16 @@ def _obstacles(
     interpreter: AbstractInterpreter,
     look: Callable[[ast.AST, AbstractInterpreter], str],
 ) -> Iterator[str]:
-    words = list(
-        filter(re.compile(SIGNS).fullmatch, interpreter.project.summary(module.path).words)
-    )
-    for node in nodes_beside(module, words):
+    words = interpreter.project.summary(module.path).words
+    for node in nodes_beside(module, list(filter(re.compile(SIGNS).fullmatch, words))):
         if (what := look(node, interpreter)) and interpreter.reach.runs(node):
             file = os.path.relpath(module.path, interpreter.project.root).replace(os.sep, "/")
             yield f"{file} {what}"
 
 
 def _earlier_port_at(node: ast.AST, interpreter: AbstractInterpreter) -> str:
-    is_for_cpu = device_helpers.called_by(node, interpreter.symbols) in (
-        device_helpers.GET_DEVICE,
-        device_helpers.TO_GPU,
-    )
+    helper = device_helpers.called_by(node, interpreter.symbols)
+    is_for_cpu = helper in (device_helpers.GET_DEVICE, device_helpers.TO_GPU)
     return "has a helper from a port for the CPU" if is_for_cpu else ""
 
 
@@ -139,9 +132,9 @@ def _obstacle_at(node: ast.AST, interpreter: AbstractInterpreter) -> str:
     if text_of(node) == "cuda" and last_identifier(function_of(node)) == "__getattr__":
         return "passes `cuda()` on by its name"
     is_move = is_gpu_device(name) or called_word(node) == "cuda"
-    if (
-        is_move or device_helpers.called_by(node, interpreter.symbols) is device_helpers.HAS_GPU
-    ) and Scripting(interpreter.symbols).at(node):
+    symbols = interpreter.symbols
+    is_move = is_move or device_helpers.called_by(node, symbols) is device_helpers.HAS_GPU
+    if is_move and Scripting(symbols).at(node):
         return "moves tensors in TorchScript, which cannot ask for MPS"
     if not isinstance(node, ast.Call):
         return ""

@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 from functools import cached_property, partial
+from itertools import filterfalse
 from typing import NamedTuple
 
 from devport.index.distance import are_few
@@ -13,7 +14,6 @@ from devport.semantic.branches import within_scope
 from devport.semantic.names import (
     argument,
     call_of,
-    call_taking,
     called_word,
     method_of,
     nodes_beside,
@@ -31,8 +31,14 @@ from devport.syntax.tree import (
     start_of,
 )
 from devport_codemods.analysis import heuristics
-from devport_codemods.analysis.devices.overrides import is_module, is_tensor
+from devport_codemods.analysis.devices.kinds import (
+    RETURNS_ITS_MODULE,
+    is_module,
+    is_tensor,
+    without_chain,
+)
 from devport_codemods.analysis.devices.receivers import Definer, Receivers
+from devport_codemods.analysis.syntax import call_given, is_loaded, of_type
 from devport_codemods.analysis.values.interpreter import AbstractInterpreter
 from devport_codemods.data.torch_api import called, full_name, words
 
@@ -50,7 +56,6 @@ KEEPS_DTYPE = words("""
     expand repeat requires_grad_ pin_memory div div_ mul mul_ clamp
 """)
 CASTS = words("float double type_as")
-KEEPS_THE_MODEL = words("to cuda eval train half bfloat16 float requires_grad_")
 PRODUCT = re.compile(r"torch\.(nn\.functional\.)?(matmul|b?mm|einsum|linear|conv\w+d)")
 HALF_NAMES = words("half float16 bfloat16 HalfTensor")
 TAKE_DTYPES = words("dtype torch_dtype to type set_default_dtype set_default_tensor_type")
@@ -79,16 +84,14 @@ class Casts:
 
     @cached_property
     def of_data(self) -> list[Cast]:
-        return list(filter(None, (self.read(e) for e in self._calls if not self.is_of_a_model(e))))
+        return list(filter(None, map(self.read, filterfalse(self.is_of_a_model, self._calls))))
 
     @cached_property
     def has_cuda_autocast(self) -> bool:
         program = self._project.program_of(self._path)
         paths = program.mentioning("autocast", role=Role.CALLED)
-        looks = (partial(_has_cuda_autocast, self._project, path) for path in paths)
-        return any(
-            self._project.fact(("autocast", p), look) for p, look in zip(paths, looks, strict=True)
-        )
+        look = partial(_has_cuda_autocast, self._project)
+        return any(self._project.fact(("autocast", path), partial(look, path)) for path in paths)
 
     def read(self, call: ast.Call) -> Cast | None:
         runs = self._interpreter.reach.runs_in_its_function
@@ -97,10 +100,10 @@ class Casts:
                 return None
             kinds: dict[ast.AST, str] = {call: BY_METHOD[called_word(call)]}
         elif (given := _dtype_given_to(call)) and not is_autocast(call):
-            kinds = {each: _kind(each) for each in self._interpreter.reaching.roots(given)}
+            kinds = {root: _kind(root) for root in self._interpreter.reaching.roots(given)}
         else:
             return None
-        dtypes = frozenset(kind for each, kind in kinds.items() if runs(each) and runs(call))
+        dtypes = frozenset(kind for origin, kind in kinds.items() if runs(origin) and runs(call))
         return Cast(call, dtypes, not set(kinds.values()).isdisjoint(BY_METHOD.values()))
 
     def definer_of(self, cast: ast.Call) -> Definer:
@@ -117,97 +120,88 @@ class Casts:
         if called_word(call) in MAKES_A_MODEL:
             return True
         method = method_of(call) if called_word(call) in ("to", "type", *BY_METHOD) else None
-        receiver = method and _without_chain(method[0])
+        receiver = method and without_chain(method[0])
         if not receiver or called_word(receiver) in MAKES_A_MODEL:
             return bool(receiver)
-        if isinstance(parent(call), ast.Expr) and not is_shown(
-            parent(call), module_of(call).source
-        ):
+        statement = parent(call)
+        if isinstance(statement, ast.Expr) and not is_shown(statement, module_of(call).source):
             return True  # only a module is cast in place
-        named = (e for e in assigned_targets(call) if isinstance(receiver, ast.Call))
-        return any(self._is_model(each) for each in (receiver, *named))
+        named = (target for target in assigned_targets(call) if isinstance(receiver, ast.Call))
+        return any(self._is_model(value) for value in (receiver, *named))
 
     def fed_by(self, data: ast.Call) -> ast.Call | None:
         """A call of a model or a layer that is given this value."""
         runs = self._interpreter.reach.runs_in_its_function
-        for each in self._interpreter.flow.aliases(data, runs, _in_the_same_dtype):
-            holder = parent(each)
+        for use in self._interpreter.flow.aliases(data, runs, _in_the_same_dtype):
+            holder = parent(use)
             call = parent(holder) if isinstance(holder, ast.keyword | ast.Starred) else holder
-            if not isinstance(call, ast.Call) or call.func is each:
+            if not isinstance(call, ast.Call) or call.func is use:
                 continue
-            if self.runs_a_model(call) and not self._takes_any_dtype(call, each):
+            if self.runs_a_model(call) and not self._takes_any_dtype(call, use):
                 return call
         return None
 
     def _takes_any_dtype(self, call: ast.Call, given: ast.expr) -> bool:
-        kinds = (text_of(argument(each, "device_type", 0)) for each in _autocasts_over(call))
+        kinds = map(_device_type, _autocasts_over(call))
         return "cpu" in kinds or self._casts_its_input(call, given)
 
     def _casts_its_input(self, call: ast.Call, given: ast.expr) -> bool:
         """Whether the model's `forward` begins by casting it."""
         symbols, places = self._interpreter.symbols, self._interpreter.reaching
-        roots = (root for root in places.roots(call.func) if isinstance(root, ast.expr))
-        classes = [class_ for root in roots for class_ in places.classes_of(_without_chain(root))]
-        found = [each for c in classes for each in symbols.member(symbols.mro(c), "forward")]
-        if (
-            len(found) != 1
-            or not isinstance(forward := found[0], Function)
-            or given not in call.args
-        ):
+        roots = of_type(ast.expr, places.roots(call.func))
+        classes = [class_ for root in roots for class_ in places.classes_of(without_chain(root))]
+        found = [member for c in classes for member in symbols.member(symbols.mro(c), "forward")]
+        forward = found[0] if len(found) == 1 else None
+        if not isinstance(forward, Function) or given not in call.args:
             return False
         names = [parameter.arg for parameter in parameters(forward)][call.args.index(given) + 1 :]
         mentions = module_of(forward).mentions(names[0], forward) if names else []
-        reads = [node for node in mentions if isinstance(getattr(node, "ctx", None), ast.Load)]
+        reads = list(filter(is_loaded, mentions))
         first = call_of(parent(min(reads, key=start_of))) if reads else None
         return bool(first and (called_word(first) in CASTS or _dtype_given_to(first)))
 
     def multiplied_with(self, data: ast.Call) -> Iterator[ast.expr]:
         """The other operands of the products that take this value, which need one dtype."""
         runs = self._interpreter.reach.runs_in_its_function
-        for each in self._interpreter.flow.aliases(data, runs, _in_the_same_dtype):
-            match holder := parent(each):
+        for use in self._interpreter.flow.aliases(data, runs, _in_the_same_dtype):
+            match holder := parent(use):
                 case ast.BinOp(op=ast.MatMult()):
-                    yield holder.left if holder.right is each else holder.right
+                    yield holder.left if holder.right is use else holder.right
                 case ast.Call() if PRODUCT.fullmatch(called(holder)):
-                    operands = [e for e in holder.args if not isinstance(e, ast.Constant)][:2]
-                    yield from (e for e in operands if each in operands and e is not each)
+                    operands = [arg for arg in holder.args if not isinstance(arg, ast.Constant)][:2]
+                    yield from (arg for arg in operands if use in operands and arg is not use)
 
     def runs_a_model(self, call: ast.Call) -> bool:
         method = method_of(call)
         if method and heuristics.runs_a_model(method[1]):
             return self._is_model(method[0]) or self._is_model(call.func)
-        is_declared = (
-            self._interpreter.symbols.declarations(call.func) or called(call)[:6] == "torch."
-        )
-        return (
-            not is_declared
-            and last_identifier(call.func) not in KEEPS_DTYPE
-            and self._is_model(call.func)
-        )
+        is_torchs = called(call).startswith("torch.")
+        is_declared = is_torchs or self._interpreter.symbols.declarations(call.func)
+        is_other = is_declared or last_identifier(call.func) in KEEPS_DTYPE
+        return not is_other and self._is_model(call.func)
 
     def calls_of(self, cast: ast.Call) -> Iterator[ast.Call]:
         """Those of the model that this casts, in its own file and under a name that it has here."""
         whole: ast.expr = cast
-        while called_word(outer := parent(parent(whole))) in KEEPS_THE_MODEL:
+        while called_word(outer := parent(parent(whole))) in RETURNS_ITS_MODULE:
             whole = outer
-        names = filter(None, map(dotted, [_without_chain(cast), *assigned_targets(whole)]))
+        names = filter(None, map(dotted, [without_chain(cast), *assigned_targets(whole)]))
         for name in names:
             found = module_of(cast).mentions(name.rpartition(".")[2])
-            yield from filter(None, (call_of(each) for each in found if dotted(each) == name))
+            yield from filter(None, (call_of(node) for node in found if dotted(node) == name))
 
     def _is_model(self, node: ast.expr) -> bool:
         if heuristics.is_data(last_identifier(node)):
             return False
         roots = self._interpreter.reaching.roots(node)
-        found = (_without_chain(each) for each in (node, *roots) if isinstance(each, ast.expr))
+        found = (without_chain(value) for value in (node, *roots) if isinstance(value, ast.expr))
         looks = self._receivers.looks_like_model
-        return any(looks(each) or called_word(each) in MAKES_A_MODEL for each in found)
+        return any(looks(origin) or called_word(origin) in MAKES_A_MODEL for origin in found)
 
     @cached_property
     def _files(self) -> list[str]:
-        return self._project.program_of(self._path).mentioning(
-            *HALF_NAMES, role=Role.READ | Role.STRING
-        )
+        program = self._project.program_of(self._path)
+        return program.mentioning(*HALF_NAMES, role=Role.READ | Role.STRING)
 
     @cached_property
     def _calls(self) -> list[ast.Call]:
@@ -215,17 +209,18 @@ class Casts:
         modules = self._project.modules(self._files if self.are_all_seen else [self._path])
         near = sorted(HALF_NAMES | TAKE_DTYPES if self.are_all_seen else HALF_NAMES)
         nodes = (node for module in modules for node in nodes_beside(module, near))
-        calls = (each for each in nodes if isinstance(each, ast.Call))
-        return [each for each in calls if called_word(each) in BY_METHOD or _dtype_given_to(each)]
+        calls = of_type(ast.Call, nodes)
+        return [call for call in calls if called_word(call) in BY_METHOD or _dtype_given_to(call)]
 
 
 def _has_cuda_autocast(project: Project, path: str) -> bool:
     calls = (node for m in project.modules([path]) for node in nodes_beside(m, ["autocast"]))
-    return any(
-        called(call).endswith("autocast")
-        and ("cuda" in called(call) or text_of(argument(call, "device_type", 0)) == "cuda")
-        for call in calls
-    )
+    autocasts = (call for call in calls if called(call).endswith("autocast"))
+    return any("cuda" in called(call) or _device_type(call) == "cuda" for call in autocasts)
+
+
+def _device_type(autocast: ast.AST) -> str:
+    return text_of(argument(autocast, "device_type", 0))
 
 
 def is_autocast(call: ast.AST) -> bool:
@@ -233,20 +228,20 @@ def is_autocast(call: ast.AST) -> bool:
 
 
 def _autocasts_over(node: ast.AST) -> Iterator[ast.expr]:
-    items = (item for each in within_scope(node) for item in getattr(each, "items", []))
+    items = (item for outer in within_scope(node) for item in getattr(outer, "items", []))
     return (item.context_expr for item in items if is_autocast(item.context_expr))
 
 
 def is_under_cuda_autocast(node: ast.AST) -> bool:
     return any(
-        "cuda" in called(each) + text_of(argument(each, "device_type", 0))
-        or "cuda" in ast.unparse(argument(each, "enabled") or ast.Pass())
-        for each in _autocasts_over(node)
+        "cuda" in called(autocast) + _device_type(autocast)
+        or heuristics.any_word(heuristics.names_cuda, argument(autocast, "enabled") or ast.Pass())
+        for autocast in _autocasts_over(node)
     )
 
 
 def is_cast_to(dtype: ast.expr) -> bool:
-    call, _ = call_taking(dtype) or (None, None)
+    call = call_given(dtype)
     return call is not None and _dtype_given_to(call) is dtype and not is_autocast(call)
 
 
@@ -262,12 +257,6 @@ def _dtype_given_to(call: ast.Call) -> ast.expr | None:
 def _kind(root: ast.AST) -> str:
     name = full_name(root)
     return BY_NAME.get(name, FULL if name.startswith("torch.") else UNKNOWN)
-
-
-def _without_chain(node: ast.expr) -> ast.expr:
-    while (method := method_of(node)) and method[1] in KEEPS_THE_MODEL:
-        node = method[0]
-    return node
 
 
 def _in_the_same_dtype(value: ast.expr) -> Iterator[ast.expr]:

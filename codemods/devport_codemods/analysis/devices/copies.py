@@ -23,6 +23,7 @@ from devport_codemods.analysis.aliasing.runs import (
 )
 from devport_codemods.analysis.aliasing.screening import is_harmless, is_suspect, operand_of
 from devport_codemods.analysis.devices.receivers import Receivers
+from devport_codemods.analysis.syntax import functions_among
 from devport_codemods.analysis.types.sources import calls_of
 from devport_codemods.analysis.values.domain import is_gpu_device
 from devport_codemods.analysis.values.interpreter import AbstractInterpreter
@@ -51,12 +52,8 @@ class Copies:
     def __init__(self, interpreter: AbstractInterpreter, receivers: Receivers) -> None:
         self._symbols = interpreter.symbols
         self._receivers = receivers
-        self._with_gpu = AbstractInterpreter(
-            interpreter.symbols,
-            interpreter.solver,
-            TargetEnvironment(has_gpu=True),
-            lambda _: False,
-        )
+        solver, gpu = interpreter.solver, TargetEnvironment(has_gpu=True)
+        self._with_gpu = AbstractInterpreter(self._symbols, solver, gpu, lambda _: False)
 
     def lost_at(self, move: ast.Call) -> LostCopy | None:
         seen = [] if is_harmless(move) else self.observations(move)
@@ -90,12 +87,8 @@ class Copies:
             return True
         bindings = bindings_of(operand)[0]
         functions = (function_having(found) for found in bindings if isinstance(found, ast.arg))
-        calls = (
-            call
-            for function in functions
-            if isinstance(function, Function)
-            for call in calls_of(function, self._symbols) or ()
-        )
+        callers = (calls_of(function, self._symbols) for function in functions_among(functions))
+        calls = (call for found in callers for call in found or ())
         return all(any(site_of(call) in found.calls for found in seen) for call in calls)
 
     def _judged(self, conflict: Conflict, move: ast.Call) -> Conflict | None:

@@ -4,10 +4,11 @@ import ast
 from collections.abc import Callable, Iterator
 
 from devport.semantic.bindings import assigned_targets, assigned_value
-from devport.semantic.exits import fails
 from devport.semantic.handlers import is_logging
 from devport.semantic.names import call_taking, called_word, is_divisor, method_of, text_of
 from devport.syntax.tree import ancestors, dotted, parent, scope_of, statement_of, walk
+from devport_codemods.analysis.guards import stops_on_its_test
+from devport_codemods.analysis.syntax import find, is_same
 from devport_codemods.analysis.values.effects import MAX_CALLS_DEEP, places_data, working_calls
 from devport_codemods.analysis.values.interpreter import AbstractInterpreter
 from devport_codemods.analysis.values.operators import OPERATORS
@@ -65,6 +66,11 @@ class Counts:
             return is_needed and not any(map(_deals_with_zero, results))
         return False
 
+    def is_handed_on(self, use: ast.expr) -> bool:
+        """To a variable, a caller, or a function into which it can be followed."""
+        is_followed = call_taking(use) and any(self._interpreter.flow.successors(use))
+        return is_passed_on(use) or bool(is_followed)
+
     def _has_no_case_for_zero(self, count: ast.expr) -> bool:
         """`if count == 1: ... elif count > 1: ...`, where the first branch does work."""
         match parent(parent(count)):
@@ -72,18 +78,15 @@ class Counts:
                 test=ast.Compare(left=left, ops=[ast.Eq()], comparators=[ast.Constant(value=1)]),
                 body=body,
                 orelse=[ast.If(test=ast.Compare(left=other, ops=[ast.Gt()]), orelse=[])],
-            ) if left is count and ast.dump(other) == ast.dump(count):
+            ) if left is count and is_same(other, count):
                 return any(working_calls(body, self._interpreter.symbols))
         return False
 
     def _holders(
         self, node: ast.expr, carry: Callable[[ast.expr], Iterator[ast.expr]] = lambda _: iter(())
     ) -> list[ast.expr]:
-        return list(
-            self._interpreter.flow.aliases(
-                node, self._interpreter.reach.runs_in_its_function, carry
-            )
-        )
+        runs = self._interpreter.reach.runs_in_its_function
+        return list(self._interpreter.flow.aliases(node, runs, carry))
 
     def _is_used_as_it_is(self, product: ast.expr) -> bool:
         """Not so if it is only printed, or if the code deals with its being 0."""
@@ -113,7 +116,7 @@ class Counts:
             return False
         else:
             body = list(loop.body)
-        slices = (node for node in walk(*body) if isinstance(node, ast.Slice))
+        slices = find(ast.Slice, *body)
         takes_a_share = ast.unparse(loop.target) in map(dotted, walk(*slices))
         calls = list(self._calls_in(body))
         if takes_a_share or any(map(_starts_work, calls)) or any(map(self._sizes_work, calls)):
@@ -121,7 +124,7 @@ class Counts:
         return not any(map(_inspects_gpu, calls)) and any(map(self._computes, calls))
 
     def _calls_in(self, body: list[ast.AST], depth: int = 0) -> Iterator[ast.Call]:
-        for call in (node for node in walk(*body) if isinstance(node, ast.Call)):
+        for call in find(ast.Call, *body):
             yield call
             if depth < MAX_CALLS_DEEP:
                 callees = self._interpreter.symbols.callees(call, guess=False)
@@ -169,10 +172,9 @@ def tells_none_from_one(node: ast.expr) -> bool:
 
 def _deals_with_zero(node: ast.expr) -> bool:
     """To print a comparison, or to stop because of it, is not to carry on in another way."""
-    statement = statement_of(node)
-    stops = isinstance(statement, ast.If) and fails(statement.body[-1])
+
     is_shown = isinstance(parent(node), ast.Compare) and is_logging(parent(parent(node)))
-    if stops or isinstance(statement, ast.Assert) or is_shown:
+    if stops_on_its_test(statement_of(node)) or is_shown:
         return False
     is_bounded = called(parent(node)) == "max" and len(parent(node).args) > 1
     return is_bounded or tells_none_from_one(node)

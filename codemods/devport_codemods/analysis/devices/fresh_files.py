@@ -4,7 +4,8 @@ import ast
 
 from devport.semantic.branches import conditions_over, loops_around
 from devport.semantic.names import argument, called_word, calls_to
-from devport.syntax.tree import ancestors, dotted, module_of, scope_of, start_of
+from devport.syntax.tree import ancestors, dotted, module_of, scope_of, start_of, walk
+from devport_codemods.analysis.syntax import is_same
 from devport_codemods.data.torch_api import called
 
 
@@ -26,22 +27,21 @@ def _path(file: ast.expr | None) -> ast.expr | None:
     for holder in ancestors(file) if isinstance(file, ast.Name) else ():
         for item in getattr(holder, "items", []):
             if item.optional_vars and dotted(item.optional_vars) == getattr(file, "id", ""):
-                return (
-                    _path(item.context_expr) if called_word(item.context_expr) == "open" else None
-                )
+                is_opened = called_word(item.context_expr) == "open"
+                return _path(item.context_expr) if is_opened else None
     return argument(file, "file", 0) if file and called_word(file) == "open" else file
 
 
 def _is_same(saved: ast.expr | None, loaded: ast.expr) -> bool:
-    if saved is None or ast.dump(saved) != ast.dump(loaded):
+    if saved is None or not is_same(saved, loaded):
         return False
-    names = filter(None, map(dotted, ast.walk(loaded)))
-    bindings = (each for name in names for each in scope_of(loaded).bindings.get(name, []))
-    return not any(start_of(saved) < start_of(each) < start_of(loaded) for each in bindings)
+    names = filter(None, map(dotted, walk(loaded)))
+    bindings = (binding for name in names for binding in scope_of(loaded).bindings.get(name, []))
+    return not any(start_of(saved) < start_of(binding) < start_of(loaded) for binding in bindings)
 
 
 def _is_on_the_way(save: ast.AST, load: ast.AST) -> bool:
     shared = set(conditions_over(load))
-    loops = [each for each in loops_around(save) if each not in ancestors(load)]
-    tests = (each.test for each in conditions_over(save) if each not in shared)
+    loops = [loop for loop in loops_around(save) if loop not in ancestors(load)]
+    tests = (condition.test for condition in conditions_over(save) if condition not in shared)
     return all(any(loop in ancestors(test) for loop in loops) for test in tests)

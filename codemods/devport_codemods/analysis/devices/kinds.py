@@ -5,7 +5,7 @@ import re
 
 from devport.index.symbols import Symbols
 from devport.semantic.names import method_of, qualified
-from devport.syntax.tree import last_identifier
+from devport.syntax.tree import N, last_identifier
 from devport_codemods.analysis import heuristics
 from devport_codemods.data.torch_api import words
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from devport.semantic.bindings import assigned_targets
-from devport.semantic.exits import fails
 from devport.semantic.names import is_divisor
 from devport.syntax.tree import last_identifier, parent
 from devport_codemods.analysis.devices.counts import is_passed_on, is_printed
+from devport_codemods.analysis.guards import stops_on_its_test
 from devport_codemods.analysis.values.interpreter import AbstractInterpreter
 from devport_codemods.data.torch_api import PROPERTIES, called
 
@@ -62,9 +62,7 @@ def _depends_on_it(use: ast.expr) -> bool:
     if _is_a_size(use):
         return True
     if isinstance(holder, ast.Compare):
-        choice = parent(holder)
-        stops = isinstance(choice, ast.If) and fails(choice.body[-1])
-        return stops or isinstance(choice, ast.Assert)
+        return stops_on_its_test(parent(holder))
     is_other_field = isinstance(holder, ast.Attribute) and last_identifier(holder) in PROPERTIES
     is_end = not (is_other_field or is_passed_on(use) or any(_computed_from(use)))
     return is_end and not is_printed(use) and not isinstance(holder, ast.Expr)
@@ -86,10 +84,8 @@ class _Figure:
     def __init__(self, query: ast.Call, interpreter: AbstractInterpreter, size: int) -> None:
         self._interpreter = interpreter
         self.values: dict[ast.expr, float | None] = {query: size}
-        for _ in interpreter.flow.aliases(
-            query, interpreter.reach.runs_in_its_function, self._carry
-        ):
-            pass
+        self._runs = interpreter.reach.runs_in_its_function
+        list(interpreter.flow.aliases(query, self._runs, self._carry))
 
     def is_positive(self) -> bool:
         return all(value is None or value > 0 for value in self.values.values())
@@ -100,9 +96,7 @@ class _Figure:
         reads = [read for part in parts for read in flow.reads_of(part, None)]
         if isinstance(total := parent(node), ast.AugAssign) and total.value is node:
             reads += flow.reads_of(total.target, None)
-        for same in filter(
-            self._interpreter.reach.runs_in_its_function, [*reads, *flow.successors(node)]
-        ):
+        for same in filter(self._runs, [*reads, *flow.successors(node)]):
             self.values.setdefault(same, value)
         computed = list(_computed_from(node))
         for result in computed:
@@ -118,9 +112,8 @@ class _Figure:
                 function, operands = CONVERSIONS[called(node)], [operand]  # type: ignore[assignment]
             case _:
                 options = list(self._interpreter.value(node).options)
-                return (
-                    options[0] if len(options) == 1 and type(options[0]) in (int, float) else None
-                )
+                is_number = len(options) == 1 and type(options[0]) in (int, float)
+                return options[0] if is_number else None
         known = [self.values[n] if n in self.values else self._evaluate(n) for n in operands]
         try:
             return float(function(*known))

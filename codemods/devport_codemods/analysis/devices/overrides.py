@@ -1,7 +1,6 @@
 """The `cuda` methods that a project has of its own, in whatever way a class came by them."""
 
 import ast
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ from devport.index.project import FileSet, Project, lasting
 from devport.index.symbols import Symbols
 from devport.semantic.bindings import assigned_targets, assigned_value
 from devport.semantic.calls import is_self
-from devport.semantic.names import call_of, called_word, calls_to, method_of, qualified, text_of
+from devport.semantic.names import call_of, called_word, calls_to, method_of, text_of
 from devport.semantic.summary import Role
 from devport.syntax.tree import (
     Function,
@@ -25,11 +24,13 @@ from devport.syntax.tree import (
     walk,
 )
 from devport.syntax.words import words_in
+from devport_codemods.analysis import heuristics
+from devport_codemods.analysis.devices.kinds import is_module, is_tensor
+from devport_codemods.analysis.syntax import functions_among, is_stored, of_type
 from devport_codemods.analysis.types.uses import reads_of
 from devport_codemods.data.operations import TENSORS_ONLY
 from devport_codemods.data.torch_api import EXTERNAL, is_torch
 
-LAYER = re.compile(r"torch\.nn\.(\w+\.)*(?!Parameter)[A-Z]\w+")
 MAKES_A_METHOD = ("partial", "partialmethod", "MethodType", "staticmethod", "classmethod")
 FORWARDERS = ("__getattr__", "__getattribute__")
 
@@ -49,7 +50,7 @@ class Override(NamedTuple):
 
     def accepts(self, call: ast.Call) -> bool:
         """Whether the call could be of this method, going by its arguments and its result."""
-        given = {each.arg for each in call.keywords if each.arg}
+        given = {keyword.arg for keyword in call.keywords if keyword.arg}
         if self.keywords is not None and not given <= self.keywords:
             return False
         if self.positions is not None and len(call.args) > self.positions:
@@ -59,10 +60,8 @@ class Override(NamedTuple):
 
 def overrides_in(program: FileSet) -> list[Override]:
     giving = program.mentioning("cuda", role=Role.FUNCTION | Role.STORED | Role.DECLARED)
-    naming = {
-        *program.mentioning("cuda", role=Role.STRING),
-        *program.matching(r"\w+cuda", Role.FUNCTION),
-    }
+    naming = set(program.mentioning("cuda", role=Role.STRING))
+    naming.update(program.matching(r"\w+cuda", Role.FUNCTION))
     paths = sorted({*giving, *naming.intersection(program.mentioning("setattr", *FORWARDERS))})
     return [override for path in paths for override in _overrides_in(program.project, path)]
 
@@ -74,34 +73,22 @@ def _overrides_in(project: Project, path: str) -> list[Override]:
     return [Override()]
 
 
-def is_module(class_: ast.ClassDef, symbols: Symbols) -> bool:
-    bases = symbols.bases(class_)
-    return any(
-        "Module" in last_identifier(base) or LAYER.fullmatch(qualified(base)) for base in bases
-    )
-
-
-def is_tensor(class_: ast.ClassDef, symbols: Symbols) -> bool:
-    bases = symbols.bases(class_)
-    return any(last_identifier(base) in ("Tensor", "Parameter") for base in bases)
-
-
 def _overrides_of(module: Module, symbols: Symbols) -> Iterator[Override]:
     for node in [*module.containing("cuda", *FORWARDERS), *calls_to(module, "setattr")]:
         word, owner = last_identifier(node), scope_of(node).node
-        is_stored = word == "cuda" and isinstance(getattr(node, "ctx", None), ast.Store)
+        is_given = word == "cuda" and is_stored(node)
         if isinstance(node, Function) and isinstance(owner, ast.ClassDef):
             is_forwarder = word.startswith("__getattr") and not is_module(owner, symbols)
             if word == "cuda":
                 yield _of_method(node, owner, symbols)
             elif is_forwarder and any(map(_handles_cuda, walk(owner))):
                 named = (called_word(n) or getattr(n, "name", None) or "" for n in walk(owner))
-                has_moves = any(name.endswith("cuda") for name in named)
+                has_moves = any(map(heuristics.is_a_move, named))
                 only_forwards = not has_moves and "getattr" in words_in(node)
                 yield Override(only_moves=only_forwards, mimics_a_tensor=True)
-        elif is_stored and isinstance(node, ast.Name) and isinstance(owner, ast.ClassDef):
+        elif is_given and isinstance(node, ast.Name) and isinstance(owner, ast.ClassDef):
             yield from _given(owner, assigned_value(node), symbols)
-        elif is_stored and isinstance(node, ast.Attribute):
+        elif is_given and isinstance(node, ast.Attribute):
             yield from _given(node.value, assigned_value(node), symbols)
         elif isinstance(node, ast.keyword) and word == "cuda":
             yield from _given(parent(node), node.value, symbols)
@@ -112,7 +99,8 @@ def _overrides_of(module: Module, symbols: Symbols) -> Iterator[Override]:
 
 
 def _handles_cuda(node: ast.AST) -> bool:
-    return text_of(node) == "cuda" or (isinstance(node, Function) and node.name.endswith("cuda"))
+    is_move = isinstance(node, Function) and heuristics.is_a_move(node.name)
+    return is_move or text_of(node) == "cuda"
 
 
 def _given(holder: ast.AST, value: ast.expr | None, symbols: Symbols) -> Iterator[Override]:
@@ -123,7 +111,7 @@ def _given(holder: ast.AST, value: ast.expr | None, symbols: Symbols) -> Iterato
         isinstance(value, ast.Lambda)
         or called_word(value) in MAKES_A_METHOD
         or last_identifier(value) in ("to", "cpu")
-        or any(isinstance(each, Function) for each in symbols.declarations(value))
+        or any(functions_among(symbols.declarations(value)))
     )
     is_made = isinstance(value, ast.Call) and _makes_a_function(value, symbols)
     if is_torch(holder) and last_identifier(holder)[:1].isupper():
@@ -136,19 +124,19 @@ def _given(holder: ast.AST, value: ast.expr | None, symbols: Symbols) -> Iterato
 
 
 def _makes_a_function(call: ast.Call, symbols: Symbols) -> bool:
-    returns = (each for callee in symbols.callees(call) for each in inner_scope(callee).returns)
-    values = filter(None, (each.value for each in returns))
-    return any(isinstance(each, ast.Lambda) or symbols.declarations(each) for each in values)
+    returns = (node for callee in symbols.callees(call) for node in inner_scope(callee).returns)
+    values = filter(None, (statement.value for statement in returns))
+    return any(isinstance(value, ast.Lambda) or symbols.declarations(value) for value in values)
 
 
 def _is_class(node: ast.expr, symbols: Symbols) -> bool:
-    is_declared = any(isinstance(each, ast.ClassDef) for each in symbols.declarations(node))
+    is_declared = any(of_type(ast.ClassDef, symbols.declarations(node)))
     return is_declared or last_identifier(node) == "cls"
 
 
 def _of_method(method: Function, owner: ast.ClassDef, symbols: Symbols) -> Override:
-    names = frozenset(each.arg for each in parameters(method))
-    returns = [each.value for each in inner_scope(method).returns if each.value]
+    names = frozenset(parameter.arg for parameter in parameters(method))
+    returns = [statement.value for statement in inner_scope(method).returns if statement.value]
     return Override(
         None if method.args.kwarg else names,
         None if method.args.vararg else len(names) - 1,
@@ -162,25 +150,20 @@ def _of_method(method: Function, owner: ast.ClassDef, symbols: Symbols) -> Overr
 
 def _is_confined(class_: ast.ClassDef, symbols: Symbols) -> bool:
     module = module_of(class_)
-    is_plain = not class_.decorator_list and all(
-        last_identifier(e) == "object" for e in class_.bases
-    )
+    is_plain = not class_.decorator_list and set(map(last_identifier, class_.bases)) <= {"object"}
     if not is_plain or is_library(symbols.project, module.path):
         return False
+    mentions = [*module.mentions("self", class_), *module.mentions("cls", class_)]
     instances: list[ast.AST] = [
-        each
-        for word in ("self", "cls")
-        for each in module.mentions(word, class_)
-        if isinstance(each, ast.Name)
-        and not (
-            isinstance(parent(each), ast.Return) and last_identifier(function_of(each)) == "cuda"
-        )
+        name
+        for name in of_type(ast.Name, mentions)
+        if not isinstance(parent(name), ast.Return) or last_identifier(function_of(name)) != "cuda"
     ]
     if not _stay_put(instances) or not (references := symbols.references(class_)):
         return False
-    for each in references:
-        match assigned_targets(call_of(each) or each):
-            case [ast.Name() as variable] if call_of(each) and function_of(variable):
+    for reference in references:
+        match assigned_targets(call_of(reference) or reference):
+            case [ast.Name() as variable] if call_of(reference) and function_of(variable):
                 instances += reads_of(variable)
             case _:
                 return False
@@ -188,23 +171,17 @@ def _is_confined(class_: ast.ClassDef, symbols: Symbols) -> bool:
 
 
 def _stay_put(instances: list[ast.AST]) -> bool:
-    holders = [parent(each) for each in instances]
-    is_passed_on = any(
-        last_identifier(e) == "cuda" and not _is_a_statement(parent(e)) for e in holders
-    )
-    return not is_passed_on and all(isinstance(e, ast.Attribute) for e in holders)
-
-
-def _is_a_statement(call: ast.AST) -> bool:
-    return isinstance(parent(call), ast.Expr)
+    holders = [parent(instance) for instance in instances]
+    moves = (parent(holder) for holder in holders if last_identifier(holder) == "cuda")
+    is_passed_on = any(not isinstance(parent(move), ast.Expr) for move in moves)
+    return not is_passed_on and all(isinstance(holder, ast.Attribute) for holder in holders)
 
 
 def _mimics(class_: ast.ClassDef, symbols: Symbols) -> bool:
     line = symbols.mro(class_)
-    members = {name for each in line for name in inner_scope(each).bindings}
-    return is_tensor(class_, symbols) or bool(
-        members & {*TENSORS_ONLY, "size", "clone", "pin_memory", "__add__"}
-    )
+    members = {name for base in line for name in inner_scope(base).bindings}
+    has_tensors_members = members & {*TENSORS_ONLY, "size", "clone", "pin_memory", "__add__"}
+    return is_tensor(class_, symbols) or bool(has_tensors_members)
 
 
 def _only_moves(statement: ast.stmt) -> bool:

@@ -2,7 +2,6 @@
 
 import ast
 import builtins
-import re
 from collections.abc import Callable
 from enum import Enum, auto
 from functools import partial
@@ -12,22 +11,11 @@ from devport.index.symbols import Symbols, are_whole
 from devport.semantic.calls import function_having, is_method, is_self
 from devport.semantic.names import called_word, method_of, qualified
 from devport.semantic.summary import Role
-from devport.syntax.tree import (
-    class_of,
-    last_identifier,
-    module_of,
-    parameters,
-    parent,
-    scope_of,
-)
+from devport.syntax.tree import class_of, last_identifier, module_of, parameters, parent
 from devport_codemods.analysis import heuristics
-from devport_codemods.analysis.devices.overrides import (
-    LAYER,
-    Override,
-    is_module,
-    is_tensor,
-    overrides_in,
-)
+from devport_codemods.analysis.devices.kinds import LAYER, RETURNS_ITS_MODULE, is_module, is_tensor
+from devport_codemods.analysis.devices.overrides import Override, overrides_in
+from devport_codemods.analysis.syntax import is_stored, lookup, of_type
 from devport_codemods.analysis.taint.frameworks import Framework, Frameworks
 from devport_codemods.analysis.types import uses
 from devport_codemods.analysis.types.inference import Inference
@@ -35,12 +23,11 @@ from devport_codemods.analysis.values.interpreter import AbstractInterpreter
 from devport_codemods.data.operations import FLOAT_FACTORIES
 from devport_codemods.data.torch_api import called, is_torch, words
 
-STORAGE_PARAMETERS = re.compile(r"stor\w* |\w+ (loc|tag)")
 TENSOR_METHODS = words("""
     bool byte clone contiguous detach expand fill_ flatten int long normal_ permute repeat reshape
     squeeze t transpose uniform_ unsqueeze view zero_ new new_zeros new_ones pin_memory
 """)
-KEEPS_ITS_KIND = words("cuda to float half double eval train cpu requires_grad_ apply")
+KEEPS_ITS_KIND = RETURNS_ITS_MODULE | {"apply"}
 MAX_CHAIN = 12
 
 Kind = Callable[[ast.ClassDef, Symbols], bool]
@@ -75,11 +62,10 @@ class Receivers:
         if self._is_namespace(receiver) or any(map(_holds_options, self._roots(receiver))):
             return Receiver.OTHER
         owner, overrides = self._frameworks.of(call), self._own_overrides(call)
-        if owner is Framework.OTHER or (
-            overrides and not self._frameworks.uses_torch(module_of(call).path)
-        ):
+        path = module_of(call).path
+        if owner is Framework.OTHER or (overrides and not self._frameworks.uses_torch(path)):
             return Receiver.OTHER
-        if any(each.replaces_torchs for each in overrides):
+        if any(override.replaces_torchs for override in overrides):
             return Receiver.DOUBTFUL
         if called_word(receiver) == "super" and (class_ := class_of(call)):
             kinds = {self._of_classes(self._symbols.mro(class_)[1:])}
@@ -125,7 +111,8 @@ class Receivers:
 
     def can_be_left_out(self, call: ast.Call) -> bool:
         """Whether, without a GPU, no `cuda` that this may be has anything to do."""
-        return all(each.only_moves or each.replaces_torchs for each in self._own_overrides(call))
+        overrides = self._own_overrides(call)
+        return all(override.only_moves or override.replaces_torchs for override in overrides)
 
     def moves_a_tensor(self, move: ast.Call) -> bool:
         method = method_of(move)
@@ -137,21 +124,19 @@ class Receivers:
     def _is_plain(self, receiver: ast.expr) -> bool:
         """A layer or a new tensor. An operation on a derived tensor gives one of its class."""
         names = map(called, self._roots(receiver))
-        return all(
-            LAYER.fullmatch(each) or each.removeprefix("torch.") in FLOAT_FACTORIES
-            for each in names
-        )
+        made = (name for name in names if not LAYER.fullmatch(name))
+        return all(name.removeprefix("torch.") in FLOAT_FACTORIES for name in made)
 
     def _program_of(self, node: ast.AST) -> FileSet:
         return self._project.program_of(module_of(node).path)
 
     def _own_overrides(self, call: ast.Call) -> list[Override]:
         found = overrides_in(self._program_of(call))
-        return [each for each in found if each.accepts(call)]
+        return [override for override in found if override.accepts(call)]
 
     def _is_tensor(self, receiver: ast.expr, overrides: list[Override]) -> bool:
         """By how it was made or how it is used, unless a class of the project could pass too."""
-        if any(each.mimics_a_tensor for each in overrides):
+        if any(override.mimics_a_tensor for override in overrides):
             return False
         if self._inference.is_tensor(receiver):
             return True
@@ -165,16 +150,15 @@ class Receivers:
         if not isinstance(node, ast.Call):
             return False
         word, declared = called_word(node), self._symbols.declarations(node.func)
-        is_named = LAYER.fullmatch(called(node)) or (
-            word[:1].isupper() and heuristics.is_model(word)
-        )
-        return bool(is_named) or any(isinstance(each, ast.ClassDef) for each in declared)
+        is_named = word[:1].isupper() and heuristics.is_model(word)
+        is_own = any(of_type(ast.ClassDef, declared))
+        return is_named or is_own or bool(LAYER.fullmatch(called(node)))
 
     def _overrides_to(self, program: FileSet, is_kind: Kind = is_module) -> bool:
         def look(path: str) -> bool:
             modules = list(self._project.modules([path]))
             found = (node for module in modules for node in module.mentions("to"))
-            owners = (parent(each) for each in found if is_method(each))
+            owners = (parent(node) for node in found if is_method(node))
             is_overridden = any(is_kind(owner, self._symbols.afresh()) for owner in owners)
             return is_overridden or not are_whole(modules, [path])
 
@@ -201,51 +185,47 @@ class Receivers:
     def _of_plain_root(self, root: ast.AST) -> Receiver:
         """A class with no base from torch has its `cuda` from `__getattr__`, or from outside."""
         classes = [] if is_self(root) else self._reaching.classes_of(root)
-        is_foreign = any(self._has_no_base_from_outside(each) for each in classes)
+        is_foreign = any(self._has_no_base_from_outside(class_) for class_ in classes)
         return Receiver.DOUBTFUL if is_foreign else Receiver.TORCH
 
     def _has_no_base_from_outside(self, class_: ast.ClassDef) -> bool:
         bases = self._symbols.bases(class_)
-        return all(self._symbols.declarations(e) or hasattr(builtins, qualified(e)) for e in bases)
+        outside = (base for base in bases if not self._symbols.declarations(base))
+        return all(hasattr(builtins, qualified(base)) for base in outside)
 
     def _of_root(self, root: ast.AST, receiver: ast.expr, overrides: list[Override]) -> Receiver:
         if classes := self._reaching.classes_of(root):
             classes += self._symbols.subclasses(classes[0]) if is_self(root) else []
-            kinds = {self._of_classes(self._symbols.mro(each)) for each in classes}
-            is_given = any(each.given_in for each in overrides)
+            kinds = {self._of_classes(self._symbols.mro(class_)) for class_ in classes}
+            is_given = any(override.given_in for override in overrides)
             if kinds == {Receiver.TORCH}:
                 return Receiver.DOUBTFUL if is_given else self._of_plain_root(root)
             return kinds.pop() if len(kinds) == 1 else Receiver.DOUBTFUL
-        overrides = [each for each in overrides if not each.is_confined]
+        overrides = [override for override in overrides if not override.is_confined]
         if not overrides and not self._overrides_to(self._program_of(receiver)):
             return Receiver.TORCH
         is_computed = isinstance(root, ast.BinOp | ast.Compare | ast.UnaryOp | ast.Constant)
         is_made = _is_made_by_torch(root)
         files = (module_of(root).path, module_of(receiver).path)
-        if LAYER.fullmatch(called(root)) and any(each.given_in in files for each in overrides):
+        if LAYER.fullmatch(called(root)) and any(own.given_in in files for own in overrides):
             return Receiver.DOUBTFUL
-        is_mimicked = any(each.mimics_a_tensor for each in overrides)
+        is_mimicked = any(override.mimics_a_tensor for override in overrides)
         if is_made or ((is_computed or called_word(root) in TENSOR_METHODS) and not is_mimicked):
             return Receiver.TORCH
-        if any(
-            map(
-                heuristics.is_model,
-                (called_word(root) or last_identifier(root), last_identifier(receiver)),
-            )
-        ):
+        names = called_word(root) or last_identifier(root), last_identifier(receiver)
+        if any(map(heuristics.is_model, names)):
             return Receiver.DOUBTFUL
         # A loop over a loader gives batches, which no class that derives from `Module` is.
-        is_looped = isinstance(getattr(root, "ctx", None), ast.Store)
-        is_batch = is_looped or isinstance(root, ast.Subscript)
-        overrides = [each for each in overrides if not (is_batch and each.is_of_a_module)]
+        is_batch = is_stored(root) or isinstance(root, ast.Subscript)
+        overrides = [own for own in overrides if not (is_batch and own.is_of_a_module)]
         return Receiver.DOUBTFUL if overrides else Receiver.TORCH
 
     def _is_namespace(self, receiver: ast.expr) -> bool:
         """`numba.cuda()`, `utils.cuda(x)` or `Batch.cuda(x)`: a module or a class."""
-        if any(isinstance(each, ast.ClassDef) for each in self._symbols.declarations(receiver)):
+        if any(of_type(ast.ClassDef, self._symbols.declarations(receiver))):
             return True
-        bindings = scope_of(receiver).lookup(receiver.id) if isinstance(receiver, ast.Name) else []
-        if not bindings or not all(isinstance(each, ast.alias) for each in bindings):
+        bindings = lookup(receiver)
+        if not bindings or not all(isinstance(binding, ast.alias) for binding in bindings):
             return False
         is_located = self._project.locate(qualified(receiver), module_of(receiver).path)
         return isinstance(parent(bindings[0]), ast.Import) or bool(is_located)
@@ -262,15 +242,15 @@ def _holds_options(root: ast.AST) -> bool:
 
 def _is_storage(receiver: ast.expr) -> bool:
     """`x.storage()`, or the first parameter of a function for `map_location`."""
-    if "storage" in called_word(receiver).lower():
+    if heuristics.gives_a_storage(called_word(receiver)):
         return True
-    bindings = scope_of(receiver).lookup(receiver.id) if isinstance(receiver, ast.Name) else []
+    bindings = lookup(receiver)
     if not bindings or not isinstance(bindings[0], ast.arg):
         return False
     function = function_having(bindings[0])
-    names = [each.arg for each in parameters(function) if each.arg != "self"]
+    names = [parameter.arg for parameter in parameters(function) if parameter.arg != "self"]
     if len(names) != 2 or names[0] != bindings[0].arg:
         return False
     holder = parent(function)
-    is_passed = last_identifier(holder) == "map_location" or "load" in called_word(holder)
-    return is_passed or bool(STORAGE_PARAMETERS.match(" ".join(names)))
+    is_passed = last_identifier(holder) == "map_location" or heuristics.loads(called_word(holder))
+    return is_passed or heuristics.are_storage_and_location(" ".join(names))

@@ -11,6 +11,7 @@ from devport.semantic.calls import is_method
 from devport.semantic.names import call_taking, nodes_beside
 from devport.semantic.summary import Role
 from devport.syntax.tree import Function, class_of, function_of, last_identifier, module_of, walk
+from devport_codemods.analysis.syntax import functions_among
 from devport_codemods.data.torch_api import called, full_name
 
 COMPILERS = ("torch.jit.script", "torch.jit.script_method", "torch.jit.script_if_tracing")
@@ -54,18 +55,18 @@ class Scripting:
                 chosen = paths[:1]
             opened.update(chosen)
             modules = list(self._project.modules(chosen))
-            uses = [each for m in modules for each in self._symbols.references_in(m, function)]
-            if any((taken := call_taking(each)) and called(taken[0]) in COMPILERS for each in uses):
+            references_in = self._symbols.references_in
+            uses = [use for module in modules for use in references_in(module, function)]
+            if any((taken := call_taking(use)) and called(taken[0]) in COMPILERS for use in uses):
                 return Scripted.YES
             found = found if are_whole(modules, paths) else Scripted.PERHAPS
             callers = dict.fromkeys(map(function_of, uses))
-            functions += [e for e in callers if isinstance(e, Function) and e not in functions]
+            functions += [caller for caller in functions_among(callers) if caller not in functions]
         return found
 
     def _may_be_compiled(self, function: Function) -> bool:
-        if function.name == "__init__" or NOT_COMPILED & set(
-            map(last_identifier, function.decorator_list)
-        ):
+        marks = set(map(last_identifier, function.decorator_list))
+        if function.name == "__init__" or NOT_COMPILED & marks:
             return False
         # A script's `main` has so many namesakes that its callers could never all be followed.
         module = module_of(function)
@@ -83,11 +84,11 @@ class Scripting:
 
     def _has_model(self, path: str) -> bool:
         modules = list(self._project.modules([path]))
-        nodes = (each for module in modules for each in nodes_beside(module, ["script"]))
-        calls = (each for each in nodes if isinstance(each, ast.Call) and called(each) in COMPILERS)
+        nodes = (node for module in modules for node in nodes_beside(module, ["script"]))
+        calls = (node for node in nodes if isinstance(node, ast.Call) and called(node) in COMPILERS)
         symbols = self._symbols.afresh()
-        given = (symbols.declarations(each.args[0]) for each in calls if each.args)
-        is_model = any(not any(isinstance(d, Function) for d in each) for each in given)
+        given = (symbols.declarations(call.args[0]) for call in calls if call.args)
+        is_model = any(not any(isinstance(d, Function) for d in found) for found in given)
         return is_model or not are_whole(modules, [path])
 
 
@@ -108,4 +109,4 @@ def _launches_a_kernel(node: ast.AST) -> bool:
 def _is_marked(function: Function) -> bool:
     owner = class_of(function) if is_method(function) else None
     decorators = [*function.decorator_list, *(owner.decorator_list if owner else [])]
-    return any(full_name(each) in (*COMPILERS, "torch.jit.export") for each in decorators)
+    return any(full_name(decorator) in (*COMPILERS, "torch.jit.export") for decorator in decorators)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from devport.files.discovery import ancestors, is_within
 from devport.index.project import Project
 from devport.semantic.bindings import assigned_targets, assigned_value
-from devport.semantic.names import argument, called_word, imported_name, text_of
+from devport.semantic.names import argument, called_word, text_of
 from devport.syntax.tree import (
     Function,
     Module,
@@ -21,6 +21,7 @@ from devport.syntax.tree import (
     walk,
 )
 from devport_codemods.analysis.extensions.kernels import kernel_digests
+from devport_codemods.analysis.syntax import full_name_of, lookup
 from devport_codemods.data.torch_api import called
 
 LOADS = ("torch.utils.cpp_extension.load", "torch.utils.cpp_extension.load_inline")
@@ -38,13 +39,13 @@ def built_extensions(project: Project) -> list[Extension]:
     def look() -> list[Extension]:
         scripts = (p for p in project.code_files if os.path.basename(p).startswith("setup"))
         building = [path for path in scripts if project.summary(path).has("CUDAExtension")]
-        return [each for module in project.modules(building) for each in _declared_in(module)]
+        return [built for module in project.modules(building) for built in _declared_in(module)]
 
     return project.fact("extensions", look)
 
 
 def extension_imported_by(alias: ast.alias, project: Project) -> Extension | None:
-    name = alias.name if isinstance(parent(alias), ast.Import) else imported_name(alias)
+    name = full_name_of(alias)
     for extension in built_extensions(project):
         package, _, word = extension.name.rpartition(".")
         found = word in name and re.fullmatch(rf"((?:.*\.)?){re.escape(word)}(\..*)?", name)
@@ -57,16 +58,16 @@ def is_load(node: ast.AST) -> bool:
     """Whether it compiles CUDA sources while the program runs."""
     if not isinstance(node, ast.Call) or called(node) not in LOADS:
         return False
-    has_option = any(argument(node, each) for each in ("cuda_sources", "extra_cuda_cflags"))
-    return has_option or any(each.endswith(".cu") for each in strings_behind(node))
+    has_option = any(argument(node, option) for option in ("cuda_sources", "extra_cuda_cflags"))
+    return has_option or any(text.endswith(".cu") for text in strings_behind(node))
 
 
 def strings_behind(node: ast.AST) -> Iterator[str]:
     """Those in it, and in the statements that assign to the variables in it."""
     nodes = [node]
-    for each in (part for whole in nodes for part in walk(whole)):
-        yield from filter(None, [text_of(each)])
-        bindings = scope_of(each).lookup(each.id) if isinstance(each, ast.Name) else []
+    for inner in (part for whole in nodes for part in walk(whole)):
+        yield from filter(None, [text_of(inner)])
+        bindings = lookup(inner)
         values = (getattr(parent(binding), "value", None) for binding in bindings)
         nodes += [value for value in values if value and value not in nodes]
 
@@ -75,13 +76,13 @@ def kernels_built_by(script: str, project: Project) -> dict[str, set[str]]:
     """The digests of the kernels near the script, and in the folders that it names."""
 
     def look() -> dict[str, set[str]]:
-        strings = [text_of(each) for each in project.parse(script).nodes[ast.Constant]]
-        named = {word for each in strings for word in re.split(r"[\\/.]", each)}
+        strings = [text_of(string) for string in project.parse(script).nodes[ast.Constant]]
+        named = {word for string in strings for word in re.split(r"[\\/.]", string)}
         here = os.path.dirname(script)
         files = list(_cuda_files(project, here, named | SOURCE_FOLDERS, MAX_DEPTH))
-        for folder in (each for each in ancestors(here) if is_within(each, project.root)):
+        for folder in (outer for outer in ancestors(here) if is_within(outer, project.root)):
             elsewhere = () if files else _cuda_files(project, folder, named, MAX_DEPTH)
-            files += [e for e in elsewhere if os.path.basename(e).partition(".")[0] in named]
+            files += [cu for cu in elsewhere if os.path.basename(cu).partition(".")[0] in named]
         found: dict[str, set[str]] = {}
         for source in [*(project.text(path).decode(errors="replace") for path in files), *strings]:
             for name, digest in kernel_digests(source):
@@ -107,7 +108,7 @@ def _declared_in(script: Module) -> Iterator[Extension]:
         has_cpu_build |= bool(variables) and script.has("CppExtension")
         if isinstance(function := function_of(node), Function):
             makers.add(function.name)
-    for call in script.find(ast.Call, where=lambda each: called_word(each) in makers):
+    for call in script.find(ast.Call, where=lambda call: called_word(call) in makers):
         for name in _names_in(argument(call, "name", 0)):
             yield Extension(name, script.path, has_cpu_build)
 

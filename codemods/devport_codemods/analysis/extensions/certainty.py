@@ -10,9 +10,12 @@ from devport.semantic.calls import is_method
 from devport.semantic.exits import EXITS
 from devport.semantic.names import called_word, qualified
 from devport.syntax.tree import Function, ancestors, own_nodes, walk
+from devport_codemods.analysis.syntax import find
+
+TAKES_STEPS = ("step", "fit", "train", "learn")
+
 
 MAIN = "__name__ == '__main__'"
-TAKES_STEPS = ("step", "fit", "train", "learn")
 
 
 class Certainty:
@@ -40,17 +43,16 @@ class Certainty:
         match self._symbols.callees(call, guess=False):
             case [ast.FunctionDef() as callee] if callee not in self._entered:
                 self._entered.add(callee)
-                is_lazy = any(isinstance(e, ast.Yield | ast.YieldFrom) for e in walk(callee))
+                is_lazy = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in walk(callee))
                 may_be_overridden = is_method(callee) and callee.name != "__init__"
                 yield from () if is_lazy or may_be_overridden else self.calls_in(callee.body)
 
     def _may_end(self, node: ast.AST, seen: set[Function]) -> bool:
         """Whether the run may end well in it. An exit with a message is a failure."""
-        for call in (each for each in walk(node) if isinstance(each, ast.Call)):
+        for call in find(ast.Call, node):
             is_message = any(map(_is_text, call.args))
-            if called_word(call) in self._ending or (
-                qualified(call.func) in EXITS and not is_message
-            ):
+            is_exit = qualified(call.func) in EXITS and not is_message
+            if is_exit or called_word(call) in self._ending:
                 return True
             callees = set(self._symbols.callees(call)) - seen
             seen |= callees
@@ -64,10 +66,10 @@ def _is_text(node: ast.expr) -> bool:
 
 
 def _is_unconditional(node: ast.AST) -> bool:
-    for each in ancestors(node) if isinstance(node, ast.Call) else ():
-        if isinstance(each, ast.stmt):
+    for outer in ancestors(node) if isinstance(node, ast.Call) else ():
+        if isinstance(outer, ast.stmt):
             return True
-        if isinstance(each, ast.Lambda | ast.match_case) or any(conditions_on(each)):
+        if isinstance(outer, ast.Lambda | ast.match_case) or any(conditions_on(outer)):
             break
     return False
 
@@ -77,7 +79,7 @@ def _body_that_runs(statement: ast.stmt) -> list[ast.stmt]:
         case ast.If(test=test, body=body) if ast.unparse(test) == MAIN:
             return body
         case ast.With(items=items, body=body):
-            return [] if "suppress" in (called_word(e.context_expr) for e in items) else body
+            return [] if "suppress" in (called_word(item.context_expr) for item in items) else body
         case ast.For(body=body) | ast.While(test=ast.Constant(value=True), body=body):
             return body
     return []
@@ -89,4 +91,4 @@ def _may_jump(node: ast.AST, is_in_loop: bool = False) -> bool:
         return isinstance(node, ast.Return) or not is_in_loop
     is_in_loop = is_in_loop or isinstance(node, ast.For | ast.While)
     inner = () if isinstance(node, Function) else ast.iter_child_nodes(node)
-    return any(_may_jump(each, is_in_loop) for each in inner)
+    return any(_may_jump(child, is_in_loop) for child in inner)

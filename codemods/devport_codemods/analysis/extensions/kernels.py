@@ -23,20 +23,22 @@ KEPT |= {"break", "continue", "else", "return"}
 def kernel_digests(source: str) -> Iterator[tuple[str, str]]:
     """The name of each kernel, and a digest of it with the file's functions that it calls."""
     source = COMMENT.sub(" ", source)
-    found = [(e[1], e[2], _tokens(source, e.start(3))) for e in FUNCTION.finditer(source)]
+    matches = FUNCTION.finditer(source)
+    found = [(match[1], match[2], _tokens(source, match.start(3))) for match in matches]
     called = {name: _digest(tokens, {}) for kind, name, tokens in found if kind == "device"}
     yield from ((name, _digest(tokens, called)) for kind, name, tokens in found if kind == "global")
 
 
 def function_digest(function: ast.FunctionDef) -> str:
     """Without brackets, which `unparse` sets differently from one Python to the next."""
-    return _digest([e for e in TOKEN.findall(ast.unparse(function)) if e not in "()"], {})
+    tokens = TOKEN.findall(ast.unparse(function))
+    return _digest([token for token in tokens if token not in "()"], {})
 
 
 def _tokens(source: str, start: int) -> list[str]:
     """Up to the brace that closes the body."""
     tokens, depth = [], 0
-    for token in (each[0] for each in TOKEN.finditer(source, start)):
+    for token in (match[0] for match in TOKEN.finditer(source, start)):
         tokens += [] if token in IGNORED else [SAME.get(token, token)]
         depth += (token == "{") - (token == "}")
         if token == "}" and not depth:

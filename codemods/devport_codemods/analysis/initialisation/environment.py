@@ -16,7 +16,7 @@ from devport.semantic.names import (
     text_of,
 )
 from devport.semantic.summary import READING_METHODS, Role
-from devport.syntax.tree import Module, dotted, last_identifier, module_of, parent, scope_of
+from devport.syntax.tree import Module, dotted, last_identifier, module_of, parent, scope_of, walk
 from devport_codemods.data.torch_api import words
 
 PREFIXES = ("CUDA_", "HIP_", "ROCR_")
@@ -43,18 +43,24 @@ def writes(symbols: Symbols, module: Module) -> Iterator[ast.AST]:
     for node in nodes_beside(module, sorted({*ENVIRONMENTS, *SETTERS, *LOADERS})):
         word = last_identifier(node).rpartition(".")[2]
         if word in ENVIRONMENTS:
-            yield from (each for each in _under_any_name(node) if _is_written(each, symbols))
-        elif word == "setGPU" or (called_word(node) == "exec" and "environ" in ast.unparse(node)):
+            yield from (name for name in _under_any_name(node) if _is_written(name, symbols))
+        elif word == "setGPU" or (called_word(node) == "exec" and _names_environment(node)):
             yield node
         elif word in SETTERS or word in LOADERS:
             calls = filter(None, map(call_of, _under_any_name(node)))
             yield from (c for c in calls if word in LOADERS or _may_be_variable(*c.args[:1]))
 
 
+def _names_environment(call: ast.AST) -> bool:
+    """Also in a string, which `exec` runs."""
+    return any("environ" in last_identifier(node) for node in walk(call))
+
+
 def _under_any_name(node: ast.AST) -> list[ast.AST]:
     node = parent(node) if called_word(parent(node)) == "getattr" and text_of(node) else node
     names = [getattr(node, "asname", None), *map(last_identifier, assigned_targets(node))]
-    return [node, *(each for name in names if name for each in module_of(node).mentions(name))]
+    module = module_of(node)
+    return [node, *(mention for name in names if name for mention in module.mentions(name))]
 
 
 def _is_written(environment: ast.AST, symbols: Symbols) -> bool:
@@ -94,10 +100,10 @@ def _may_be_variable(key: ast.AST | None = None) -> bool:
             return bool(re.search(VARIABLE, str(value)))
         case ast.JoinedStr(values=[first, *_]) | ast.BinOp(left=first):
             start = text_of(first).partition("%")[0]
-            return any(each.startswith(start) or start.startswith(each) for each in PREFIXES)
+            return any(prefix.startswith(start) or start.startswith(prefix) for prefix in PREFIXES)
         case ast.Name(id=name) if bindings := scope_of(key).lookup(name):
-            values = [each for binding in bindings for each in _values_of(binding)]
-            return any(not isinstance(e, ast.Constant) or _may_be_variable(e) for e in values)
+            values = [value for binding in bindings for value in _values_of(binding)]
+            return any(not isinstance(v, ast.Constant) or _may_be_variable(v) for v in values)
     return True
 
 

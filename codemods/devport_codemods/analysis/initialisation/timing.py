@@ -1,4 +1,4 @@
-"""Where a new `torch.cuda.is_available()` would come too early: before a set-up."""
+"""Where a new `torch.cuda.is_available()` would come too early: before an initialisation step."""
 
 import ast
 import sys
@@ -18,12 +18,13 @@ from devport.syntax.tree import (
     parent,
     statement_of,
 )
-from devport_codemods.analysis.initialisation.setups import (
+from devport_codemods.analysis.initialisation.steps import (
     calls_between,
     imports_project,
-    is_called_before_a_setup,
-    setups_around,
+    is_called_before_a_step,
+    steps_around,
 )
+from devport_codemods.analysis.syntax import of_type
 
 MAX_CALLERS = 40
 
@@ -36,40 +37,41 @@ class Timing:
     def is_early(self, node: ast.AST) -> bool:
         if function_of(node) is None and self._is_imported_by_strangers(node):
             return True
-        return self._precedes_setup(node, getattr(node, "lineno", 0), [])
+        return self._precedes_step(node, getattr(node, "lineno", 0), [])
 
     def import_may_be_early(self, module: Module, line: int) -> bool:
         """The same for a new line at the top of a module, where any doubt counts."""
         if is_library(self._project, module.path) or self._follows_import(module):
             return True
-        own = setups_around(self._project, module.path).own
+        own = steps_around(self._project, module.path).own
         return any(function or last > line for function, last in own)
 
     def _is_imported_by_strangers(self, node: ast.AST) -> bool:
         return not is_under_main(node) and is_library(self._project, module_of(node).path)
 
-    def _precedes_setup(self, node: ast.AST, line: int, seen: list[Function]) -> bool:
+    def _precedes_step(self, node: ast.AST, line: int, seen: list[Function]) -> bool:
         module, function = module_of(node), function_of(node)
         while isinstance(function, ast.Lambda):
             function = function_of(function)
-        setups = setups_around(self._project, module.path)
-        first, not_followed = function.lineno if function else 0, setups.not_followed
-        if any(start == first and last >= line for start, last in setups.own):
+        steps = steps_around(self._project, module.path)
+        first, not_followed = function.lineno if function else 0, steps.not_followed
+        if any(start == first and last >= line for start, last in steps.own):
             return True
         if not_followed and not not_followed.isdisjoint(_calls_after(line, function, module)):
             return True
         if function is None:
             return not _is_script(module) and self._follows_import(module)
-        if not setups.has_any or function in seen:
+        if not steps.has_any or function in seen:
             return False
         seen.append(function)
-        opened = {module_of(each).path for each in seen}.union(self._symbols.files_naming(function))
+        opened = {module_of(callee).path for callee in seen}
+        opened.update(self._symbols.files_naming(function))
         is_far = len(seen) > MAX_CALLERS or not are_few(opened)
         if is_far or (references := self._callers(function)) is None:
             name = self._symbols.invoked_as(function).name
-            return is_called_before_a_setup(self._project, module.path, name)
-        callers = ((each, (statement_of(each).end_lineno or 0) + 1) for each in references)
-        return any(self._precedes_setup(each, after, seen) for each, after in callers)
+            return is_called_before_a_step(self._project, module.path, name)
+        callers = ((use, end_of(statement_of(use))[0] + 1) for use in references)
+        return any(self._precedes_step(caller, after, seen) for caller, after in callers)
 
     def _callers(
         self, declaration: Function | ast.ClassDef, depth: int = 0
@@ -78,30 +80,31 @@ class Timing:
         found: list[ast.expr] = []
         if (references := self._symbols.references(declaration)) is None or depth > MAX_CALLERS:
             return None
-        for each in filterfalse(self._leads_to_static_method, references):
-            if not isinstance(subclass := parent(each), ast.ClassDef) or each not in subclass.bases:
-                found.append(each)
+        for reference in filterfalse(self._leads_to_static_method, references):
+            subclass = parent(reference)
+            if not isinstance(subclass, ast.ClassDef) or reference not in subclass.bases:
+                found.append(reference)
             elif (makers := self._callers(subclass, depth + 1)) is None:
                 return None
             else:
                 own = module_of(subclass).mentions("__init__", subclass)
-                found += [*makers, *(node for node in own if isinstance(node, ast.Attribute))]
+                found += [*makers, *of_type(ast.Attribute, own)]
         return found
 
     def _leads_to_static_method(self, reference: ast.expr) -> bool:
         member = parent(reference)
         found = self._symbols.declarations(member) if isinstance(member, ast.Attribute) else []
-        marks = (map(last_identifier, getattr(each, "decorator_list", [])) for each in found)
-        return bool(found) and all("staticmethod" in each for each in marks)
+        marks = (map(last_identifier, getattr(node, "decorator_list", [])) for node in found)
+        return bool(found) and all("staticmethod" in mark for mark in marks)
 
     def _follows_import(self, module: Module) -> bool:
-        """Whether a set-up in another file can come after this module is imported."""
-        setups = setups_around(self._project, module.path)
-        if not (setups.is_one_late or setups.is_one_imported):
+        """Whether an initialisation step in another file can come after this module is imported."""
+        steps = steps_around(self._project, module.path)
+        if not (steps.is_one_late or steps.is_one_imported):
             return False
         if not _is_script(module) or self._project.may_be_imported(module.path):
             return True
-        return setups.is_one_imported and imports_project(self._project, module)
+        return steps.is_one_imported and imports_project(self._project, module)
 
 
 def _calls_after(line: int, function: Function | None, module: Module) -> frozenset[str]:

@@ -4,11 +4,13 @@ import ast
 from collections.abc import Iterator
 
 from devport.index.project import Project
-from devport.semantic.exits import fails
 from devport.semantic.names import call_of, call_taking, is_constant, qualified, text_of
 from devport.syntax.tree import Module, last_identifier, module_of, parent, statement_of, walk
+from devport_codemods.analysis.guards import stops_on_its_test
+from devport_codemods.analysis.syntax import reads_among
 
 ASKS = ("bool", "callable", "hasattr", "getattr", "isinstance")
+REFUSE_NONE = (("functools.partial", 0), ("isinstance", 1), ("issubclass", 1))
 NONE_HAS_THEM = ("__class__", "__doc__")
 
 
@@ -25,11 +27,7 @@ def fails_on_none(value: ast.expr) -> bool:
     call, slot = taken
     if qualified(call.func) == "getattr":
         return slot == 0 and len(call.args) == 2
-    return (qualified(call.func), slot) in (
-        ("functools.partial", 0),
-        ("isinstance", 1),
-        ("issubclass", 1),
-    )
+    return (qualified(call.func), slot) in REFUSE_NONE
 
 
 def is_tested(value: ast.expr) -> bool:
@@ -44,8 +42,7 @@ def is_tested(value: ast.expr) -> bool:
 def is_insisted_on(value: ast.expr) -> bool:
     """Whether it is tested only to stop the program where it is missing."""
     statement = statement_of(value)
-    is_gate = isinstance(statement, ast.If) and not statement.orelse and fails(statement.body[-1])
-    return is_gate or isinstance(statement, ast.Assert)
+    return stops_on_its_test(statement) and not getattr(statement, "orelse", None)
 
 
 def is_asked_about(value: ast.expr) -> bool:
@@ -63,11 +60,15 @@ def looks_up_module(test: ast.expr, package: str) -> bool:
 def is_needed_despite_a_try(module: Module, project: Project) -> bool:
     """Whether other files try to import it, and then go on as if that had worked."""
     aliases = list(_tried_imports_of(module.path, project))
-    handlers = [each for alias in aliases for each in parent(parent(alias)).handlers]
-    if any(map(fails_to_unpack, (statement for each in handlers for statement in each.body))):
+    handlers = [handler for alias in aliases for handler in parent(parent(alias)).handlers]
+    if any(map(fails_to_unpack, (statement for handler in handlers for statement in handler.body))):
         return True
-    names = (e for alias in aliases for e in module_of(alias).mentions(alias.asname or alias.name))
-    reads = [e for e in names if isinstance(e, ast.Name) and isinstance(e.ctx, ast.Load)]
+    names = (
+        mention
+        for alias in aliases
+        for mention in module_of(alias).mentions(alias.asname or alias.name)
+    )
+    reads = list(reads_among(names))
     tests = list(filter(is_tested, reads))
     is_unchecked = len(tests) < len(reads) and all(map(is_insisted_on, tests))
     return is_unchecked and all(map(_only_gives_none, handlers))
@@ -78,19 +79,19 @@ def fails_to_unpack(statement: ast.stmt) -> bool:
     match statement:
         case ast.Assign(targets=[ast.Tuple(elts=names)], value=value):
             values = getattr(value, "elts", [value])
-            are_names = all(isinstance(each, ast.Name) for each in names)
+            are_names = all(isinstance(name, ast.Name) for name in names)
             is_uneven = not isinstance(value, ast.Tuple) or len(values) != len(names)
-            return are_names and is_uneven and all(is_constant(each, None) for each in values)
+            return are_names and is_uneven and all(is_constant(value, None) for value in values)
     return False
 
 
 def _tried_imports_of(path: str, project: Project) -> Iterator[ast.alias]:
     """Also those of a package that passes it on."""
     paths = [path]
-    for each in paths:
-        for importer in project.modules(project.importers(each)):
+    for imported in paths:
+        for importer in project.modules(project.importers(imported)):
             for alias in importer.find(ast.alias):
-                if each not in project.files_imported_by(alias)[:1]:
+                if imported not in project.files_imported_by(alias)[:1]:
                     continue
                 if isinstance(parent(parent(alias)), ast.Try):
                     yield alias
@@ -99,7 +100,7 @@ def _tried_imports_of(path: str, project: Project) -> Iterator[ast.alias]:
 
 
 def _only_gives_none(handler: ast.ExceptHandler) -> bool:
-    values = (
-        getattr(each, "value", None) for each in handler.body if not isinstance(each, ast.Pass)
-    )
-    return all(is_constant(e, None) for value in values for e in getattr(value, "elts", [value]))
+    statements = (statement for statement in handler.body if not isinstance(statement, ast.Pass))
+    values = (getattr(statement, "value", None) for statement in statements)
+    items = (item for value in values for item in getattr(value, "elts", [value]))
+    return all(is_constant(item, None) for item in items)

@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from devport.semantic.bindings import assigned_value
+from devport.semantic.calls import default_of
 from devport.semantic.names import is_constant, qualified
-from devport.syntax.tree import Module, function_of, module_of, scope_of, top_statement_of, walk
+from devport.syntax.tree import Module, function_of, inner_scope, module_of, top_statement_of, walk
 from devport_codemods.analysis.packages.uses import PackageUses, Use
+from devport_codemods.analysis.syntax import find, lookup, of_type
 from devport_codemods.data.extensions import (
     KERNEL_ENDINGS,
     REFERENCE_ENDINGS,
@@ -27,14 +29,11 @@ def references_in(
 ) -> list[Reference]:
     """Those that a machine without a GPU needs for these uses, and does not call yet."""
 
-    kernels = {
-        top_statement_of(e.root) for e in uses if module_of(e.root) is module and _is_kernel(e)
-    }
+    own = (use for use in uses if module_of(use.root) is module)
+    kernels = {top_statement_of(use.root) for use in own if _is_kernel(use)}
     leading = _leading_to(kernels, module)
     found: list[Reference] = []
-    for operator in (
-        e for e in module.tree.body if isinstance(e, ast.FunctionDef) and e in leading
-    ):
+    for operator in filter(leading.__contains__, of_type(ast.FunctionDef, module.tree.body)):
         for plain in _named_like(operator, module):
             is_called = any(module.mentions(plain.name, operator))
             is_circular = plain in _leading_to({operator}, module)
@@ -51,23 +50,24 @@ def is_bypassed(
     top = top_statement_of(node)
     if not isinstance(top, ast.FunctionDef | ast.ClassDef) or not references:
         return False
-    if any(top is each.operator and not each.only_without for each in references):
+    if any(top is reference.operator and not reference.only_without for reference in references):
         return True
     users = set(map(top_statement_of, module_of(top).mentions(top.name))) - {top, *seen}
-    return bool(users) and all(is_bypassed(each, references, (*seen, top)) for each in users)
+    return bool(users) and all(is_bypassed(user, references, (*seen, top)) for user in users)
 
 
 def still_needed(uses: Sequence[Use], references: Sequence[Reference]) -> list[Use]:
-    return [e for e in uses if function_of(e.root) is None or not is_bypassed(e.root, references)]
+    bypassed = {use for use in uses if function_of(use.root) and is_bypassed(use.root, references)}
+    return [use for use in uses if use not in bypassed]
 
 
 def _needs_what_is_absent(plain: ast.FunctionDef, packages: PackageUses) -> bool:
     """Whether it reads a name that a failed import leaves `None`, and that gets no fallback."""
 
-    for name in (each for each in walk(plain) if isinstance(each, ast.Name)):
-        bindings = scope_of(name).lookup(name.id)
-        is_imported = any(isinstance(each, ast.alias) for each in bindings)
-        may_be_none = any(is_constant(assigned_value(each), None) for each in bindings)
+    for name in find(ast.Name, plain):
+        bindings = lookup(name)
+        is_imported = any(of_type(ast.alias, bindings))
+        may_be_none = any(is_constant(assigned_value(binding), None) for binding in bindings)
         if is_imported and may_be_none and not packages.imports_behind(name):
             return True
     return False
@@ -79,7 +79,7 @@ def _is_kernel(use: Use) -> bool:
 
 def _leading_to(definitions: set[ast.stmt], module: Module) -> set[ast.stmt]:
     """With the functions and classes of the file that name one of them, directly or not."""
-    found = [each for each in definitions if isinstance(each, ast.FunctionDef | ast.ClassDef)]
+    found = [top for top in definitions if isinstance(top, ast.FunctionDef | ast.ClassDef)]
     for definition in found:
         for user in map(top_statement_of, module.mentions(definition.name)):
             if isinstance(user, ast.FunctionDef | ast.ClassDef) and user not in found:
@@ -88,10 +88,11 @@ def _leading_to(definitions: set[ast.stmt], module: Module) -> set[ast.stmt]:
 
 
 def _named_like(operator: ast.FunctionDef, module: Module) -> list[ast.FunctionDef]:
-    stems = [operator.name.removesuffix(e) for e in KERNEL_ENDINGS if operator.name.endswith(e)]
+    stems = map(operator.name.removesuffix, filter(operator.name.endswith, KERNEL_ENDINGS))
     names = (stem + ending for stem in stems for ending in REFERENCE_ENDINGS)
     found = (module.scope.bindings.get(name, []) for name in names)
-    return [e[0] for e in found if len(e) == 1 and isinstance(e[0], ast.FunctionDef)][:1]
+    sole = (bindings[0] for bindings in found if len(bindings) == 1)
+    return list(of_type(ast.FunctionDef, sole))[:1]
 
 
 def _matched(
@@ -108,7 +109,7 @@ def _matched(
     selecting = {word for word, name in SELECTS_REFERENCE.items() if name in module.scope.bindings}
     lacking = [word for word in given if word not in {*taken, *TUNING, *selecting}]
     defaults = [given[word] for word in lacking]
-    if all(is_constant(each, None) or is_constant(each, False) for each in defaults):
+    if all(is_constant(default, None) or is_constant(default, False) for default in defaults):
         yield Reference(operator, plain, lacking)
 
 
@@ -120,24 +121,18 @@ def _return_alike(operator: ast.FunctionDef, plain: ast.FunctionDef) -> bool:
 
 def _result_counts(function: ast.FunctionDef) -> set[int | None]:
     """None for a call, which may give any number."""
-    returns = (
-        e for e in walk(function) if isinstance(e, ast.Return) and function_of(e) is function
-    )
-    values = [each.value for each in returns if each.value]
+    returns = inner_scope(function).returns
+    values = [statement.value for statement in returns if statement.value]
     for value in values:
         values += [value.body, value.orelse] if isinstance(value, ast.IfExp) else []
     return {
-        None if isinstance(each, ast.Call) else len(getattr(each, "elts", [each]))
-        for each in values
-        if not isinstance(each, ast.IfExp)
+        None if isinstance(result, ast.Call) else len(getattr(result, "elts", [result]))
+        for result in values
+        if not isinstance(result, ast.IfExp)
     }
 
 
 def defaults_of(function: ast.FunctionDef) -> dict[str, ast.expr | None]:
     """Of each parameter. None where it has none."""
-    positional, defaults = [*function.args.posonlyargs, *function.args.args], function.args.defaults
-    padded = [None] * (len(positional) - len(defaults)) + list(defaults)
-    pairs = zip(
-        [*positional, *function.args.kwonlyargs], [*padded, *function.args.kw_defaults], strict=True
-    )
-    return {parameter.arg: default for parameter, default in pairs}
+    named = [*function.args.posonlyargs, *function.args.args, *function.args.kwonlyargs]
+    return {parameter.arg: default_of(parameter) for parameter in named}

@@ -13,9 +13,10 @@ from devport.semantic.names import (
     has_unpacking,
     qualified,
 )
-from devport.syntax.tree import module_of, parent, walk
+from devport.syntax.tree import last_identifier, module_of, parent
 from devport_codemods.analysis.extensions.builds import extension_imported_by, kernels_built_by
 from devport_codemods.analysis.packages.uses import Use
+from devport_codemods.analysis.syntax import entries_of, find, of_type
 from devport_codemods.analysis.values.interpreter import AbstractInterpreter
 from devport_codemods.data.extensions import EXTENSION_MODULES
 from devport_codemods.templates.fallback import Fallback, Method
@@ -41,21 +42,22 @@ class Suitability:
         found = list(fallbacks_for(name))
         if found and name.startswith("flash_attn.") and (version := self._flash_version()):
             found = found[::-1] if version < (2,) and not found[0].results else found
-            found.sort(key=lambda each: -each.results if version >= (2, 7) else 0)
+            found.sort(key=lambda fallback: -fallback.results if version >= (2, 7) else 0)
         if name == "deepspeed.initialize":
             found = found[1:] if self._has_old_deepspeed() else found[:1]
-        return next((e for e in found if not any(self.objection(e, use) for use in uses)), None)
+        suited = (kind for kind in found if not any(self.objection(kind, use) for use in uses))
+        return next(suited, None)
 
     def of(self, use: Use) -> Fallback | None:
         return self.fallback(use.name, [use])
 
     def objection(self, fallback: Fallback, use: Use, is_strict: bool = False) -> str:
         """`is_strict` counts an option that the fallback refuses unless it is surely off."""
-        if fork := self.fork(fallback, use):
+        if fork := self._fork(fallback, use):
             return fork
         taken, own = call_taking(use.node), fallback.method()
         if own and taken and (qualified(taken[0].func), taken[1]) == ("functools.partial", 0):
-            known = {each.arg for each in (*own.parameters.args, *own.parameters.kwonlyargs)}
+            known = set(map(last_identifier, [*own.parameters.args, *own.parameters.kwonlyargs]))
             for word, _ in () if own.parameters.kwarg else self._keywords(taken[0]):
                 if word not in known:
                     return f"`{word}`"
@@ -66,7 +68,11 @@ class Suitability:
                 return found
         return next(self._of_versions(fallback, call), "") if (call := call_of(use.node)) else ""
 
-    def fork(self, fallback: Fallback, use: Use) -> str:
+    def forks(self, use: Use) -> list[str]:
+        """For each fallback of its name, what shows that the project's kernel is another."""
+        return [self._fork(fallback, use) for fallback in fallbacks_for(use.name)]
+
+    def _fork(self, fallback: Fallback, use: Use) -> str:
         """What shows that the project's kernel is not the one that the fallback was written for."""
         if not fallback.kernels:
             return ""
@@ -90,7 +96,7 @@ class Suitability:
         """The members that the code takes of it and of the objects that it makes, with calls."""
         holder, member = parent(node), ""
         if isinstance(holder, ast.ClassDef):
-            calls = (e for e in walk(holder) if isinstance(e, ast.Call) and holder.bases == [node])
+            calls = find(ast.Call, holder) if holder.bases == [node] else ()
             for call in calls:
                 is_super = called_word(getattr(call.func, "value", None)) == "super"
                 yield from [("", call)] if is_super and called_word(call) == "__init__" else ()
@@ -106,16 +112,16 @@ class Suitability:
         interpreter = self._interpreter
         holders = interpreter.flow.aliases(made, interpreter.reach.runs_in_its_function)
         # A variable that may hold something else may be asked for what only that has.
-        own = [e for e in holders if e is made or interpreter.reaching.roots(e) == [made]]
-        members = [each for each in map(parent, own) if isinstance(each, ast.Attribute)]
-        added = {each.attr for each in members if isinstance(each.ctx, ast.Store)}
-        yield from ((each.attr, call_of(each)) for each in members if each.attr not in added)
+        own = [use for use in holders if use is made or interpreter.reaching.roots(use) == [made]]
+        members = list(of_type(ast.Attribute, map(parent, own)))
+        added = {member.attr for member in members if isinstance(member.ctx, ast.Store)}
+        yield from ((read.attr, call_of(read)) for read in members if read.attr not in added)
         yield from (("forward", call) for call in map(call_of, own) if call)
 
     def _objections(self, method: Method, call: ast.Call, is_strict: bool) -> Iterator[str]:
         parameters = method.parameters
-        positional = [each.arg for each in parameters.args]
-        known = {*positional, *(each.arg for each in parameters.kwonlyargs)}
+        positional = [parameter.arg for parameter in parameters.args]
+        known = {*positional, *(parameter.arg for parameter in parameters.kwonlyargs)}
         if len(call.args) > len(positional) and not parameters.vararg:
             yield f"its argument number {len(positional) + 1}"
         given = {word: argument(call, None, n) for n, word in enumerate(positional)}
@@ -132,15 +138,15 @@ class Suitability:
         """What shows that the call is meant for another version of the function."""
         if fallback.counts and not has_unpacking(call) and len(call.args) not in fallback.counts:
             yield f"{len(call.args)} arguments"
-        for targets in (e.elts for e in assigned_targets(call) if isinstance(e, ast.Tuple)):
-            is_open = any(isinstance(each, ast.Starred) for each in targets)
+        for targets in (target.elts for target in of_type(ast.Tuple, assigned_targets(call))):
+            is_open = any(of_type(ast.Starred, targets))
             if fallback.results not in (0, len(targets)) and (fallback.results == 1 or not is_open):
                 yield f"{len(targets)} results"
         match parent(call):
             case ast.Subscript(slice=ast.Constant(value=0)) if fallback.results == 1:
                 yield "2 results"
         method = fallback.method()
-        positional = [each.arg for each in method.parameters.args] if method else []
+        positional = [parameter.arg for parameter in method.parameters.args] if method else []
         if fallback.plain in ("plain_flash_attn_func", "plain_flash_attn_1_func"):
             is_old = (self._flash_version() or (2,)) < (2,) or bool(argument(call, "max_s"))
             is_old = is_old or isinstance(argument(call, None, 2), ast.Constant)
@@ -152,12 +158,12 @@ class Suitability:
 
     def _keywords(self, call: ast.Call) -> Iterator[tuple[str, ast.expr]]:
         """Those in a `**options` that is written down too."""
-        for each in call.keywords:
-            if each.arg:
-                yield each.arg, each.value
-            for root in [] if each.arg else self._interpreter.reaching.roots(each.value):
+        for keyword in call.keywords:
+            if keyword.arg:
+                yield keyword.arg, keyword.value
+            for root in [] if keyword.arg else self._interpreter.reaching.roots(keyword.value):
                 if isinstance(root, ast.Dict):
-                    pairs = zip(root.keys, root.values, strict=True)
+                    pairs = entries_of(root)
                     yield from ((str(k.value), v) for k, v in pairs if isinstance(k, ast.Constant))
                 elif isinstance(root, ast.Call) and qualified(root.func) == "dict":
                     yield from ((k.arg, k.value) for k in root.keywords if k.arg)

@@ -13,6 +13,7 @@ from devport.semantic.names import argument, imported_name, qualified, text_of
 from devport.semantic.summary import ModuleSummary, Role
 from devport.syntax.tree import Module, ancestors, module_of, parent, scope_of, walk
 from devport_codemods.analysis.extensions.builds import built_extensions, extension_imported_by
+from devport_codemods.analysis.syntax import full_name_of, lookup, of_type, reads_among
 from devport_codemods.analysis.values.installed import package_imported_by
 from devport_codemods.analysis.values.interpreter import AbstractInterpreter
 from devport_codemods.data.gpu_packages import importable_package
@@ -41,6 +42,11 @@ class PackageUses:
         self._path, self._project = path, interpreter.project
         self._symbols, self._flow = interpreter.symbols, interpreter.flow
 
+    @property
+    def truncations(self) -> int:
+        """How often the trail of a value has been given up."""
+        return self._flow.truncations
+
     def package_of(self, source: ast.AST) -> str:
         """Nothing if the project has a Python module of that name."""
         if not isinstance(source, ast.alias):
@@ -49,8 +55,7 @@ class PackageUses:
             return extension.name
         package, path = package_imported_by(source, self._project), self._path
         if not package and not is_library(self._project, path):
-            is_plain = isinstance(parent(source), ast.Import)
-            package = importable_package(source.name if is_plain else imported_name(source))
+            package = importable_package(full_name_of(source))
         if not package:
             return ""
         top = self._project.locate(package, path)
@@ -62,20 +67,17 @@ class PackageUses:
         """Inside a package, as `ops/triton` is, only a script beside it finds it by that name."""
         folder = os.path.dirname(home.removesuffix(f"{os.sep}__init__.py"))
         is_beside = importer.has_main and os.path.dirname(importer.path) == folder
-        return (
-            self._project.finder.is_package(folder)
-            and folder != self._project.root
-            and not is_beside
-        )
+        is_inner = self._project.finder.is_package(folder) and folder != self._project.root
+        return is_inner and not is_beside
 
     def imports_behind(self, name: ast.Name) -> list[ast.alias]:
-        bindings = scope_of(name).lookup(name.id)
+        bindings = lookup(name)
         stars = module_of(name).star_imports
         if not bindings and not hasattr(builtins, name.id) and not name.id.startswith("__"):
             found = list(filter(self.package_of, stars))
-            is_known = any(fallbacks_for(source_name(each, name.id)) for each in found)
+            is_known = any(fallbacks_for(source_name(star, name.id)) for star in found)
             return found if is_known or found == stars else []
-        return [e for e in bindings if isinstance(e, ast.alias) and self.package_of(e)]
+        return list(filter(self.package_of, of_type(ast.alias, bindings)))
 
     def uses_of(self, source: Source) -> list[Use]:
         """In other files too, but not within a Triton kernel, whose body Python never runs."""
@@ -83,19 +85,19 @@ class PackageUses:
             return list(self._of_load(source))
         module, word = module_of(source), bound_name(source)
         nodes = walk(module.tree) if word == "*" else module.mentions(word)
-        reads = (e for e in nodes if isinstance(e, ast.Name) and isinstance(e.ctx, ast.Load))
-        own = [use_at(e, source, e.id) for e in reads if source in self.imports_behind(e)]
-        elsewhere = [use_at(each, source, word) for each in self._reads_elsewhere(source)]
-        held = [use_at(e, source, use.word) for use in own for e in self._holders_of_module(use)]
-        return [each for each in [*own, *elsewhere, *held] if not _is_in_kernel(each.root)]
+        reads = (read for read in reads_among(nodes) if source in self.imports_behind(read))
+        own = [use_at(read, source, read.id) for read in reads]
+        elsewhere = [use_at(read, source, word) for read in self._reads_elsewhere(source)]
+        held = [other for use in own for other in self._through_holders(use)]
+        return [use for use in [*own, *elsewhere, *held] if not _is_in_kernel(use.root)]
 
-    def _holders_of_module(self, use: Use) -> list[ast.expr]:
+    def _through_holders(self, use: Use) -> list[Use]:
         """As `self.ops` in `self.ops.gather(x)`, after `self.ops = pointnet2_utils`."""
         if use.members or fallbacks_for(use.name) or not assigned_targets(use.node):
             return []
         holders = self._flow.aliases(use.node, lambda _: True)
-        found = (use_at(each, use.source, use.word) for each in holders if each is not use.node)
-        return [each.root for each in found if each.members and fallbacks_for(each.name)]
+        found = (use_at(node, use.source, use.word) for node in holders if node is not use.node)
+        return [held for held in found if held.members and fallbacks_for(held.name)]
 
     def is_exported(self, alias: ast.alias) -> bool:
         """Whether another file may take the name from this one."""
@@ -106,12 +108,13 @@ class PackageUses:
 
     def _takers(self, module: Module, word: str) -> Iterator[ast.AST]:
         others = self._symbols.users_of_global(module.path, word)
-        mentions = (node for each in self._project.modules(others) for node in each.mentions(word))
+        modules = self._project.modules(others)
+        mentions = (node for module in modules for node in module.mentions(word))
         return filter(self._is_taken_from_the_project, mentions)
 
     def _is_taken_from_the_project(self, node: ast.AST) -> bool:
         if isinstance(node, ast.Name):
-            return bool(module_of(node).star_imports) and not scope_of(node).lookup(node.id)
+            return bool(module_of(node).star_imports) and not lookup(node)
         name = imported_name(node) if isinstance(node, ast.alias) else qualified(node)
         return self._symbols.home_of(name, module_of(node)) is not None
 
@@ -121,23 +124,18 @@ class PackageUses:
         for taker in self._takers(module, word) if is_global else ():
             if isinstance(taker, ast.alias):
                 names = module_of(taker).mentions(bound_name(taker))
-                yield from (
-                    e
-                    for e in names
-                    if isinstance(e, ast.Name) and taker in scope_of(e).lookup(e.id)
-                )
+                yield from (name for name in of_type(ast.Name, names) if taker in lookup(name))
             elif isinstance(taker, ast.expr):
                 yield taker
 
     def _of_load(self, load: ast.Call) -> Iterator[Use]:
-        targets = [each for each in assigned_targets(load) if isinstance(each, ast.Name)]
+        targets = list(of_type(ast.Name, assigned_targets(load)))
         found = list(self._flow.aliases(load, lambda _: True))
         # The flow ends at a branch that is not taken, as the one with `load` is after a port.
         holder = parent(load) if isinstance(parent(load), ast.IfExp) else load
-        targets += [each for each in assigned_targets(holder) if isinstance(each, ast.Name)]
-        found += [
-            e for t in targets for e in module_of(t).mentions(t.id) if isinstance(e, ast.Name)
-        ]
+        targets += list(of_type(ast.Name, assigned_targets(holder)))
+        for target in targets:
+            found += of_type(ast.Name, module_of(target).mentions(target.id))
         for root in dict.fromkeys(found):
             if isinstance(parent(root), ast.Attribute):
                 yield use_at(root, load, targets[0].id if targets else "")
@@ -145,7 +143,7 @@ class PackageUses:
 
 def extension_words(project: Project, summary: ModuleSummary) -> list[str]:
     """The words of a file that may import the project's own extensions, FSDP or `load`."""
-    words = (each.name.rpartition(".")[2] for each in built_extensions(project))
+    words = (extension.name.rpartition(".")[2] for extension in built_extensions(project))
     found = [word for word in (*words, "fsdp") if summary.has(word, Role.IMPORTED)]
     return [*found, "load", "load_inline"] if summary.has("cpp_extension") else found
 
@@ -170,11 +168,9 @@ def use_at(root: ast.expr, source: Source, word: str) -> Use:
 
 
 def _is_in_kernel(node: ast.AST) -> bool:
-    for each in ancestors(node):
-        marks = (
-            getattr(parent(each), "decorator_list", []) if not isinstance(each, ast.Module) else []
-        )
-        is_kernel = any(qualified(getattr(e, "func", e)) == "triton.jit" for e in marks)
-        if is_kernel and isinstance(each, ast.stmt):
+    for outer in ancestors(node):
+        marks = getattr(parent(outer), "decorator_list", [])
+        is_kernel = any(qualified(getattr(mark, "func", mark)) == "triton.jit" for mark in marks)
+        if is_kernel and isinstance(outer, ast.stmt):
             return True
     return False

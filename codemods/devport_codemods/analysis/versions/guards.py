@@ -1,7 +1,6 @@
 """Code that already copes with more than one version, or with more than one type."""
 
 import ast
-import re
 from collections.abc import Iterator
 
 from devport.semantic.branches import Condition, conditions_on
@@ -11,7 +10,6 @@ from devport.semantic.exits import (
     caught_by,
     fails,
     handler_of,
-    leaves,
     suppresses,
 )
 from devport.semantic.handlers import (
@@ -23,8 +21,10 @@ from devport.semantic.handlers import (
     substitute,
 )
 from devport.semantic.names import called_word, qualified
-from devport.syntax.tree import ancestors, block_of, dotted, last_identifier, parent, walk
+from devport.syntax.tree import ancestors, dotted, last_identifier, parent, walk
 from devport_codemods.analysis import heuristics
+from devport_codemods.analysis.guards import exits_before
+from devport_codemods.analysis.syntax import find
 from devport_codemods.analysis.versions.comparisons import verdict_before_fixes
 
 ABOUT_TYPES = {"dim", "ndim", "ndimension", "dtype", "type", "isinstance", "is_tensor", "shape"}
@@ -32,53 +32,42 @@ ABOUT_TYPES |= {"size", "is_contiguous", "is_floating_point", "requires_grad"}
 # Whoever catches just these expects that another version lacks a name or an argument.
 MISSING_API = {"ImportError", "ModuleNotFoundError", "NameError", "AttributeError", "TypeError"}
 VERSION_ERRORS = {"RuntimeError", "ValueError", "IndexError", "AssertionError", "UnpicklingError"}
-EXPECTS_ERROR = re.compile(r"raises|assertRaises\w*|assert_raises\w*|expectedFailure|xfail")
 
 
 def is_guarded(node: ast.AST, errors: Errors) -> bool:
     """By a test of a version, by a fallback, or because a test expects the error."""
     for test, holds in _tests_over(node):
-        if (
-            any(map(heuristics.asks_for_version, _words(test)))
-            and verdict_before_fixes(test) is not holds
-        ):
+        is_about_version = any(map(heuristics.asks_for_version, _words(test)))
+        if is_about_version and verdict_before_fixes(test) is not holds:
             return True
-    for each in ancestors(node):
-        holder = parent(each)
-        if isinstance(holder, ast.Try) and _has_another_way(holder, each, node, errors):
+    for outer in ancestors(node):
+        holder = parent(outer)
+        if isinstance(holder, ast.Try) and _has_another_way(holder, outer, node, errors):
             return True
-        managers = [item.context_expr for item in getattr(each, "items", ())]
-        wrappers = [*managers, *getattr(each, "decorator_list", ())]
-        if any(
-            EXPECTS_ERROR.fullmatch(called_word(w) or last_identifier(w)) for w in [each, *wrappers]
-        ):
+        managers = [item.context_expr for item in getattr(outer, "items", ())]
+        wrappers = [*managers, *getattr(outer, "decorator_list", ())]
+        names = (called_word(part) or last_identifier(part) for part in [outer, *wrappers])
+        if any(map(heuristics.expects_an_error, names)):
             return True
-        if isinstance(each, ast.With) and each is not node and suppresses(each, errors):
-            return all(map(_only_names, each.body)) or _names_missing_api(each)
+        if isinstance(outer, ast.With) and outer is not node and suppresses(outer, errors):
+            return all(map(_only_names, outer.body)) or _names_missing_api(outer)
     return False
 
 
 def is_examined(operand: ast.expr) -> bool:
     """Whether it is only reached after a test of its type, dtype or rank."""
-    names = {name for each in walk(operand) if (name := dotted(each))}
-    return any(
-        ABOUT_TYPES & _words(test) and not names.isdisjoint(map(dotted, walk(test)))
-        for test, _ in _tests_over(operand)
-    )
+    names = {name for node in walk(operand) if (name := dotted(node))}
+    tests = (test for test, _ in _tests_over(operand) if ABOUT_TYPES & _words(test))
+    return any(not names.isdisjoint(map(dotted, walk(test))) for test in tests)
 
 
 def _tests_over(node: ast.AST) -> Iterator[Condition]:
-    for each in ancestors(node):
-        if not isinstance(parent(each), ast.For):
-            yield from conditions_on(each)
-        if isinstance(each, ast.stmt):
-            block, index = block_of(each)
-            exits = (s for s in block[:index] if isinstance(s, ast.If) and _returns(s))
-            yield from (Condition(each.test, False) for each in exits)
-
-
-def _returns(statement: ast.If) -> bool:
-    return leaves(statement.body[-1]) and not isinstance(statement.body[-1], ast.Raise)
+    for outer in ancestors(node):
+        if not isinstance(parent(outer), ast.For):
+            yield from conditions_on(outer)
+        for choice in exits_before([outer]):
+            if not isinstance(choice.body[-1], ast.Raise):
+                yield Condition(choice.test, False)
 
 
 def _has_another_way(statement: ast.Try, part: ast.AST, node: ast.AST, errors: Errors) -> bool:
@@ -88,9 +77,8 @@ def _has_another_way(statement: ast.Try, part: ast.AST, node: ast.AST, errors: E
         is_other = _is_short(statement.body) and not _repeats(statement.body, node)
         return bool(is_for_old_versions) and is_other and _replaces(statement.body, part.body)
     handlers = [handler_of(statement, kinds) for kinds in errors]
-    return part in statement.body and all(
-        handler is not None and _copes(statement, handler, node) for handler in handlers
-    )
+    copes = (handler is not None and _copes(statement, handler, node) for handler in handlers)
+    return part in statement.body and all(copes)
 
 
 def _copes(statement: ast.Try, handler: ast.ExceptHandler, node: ast.AST) -> bool:
@@ -107,7 +95,7 @@ def _copes(statement: ast.Try, handler: ast.ExceptHandler, node: ast.AST) -> boo
 def _replaces(other: list[ast.stmt], block: list[ast.stmt]) -> bool:
     """Whether the two blocks give the same result, or make the same call, in different ways."""
     if all(map(_only_names, block)) or all(map(_only_names, other)):
-        is_import = any(isinstance(node, ast.alias) for node in walk(*other))
+        is_import = any(find(ast.alias, *other))
         if is_import or all(map(_only_names, block)):
             return True
     ours, theirs = results(block), results(other)
@@ -123,7 +111,7 @@ def _replaces(other: list[ast.stmt], block: list[ast.stmt]) -> bool:
 
 
 def _commands(block: list[ast.stmt]) -> Iterator[ast.expr]:
-    statements = (node for node in walk(*block) if isinstance(node, ast.Expr))
+    statements = find(ast.Expr, *block)
     return (statement.value for statement in statements if not is_logging(statement))
 
 
@@ -141,11 +129,11 @@ def _names_missing_api(block: ast.With) -> bool:
 
 
 def _is_short(block: list[ast.stmt], limit: int = 3) -> bool:
-    return sum(isinstance(each, ast.stmt) for each in walk(*block)) <= limit
+    return sum(isinstance(node, ast.stmt) for node in walk(*block)) <= limit
 
 
 def _repeats(block: list[ast.stmt], node: ast.AST) -> bool:
-    return any(type(e) is type(node) and _form(e) == _form(node) for e in walk(*block))
+    return any(type(part) is type(node) and _form(part) == _form(node) for part in walk(*block))
 
 
 def _form(node: ast.AST) -> object:
@@ -156,4 +144,4 @@ def _form(node: ast.AST) -> object:
 
 
 def _words(test: ast.expr) -> set[str]:
-    return {last_identifier(each) for each in walk(test) if not isinstance(each, ast.Constant)}
+    return {last_identifier(node) for node in walk(test) if not isinstance(node, ast.Constant)}

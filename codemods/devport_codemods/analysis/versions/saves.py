@@ -9,6 +9,7 @@ from devport.semantic.calls import passed_to
 from devport.semantic.names import argument, called_word, calls_to, qualified, text_of
 from devport.semantic.summary import Role
 from devport.syntax.tree import Function, last_identifier, module_of, parent, walk
+from devport_codemods.analysis.syntax import find, functions_among, is_stored, of_type
 from devport_codemods.analysis.types.inference import Inference
 from devport_codemods.analysis.types.sources import calls_of
 from devport_codemods.analysis.types.types import ARRAY, OBJECT
@@ -17,6 +18,7 @@ from devport_codemods.data.torch_api import called
 
 NAMESPACE, NUMPY = "argparse.Namespace", "numpy"
 MAKE_NAMESPACES = ("parse_args", "Namespace")
+OF_MODELS = ("eval", "train", "parameters", "state_dict")
 MAX_VALUES = 300
 NUMPY_SCALARS = ("mean", "sum", "max", "min", "average", "median", "std", "get_state")
 
@@ -34,9 +36,8 @@ def saves_in_project(inference: Inference) -> list[Save]:
 
     def read() -> Iterator[Save]:
         with_torch = set(project.everything.mentioning("torch"))
-        for module in project.modules(
-            filter(with_torch.__contains__, project.everything.mentioning("save", role=Role.CALLED))
-        ):
+        saving = project.everything.mentioning("save", role=Role.CALLED)
+        for module in project.modules(path for path in saving if path in with_torch):
             for node in calls_to(module, "save"):
                 if called(node) == "torch.save" and (saved := argument(node, "obj", 0)):
                     yield _save(saved, argument(node, "f", 1), inference)
@@ -48,21 +49,19 @@ def read_by(load: ast.Call, saves: list[Save]) -> list[Save]:
     """By the keys that are looked up in the result, or else by how the path is written."""
     keys = {key for use in final_uses(load) if (key := _key_read(use))}
     if keys:
-        return [each for each in saves if len(keys & each.keys) * 2 > len(keys)]
+        return [save for save in saves if len(keys & save.keys) * 2 > len(keys)]
     names = _names_in(argument(load, "f", 0))
-    return [each for each in saves if names & each.names]
+    return [save for save in saves if names & save.names]
 
 
 def holds_only_weights(load: ast.Call) -> bool:
     uses = list(final_uses(load))
-    return bool(uses) and all(called_word(parent(each)) == "load_state_dict" for each in uses)
+    return bool(uses) and all(called_word(parent(use)) == "load_state_dict" for use in uses)
 
 
 def is_used_as_object(load: ast.Call) -> bool:
-    methods = (method_called_on(each) for each in final_uses(load))
-    return any(
-        each and each[0] in ("eval", "train", "parameters", "state_dict") for each in methods
-    )
+    methods = (method_called_on(use) for use in final_uses(load))
+    return any(word in OF_MODELS for word, _ in filter(None, methods))
 
 
 def _key_read(use: ast.expr) -> str:
@@ -75,8 +74,8 @@ def _key_read(use: ast.expr) -> str:
 def _names_in(path: ast.expr | None) -> frozenset[str]:
     if path is None:
         return frozenset()
-    strings = [text for each in walk(path) if len(text := text_of(each)) > 4]
-    for name in (each for each in walk(path) if isinstance(each, ast.Name)):
+    strings = [text for node in walk(path) if len(text := text_of(node)) > 4]
+    for name in find(ast.Name, path):
         for holder in map(parent, bindings_of(name)[0]):
             if isinstance(holder, ast.withitem):
                 return _names_in(argument(holder.context_expr, "file", 0))
@@ -89,14 +88,12 @@ def _save(saved: ast.expr, path: ast.expr | None, inference: Inference) -> Save:
         if isinstance(value, ast.Dict):
             keys.update(map(text_of, value.keys))
         elif called_word(value) == "dict" and isinstance(value, ast.Call):
-            keys.update(each.arg or "" for each in value.keywords)
+            keys.update(keyword.arg or "" for keyword in value.keywords)
         elif isinstance(parent(value), ast.Assign):
-            keys.update(
-                last_identifier(t) for t in parent(value).targets if isinstance(t, ast.Subscript)
-            )
+            keys.update(map(last_identifier, of_type(ast.Subscript, parent(value).targets)))
         classes.update(_classes_of(value, inference))
         if len(values) < MAX_VALUES:
-            values += [each for each in _parts_of(value, inference) if each not in values]
+            values += [part for part in _parts_of(value, inference) if part not in values]
     return Save(frozenset(keys - {""}), _names_in(path), frozenset(classes))
 
 
@@ -108,11 +105,11 @@ def _classes_of(value: ast.expr, inference: Inference) -> Iterator[str]:
     elif called(value).startswith("numpy.") and called_word(value) in NUMPY_SCALARS:
         yield NUMPY
     else:
-        for each in inference.from_text(value):
-            if each.kind == ARRAY:
+        for type_ in inference.from_text(value):
+            if type_.kind == ARRAY:
                 yield NUMPY
-            elif each.kind == OBJECT:
-                yield last_identifier(each.origin) or each.name
+            elif type_.kind == OBJECT:
+                yield last_identifier(type_.origin) or type_.name
 
 
 def _parts_of(value: ast.expr, inference: Inference) -> Iterator[ast.expr]:
@@ -124,17 +121,13 @@ def _parts_of(value: ast.expr, inference: Inference) -> Iterator[ast.expr]:
         case ast.IfExp(body=body, orelse=other):
             yield from (body, other)
         case ast.Call(func=ast.Name(id="dict"), keywords=keywords):
-            yield from (each.value for each in keywords)
+            yield from (keyword.value for keyword in keywords)
         case ast.Call(func=callee):
-            for function in (e for e in symbols.declarations(callee) if isinstance(e, Function)):
-                yield from (
-                    e.value for e in walk(function) if isinstance(e, ast.Return) and e.value
-                )
+            for function in functions_among(symbols.declarations(callee)):
+                yield from (node.value for node in find(ast.Return, function) if node.value)
         case ast.Attribute(value=ast.Name(id="self"), attr=word):
-            stores = (e for e in module_of(value).mentions(word) if isinstance(e, ast.Attribute))
-            yield from filter(
-                None, (assigned_value(e) for e in stores if isinstance(e.ctx, ast.Store))
-            )
+            stores = of_type(ast.Attribute, module_of(value).mentions(word))
+            yield from filter(None, map(assigned_value, filter(is_stored, stores)))
         case ast.Name() if not qualified(value):
             for binding in bindings_of(value)[0]:
                 yield from _given_to(binding, inference)
@@ -143,7 +136,7 @@ def _parts_of(value: ast.expr, inference: Inference) -> Iterator[ast.expr]:
 def _given_to(binding: ast.AST, inference: Inference) -> Iterator[ast.expr]:
     if isinstance(binding, ast.arg) and isinstance(function := parent(parent(binding)), Function):
         calls = calls_of(function, inference.symbols) or []
-        yield from filter(None, (passed_to(binding, each) for each in calls))
+        yield from filter(None, (passed_to(binding, call) for call in calls))
     yield from filter(None, [assigned_value(binding)])
     for read in reads_of(binding):
         holder = parent(read)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 
 from devport.index.symbols import Symbols
-from devport.semantic.branches import conditions_over, is_under_main
+from devport.semantic.branches import is_under_main
 from devport.semantic.calls import is_method
 from devport.semantic.names import (
     argument,
@@ -24,9 +24,10 @@ from devport.syntax.tree import (
     last_identifier,
     module_of,
     parent,
-    scope_of,
     walk,
 )
+from devport_codemods.analysis.guards import tests_over
+from devport_codemods.analysis.syntax import lookup
 from devport_codemods.data import processes
 from devport_codemods.data.torch_api import called
 
@@ -57,7 +58,7 @@ class Execution:
             nodes, callees = self._step(function, True)
             found += nodes
             if len(functions) < MAX_FUNCTIONS:
-                functions += [each for each in callees if each not in functions]
+                functions += [callee for callee in callees if callee not in functions]
         return found
 
     def surely_runs(self, statement: ast.stmt, target: ast.AST) -> bool:
@@ -69,7 +70,7 @@ class Execution:
                 if (node is target or callees) and not _depends_on_process(node):
                     if node is target:
                         return True
-                    roots += [each for each in callees if each not in roots]
+                    roots += [callee for callee in callees if callee not in roots]
         return False
 
     def _called_by(self, node: ast.AST) -> list[Function]:
@@ -125,9 +126,7 @@ def functions_passed_on(node: ast.AST) -> list[Function]:
         return []
     if isinstance(parent(node), ast.Attribute | ast.Subscript):
         return []
-    return [
-        b for b in scope_of(node).lookup(node.id) if isinstance(b, Function) and not is_method(b)
-    ]
+    return [b for b in lookup(node) if isinstance(b, Function) and not is_method(b)]
 
 
 def evaluated(root: ast.AST) -> Iterator[ast.AST]:
@@ -145,12 +144,13 @@ def evaluated(root: ast.AST) -> Iterator[ast.AST]:
             yield from list(walk(node))[1:]
         else:
             children = ast.iter_child_nodes(node)
-            pending += [each for each in children if each not in body and "parent" in vars(each)]
+            linked = (child for child in children if "parent" in vars(child))
+            pending += [child for child in linked if child not in body]
 
 
 def _depends_on_process(node: ast.AST) -> bool:
     """A lambda's body counts too, as it may never run."""
-    tested = (last_identifier(part) for each in conditions_over(node) for part in walk(each.test))
+    tested = map(last_identifier, walk(*tests_over(node)))
     is_deferred = isinstance(function_of(node), ast.Lambda)
     return is_deferred or not processes.TELLING_PROCESSES_APART.isdisjoint(tested)
 

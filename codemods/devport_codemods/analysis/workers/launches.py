@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -26,8 +26,10 @@ from devport.semantic.names import (
 )
 from devport.semantic.summary import Role
 from devport.syntax.tree import Module, module_of, parent
+from devport_codemods.analysis import heuristics
+from devport_codemods.analysis.syntax import arguments_of, entries_of
 from devport_codemods.data import processes
-from devport_codemods.data.torch_api import called
+from devport_codemods.data.torch_api import EXTERNAL, called
 
 WORDS = (
     "DataLoader",
@@ -67,7 +69,7 @@ class Launches:
 
     def __init__(self, project: Project) -> None:
         self.project = project
-        self.symbols = Symbols(project, external=frozenset(["torch", "numpy"]))
+        self.symbols = Symbols(project, EXTERNAL)
         self.reaching = ReachingDefinitions(self.symbols, EVERYTHING, EveryBranch(), Solver())
         self._flow = Flow(self.symbols, self.reaching.definitions)
 
@@ -77,15 +79,19 @@ class Launches:
         starting = program.mentioning("multiprocessing", "ProcessPoolExecutor", role=Role.ANY)
         return sorted(loaders | set(starting).intersection(program.mentioning(*WORDS)))
 
-    def in_module(self, module: Module) -> list[Launch]:
-        imports = (each for each in module.nodes[ast.alias] if each.name in WORDS)
-        renamed = [each.asname for each in imports if each.asname]
+    def in_files(self, paths: Iterable[str]) -> Iterator[Launch]:
+        for module in self.project.modules(paths):
+            yield from self._in_module(module)
+
+    def _in_module(self, module: Module) -> list[Launch]:
+        imports = (alias for alias in module.nodes[ast.alias] if alias.name in WORDS)
+        renamed = [alias.asname for alias in imports if alias.asname]
         return list(filter(None, map(self.of, calls_to(module, *WORDS, *renamed))))
 
     def of(self, call: ast.Call) -> Launch | None:
         if processes.LOADER.fullmatch(called(call)):
             count = argument(call, "num_workers", 5)
-            may_be_unpacked = any(each.arg is None for each in call.keywords)
+            may_be_unpacked = any(keyword.arg is None for keyword in call.keywords)
             if is_constant(count, 0) or not (count or may_be_unpacked):
                 return None
             if self._forks(argument(call, "multiprocessing_context")):
@@ -112,16 +118,14 @@ class Launches:
         call = launch.call
         if launch.kind is Kind.LOADER:
             return list(filter(None, (argument(call, *slot) for slot in LOADER_ARGUMENTS)))
-        given = [*call.args, *(each.value for each in call.keywords)]
+        given = arguments_of(call)
         if launch.kind is Kind.PROCESS:
             return given
         for task in self._tasks_of(call):
             # A callback runs in the parent.
-            keywords = (each for each in task.keywords if "callback" not in (each.arg or ""))
-            given += [
-                *task.args[: None if launch.kind is Kind.EXECUTOR else 3],
-                *(each.value for each in keywords),
-            ]
+            keywords = (kw for kw in task.keywords if not heuristics.is_callback(kw.arg or ""))
+            given += task.args[: None if launch.kind is Kind.EXECUTOR else 3]
+            given += [keyword.value for keyword in keywords]
         return given
 
     def starts(self, launch: Launch) -> Iterator[tuple[ast.expr, bool]]:
@@ -170,7 +174,7 @@ class Launches:
         if not method or method[1] not in ("Pool", "Process"):
             return ""
         contexts = self.reaching.roots(method[0])
-        is_context = all(called_word(each) == "get_context" for each in contexts)
+        is_context = all(called_word(context) == "get_context" for context in contexts)
         return method[1] if contexts and is_context and not self._forks(method[0]) else ""
 
     def _forks(self, context: ast.expr | None) -> bool:
@@ -179,9 +183,9 @@ class Launches:
 
     def _unpacked_counts(self, call: ast.Call) -> Iterator[ast.expr]:
         """Of `**kwargs`. A dictionary that names none stands for itself, which is no number."""
-        for keyword in (each for each in call.keywords if each.arg is None):
+        for keyword in (named for named in call.keywords if named.arg is None):
             for root in self.reaching.roots(keyword.value):
-                pairs = zip(root.keys, root.values, strict=True) if type(root) is ast.Dict else ()
+                pairs = entries_of(root) if type(root) is ast.Dict else ()
                 counts = (value for key, value in pairs if text_of(key) == "num_workers")
                 yield next(counts, None) or argument(root, "num_workers") or keyword.value
 
@@ -189,7 +193,7 @@ class Launches:
         def is_positive(root: ast.AST) -> bool:
             word, given = called_word(root), getattr(root, "args", [])
             if word in ("int", "min", "max") and given and depth < 3:
-                answers = [self._is_positive(each, depth + 1) for each in given]
+                answers = [self._is_positive(value, depth + 1) for value in given]
                 return any(answers) if word == "max" else all(answers)
             value = root.value if isinstance(root, ast.Constant) else None
             return word == "cpu_count" or (type(value) is int and value > 0)

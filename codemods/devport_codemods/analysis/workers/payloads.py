@@ -7,7 +7,6 @@ from devport.semantic import calls
 from devport.semantic.bindings import assigned_value
 from devport.semantic.branches import is_under_main
 from devport.semantic.definitions import Definition, Kind
-from devport.semantic.heuristics import with_words
 from devport.semantic.names import call_of, call_taking, called_word, text_of
 from devport.syntax.tree import (
     Declaration,
@@ -22,6 +21,8 @@ from devport.syntax.tree import (
     start_of,
     walk,
 )
+from devport_codemods.analysis import heuristics
+from devport_codemods.analysis.syntax import arguments_of, entries_of, find, lookup, of_type
 from devport_codemods.analysis.workers.launches import Launches
 from devport_codemods.data.processes import KEEPING
 from devport_codemods.data.torch_api import called
@@ -29,10 +30,6 @@ from devport_codemods.data.torch_api import called
 Code = ast.Lambda | Declaration
 MAX_STEPS = 600
 OWN_PICKLING = ("__getstate__", "__reduce__", "__reduce_ex__")
-# A field of an unknown object is looked up by its name alone, which for `size` finds anything.
-is_work_for_workers = with_words(
-    r"transforms?|collat(e|er|or)|data(sets?)?|(train|val|test)?sets?|ds|fn|func(tion)?|workers?"
-)
 
 
 def code_in(values: list[ast.expr], launches: Launches) -> list[Code]:
@@ -44,7 +41,7 @@ def is_importable(code: Code) -> bool:
     return not isinstance(code, ast.Lambda) and not function_of(code) and not is_under_main(code)
 
 
-def qualified_name(code: Code) -> str:
+def qualname_of(code: Code) -> str:
     """Its `__qualname__`, but for comprehensions, which are part of it only before Python 3.12."""
     name, scope = getattr(code, "name", "<lambda>"), scope_of(code)
     while scope.outer:
@@ -89,7 +86,8 @@ class _Search:
             case ast.Call():
                 yield from self._in_result(node)
             case ast.Attribute(value=holder, attr=word) if not calls.is_self(holder):
-                is_followed = is_work_for_workers(word) or self._symbols.global_named_by(node)
+                is_work = heuristics.is_work_for_workers(word)
+                is_followed = is_work or self._symbols.global_named_by(node)
                 yield from self._values(node) if is_followed else ()
             case ast.Name() | ast.Attribute():
                 yield from self._values(node)
@@ -99,11 +97,11 @@ class _Search:
         key = text_of(read.slice)
         for root in self._reaching.roots(read.value):
             if isinstance(root, ast.Dict):
-                pairs = zip(root.keys, root.values, strict=True)
+                pairs = entries_of(root)
                 yield from (value for name, value in pairs if not key or text_of(name) == key)
             elif isinstance(root, ast.DictComp | ast.ListComp):
                 yield root
-        yield from filter(None, (each.value for each in self._reaching.definitions(read)))
+        yield from filter(None, (step.value for step in self._reaching.definitions(read)))
 
     def _values(self, read: ast.Name | ast.Attribute) -> Iterator[ast.AST | None]:
         for definition in filter(self._is_for_this_object, self._reaching.definitions(read)):
@@ -117,10 +115,8 @@ class _Search:
                 yield whole if called_word(whole) == "random_split" else None
             else:
                 yield value
-        if isinstance(read, ast.Name):
-            yield from (
-                self._symbols.declarations(read) if not scope_of(read).lookup(read.id) else ()
-            )
+        if isinstance(read, ast.Name) and not lookup(read):
+            yield from self._symbols.declarations(read)
 
     def _is_for_this_object(self, definition: Definition) -> bool:
         """Another object of the same class may be given a lambda, and stay in this process."""
@@ -132,32 +128,30 @@ class _Search:
 
     def _in_result(self, call: ast.Call) -> Iterator[ast.AST | None]:
         found = self._symbols.declarations(call.func)
-        classes = [each for each in found if isinstance(each, ast.ClassDef)]
+        classes = list(of_type(ast.ClassDef, found))
         for class_ in classes:
             yield class_
             yield from self._in_instance(class_, call)
         if KEEPING.fullmatch(called(call)):
-            yield from _arguments(call)
+            yield from arguments_of(call)
         elif not classes:
-            yield from (each.value for each in self._reaching.definitions(call))
+            yield from (definition.value for definition in self._reaching.definitions(call))
 
     def _in_instance(self, class_: ast.ClassDef, call: ast.Call) -> Iterator[ast.AST | None]:
         line = self._symbols.mro(class_)
         if any(self._symbols.member(line, word) for word in OWN_PICKLING):
             return
-        methods = [m for each in line for m in walk(each) if calls.is_method(m)]
-        builders = [each for each in methods if last_identifier(each) == "__init__"]
+        methods = [m for base in line for m in walk(base) if calls.is_method(m)]
+        builders = [function for function in methods if last_identifier(function) == "__init__"]
         if not builders:
-            yield from _arguments(call)
+            yield from arguments_of(call)
         for method in _with_those_called(builders, methods):
             for name, stores in inner_scope(method).bindings.items():
                 if name.startswith("self."):
                     yield from map(assigned_value, stores)
-            for chained in walk(method):
-                is_chained = isinstance(chained, ast.Call) and called_word(chained) == "__init__"
-                if is_chained and isinstance(chained, ast.Call):
-                    is_foreign = not self._symbols.callees(chained, guess=False)
-                    yield from _arguments(chained) if is_foreign else ()
+            for chained in find(ast.Call, method):
+                if called_word(chained) == "__init__" and not self._symbols.callees(chained, False):
+                    yield from arguments_of(chained)
 
 
 def _with_those_called(builders: list[ast.AST], methods: list[ast.AST]) -> list[ast.AST]:
@@ -167,10 +161,6 @@ def _with_those_called(builders: list[ast.AST], methods: list[ast.AST]) -> list[
         words = set(map(called_word, walk(method)))
         found += [m for m in methods if last_identifier(m) in words and m not in found]
     return found
-
-
-def _arguments(call: ast.Call) -> list[ast.expr]:
-    return [*call.args, *(each.value for each in call.keywords)]
 
 
 def _added_to(read: ast.Name | ast.Attribute) -> Iterator[ast.AST | None]:

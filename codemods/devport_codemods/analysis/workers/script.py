@@ -29,6 +29,7 @@ from devport.syntax.tree import (
     walk,
 )
 from devport_codemods.analysis.heuristics import is_gpu_flag, names_gpu
+from devport_codemods.analysis.syntax import is_loaded, lookup, of_type
 from devport_codemods.analysis.workers.execution import (
     Effect,
     Execution,
@@ -51,9 +52,9 @@ class Script:
     def __init__(self, module: Module, launches: Launches) -> None:
         self._module = module
         self._launches = launches
-        self._body = [each for each in module.tree.body if not _is_guard(each)]
+        self._body = [statement for statement in module.tree.body if not _is_guard(statement)]
         self._own_launches = self._find_launches()
-        self._sent = [value for each in self._own_launches for value in launches.sent_by(each)]
+        self._sent = [value for launch in self._own_launches for value in launches.sent_by(launch)]
         self._execution = Execution(launches.symbols, frozenset(self._sent))
         self._nodes: dict[ast.stmt, list[ast.AST]] = {}
         self._written: dict[ast.stmt, set[str]] = {}
@@ -61,13 +62,13 @@ class Script:
     @cached_property
     def _starts(self) -> dict[ast.AST, bool]:
         """The expressions at which workers may start, each with whether they surely do."""
-        found = (start for each in self._own_launches for start in self._launches.starts(each))
+        found = (start for launch in self._own_launches for start in self._launches.starts(launch))
         return dict(sorted(found, key=lambda start: start[1]))
 
     @cached_property
     def _starters(self) -> list[ast.stmt]:
         body = self._body if self._starts else []
-        return [each for each in body if not self._starts.keys().isdisjoint(self._run_by(each))]
+        return [top for top in body if not self._starts.keys().isdisjoint(self._run_by(top))]
 
     def sure_starts(self) -> Iterator[tuple[ast.stmt, ast.AST]]:
         """The expressions that start workers on import, each with its top-level statement."""
@@ -79,13 +80,13 @@ class Script:
     def to_guard(self, starter: ast.stmt) -> list[ast.stmt]:
         """The statements to put under a guard, given one that starts workers."""
         body = self._body
-        starters = [each for each in body if each is starter or each in self._starters]
+        starters = [other for other in body if other is starter or other in self._starters]
         needed = self._needed(starters)
-        others = (each for each in body[: body.index(starters[0])] if each not in needed)
+        others = (other for other in body[: body.index(starters[0])] if other not in needed)
         cut = body.index(next(filter(self._effect, others), starters[0]))
         guarded: list[ast.stmt] = []
         missing: set[str] = set()
-        for statement in (each for each in body[cut:] if each not in needed):
+        for statement in (other for other in body[cut:] if other not in needed):
             is_inert = _is_definition(statement) and statement not in starters
             if not is_inert or self._reads(statement) & missing:
                 guarded.append(statement)
@@ -99,16 +100,16 @@ class Script:
         run = {node for statement in self._body for node in execution.nodes_run_by(statement)}
         reached = {module_of(node).path for node in run if isinstance(node, ast.Call)}
         project = self._launches.project
-        aliases = (node for node in run if isinstance(node, ast.alias))
+        aliases = of_type(ast.alias, run)
         reached.update(path for alias in aliases for path in project.files_imported_by(alias))
         paths = reached.intersection(self._launches.files_in_program(self._module.path))
-        found = (e for m in project.modules(sorted(paths)) for e in self._launches.in_module(m))
-        return [each for each in found if each.call in run or not function_of(each.call)]
+        found = self._launches.in_files(sorted(paths))
+        return [launch for launch in found if launch.call in run or not function_of(launch.call)]
 
     def _needed(self, starters: list[ast.stmt]) -> set[ast.stmt]:
         """The statements that give the workers' code its globals, and its process its settings."""
         set_up = self._body[: self._body.index(starters[0])]
-        repeatable = [each for each in set_up if self._effect(each) is not Effect.HARMFUL]
+        repeatable = [top for top in set_up if self._effect(top) is not Effect.HARMFUL]
         nodes = list(self._worker_nodes(set_up))
         words, settings = set(map(last_identifier, nodes)), []
         for statement in self._body[: self._body.index(starters[-1]) + 1]:
@@ -117,16 +118,16 @@ class Script:
                 settings.append(statement)
             elif read := sorted(changed & words):
                 raise CannotFix(f"the workers need `{read[0]}`, which is set as the script runs")
-        own = [each for each in nodes if module_of(each) is self._module]
+        own = [node for node in nodes if module_of(node) is self._module]
         if any(names_gpu(word) or word == "load" for word in map(last_identifier, own)):
             # Another fix in this round may make the workers' code read such a variable.
             settings += filter(_sets_a_device, repeatable)
         needed = self._with_writers(settings, set(self._globals_in(own)), starters)
         # A loader seeds its own workers.
-        are_seeded = all(each.kind is Kind.LOADER for each in self._own_launches)
-        repeated = [node for each in needed for node in self._run_by(each)]
+        are_seeded = all(launch.kind is Kind.LOADER for launch in self._own_launches)
+        repeated = [node for statement in needed for node in self._run_by(statement)]
         if any(map(_is_draw, repeated if are_seeded else repeated + nodes)):
-            seedings = [each for each in repeatable if any(map(_is_seeding, self._run_by(each)))]
+            seedings = [top for top in repeatable if any(map(_is_seeding, self._run_by(top)))]
             needed |= self._with_writers(seedings, set(), starters)
         return needed
 
@@ -137,17 +138,16 @@ class Script:
         candidates = self._body[: self._body.index(starters[-1]) + 1]
         needed, pending = set(statements), sorted(names.union(*map(self._reads, statements)))
         for name in pending:
-            writers = [each for each in candidates if name in self._writes(each)]
+            writers = [candidate for candidate in candidates if name in self._writes(candidate)]
             if self._is_set_only_under_guard(name) or not writers:
                 continue
             span = candidates[candidates.index(writers[0]) : candidates.index(writers[-1]) + 1]
-            if any(each in starters for each in span):
+            if any(statement in starters for statement in span):
                 raise CannotFix(f"the workers need `{name}`, which is set as the script runs")
             for writer in writers:
                 if self._effect(writer) is Effect.HARMFUL:
-                    raise CannotFix(
-                        f"the workers need `{name}`, and must not repeat line {writer.lineno}"
-                    )
+                    line = writer.lineno
+                    raise CannotFix(f"the workers need `{name}`, and must not repeat line {line}")
                 needed.add(writer)
                 pending += sorted(self._reads(writer).difference(pending))
         return needed
@@ -175,7 +175,7 @@ class Script:
             if isinstance(root, Declaration) and not function_of(root) and not class_of(root):
                 yield root
             members = walk(root) if isinstance(root, ast.ClassDef) else [root]
-            functions = [each for each in members if each is root or is_method(each)]
+            functions = [member for member in members if member is root or is_method(member)]
             for function in functions:
                 if isinstance(function, ast.ClassDef) or last_identifier(function) == "__init__":
                     continue
@@ -185,23 +185,21 @@ class Script:
                     roots += [c for c in named if isinstance(c, ast.ClassDef) and c not in roots]
             if isinstance(root, ast.ClassDef):
                 line = self._launches.symbols.mro(root)
-                roots += [each for each in line if each not in roots]
+                roots += [base for base in line if base not in roots]
 
     def _refuse_other_values(self, needed: set[ast.stmt], guarded: list[ast.stmt]) -> None:
         """A forked worker gets the parent's random values, and a spawned one draws its own."""
         seeded: set[str] = set()
         for statement in self._body:
-            calls = [node for node in self._run_by(statement) if isinstance(node, ast.Call)]
+            calls = list(of_type(ast.Call, self._run_by(statement)))
             drawn = set(map(_generator, filter(_is_draw, calls)))
             if statement in guarded:
                 seeded -= drawn
                 continue
             seeded |= {g for c in calls if _is_seeding(c) for g in _seeded_by(c)}
             if statement in needed and (drawn - seeded or any(map(_is_never_the_same, calls))):
-                raise CannotFix(
-                    f"each worker would get other values from line {statement.lineno}, "
-                    "which it needs"
-                )
+                source = f"line {statement.lineno}, which it needs"
+                raise CannotFix(f"each worker would get other values from {source}")
 
     def _run_by(self, statement: ast.stmt) -> list[ast.AST]:
         if statement not in self._nodes:
@@ -239,14 +237,14 @@ class Script:
     def _is_changed(self, name: ast.Name, depth: int = 0) -> bool:
         if not isinstance(name.ctx, ast.Load):
             return depth == 0
-        if any(isinstance(each, ast.alias) for each in scope_of(name).lookup(name.id)):
+        if any(of_type(ast.alias, lookup(name))):
             return False
         place: ast.expr = name
         while isinstance(holder := parent(place), ast.Attribute | ast.Subscript):
             if holder.value is not place:
                 return False
             place = holder
-        if not isinstance(getattr(place, "ctx", None), ast.Load):
+        if not is_loaded(place):
             return True
         if (call := call_of(place)) and place is not name and not is_logger(name.id):
             word = called_word(call)
@@ -273,10 +271,10 @@ def _is_guard(statement: ast.stmt) -> bool:
 
 
 def _sets_a_device(statement: ast.stmt) -> bool:
-    names = (each for each in evaluated(statement) if isinstance(each, ast.Name))
-    targets = [each for each in names if isinstance(each.ctx, ast.Store)]
-    values = (called(assigned_value(each) or each) for each in targets)
-    return "torch.device" in values or any(is_gpu_flag(each.id) for each in targets)
+    names = of_type(ast.Name, evaluated(statement))
+    targets = [name for name in names if isinstance(name.ctx, ast.Store)]
+    values = (called(assigned_value(target) or target) for target in targets)
+    return "torch.device" in values or any(is_gpu_flag(target.id) for target in targets)
 
 
 def _is_definition(statement: ast.stmt) -> bool:
@@ -284,8 +282,8 @@ def _is_definition(statement: ast.stmt) -> bool:
         case ast.Try() | ast.If() if any(
             isinstance(node, ast.Import | ast.ImportFrom) for node in statement.body
         ):
-            inside = (each for block in blocks_in(statement) for each in block)
-            return all(_is_definition(each) or isinstance(each, ast.Pass) for each in inside)
+            inside = (other for block in blocks_in(statement) for other in block)
+            return all(_is_definition(inner) or isinstance(inner, ast.Pass) for inner in inside)
         case ast.Expr(value=ast.Constant()):
             return True
     return isinstance(statement, Function | ast.ClassDef | ast.Import | ast.ImportFrom)

@@ -6,6 +6,7 @@ from devport.index.symbols import Symbols
 from devport.semantic.heuristics import is_logger
 from devport.semantic.names import called_word, qualified
 from devport.syntax.tree import Module, last_identifier, module_of, parent, scope_of
+from devport_codemods.analysis.syntax import lookup, of_type
 from devport_codemods.data import processes
 from devport_codemods.data.torch_api import called
 
@@ -23,7 +24,7 @@ def changed_outside(node: ast.AST, script: Module, symbols: Symbols) -> list[str
                 return _variables_among(_holders_of(method), script, symbols)
         case ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()):
             holders = _holders_of(node)
-            if any(processes.NOT_FOR_WORKERS.fullmatch(qualified(each)) for each in holders):
+            if any(processes.NOT_FOR_WORKERS.fullmatch(qualified(holder)) for holder in holders):
                 return []
             if variables := _variables_among(holders, script, symbols):
                 return variables
@@ -42,18 +43,18 @@ def _holders_of(place: ast.expr) -> list[ast.expr]:
 
 
 def _is_imported(node: ast.expr) -> bool:
-    bindings = scope_of(node).lookup(node.id) if isinstance(node, ast.Name) else []
-    return any(isinstance(each, ast.alias) for each in bindings)
+    bindings = lookup(node)
+    return any(of_type(ast.alias, bindings))
 
 
 def _variables_among(places: list[ast.expr], script: Module, symbols: Symbols) -> list[str]:
     """The global variables of the project's other files that these name."""
     found = []
-    for place in (each for each in places if isinstance(each, ast.Name | ast.Attribute)):
+    for place in (node for node in places if isinstance(node, ast.Name | ast.Attribute)):
         module, home = module_of(place), symbols.global_named_by(place)
         if not home and isinstance(place, ast.Name):
             home = (module, place.id) if scope_of(place).owner(place.id) is module.scope else None
         if home and home[0] is not script:
             bindings = home[0].scope.bindings[home[1]]
-            found += [home[1]] if any(isinstance(each, ast.Name) for each in bindings) else []
+            found += [home[1]] if any(of_type(ast.Name, bindings)) else []
     return found

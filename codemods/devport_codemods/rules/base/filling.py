@@ -27,9 +27,9 @@ def filled(code: str, builder: FixBuilder, arguments: Arguments | None = None) -
 
 def bound(signature: str, call: ast.Call, positional: Sequence[ast.expr]) -> Arguments:
     """By parameter, in the order in which the call evaluates them."""
-    defaults = dict(each.partition("=")[::2] for each in signature.split(", "))
+    defaults = dict(parameter.partition("=")[::2] for parameter in signature.split(", "))
     given: dict[str, ast.expr | str] = dict(zip(defaults, positional, strict=False))
-    given |= {each.arg: each.value for each in call.keywords if each.arg}
+    given |= {keyword.arg: keyword.value for keyword in call.keywords if keyword.arg}
     is_known = len(positional) <= len(defaults) and set(given) <= set(defaults)
     if has_unpacking(call) or not is_known or not all(given.get(n, d) for n, d in defaults.items()):
         raise CannotFix("its arguments are not those that devport knows")

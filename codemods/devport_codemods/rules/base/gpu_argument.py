@@ -15,6 +15,7 @@ from devport.semantic.exits import Errors
 from devport.semantic.names import call_taking, called_word, is_constant
 from devport.syntax.tree import ancestors, parent
 from devport_codemods.analysis.packages.arguments import unpacked_by
+from devport_codemods.analysis.syntax import entries_of
 from devport_codemods.analysis.values.machine import GPU_ERRORS
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
 from devport_codemods.rules.base.device import DeviceRule
@@ -51,7 +52,7 @@ class GpuArgumentRule(DeviceRule):
         places = {
             place: gpu_argument
             for gpu_argument in self.gpu_arguments(node)
-            for value in self.arguments.given(node, gpu_argument.keyword, gpu_argument.position)
+            for value in self.values_of(gpu_argument, node)
             if self.arguments.is_live(value) and gpu_argument.needs_gpu(value)
             if self.runs(node, gpu_argument.errors)
             for place in self._sources(value, gpu_argument) or [value]
@@ -63,34 +64,31 @@ class GpuArgumentRule(DeviceRule):
         if not isinstance(call := failure.node, ast.Call):
             return
         yield list(self.check(call))
-        suspects = [
-            each
-            for each in self.gpu_arguments(call)
-            if re.search(each.error_pattern, failure.error)
-        ]
+        options = self.gpu_arguments(call)
+        suspects = [option for option in options if re.search(option.error_pattern, failure.error)]
         for gpu_argument in suspects:
             self._reported.clear()
-            values = self.arguments.given(call, gpu_argument.keyword, gpu_argument.position)
-            unknown = (each for each in values if self._may_need_gpu(each))
+            values = self.values_of(gpu_argument, call)
+            unknown = (value for value in values if self._may_need_gpu(value))
             yield list(self._hazards(call, dict.fromkeys(unknown, gpu_argument)))
-        unseen = [e for e in suspects if not self.arguments.given(call, e.keyword, e.position)]
+        unseen = [option for option in suspects if not self.values_of(option, call)]
         for gpu_argument in unseen if unpacked_by(call) else ():
             yield [self._overriding(call, [gpu_argument])]
+
+    def values_of(self, option: GpuArgument, call: ast.Call) -> list[ast.expr]:
+        return self.arguments.given(call, option.keyword, option.position)
 
     def _may_need_gpu(self, value: ast.expr) -> bool:
         """Not so a constant that has been judged already, or put there by a fix."""
         origins = self.arguments.origins(value)
-        is_written_here = all(
-            isinstance(e, ast.Constant) and value in ancestors(e) for e in origins
-        )
-        return not is_written_here or any(is_constant(each, True) for each in origins)
+        are_constants = all(isinstance(origin, ast.Constant) for origin in origins)
+        is_written_here = are_constants and all(value in ancestors(origin) for origin in origins)
+        return not is_written_here or any(is_constant(origin, True) for origin in origins)
 
     def _sources(self, value: ast.expr, gpu_argument: GpuArgument) -> list[ast.expr]:
         """Where the objects that a variable holds are made, if they can be fixed there."""
         steps = self.arguments.steps_back(value) if isinstance(value, ast.Name) else []
-        found = [
-            each for each in steps if self.arguments.is_live(each) and gpu_argument.needs_gpu(each)
-        ]
+        found = list(filter(gpu_argument.needs_gpu, filter(self.arguments.is_live, steps)))
         return found if all(map(self._can_replace, found)) else []
 
     def _can_replace(self, made: ast.expr) -> bool:
@@ -104,7 +102,7 @@ class GpuArgumentRule(DeviceRule):
         return is_only_passed_on and not self.model.is_early(made)
 
     def _hazards(self, call: ast.Call, places: dict[ast.expr, GpuArgument]) -> Iterator[Hazard]:
-        direct = {each: places[each] for each in places if _is_argument_of(call, each)}
+        direct = {value: places[value] for value in places if _is_argument_of(call, value)}
         if direct:
             message = self.describe(call, list(direct.values()))
             yield self.hazard(call, message, partial(_fix_arguments, call, direct))
@@ -114,9 +112,8 @@ class GpuArgumentRule(DeviceRule):
                 continue
             if self.is_here(place) and not self.model.is_early(place):
                 self._reported.add(place)
-                yield self.hazard(
-                    place, self.describe(call, [gpu_argument]), partial(_fix, place, gpu_argument)
-                )
+                message = self.describe(call, [gpu_argument])
+                yield self.hazard(place, message, partial(_fix, place, gpu_argument))
             elif gpu_argument not in afar:
                 afar.append(gpu_argument)
         if afar:
@@ -129,12 +126,12 @@ class GpuArgumentRule(DeviceRule):
             return Hazard(call, f"{self.describe(call, gpu_arguments)} (no fix: it is in a `**`)")
 
         def fix(builder: DeviceFixBuilder) -> Edit:
-            entries = ", ".join(f'"{each.keyword}": {each.code(builder)}' for each in gpu_arguments)
+            entries = ", ".join(f'"{arg.keyword}": {arg.code(builder)}' for arg in gpu_arguments)
             if earlier := self._earlier_override(record):
-                pairs = zip(earlier.keys, earlier.values, strict=True)
+                pairs = entries_of(earlier)
                 kept = (f"{quote(k)}: {quote(v)}" if k else f"**{quote(v)}" for k, v in pairs)
                 return Replace(earlier, f"{{{', '.join(kept)}, {entries}}}")
-            starts_cuda = all(each.starts_cuda for each in gpu_arguments)
+            starts_cuda = all(gpu_argument.starts_cuda for gpu_argument in gpu_arguments)
             check, given = builder.has_gpu(starts_cuda), quote(record)
             return Replace(record, f"({given} if {check} else {{**{given}, {entries}}})")
 

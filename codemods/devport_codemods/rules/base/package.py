@@ -19,9 +19,9 @@ from devport_codemods.analysis.packages.uses import WHEN_ABSENT, Use, extension_
 from devport_codemods.data.gpu_packages import MONITORS, PACKAGE_WORD
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
 from devport_codemods.fixes.fallback_bindings import FallbackBindings
+from devport_codemods.fixes.references import calls_of_references
 from devport_codemods.rules.base.device import DeviceRule
 from devport_codemods.templates.device_helpers import HAS_GPU_DRIVER
-from devport_codemods.templates.fallback_table import fallbacks_for
 
 
 class PackageRule(DeviceRule):
@@ -41,13 +41,16 @@ class PackageRule(DeviceRule):
     def candidates(self, module: Module, words: Sequence[str]) -> Iterable[ast.AST]:
         return module.containing(*words)
 
+    def uses_of(self, aliases: Iterable[ast.alias]) -> list[Use]:
+        return [use for alias in aliases for use in self.packages.uses_of(alias)]
+
+    def side_edits(
+        self, uses: Sequence[Use], references: Sequence[Reference], builder: DeviceFixBuilder
+    ) -> list[Edit]:
+        return [*self.bindings.side_edits(uses, builder), *calls_of_references(references, builder)]
+
     def references_for(self, uses: Sequence[Use]) -> list[Reference]:
         return references_in(self.context.module, uses, self.packages, self.model.is_reachable)
-
-    def is_without_equivalent(self, use: Use) -> bool:
-        """Whether no fallback is known for this operator, or only one for another kernel."""
-        found = fallbacks_for(use.name)
-        return all(self.suitability.fork(each, use) for each in found)
 
     def fails_without_extension(self, use: Use) -> bool:
         """Whether it is reached although its import has failed, and is not only a question."""
@@ -62,8 +65,8 @@ class PackageRule(DeviceRule):
         """The operators among these uses, by whether they have a fallback."""
         parts = []
         for has_one, ending in ((True, "a fallback"), (False, "no fallback")):
-            found = (e for e in uses if self.bindings.has_fallback(e) is has_one)
-            names = list(dict.fromkeys(f"`{each.short_name}`" for each in found))
+            found = (use for use in uses if self.bindings.has_fallback(use) is has_one)
+            names = list(dict.fromkeys(f"`{use.short_name}`" for use in found))
             if names[1:]:
                 last = f"{len(names) - 2} more" if names[3:] else names[-1]
                 first = names[:2] if names[3:] else names[:-1]
@@ -85,4 +88,4 @@ def wrapped(statements: Sequence[ast.stmt], code: str) -> Edit:
 
 
 def indented(lines: Iterable[str]) -> str:
-    return "".join(f"\n    {each}" for each in lines)
+    return "".join(f"\n    {line}" for line in lines)

@@ -8,17 +8,11 @@ from devport.fixing.edits import Edit, EditCall, Replace, quote
 from devport.semantic.bindings import assigned_targets
 from devport.semantic.names import call_of, called_word, method_of
 from devport.syntax.tree import dotted, parent
-from devport_codemods.analysis.devices.casts import (
-    BY_METHOD,
-    BY_NAME,
-    FULL,
-    Casts,
-    is_cast_to,
-)
+from devport_codemods.analysis.devices.casts import BY_METHOD, BY_NAME, FULL, Casts, is_cast_to
 from devport_codemods.analysis.devices.receivers import Definer
 from devport_codemods.data.torch_api import full_name
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
-from devport_codemods.rules.base.opt_in import OptIn
+from devport_codemods.rules.base.device import OptIn
 
 P = TypeVar("P", bound="Precision")
 
@@ -54,16 +48,15 @@ class Precision(OptIn):
             return []
         uses = [site] if is_cast_to(site) else self.model.uses(site)
         holders = map(parent, filter(is_cast_to, uses))
-        return [each if isinstance(each, ast.Call) else parent(each) for each in holders]
+        return [holder if isinstance(holder, ast.Call) else parent(holder) for holder in holders]
 
     def is_own(self, site: ast.AST) -> bool:
         return isinstance(site, ast.Call) and self.casts.definer_of(site) is Definer.PROJECT
 
     def on_the_cpu(self, site: ast.expr, dtype: str, builder: DeviceFixBuilder) -> Edit:
         if not isinstance(site, ast.Call) or not (method := method_of(site)):
-            name = (
-                LEGACY_TYPES[dtype] if self.model.qualified_name(site).endswith("Tensor") else dtype
-            )
+            is_legacy = self.model.qualified_name(site).endswith("Tensor")
+            name = LEGACY_TYPES[dtype] if is_legacy else dtype
             return builder.otherwise(site, f"{builder.torch}.{name}", starts_cuda=False)
         if self.casts.definer_of(site) is Definer.EITHER:
             if not dotted(method[0]) or builder.is_scripted:

@@ -14,6 +14,8 @@ class SemanticRule(Rule):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.model = context.shared(SemanticModel)
+        self.project = context.project
+        self.failures = context.evidence.failures
 
     def is_here(self, node: ast.AST) -> bool:
         return module_of(node) is self.context.module

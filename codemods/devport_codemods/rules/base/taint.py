@@ -10,11 +10,13 @@ from devport.fixing.edits import Edit, Prepend
 from devport.index.fields import is_named_like_settings
 from devport.rule import Hazard
 from devport.semantic.calls import field_read
-from devport.syntax.tree import module_of, scope_of, statement_of
+from devport.syntax.tree import module_of, statement_of
+from devport_codemods.analysis.syntax import lookup
 from devport_codemods.analysis.taint.propagation import TaintKind, TaintPath, When, entry_for
 from devport_codemods.fixes.device_builder import TOO_EARLY, DeviceFixBuilder
 from devport_codemods.rules.base.device import DeviceRule
 
+LITERALS = (ast.Constant, ast.JoinedStr, ast.BinOp, ast.Call)
 LOST = "This names a GPU, and goes further than devport follows; see whether it is used as one"
 
 
@@ -25,21 +27,13 @@ def comes_from_outside(read: ast.expr) -> bool:
         return is_keyed or field[1].isupper() or is_named_like_settings(field[0])
     if not isinstance(read, ast.Name):
         return False
-    bindings = scope_of(read).lookup(read.id)
+    bindings = lookup(read)
     return not bindings or isinstance(bindings[0], ast.alias)
 
 
 class TaintRule(DeviceRule):
     taint_kind: ClassVar[TaintKind]
-    node_types = (
-        ast.Constant,
-        ast.JoinedStr,
-        ast.BinOp,
-        ast.Call,
-        ast.Name,
-        ast.Attribute,
-        ast.Subscript,
-    )
+    node_types = (*LITERALS, ast.Name, ast.Attribute, ast.Subscript)
 
     def check(self, node: ast.expr) -> Iterator[Hazard]:
         if not self.may_carry(node) or not (taint_path := self._taint_path(node)):
@@ -77,15 +71,14 @@ class TaintRule(DeviceRule):
         if not self.runs(node):
             return
         message = self.describe(node, taint_path)
-        is_safe = taint_path.is_sure or bool(self.context.evidence.failures)
+        is_safe = taint_path.is_sure or bool(self.failures)
         message += "" if is_safe else ", if that library takes its devices from torch"
         if taint_path.when is When.ON_ENTRY and (entry := entry_for(node)):
             name, first = entry
             yield self.hazard(node, message, partial(_fix_on_entry, name, first), first, is_safe)
         else:
-            yield self.hazard(
-                node, message, lambda p: self.edit_for(p, node, taint_path), is_safe=is_safe
-            )
+            fix = partial(self.edit_for, node=node, taint_path=taint_path)
+            yield self.hazard(node, message, fix, is_safe=is_safe)
 
     def used_at(self, node: ast.expr, taint_path: TaintPath) -> str:
         if statement_of(taint_path.sink) is statement_of(node):

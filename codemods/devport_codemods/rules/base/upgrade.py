@@ -14,6 +14,7 @@ from devport.rule import Hazard
 from devport.settings import Settings
 from devport.syntax.tree import module_of, own_nodes, start_of, statement_of
 from devport_codemods.analysis import heuristics
+from devport_codemods.analysis.syntax import of_type
 from devport_codemods.analysis.types.inference import Inference, Reachability
 from devport_codemods.analysis.types.types import UNKNOWN, Trait, Type, Types
 from devport_codemods.analysis.versions.era import era_before, may_be_before
@@ -53,7 +54,7 @@ class UpgradeRule(SemanticRule):
 
     def failure(self, node: ast.AST) -> Failure | None:
         """The error that a run ended on at `node`, if it is this rule's kind."""
-        found = self.context.evidence.failures.get(node)
+        found = self.failures.get(node)
         return found if found and self.may_fix(found) else None
 
     def error(self, node: ast.AST) -> str:
@@ -64,18 +65,18 @@ class UpgradeRule(SemanticRule):
         """The divisions that gave `operand`, if it may be a float of this kind."""
         if not self.sometimes(operand, lambda t: t.kind in (kind, "") and not t.is_integer):
             return []
-        types = (each for each in self.model.static_type_of(operand) if each.kind in (kind, ""))
-        origins = {each.origin for each in types if each.has(Trait.QUOTIENT)}
-        divisions = (each for each in origins if isinstance(each, ast.BinOp | ast.AugAssign))
-        return sorted((each for each in divisions if isinstance(each.op, ast.Div)), key=start_of)
+        types = (type_ for type_ in self.model.static_type_of(operand) if type_.kind in (kind, ""))
+        origins = {type_.origin for type_ in types if type_.has(Trait.QUOTIENT)}
+        divisions = (origin for origin in origins if isinstance(origin, ast.BinOp | ast.AugAssign))
+        return sorted((node for node in divisions if isinstance(node.op, ast.Div)), key=start_of)
 
     def elsewhere(self, *words: str) -> Iterator[list[ast.Call]]:
         """For each file, the nearest first, the calls in the statements that have these words."""
         paths = nearest_first(self.context.program.mentioning(*words), self.context.path)
-        for module in self.context.project.modules(paths):
+        for module in self.project.modules(paths):
             statements = dict.fromkeys(map(statement_of, module.containing(*words)))
             nodes = (node for statement in statements for node in own_nodes(statement))
-            yield [node for node in nodes if isinstance(node, ast.Call)]
+            yield list(of_type(ast.Call, nodes))
 
     def types(self, node: ast.expr) -> Types:
         is_telling = heuristics.any_word(heuristics.is_loss, node)
@@ -89,7 +90,7 @@ class UpgradeRule(SemanticRule):
         return any(map(test, self.types(node))) and not self._is_examined(node)
 
     def _is_examined(self, node: ast.expr) -> bool:
-        return not self.context.evidence.failures and is_examined(node)
+        return not self.failures and is_examined(node)
 
     def varies(self, operand: ast.expr, failure: Failure | None) -> bool:
         """Whether values other than the one that a run saw may come here."""
@@ -110,15 +111,13 @@ class UpgradeRule(SemanticRule):
 
         `needs` is the first release on which the fix runs, such as "torch 1.8".
         """
-        context, module = self.context, module_of(node)
-        if not context.evidence.failures and (
-            module is not context.module or is_guarded(node, (set(self.raises),))
-        ):
+
+        if not self.failures and (not self.is_here(node) or is_guarded(node, (set(self.raises),))):
             return
         if fix is None:
             yield Hazard(node, message)
             return
-        context = context.of(module)
+        context = self.context.of(module_of(node))
 
         def write(builder: FixBuilder) -> list[Edit]:
             edits = fix(builder) if callable(fix) else fix
@@ -178,8 +177,10 @@ def passed_through(function: str, node: ast.expr) -> Callable[[FixBuilder], Repl
     return lambda builder: Replace(node, f"{builder.named(function)}({quote(node)})")
 
 
+def renamed_to(name: str, node: ast.expr) -> Callable[[FixBuilder], Replace]:
+    return lambda builder: Replace(node, builder.named(name))
+
+
 def is_plain(node: ast.expr) -> bool:
     """Whether evaluating it twice, or not at all, makes no difference."""
-    return not any(
-        isinstance(each, ast.Call | ast.NamedExpr | ast.Yield) for each in ast.walk(node)
-    )
+    return {ast.Call, ast.NamedExpr, ast.Yield}.isdisjoint(map(type, ast.walk(node)))

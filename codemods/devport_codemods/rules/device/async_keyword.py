@@ -1,13 +1,9 @@
 import ast
 from collections.abc import Iterator
 
-from devport.fixing.edits import (
-    RenameKeyword,
-)
+from devport.fixing.edits import RenameKeyword
 from devport.rule import Hazard
-from devport.semantic.names import (
-    called_word,
-)
+from devport.semantic.names import called_word
 from devport.syntax.parsing import ASYNC
 from devport.syntax.tree import Function, parameters, parent
 from devport_codemods.rules.base.rule import SemanticRule
@@ -47,7 +43,7 @@ class AsyncKeyword(SemanticRule):
         word = called_word(call)
         if word not in ("cuda", "to", "copy_", "type"):
             return False
-        modules = self.context.project.modules(self.context.program.mentioning(ASYNC))
+        modules = self.project.modules(self.context.program.mentioning(ASYNC))
         own = (node for module in modules for node in module.mentions(word))
         functions = (node for node in own if isinstance(node, Function))
         return all(p.arg != ASYNC for function in functions for p in parameters(function))

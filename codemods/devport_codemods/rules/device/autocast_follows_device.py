@@ -1,10 +1,12 @@
 import ast
 from collections.abc import Iterator
+from itertools import chain
 
 from devport.fixing.edits import Edit, EditCall, quote
 from devport.rule import Hazard
-from devport.semantic.names import argument, has_unpacking
+from devport.semantic.names import argument, has_unpacking, text_of
 from devport_codemods.analysis.model import Target
+from devport_codemods.analysis.syntax import find
 from devport_codemods.analysis.values.domain import is_gpu_device
 from devport_codemods.data.torch_api import called, words
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
@@ -36,14 +38,11 @@ class AutocastFollowsDevice(DeviceRule):
         if called(node) not in ("torch.autocast", "torch.amp.autocast") or has_unpacking(node):
             return
         device, enabled = argument(node, "device_type", 0), argument(node, "enabled", 2)
-        if device is None or not self.model.value_of(device, Target.BEFORE_FIXES).may_be(
-            is_gpu_device
-        ):
+        if not device or not self.model.value_of(device, Target.BEFORE_FIXES).may_be(is_gpu_device):
             return
         ported = self.model.value_of(device)
-        is_off = enabled is not None and (
-            self.model.value_of(enabled).truth() is False or "!= 'cpu'" in ast.unparse(enabled)
-        )
+        is_off = enabled and self.model.value_of(enabled).truth() is False
+        is_off = is_off or (enabled and _excludes_cpu(enabled))
         is_chosen = not self.model.has_accelerator and "mps" in ported.options
         if is_off or is_chosen or ported.may_be(is_gpu_device) or not self.runs(node):
             return
@@ -54,6 +53,10 @@ class AutocastFollowsDevice(DeviceRule):
                 return EditCall(node, values={enabled: f"{quote(enabled)} and {check}"})
             return EditCall(node, append=(("enabled", check),))
 
-        yield self.hazard(
-            node, "Once its device is the CPU this autocast is slow; switch it off there", fix
-        )
+        message = "Once its device is the CPU this autocast is slow; switch it off there"
+        yield self.hazard(node, message, fix)
+
+
+def _excludes_cpu(test: ast.expr) -> bool:
+    pairs = (zip(node.ops, node.comparators, strict=True) for node in find(ast.Compare, test))
+    return any(isinstance(op, ast.NotEq) and text_of(right) == "cpu" for op, right in chain(*pairs))

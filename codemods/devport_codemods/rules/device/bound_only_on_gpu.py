@@ -27,7 +27,8 @@ from devport.syntax.tree import (
     statement_of,
     walk,
 )
-from devport.syntax.words import Matching
+from devport.syntax.words import Matching, words_in
+from devport_codemods.analysis.syntax import is_elif, is_stored, lookup, of_type
 from devport_codemods.analysis.values.effects import is_move, without_moves
 from devport_codemods.analysis.values.installed import package_imported_by
 from devport_codemods.analysis.values.relevance import may_concern_gpu, tests_of_plain_names
@@ -67,26 +68,27 @@ class BoundOnlyOnGpu(CpuPathRule):
     def check(self, node: ast.If) -> Iterator[Hazard]:
         if not may_concern_gpu(node.test):
             return
-        sides = [{*map(_name_of, _bound_in(each, node))} for each in (node.body, node.orelse)]
+        sides = [{*map(_name_of, _bound_in(branch, node))} for branch in (node.body, node.orelse)]
         bindings = {
-            word: each
-            for each in _bound_in([*node.body, *node.orelse], node)
-            if not hasattr(builtins, word := _name_of(each))
-            and not package_imported_by(each, self.context.project)
-            if not all(word in side for side in sides) and not _is_bound_outside(word, each, node)
+            word: binding
+            for binding in _bound_in([*node.body, *node.orelse], node)
+            if not hasattr(builtins, word := _name_of(binding))
+            and not package_imported_by(binding, self.project)
+            if not all(word in side for side in sides)
+            and not _is_bound_outside(word, binding, node)
         }
-        reads = {word: _reads_outside(word, each, node) for word, each in bindings.items()}
+        reads = {word: _reads_outside(word, binding, node) for word, binding in bindings.items()}
         if any(reads.values()):
             for word in filter(reads.get, reads):
                 if not any(map(self.model.is_locally_reachable, scope_of(node).lookup(word))):
-                    for read in [each for each in reads[word] if self._is_sure(each, node)][:1]:
+                    for read in [name for name in reads[word] if self._is_sure(name, node)][:1]:
                         yield self._hazard(read, bindings[word], node)
 
     def candidate_fixes(self, failure: Failure) -> Iterator[Sequence[Hazard]]:
         """A run settles the tests over the read that reading cannot."""
         if not isinstance(read := failure.node, ast.Name):
             return
-        bindings = scope_of(read).lookup(read.id)
+        bindings = lookup(read)
         if len(bindings) == 1 and not self.model.is_locally_reachable(bindings[0]):
             choice = parent(statement_of(bindings[0]))
             if isinstance(choice, ast.If) and self.model.verdict(choice.test) is not None:
@@ -107,8 +109,7 @@ class BoundOnlyOnGpu(CpuPathRule):
         other = choice.orelse if block is choice.body else choice.body
         if not other:
             return AddElse(choice, code)
-        is_elif = self.context.module.source.of(other[0]).startswith(b"elif")
-        if is_elif or not stands_alone(other[0]):
+        if is_elif(other[0]) or not stands_alone(other[0]):
             raise CannotFix("the CPU has no branch of its own to put it in")
         return Prepend(other[0], code)
 
@@ -120,13 +121,12 @@ class BoundOnlyOnGpu(CpuPathRule):
     def _is_sure(self, read: ast.Name, choice: ast.If) -> bool:
         """A test that cannot be told may well be another check of the GPU."""
         shared = {*conditions_over(choice)}
-        tests = (each.test for each in conditions_over(read) if each not in shared)
-        choices = (each for each in tests if not isinstance(parent(each), ast.For | ast.While))
-        is_open = any(
-            self.model.verdict(e) is None and "__name__" not in ast.unparse(e) for e in choices
-        )
+        tests = (condition.test for condition in conditions_over(read) if condition not in shared)
+        choices = (test for test in tests if not isinstance(parent(test), ast.For | ast.While))
+        undecided = (test for test in choices if self.model.verdict(test) is None)
+        is_open = any("__name__" not in words_in(test) for test in undecided)
         is_elsewhere = function_of(read) is not function_of(choice) and not is_under_main(choice)
-        if is_open or (is_elsewhere and is_library(self.context.project, self.context.path)):
+        if is_open or (is_elsewhere and is_library(self.project, self.context.path)):
             return False
         return self.runs(read, ({"NameError", "UnboundLocalError"},))
 
@@ -155,7 +155,7 @@ def _stands_apart(binding: ast.AST, value: ast.expr, block: list[ast.stmt]) -> b
 def _is_written_into(holder: ast.expr) -> bool:
     """As is `x` in `x.data[0] = 1`."""
     parts = takewhile(lambda node: isinstance(node, ast.expr), ancestors(holder))
-    return any(isinstance(getattr(part, "ctx", None), ast.Store) for part in parts)
+    return any(is_stored(part) for part in parts)
 
 
 def _bound_in(block: list[ast.stmt], choice: ast.If) -> Iterator[ast.AST]:
@@ -164,11 +164,11 @@ def _bound_in(block: list[ast.stmt], choice: ast.If) -> Iterator[ast.AST]:
         if isinstance(statement, Declaration):
             yield statement
             continue
-        pending += [e for field in ("body", "orelse") for e in getattr(statement, field, [])]
-        for each in own_nodes(statement):
-            is_stored = isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)
-            if (is_stored or isinstance(each, ast.alias)) and scope_of(each) is scope_of(choice):
-                yield each
+        pending += [*getattr(statement, "body", []), *getattr(statement, "orelse", [])]
+        for node in own_nodes(statement):
+            is_stored = isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+            if (is_stored or isinstance(node, ast.alias)) and scope_of(node) is scope_of(choice):
+                yield node
 
 
 def _name_of(binding: ast.AST) -> str:
@@ -184,10 +184,11 @@ def _is_bound_outside(word: str, binding: ast.AST, choice: ast.If) -> bool:
     is_open = module.star_imports or binds_at_run_time(module)
     if scope.owner(word) is not scope or (scope is module.scope and is_open):
         return True
-    return not all(_is_inside(each, choice) for each in scope.lookup(word))
+    return not all(_is_inside(other, choice) for other in scope.lookup(word))
 
 
 def _reads_outside(word: str, binding: ast.AST, choice: ast.If) -> list[ast.Name]:
     scope = scope_of(binding)
-    found = (each for each in scope.module.mentions(word, scope.node) if isinstance(each, ast.Name))
-    return [e for e in found if scope_of(e).owner(word) is scope and not _is_inside(e, choice)]
+    found = of_type(ast.Name, scope.module.mentions(word, scope.node))
+    same = (name for name in found if scope_of(name).owner(word) is scope)
+    return [name for name in same if not _is_inside(name, choice)]

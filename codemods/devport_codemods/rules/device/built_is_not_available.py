@@ -6,19 +6,16 @@ from devport.semantic.bindings import assigned_targets
 from devport.semantic.names import called_word
 from devport.syntax.tree import function_of, last_identifier, parent, walk
 from devport_codemods.analysis import heuristics
+from devport_codemods.analysis.guards import written_branch
 from devport_codemods.analysis.model import Target
+from devport_codemods.analysis.syntax import is_test
 from devport_codemods.analysis.values.domain import is_gpu_device
 from devport_codemods.analysis.values.literals import written_down
 from devport_codemods.analysis.values.machine import BY_BUILD
-from devport_codemods.data.torch_api import (
-    COMMANDS,
-    called,
-    called_in_cuda,
-    words,
-)
+from devport_codemods.data.torch_api import COMMANDS, called, called_in_cuda, words
 from devport_codemods.rules.base.device import DeviceRule
 
-BUILD_QUERIES = [each for each in BY_BUILD if not each.endswith(("hip", "magma"))]
+BUILD_QUERIES = [query for query in BY_BUILD if not query.endswith(("hip", "magma"))]
 
 
 class BuiltIsNotAvailable(DeviceRule):
@@ -37,9 +34,7 @@ class BuiltIsNotAvailable(DeviceRule):
     node_types = (ast.Attribute, ast.Call)
 
     def check(self, node: ast.expr) -> Iterator[Hazard]:
-        query = (
-            f"{called(node)}()" if isinstance(node, ast.Call) else self.model.qualified_name(node)
-        )
+        query = self.model.qualified_name(node) or f"{called(node)}()"
         if query in BUILD_QUERIES and self._stands_for_a_gpu(_whole_test(node)) and self.runs(node):
             yield Hazard(node, f"`{query}` tells of the build; use `torch.cuda.is_available()`")
 
@@ -47,14 +42,12 @@ class BuiltIsNotAvailable(DeviceRule):
         if_not_built = self.model.verdict(test, Target.CPU_BUILD)
         if if_not_built is None or self.model.verdict(test) is not None:
             return False
-        choices = [
-            parent(h) for h in self.model.uses(test) if getattr(parent(h), "test", None) is h
-        ]
+        choices = list(map(parent, filter(is_test, self.model.uses(test))))
         if not choices:
             return _is_named_for_gpu(test)
-        branches = (getattr(each, "orelse" if if_not_built else "body", []) for each in choices)
-        nodes = (n for b in branches for n in (walk(*b) if isinstance(b, list) else walk(b)))
-        return any(_needs_a_gpu(each) and self.runs(each) for each in nodes)
+        branches = (written_branch(choice, not if_not_built) for choice in choices)
+        nodes = (node for branch in branches for node in walk(*branch))
+        return any(_needs_a_gpu(node) and self.runs(node) for node in nodes)
 
 
 def _whole_test(node: ast.expr) -> ast.expr:
@@ -72,4 +65,4 @@ def _needs_a_gpu(node: ast.AST) -> bool:
 def _is_named_for_gpu(test: ast.expr) -> bool:
     is_returned = isinstance(parent(test), ast.Return)
     places = [function_of(test)] if is_returned else assigned_targets(test)
-    return any(heuristics.means_gpu_is_present(last_identifier(each)) for each in places)
+    return any(heuristics.means_gpu_is_present(last_identifier(place)) for place in places)

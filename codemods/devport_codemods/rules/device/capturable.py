@@ -6,6 +6,7 @@ from devport.rule import Hazard
 from devport.semantic.names import argument, called_word, is_constant, text_of
 from devport.syntax.tree import last_identifier, parent
 from devport_codemods.analysis.model import Target
+from devport_codemods.analysis.syntax import entries_of
 from devport_codemods.data.torch_api import called, words
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
 from devport_codemods.rules.base.device import DeviceRule
@@ -36,13 +37,12 @@ class Capturable(DeviceRule):
         if isinstance(node, ast.keyword):
             given = [node.value] if node.arg == "capturable" else []
         else:
-            pairs = zip(node.keys, node.values, strict=True)
+            pairs = entries_of(node)
             given = [value for key, value in pairs if text_of(key) == "capturable"]
         settings = parent(node) if isinstance(node, ast.keyword) else node
         for value in given if given and self._is_for_optimizer(settings) else ():
-            if self.model.value_of(value, Target.WITH_DEFAULTS).options == {True} and self.runs(
-                value
-            ):
+            options = self.model.value_of(value, Target.WITH_DEFAULTS).options
+            if options == {True} and self.runs(value):
                 yield self._only_with_gpu(value)
 
     def _is_for_optimizer(self, settings: ast.AST) -> bool:

@@ -2,14 +2,7 @@ import ast
 from collections.abc import Iterator
 
 from devport.errors import CannotFix
-from devport.fixing.edits import (
-    Edit,
-    EditCall,
-    Mark,
-    Replace,
-    quote,
-    quoted_arguments,
-)
+from devport.fixing.edits import Edit, EditCall, Mark, Replace, quote, quoted_arguments
 from devport.rule import Hazard
 from devport.semantic.calls import is_self
 from devport.semantic.names import (
@@ -23,10 +16,9 @@ from devport.semantic.names import (
 from devport.syntax.tree import function_of, module_of, parent
 from devport_codemods.analysis.devices.copies import Need
 from devport_codemods.analysis.devices.receivers import Receiver
-from devport_codemods.analysis.model import Target
-from devport_codemods.analysis.taint.requests import is_chosen_by_name, is_requested, may_be_none
+from devport_codemods.analysis.model import SemanticModel, Target
+from devport_codemods.analysis.syntax import has_call
 from devport_codemods.analysis.values.domain import CPU, is_gpu_device
-from devport_codemods.analysis.values.interpreter import AbstractInterpreter
 from devport_codemods.analysis.values.literals import written_down
 from devport_codemods.data.torch_api import called, called_in_cuda, full_name, is_torch, words
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
@@ -78,9 +70,8 @@ class CudaMove(DeviceRule):
         if not self.runs(call):
             return False
         module, function = module_of(call), function_of(call)
-        named = map(
-            self.model.qualified_name, module.mentions("cuda", function) if function else ()
-        )
+        mentions = module.mentions("cuda", function) if function else ()
+        named = map(self.model.qualified_name, mentions)
         return not (set(UNBOUND) <= set(named) and module.mentions("is_available", function))
 
     def _check_call(self, call: ast.Call, receiver: ast.expr) -> Iterator[Hazard]:
@@ -97,7 +88,7 @@ class CudaMove(DeviceRule):
     def _to(
         self, builder: DeviceFixBuilder, call: ast.Call, receiver: ast.expr
     ) -> Edit | list[Edit]:
-        interpreter, lost = self.model.on(Target.BEFORE_FIXES), self.model.copies.lost_at(call)
+        lost = self.model.copies.lost_at(call)
         # In any other case DP105 says what is left to do, once the call is `to`.
         keeps_copy = lost is not None and lost.need is Need.CERTAIN and lost.is_tensor
         gpu = argument(call, "device", 0) or argument(call, "device_id")
@@ -106,11 +97,11 @@ class CudaMove(DeviceRule):
             return _keep_call(builder, call, receiver, is_idle=True)
         copy = (("copy", f"not {builder.has_gpu()}"),) if keeps_copy else ()
         if gpu is None:
-            is_asked_for = not builder.is_scripted and is_chosen_by_name(call, interpreter)
+            is_asked_for = not builder.is_scripted and self.model.is_chosen_by_name(call)
             device = builder.usable('"cuda"') if is_asked_for else builder.device()
             return EditCall(call, "to", prepend=device, append=copy)
         keywords = dict(zip(call.args[1:], ("non_blocking", "memory_format"), strict=False))
-        values = {} if self._falls_back(gpu) else {gpu: _destination(builder, gpu, interpreter)}
+        values = {} if self._falls_back(gpu) else {gpu: _destination(builder, gpu, self.model)}
         return EditCall(call, "to", append=copy, values=values, keywords={**keywords, gpu: ""})
 
     def _falls_back(self, device: ast.expr) -> bool:
@@ -119,27 +110,22 @@ class CudaMove(DeviceRule):
         if not isinstance(device, ast.Name | ast.Attribute):
             return False
         roots = self.model.origins(device, Target.BEFORE_FIXES)
-        is_written = all(
-            is_gpu_device(written_down(r)) or called(r) == "torch.device" for r in roots
-        )
+        others = (root for root in roots if called(root) != "torch.device")
+        is_written = all(is_gpu_device(written_down(root)) for root in others)
         is_cpu = is_written and self.model.value_of(device).options <= {"cpu", CPU}
         return bool(roots) and (is_cpu or self.model.indices.come_fixed(device))
 
 
-def _destination(builder: DeviceFixBuilder, gpu: ast.expr, interpreter: AbstractInterpreter) -> str:
+def _destination(builder: DeviceFixBuilder, gpu: ast.expr, model: SemanticModel) -> str:
     if called_in_cuda(gpu) == "current_device" or text_of(gpu) == "cuda" or is_constant(gpu, None):
         return builder.device()
     match gpu:
         case ast.Call(func=ast.Attribute(value=tensor, attr="get_device"), args=[]):
             if not is_self(tensor) and not full_name(tensor):
                 return f"{quote(tensor)}.device"
-    if (
-        builder.target in ("cpu", "auto")
-        and not builder.is_scripted
-        and is_requested(gpu, interpreter)
-    ):
+    if builder.target in ("cpu", "auto") and not builder.is_scripted and model.is_requested(gpu):
         usable = builder.usable(quote(gpu))  # it says on stderr when it falls back
-        if not may_be_none(gpu, interpreter):
+        if not model.may_be_none(gpu):
             return usable
         return builder.device(gpu).replace(quote(gpu), usable)
     return builder.device(gpu)
@@ -165,15 +151,13 @@ def _keep_call(
         raise CannotFix("the receiver may have a `cuda()` or a `to()` of its own")
     if called_word(receiver) == "super":
         return builder.otherwise(call, "self")
-    is_short = not any(isinstance(each, ast.Call) for each in ast.walk(receiver))
+    is_short = not has_call(receiver)
     if is_idle and (builder.is_closed or (is_short and not builder.keeps_moves)):
         if is_short and isinstance(parent(call), ast.Expr):
             return builder.only_with_gpu(call)
         return builder.otherwise(call, quote(receiver))
-    return [
-        Replace(call, f"{builder.helper(device_helpers.TO_GPU)}({arguments})"),
-        Mark(DeviceStyle.TO_GPU),
-    ]
+    to_gpu = builder.helper(device_helpers.TO_GPU)
+    return [Replace(call, f"{to_gpu}({arguments})"), Mark(DeviceStyle.TO_GPU)]
 
 
 def _unbound(builder: DeviceFixBuilder, method: ast.Attribute) -> Edit:

@@ -24,18 +24,10 @@ class CudaOnlyApi(DeviceRule):
 
     def check(self, node: ast.Call | ast.Subscript) -> Iterator[Hazard]:
         name = in_cuda(node.func if isinstance(node, ast.Call) else node.value)
-        way_out = (
-            None
-            if name in ("nccl.version", "nccl.is_available")
-            else UNPORTABLE.get(name.partition(".")[0])
-        )
+        is_harmless = name in ("nccl.version", "nccl.is_available")
+        way_out = None if is_harmless else UNPORTABLE.get(name.partition(".")[0])
+        word, is_parallel = called_word(node), called(node).startswith("torch.nn.parallel.")
         if way_out and self.runs(node):
             yield Hazard(node, f"`torch.cuda.{name}` has no counterpart on the CPU; {way_out}")
-        elif (
-            called(node).startswith("torch.nn.parallel.")
-            and called_word(node) in GPU_ONLY_PARALLEL
-            and self.runs(node)
-        ):
-            yield Hazard(
-                node, f"`{called_word(node)}` needs GPUs; call the module itself without them"
-            )
+        elif word in GPU_ONLY_PARALLEL and is_parallel and self.runs(node):
+            yield Hazard(node, f"`{word}` needs GPUs; call the module itself without them")

@@ -53,7 +53,7 @@ class CudaStream(DeviceRule):
             yield self.hazard(node, MESSAGE, partial(self._skip, node, method[1]))
 
     def _skip(self, call: ast.Call, word: str, builder: DeviceFixBuilder) -> Edit:
-        if word == "record_stream" and self.model.receivers.definer_of(call) is Definer.EITHER:
+        if word == "record_stream" and self.model.definer_of(call) is Definer.EITHER:
             stream = argument(call, "stream", 0)
             is_passed_on = last_identifier(function_of(call)) == word
             if not is_passed_on and not (stream and self._is_stream(stream)):
@@ -65,10 +65,7 @@ class CudaStream(DeviceRule):
         if not method or method[1] not in {*STREAM_METHODS, "record_stream", "wait"}:
             return False
         if isinstance(call, ast.Call) and method[1] == "record_stream":
-            return (
-                not self.is_anothers(call)
-                and self.model.receivers.definer_of(call) is not Definer.PROJECT
-            )
+            return not self.is_anothers(call) and self.model.definer_of(call) is not Definer.PROJECT
         return self._is_stream(method[0])
 
     def _is_stream(self, node: ast.expr) -> bool:
@@ -95,8 +92,8 @@ class CudaStream(DeviceRule):
         return self._is_stream_call(parent(holder) if isinstance(holder, ast.Attribute) else holder)
 
     def _make(self, builder: DeviceFixBuilder, stream: ast.Call) -> Edit:
-        for each in self.model.uses(stream, Target.BEFORE_FIXES):
-            holder = parent(each)
+        for use in self.model.uses(stream, Target.BEFORE_FIXES):
+            holder = parent(use)
             is_inspected = isinstance(holder, ast.Attribute) and holder.attr not in STREAM_METHODS
             if is_inspected or isinstance(holder, ast.withitem):
                 raise CannotFix("nothing on the CPU can stand in for this use of the stream")

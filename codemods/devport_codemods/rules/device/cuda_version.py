@@ -6,6 +6,7 @@ from devport.rule import Hazard
 from devport.semantic.names import call_taking, called_word
 from devport.syntax.tree import parent
 from devport_codemods.analysis.model import Target
+from devport_codemods.analysis.syntax import is_loaded
 from devport_codemods.data.torch_api import called, words
 from devport_codemods.rules.base.device import DeviceRule
 
@@ -57,7 +58,7 @@ class CudaVersion(DeviceRule):
             and self.model.is_reachable(use, target, NONE_ERRORS)
         ]
         holders = self.model.uses(node)
-        can_change_source = all(self._fails_on_none(each) or _passes_on(each) for each in holders)
+        can_change_source = all(self._fails_on_none(use) or _passes_on(use) for use in holders)
         yield from self.at_source_or_uses(
             node,
             list(dict.fromkeys(failing)),
@@ -73,19 +74,15 @@ class CudaVersion(DeviceRule):
         return not is_own and _fails_on_none(node)
 
     def _is_the_source(self, node: ast.expr) -> bool:
-        is_read = isinstance(getattr(node, "ctx", None), ast.Load)
-        return is_read and not self.model.on(Target.BEFORE_FIXES).reaching.definitions(node)
+        return is_loaded(node) and self.model.origins(node, Target.BEFORE_FIXES) == [node]
 
 
 def _fails_on_none(node: ast.expr) -> bool:
     holder = parent(node)
     if isinstance(holder, ast.Compare):
-        is_container = holder.comparators[-1] is node and isinstance(
-            holder.ops[-1], ast.In | ast.NotIn
-        )
-        return is_container or any(
-            isinstance(op, ast.Lt | ast.LtE | ast.Gt | ast.GtE) for op in holder.ops
-        )
+        is_searched = isinstance(holder.ops[-1], ast.In | ast.NotIn)
+        is_ordered = any(isinstance(op, ast.Lt | ast.LtE | ast.Gt | ast.GtE) for op in holder.ops)
+        return is_ordered or (is_searched and holder.comparators[-1] is node)
     if isinstance(holder, ast.BinOp):
         return not (isinstance(holder.op, ast.Mod) and holder.right is node)
     if isinstance(holder, ast.FormattedValue):

@@ -47,7 +47,7 @@ class DataParallel(DeviceRule):
 
     def _as_arguments(self, inputs: ast.expr, builder: DeviceFixBuilder) -> str:
         """`data_parallel` spreads a tuple, and passes anything else as it is."""
-        kinds = {each.kind for each in self.model.static_type_of(inputs)}
+        kinds = {type_.kind for type_ in self.model.static_type_of(inputs)}
         if kinds == {TUPLE} or kinds <= {TENSOR, LIST, DICT}:
             return "*" * (TUPLE in kinds) + quote(inputs)
         is_tuple = f"{builder.named('isinstance')}({{0}}, {builder.named('tuple')})"

@@ -35,7 +35,7 @@ class DeviceIds(DeviceRule):
         name = called(node)
         slots = GPU_ARGUMENTS.get(name.rpartition(".")[2], ()) if name.startswith("torch.") else ()
         given = filter(None, (argument(node, *slot) for slot in slots))
-        gpus = [each for each in given if not self._is_absent(each)]
+        gpus = [value for value in given if not self._is_absent(value)]
         if gpus and self.runs(node):
             yield self.hazard(
                 node,

@@ -6,6 +6,7 @@ from devport.rule import Hazard
 from devport.semantic.calls import field_read
 from devport.semantic.summary import Role
 from devport.syntax.tree import parent
+from devport_codemods.analysis import heuristics
 from devport_codemods.analysis.model import Target
 from devport_codemods.analysis.values.configs import (
     DATA_SUFFIXES,
@@ -21,7 +22,6 @@ FLAG = re.compile(
     rb"""(?i)(?<![\w-])(?:--([\w.-]+)(?:=|[ \t]+)|([\w.]+)=)"""
     rb"""["']?(cuda(?::[\w${}]+)?|gpu|nccl)["']?(?![\w./-])"""
 )
-FALLS_BACK = r"is_available|\w*usable_\w+|\w+_at_hand"
 
 
 class DeviceInConfig(DeviceRule):
@@ -46,40 +46,34 @@ class DeviceInConfig(DeviceRule):
         for key, value, span in settings_in(path, text) if is_data else _flags_in(text):
             if _names_gpu(key.lower(), value) and not self._falls_back(key.replace("-", "_")):
                 way_out = "gloo" if is_gpu_backend(value) else "cpu"
-                yield Hazard(
-                    span, f"`{key}` is `{value}`, which needs a GPU; use `{way_out}` without one"
-                )
+                message = f"`{key}` is `{value}`, which needs a GPU; use `{way_out}` without one"
+                yield Hazard(span, message)
 
     def _falls_back(self, key: str) -> bool:
         """Whether the code reads this setting, and some read of it gives way to the CPU."""
-        project = self.context.project
+        project = self.project
 
         def look() -> bool:
             paths = project.everything.mentioning(key, role=Role.READ)
-            checking = (path for path in paths if project.has_match(path, FALLS_BACK))
-            mentions = (
-                each for module in project.modules(checking) for each in module.mentions(key)
-            )
-            reads = (parent(each) if isinstance(each, ast.Constant) else each for each in mentions)
-            return any(self._is_setting(each) and self._gives_way(each) for each in reads)
+            checking = (path for path in paths if project.has_match(path, heuristics.FALLS_BACK))
+            modules = project.modules(checking)
+            mentions = (node for module in modules for node in module.mentions(key))
+            reads = (parent(node) if isinstance(node, ast.Constant) else node for node in mentions)
+            return any(self._is_setting(read) and self._gives_way(read) for read in reads)
 
         return project.fact(("falls back", key, self.context.evidence.flags_on), look)
 
     def _is_setting(self, read: ast.AST) -> bool:
         field, is_keyed = field_read(read), not isinstance(read, ast.Attribute)
-        return field is not None and (
-            is_keyed or self.model.on(Target.BEFORE_FIXES).reaching.is_settings(field[0])
-        )
+        return field is not None and (is_keyed or self.model.is_settings(field[0]))
 
     def _gives_way(self, read: ast.AST) -> bool:
 
         if not self.model.is_locally_reachable(read, Target.BEFORE_FIXES):
             return isinstance(parent(read), ast.IfExp)
         uses = self.model.uses(read, Target.BEFORE_FIXES) if isinstance(read, ast.expr) else []
-        return any(
-            device_helpers.called_by(parent(each), self.model.symbols) in device_helpers.USABLE
-            for each in uses
-        )
+        helpers = (device_helpers.called_by(parent(use), self.model.symbols) for use in uses)
+        return any(helper in device_helpers.USABLE for helper in helpers)
 
 
 def _flags_in(script: bytes) -> Iterator[Setting]:
@@ -89,8 +83,8 @@ def _flags_in(script: bytes) -> Iterator[Setting]:
 
 
 def _names_gpu(key: str, value: object) -> bool:
-    if key.endswith("backend"):
+    if heuristics.is_backend_key(key):
         return is_gpu_backend(value)
-    if key.endswith("accelerator"):
+    if heuristics.is_accelerator_key(key):
         return value in ("gpu", "cuda")
-    return ("device" in key or key == "map_location") and is_gpu_device(value)
+    return heuristics.is_device_key(key) and is_gpu_device(value)

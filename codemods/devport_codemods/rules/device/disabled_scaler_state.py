@@ -3,10 +3,11 @@ from collections.abc import Iterator
 
 from devport.fixing.edits import Replace, quote
 from devport.rule import Hazard
-from devport.semantic.branches import conditions_over
-from devport.semantic.names import method_of, text_of
+from devport.semantic.names import called_word, method_of, text_of
 from devport.syntax.tree import inner_scope, walk
+from devport_codemods.analysis.guards import tests_over
 from devport_codemods.analysis.model import Target
+from devport_codemods.analysis.syntax import is_same
 from devport_codemods.data.torch_api import called, words
 from devport_codemods.rules.base.device import CpuPathRule
 
@@ -54,7 +55,7 @@ class DisabledScalerState(CpuPathRule):
         if key not in STATE or not isinstance(node.ctx, ast.Load):
             return
         owners = list(self._owners_of(node.value))
-        has_failed = bool(owners) and node in self.context.evidence.failures
+        has_failed = bool(owners) and node in self.failures
         if has_failed or (any(map(self._is_scaler, owners)) and self._is_unchecked(node)):
             message = f"A `GradScaler` has no state without a GPU; give `{key}` as {STATE[key]}"
             code = f"{quote(node.value)}.get({quote(node.slice)}, {STATE[key]})"
@@ -72,13 +73,10 @@ class DisabledScalerState(CpuPathRule):
                 yield from (receiver for receiver, word in inner if word == "state_dict")
 
     def _is_scaler(self, owner: ast.expr) -> bool:
-        return any(
-            called(root) in SCALERS for root in self.model.origins(owner, Target.BEFORE_FIXES)
-        )
+        return not SCALERS.isdisjoint(map(called, self.model.origins(owner, Target.BEFORE_FIXES)))
 
     def _is_unchecked(self, look_up: ast.Subscript) -> bool:
-        tests = [condition.test for condition in conditions_over(look_up)]
-        asked = {ast.unparse(node) for node in walk(*tests) if isinstance(node, ast.expr)}
-        is_checked = ast.unparse(look_up.value) in asked
-        is_checked = is_checked or any(code.endswith(".is_enabled()") for code in asked)
+        asked = list(walk(*tests_over(look_up)))
+        is_checked = "is_enabled" in map(called_word, asked)
+        is_checked = is_checked or any(is_same(node, look_up.value) for node in asked)
         return not is_checked and self.runs(look_up, ({"KeyError"},))

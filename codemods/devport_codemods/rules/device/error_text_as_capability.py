@@ -7,6 +7,7 @@ from devport.semantic.names import called_word, text_of
 from devport.semantic.summary import Role
 from devport.syntax.tree import ancestors, parent
 from devport.syntax.words import Matching
+from devport_codemods.analysis.syntax import of_type
 from devport_codemods.rules.base.device import DeviceRule
 
 FLAGS = {
@@ -36,10 +37,9 @@ class ErrorTextAsCapability(DeviceRule):
     node_types = (ast.Constant,)
 
     def check(self, node: ast.Constant) -> Iterator[Hazard]:
-        flag = next(
-            (f for text, f in FLAGS.items() if re.search(text, text_of(node).lower())), None
-        )
-        if not flag or not any(isinstance(each, ast.ExceptHandler) for each in ancestors(node)):
+        text = text_of(node).lower()
+        flag = next((flag for pattern, flag in FLAGS.items() if re.search(pattern, text)), None)
+        if not flag or not any(of_type(ast.ExceptHandler, ancestors(node))):
             return
         holder = parent(node)
         holder = parent(holder) if isinstance(holder, ast.Tuple | ast.List) else holder

@@ -1,6 +1,7 @@
 import ast
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import ClassVar
 
 from devport.errors import CannotFix
@@ -11,18 +12,20 @@ from devport.syntax.tree import Module, block_of, parent, walk
 from devport.syntax.words import Matching, words_in
 from devport_codemods.analysis.heuristics import any_word, names_other_accelerator
 from devport_codemods.analysis.model import GPU_COUNTS, Target
+from devport_codemods.analysis.syntax import find, is_elif, of_type
 from devport_codemods.analysis.values.domain import Cause
 from devport_codemods.analysis.values.relevance import may_concern_gpu, tests_of_plain_names
 from devport_codemods.data.torch_api import called, is_torch
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
 from devport_codemods.rules.base.device import DeviceRule
 
+Check = ast.Assert | ast.If
 MESSAGE = "This check stops the program without a GPU; `fix --unsafe-fixes` lifts it"
 STOP_ERRORS = ({"AssertionError", "RuntimeError", "SystemExit", "ValueError"},)
 QUESTIONS = re.compile(r"torch\.\w+\.(is_available|device_count)|torch\.device|bool|int|len|str")
 
 
-class Gate(DeviceRule):
+class GpuCheck(DeviceRule):
     """The program asserts, raises or exits for want of a GPU.
 
     That is its author's stated wish, so plain `fix` leaves the check and the code behind it.
@@ -60,7 +63,7 @@ class Gate(DeviceRule):
     def candidates(self, module: Module, words: Sequence[str]) -> Iterable[ast.AST]:
         return [*super().candidates(module, words), *tests_of_plain_names(module)]
 
-    def check(self, node: ast.Assert | ast.If) -> Iterator[Hazard]:
+    def check(self, node: Check) -> Iterator[Hazard]:
         if not may_concern_gpu(node.test):
             return
         stops = {outcome: self._stop_when(node, outcome) for outcome in (True, False)}
@@ -73,68 +76,59 @@ class Gate(DeviceRule):
         gpus = (Target.ROCM, Target.MANY_GPUS)
         is_passable = any(self.model.verdict(node.test, target) is not outcome for target in gpus)
         if is_passable and self.runs(stop, STOP_ERRORS):
-            yield self.hazard(
-                stop,
-                MESSAGE,
-                lambda p: self._lift(p, node, stop, outcome),
-                node.test,
-                is_safe=False,
-            )
+            fix = partial(self._lift, node, stop, outcome)
+            yield self.hazard(stop, MESSAGE, fix, node.test, is_safe=False)
 
-    def _stop_when(self, gate: ast.Assert | ast.If, outcome: bool) -> ast.stmt | None:
+    def _stop_when(self, check: Check, outcome: bool) -> ast.stmt | None:
         """The failure to which this outcome of the test leads directly."""
-        if isinstance(gate, ast.Assert):
-            return None if outcome else gate
-        block = gate.body if outcome else gate.orelse
+        if isinstance(check, ast.Assert):
+            return None if outcome else check
+        block = check.body if outcome else check.orelse
         while not outcome and (choice := _other_accelerator(block)):
             block = choice.orelse
-        if not block and not gate.orelse and isinstance(gate.body[-1], ast.Return):
-            siblings, index = block_of(gate)
+        if not block and not check.orelse and isinstance(check.body[-1], ast.Return):
+            siblings, index = block_of(check)
             block = siblings[index + 1 : index + 2]
-        return next(filter(self.model.on(Target.AFTER_FIXES).reach.gives_up, block), None)
+        return next(filter(self.model.gives_up, block), None)
 
     def _lift(
-        self, builder: DeviceFixBuilder, gate: ast.Assert | ast.If, stop: ast.stmt, outcome: bool
+        self, check: Check, stop: ast.stmt, outcome: bool, builder: DeviceFixBuilder
     ) -> list[Edit]:
-        if not stands_alone(gate):
+        if not stands_alone(check):
             raise CannotFix("it shares its line with another statement")
-        named = getattr(gate.test, "operand", gate.test)
-        is_elif = self.context.module.source.of(gate).startswith(b"elif")
-        if (
-            isinstance(named, ast.NamedExpr)
-            and not is_elif
-            and self._only_asks(gate.test, outcome, kept=named)
-        ):
-            assignment = f"{ast.unparse(named.target)} = {ast.unparse(named.value)}"
-            return [Prepend(gate, assignment), *self._remove(gate, stop, outcome)]
-        if rest := self._rest_of_test(builder, gate.test, outcome):
-            return [Replace(gate.test, rest)]
-        return self._remove(gate, stop, outcome)
+        named = getattr(check.test, "operand", check.test)
+        walrus = named if isinstance(named, ast.NamedExpr) and not is_elif(check) else None
+        if walrus and self._only_asks(check.test, outcome, kept=walrus):
+            assignment = f"{ast.unparse(walrus.target)} = {ast.unparse(walrus.value)}"
+            return [Prepend(check, assignment), *self._remove(check, stop, outcome)]
+        if rest := self._rest_of_test(builder, check.test, outcome):
+            return [Replace(check.test, rest)]
+        return self._remove(check, stop, outcome)
 
-    def _remove(self, gate: ast.Assert | ast.If, stop: ast.stmt, outcome: bool) -> list[Edit]:
-        if stop is gate:
-            return [Unwrap(gate)]
-        if parent(stop) is gate:
-            return [Unwrap(gate, "orelse" if outcome else "body")]
-        if block_of(stop)[0] is block_of(gate)[0]:
-            return [Unwrap(gate, "body"), Unwrap(stop)]
+    def _remove(self, check: Check, stop: ast.stmt, outcome: bool) -> list[Edit]:
+        if stop is check:
+            return [Unwrap(check)]
+        if parent(stop) is check:
+            return [Unwrap(check, "orelse" if outcome else "body")]
+        if block_of(stop)[0] is block_of(check)[0]:
+            return [Unwrap(check, "body"), Unwrap(stop)]
         raise CannotFix("it chooses among several accelerators; add a branch for the CPU")
 
     def _rest_of_test(self, builder: DeviceFixBuilder, test: ast.expr, stops_at: bool) -> str:
         """The test, less what only asks for a GPU. What else it asks of one is still asked."""
         is_list = isinstance(test, ast.BoolOp) and isinstance(test.op, ast.Or) is stops_at
         parts, is_behind_check = [], False
-        for each in test.values if isinstance(test, ast.BoolOp) and is_list else [test]:
-            is_blocking = self.model.verdict(each) is stops_at
-            is_about_gpu = is_behind_check and any(word in self.names for word in words_in(each))
+        for value in test.values if isinstance(test, ast.BoolOp) and is_list else [test]:
+            is_blocking = self.model.verdict(value) is stops_at
+            is_about_gpu = is_behind_check and any(word in self.names for word in words_in(value))
             if not is_blocking and not is_about_gpu:
-                parts.append(quote(each))
-            elif not self._only_asks(each, stops_at):
-                check = builder.has_gpu() if stops_at else f"not {builder.has_gpu()}"
-                has_walrus = any(isinstance(node, ast.NamedExpr) for node in ast.walk(each))
+                parts.append(quote(value))
+            elif not self._only_asks(value, stops_at):
+                has_gpu = builder.has_gpu() if stops_at else f"not {builder.has_gpu()}"
+                has_walrus = any(find(ast.NamedExpr, value))
                 # What the CPU has evaluated so far it still does, and the driver starts no sooner.
                 goes_first = has_walrus or not is_behind_check
-                pair = [quote(each), check] if goes_first else [check, quote(each)]
+                pair = [quote(value), has_gpu] if goes_first else [has_gpu, quote(value)]
                 either = (" and " if stops_at else " or ").join(pair)
                 parts.append(either if stops_at else f"({either})")
             is_behind_check = is_behind_check or is_blocking
@@ -145,13 +139,12 @@ class Gate(DeviceRule):
     def _only_asks(self, test: ast.expr, stops_at: bool, kept: ast.AST | None = None) -> bool:
         """Whether it lets any machine with a GPU pass, and does nothing."""
         values = (self.model.value_of(test, target) for target in GPU_COUNTS)
-        passes = all(each.truth() is (not stops_at) for each in values)
+        passes = all(value.truth() is (not stops_at) for value in values)
         # What it is compared with may be another number for another caller.
-        bounds = ([e.left, *e.comparators] for e in walk(test) if isinstance(e, ast.Compare))
-        is_fixed = all(any(isinstance(each, ast.Constant) for each in sides) for sides in bounds)
-        return (
-            passes and is_fixed and not any(self._may_act(e) for e in walk(test) if e is not kept)
-        )
+        bounds = ([node.left, *node.comparators] for node in find(ast.Compare, test))
+        is_fixed = all(any(of_type(ast.Constant, sides)) for sides in bounds)
+        parts = (node for node in walk(test) if node is not kept)
+        return passes and is_fixed and not any(map(self._may_act, parts))
 
     def _may_act(self, node: ast.AST, depth: int = 0) -> bool:
         if isinstance(node, ast.Attribute) and not call_of(node) and not is_torch(node):
@@ -159,11 +152,11 @@ class Gate(DeviceRule):
         if not isinstance(node, ast.Call) or QUESTIONS.fullmatch(called(node) or called_word(node)):
             return isinstance(node, ast.NamedExpr | ast.Await)
         callees = self.model.symbols.callees(node, guess=False) if depth < 2 else []
-        inside = (each for callee in callees for each in walk(callee) if each is not callee)
+        inside = (part for callee in callees for part in walk(callee) if part is not callee)
         return not callees or any(
-            (isinstance(each, ast.stmt) and not isinstance(each, ast.Return | ast.Expr | ast.If))
-            or self._may_act(each, depth + 1)
-            for each in inside
+            (isinstance(part, ast.stmt) and not isinstance(part, ast.Return | ast.Expr | ast.If))
+            or self._may_act(part, depth + 1)
+            for part in inside
         )
 
 

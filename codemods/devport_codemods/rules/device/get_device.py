@@ -38,9 +38,9 @@ class GetDevice(DeviceRule):
         if self.model.value_of(node).options != {-1} or self.is_anothers(node):
             return
         holders = self.model.uses(node)
-        failing = [each for each in holders if is_index_slot(each) and self.runs(each)]
+        failing = [holder for holder in holders if is_index_slot(holder) and self.runs(holder)]
         # Any other use may print the index or count with it, also on a GPU.
-        is_only_a_device = all(is_index_slot(each) or _is_given_a_name(each) for each in holders)
+        is_only_a_device = all(is_index_slot(use) or _is_given_a_name(use) for use in holders)
 
         def edit_for(place: ast.expr, builder: DeviceFixBuilder) -> Edit:
             if place is node:
@@ -53,4 +53,4 @@ class GetDevice(DeviceRule):
 
 def _is_given_a_name(node: ast.expr) -> bool:
     targets = assigned_targets(node)
-    return bool(targets) and all(isinstance(each, ast.Name) for each in targets)
+    return bool(targets) and all(isinstance(target, ast.Name) for target in targets)

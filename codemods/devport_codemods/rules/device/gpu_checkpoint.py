@@ -1,5 +1,4 @@
 import ast
-import re
 from collections.abc import Iterator
 
 from devport.errors import CannotFix
@@ -15,6 +14,7 @@ from devport_codemods.rules.base.device import DeviceRule
 from devport_codemods.templates import device_helpers
 from devport_codemods.templates.accelerator_helpers import WHERE_GPU_WAS
 
+MODEL_ZOO = "https://download.pytorch.org/"
 # The position of `map_location`.
 LOADERS = {
     "torch.load": 1,
@@ -58,44 +58,35 @@ class GpuCheckpoint(DeviceRule):
         location = argument(node, "map_location", position)
         if location is None:
             is_hazard = not has_unpacking(node) and not self._is_known_to_be_on_cpu(node)
-            is_hazard = is_hazard and bool(
-                self.context.evidence.failures or not was_just_saved(node)
-            )
+            is_hazard = is_hazard and bool(self.failures or not was_just_saved(node))
         else:
             is_mapped = isinstance(location, ast.Dict) and any(map(written_down, location.values))
-            is_hazard = is_mapped or all(
-                is_constant(r, None) for r in self.model.origins(location, Target.BEFORE_FIXES)
-            )
+            origins = [] if is_mapped else self.model.origins(location, Target.BEFORE_FIXES)
+            is_hazard = is_mapped or all(is_constant(origin, None) for origin in origins)
         if is_hazard and self.runs(node, ({"RuntimeError"},)):
             message = f"`{called_word(node)}` raises on weights saved on a GPU; pass `map_location`"
             yield self.hazard(node, message, lambda builder: self._map(builder, node, location))
 
     def _is_known_to_be_on_cpu(self, call: ast.Call) -> bool:
         """PyTorch's own model zoo holds no GPU tensors."""
-        url = (
-            self.model.value_of(call.args[0], Target.BEFORE_FIXES).options
-            if call.args and "url" in called_word(call)
-            else ()
-        )
-        return bool(url) and all(
-            re.match(r"https://download\.pytorch\.org/", str(each)) for each in url
-        )
+        if not call.args or "url" not in called_word(call):
+            return False
+        urls = self.model.value_of(call.args[0], Target.BEFORE_FIXES).options
+        return bool(urls) and all(str(url).startswith(MODEL_ZOO) for url in urls)
 
     def _map(self, builder: DeviceFixBuilder, call: ast.Call, location: ast.expr | None) -> Edit:
         is_variable = location is not None and not isinstance(location, ast.Constant | ast.Dict)
         given = quote(location) if location else "None"
-        on_cpu = f'{given} or "cpu"' if is_variable else '"cpu"'
+        first = f"{given} or " if is_variable else ""
         is_mappable = not isinstance(location, ast.Dict) and called(call) != "torch.jit.load"
         if builder.target == "auto" and is_mappable:
-            code = f"{given} or " * is_variable + f"{builder.helper(WHERE_GPU_WAS)}()"
+            code = f"{first}{builder.helper(WHERE_GPU_WAS)}()"
         elif self.model.is_early(call) and not isinstance(location, ast.Dict):
             if called(call) == "torch.jit.load":
                 raise CannotFix(TOO_EARLY)
-            code = (
-                f"{given} or " * is_variable + f"{builder.helper(device_helpers.CPU_IF_NO_GPU)}()"
-            )
+            code = f"{first}{builder.helper(device_helpers.CPU_IF_NO_GPU)}()"
         else:
-            code = f"{given} if {builder.has_gpu()} else {on_cpu}"
+            code = f'{given} if {builder.has_gpu()} else {first}"cpu"'
         if location:
             return EditCall(call, values={location: code})
         return EditCall(call, append=(("map_location", code),))

@@ -1,20 +1,20 @@
 import ast
 from collections.abc import Iterator
 from functools import partial
+from itertools import filterfalse
 
 from devport.fixing.edits import Replace, quote
 from devport.rule import Hazard
-from devport.semantic.names import call_taking
 from devport.syntax.tree import dotted, last_identifier, module_of, scope_of
 from devport.syntax.words import Matching
 from devport_codemods.analysis import heuristics
 from devport_codemods.analysis.devices.counts import (
     counted_again,
-    is_passed_on,
     is_printed,
     tells_none_from_one,
 )
 from devport_codemods.analysis.model import Target
+from devport_codemods.analysis.syntax import is_loaded
 from devport_codemods.analysis.values.domain import Cause
 from devport_codemods.data.torch_api import called
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
@@ -58,9 +58,8 @@ class GpuCount(DeviceRule):
                 yield Hazard(node, f"{MESSAGE} (no fix: it is used in another file, and tested)")
         elif self._counts_replicas(node):
             uses = self.model.uses(node)
-            if any(map(self.model.counts.needs_one, uses)) and not any(
-                map(tells_none_from_one, uses)
-            ):
+            needs_one = any(map(self.model.counts.needs_one, uses))
+            if needs_one and not any(map(tells_none_from_one, uses)):
                 yield from [self._hazard(node)] if self.runs(node, ZERO_ERRORS) else ()
         elif _is_watched(node) and self._fails(node) and self._is_left_to_this_use(node):
             yield self._hazard(node)
@@ -85,15 +84,10 @@ class GpuCount(DeviceRule):
         is_listed = any(called(use) == "list" for use in uses)
         if not failing or not is_counted or is_listed or any(map(tells_none_from_one, uses)):
             return failing
-        others = [use for use in uses if use not in failing and not self._is_passed_on(use)]
+        rest = (use for use in uses if use not in failing)
+        others = list(filterfalse(self.model.counts.is_handed_on, rest))
         is_only_printed = others and all(map(is_printed, others))
         return failing if is_only_printed and all(map(self.is_here, failing)) else [count]
-
-    def _is_passed_on(self, use: ast.expr) -> bool:
-        is_followed = call_taking(use) and any(
-            self.model.on(Target.AFTER_FIXES).flow.successors(use)
-        )
-        return is_passed_on(use) or bool(is_followed)
 
     def _fails(self, use: ast.expr) -> bool:
         if not self.model.counts.needs_one(use):
@@ -123,7 +117,7 @@ def _is_watched(use: ast.expr) -> bool:
     if isinstance(use, ast.Call) and called(use) == "len":
         listed = dotted(use.args[0]) if use.args else ""
         return heuristics.names_gpu(listed) or heuristics.names_device(listed)
-    is_read = isinstance(getattr(use, "ctx", None), ast.Load)
+    is_read = is_loaded(use)
     return is_read and heuristics.is_gpu_count(last_identifier(use))
 
 

@@ -9,12 +9,7 @@ from devport.rule import Hazard
 from devport.semantic.names import argument, called_word
 from devport.syntax.tree import Module, ancestors, statement_of, walk
 from devport_codemods.analysis import heuristics
-from devport_codemods.analysis.devices.casts import (
-    FULL,
-    HALF_NAMES,
-    UNKNOWN,
-    is_autocast,
-)
+from devport_codemods.analysis.devices.casts import FULL, HALF_NAMES, UNKNOWN, is_autocast
 from devport_codemods.data.torch_api import called
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
 from devport_codemods.rules.base.precision import Precision, dtype_at
@@ -55,7 +50,7 @@ class HalfPrecision(Precision):
 
     def check(self, node: ast.Call | ast.Attribute) -> Iterator[Hazard]:
         if isinstance(node, ast.Call) and NO_HALF_ON_CPU.fullmatch(called(node)):
-            sites = (each for each in walk(*node.args) if dtype_at(each))
+            sites = (part for part in walk(*node.args) if dtype_at(part))
             if any(map(self.runs, sites)):
                 yield Hazard(node, f"`{called_word(node)}` raises on half precision; use float32")
         elif dtype_at(node) and self._is_slow and (casts := self.casts_from(node)):
@@ -68,13 +63,13 @@ class HalfPrecision(Precision):
 
     def candidate_fixes(self, failure: Failure) -> Iterator[list[Hazard]]:
         """The casts of the failing file, then those of the whole project, then a new one."""
-        project, statement = self.context.project, statement_of(failure.node)
+        project, statement = self.project, statement_of(failure.node)
         if isinstance(statement, ast.Assert):
-            yield list(self._without_demand(statement))
+            yield list(self._only_asked_of_gpu(statement))
         elif re.search(self.error_pattern, failure.error) and "AssertionError" not in failure.error:
             for paths in ([self.context.path], project.everything.mentioning(*HALF_NAMES)):
-                yield [h for each in project.modules(paths) for h in self._only_on_gpu(each)]
-            yield from ([each] for each in self._cast_at_the_call(failure))
+                yield [h for module in project.modules(paths) for h in self._only_on_gpu(module)]
+            yield from ([hazard] for hazard in self._cast_at_the_call(failure))
 
     def _cast_at_the_call(self, failure: Failure) -> Iterator[Hazard]:
         """Do for one layer's input what CUDA autocast did."""
@@ -96,13 +91,13 @@ class HalfPrecision(Precision):
         return self.holds_of_program(HalfPrecision._has_slow_model)
 
     def _has_slow_model(self) -> bool:
-        casts = (each for each in self.casts.of_models if each.dtypes - {FULL, UNKNOWN})
-        return any(self.is_unasked(each.call) for each in casts)
+        casts = (cast for cast in self.casts.of_models if cast.dtypes - {FULL, UNKNOWN})
+        return any(self.is_unasked(cast.call) for cast in casts)
 
-    def _without_demand(self, gpu_argument: ast.Assert) -> Iterator[Hazard]:
+    def _only_asked_of_gpu(self, assertion: ast.Assert) -> Iterator[Hazard]:
         """Kernels for the GPU take only half precision, and autocast saw to that."""
-        test = gpu_argument.test
-        nodes = (each for node in walk(test) for each in self.model.origins(node))
+        test = assertion.test
+        nodes = (origin for node in walk(test) for origin in self.model.origins(node))
         if heuristics.any_word(heuristics.is_dtype, test) and any(map(dtype_at, walk(*nodes))):
             yield self.hazard(
                 test,
@@ -113,7 +108,7 @@ class HalfPrecision(Precision):
     def _only_on_gpu(self, module: Module) -> Iterator[Hazard]:
         message = "Only one side of an operation is in half precision; use float32 without a GPU"
         for node in self.candidates(module, sorted(HALF_NAMES)):
-            is_apart = any(is_autocast(e) or isinstance(e, ast.Compare) for e in ancestors(node))
+            is_apart = any(is_autocast(up) or isinstance(up, ast.Compare) for up in ancestors(node))
             is_site = isinstance(node, ast.expr) and dtype_at(node) and not is_apart
             is_site = is_site and not self.is_own(node)
             if is_site and isinstance(node, ast.expr) and self.model.is_reachable(node):

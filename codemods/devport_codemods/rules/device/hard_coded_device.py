@@ -11,10 +11,8 @@ from devport.semantic.names import call_taking, called_word, method_of
 from devport.syntax.tree import last_identifier, parent
 from devport.syntax.words import Matching
 from devport_codemods.analysis import heuristics
-from devport_codemods.analysis.model import Target
 from devport_codemods.analysis.taint.observed import devices_given, same_reads, source_of
 from devport_codemods.analysis.taint.propagation import DEVICE, TaintPath
-from devport_codemods.analysis.taint.requests import is_chosen_by_name, is_requested
 from devport_codemods.analysis.taint.sinks import is_torch_device_slot, starts_cuda
 from devport_codemods.analysis.values.domain import CUDA, is_gpu_device
 from devport_codemods.analysis.values.literals import written_down
@@ -63,8 +61,8 @@ class HardCodedDevice(TaintRule):
         message = "This device was a GPU in a run, and raises without one; fall back on the CPU"
         for use in devices_given(failure, self.model.symbols) if self.code == "DP102" else ():
             source = source_of(use, self.model.symbols)
-            for places in (same_reads(source, self.context.project), [source], [use]):
-                yield [self.hazard(e, message, partial(_usable, e)) for e in places]
+            for places in (same_reads(source, self.project), [source], [use]):
+                yield [self.hazard(place, message, partial(_usable, place)) for place in places]
 
     def may_carry(self, node: ast.expr) -> bool:
         if written_down(node):
@@ -77,14 +75,13 @@ class HardCodedDevice(TaintRule):
         return not self.is_configured(read)
 
     def is_configured(self, read: ast.expr) -> bool:
-        values = self.model.on(Target.AFTER_FIXES).reads.configured(read)
-        return any(each.may_be(is_gpu_device) for each in values)
+        values = self.model.configured_values(read)
+        return any(value.may_be(is_gpu_device) for value in values)
 
     def describe(self, node: ast.expr, taint_path: TaintPath) -> str:
         subject = "A hard-coded CUDA device" if written_down(node) else "This CUDA device"
-        return (
-            f"{subject} raises without a GPU{self.used_at(node, taint_path)}; fall back on the CPU"
-        )
+        used = self.used_at(node, taint_path)
+        return f"{subject} raises without a GPU{used}; fall back on the CPU"
 
     def edit_for(self, builder: DeviceFixBuilder, node: ast.expr, taint_path: TaintPath) -> Edit:
         literal, starts = written_down(node), starts_cuda(taint_path.sink)
@@ -104,9 +101,9 @@ class HardCodedDevice(TaintRule):
         return builder.otherwise(node, builder.fallback(), starts)
 
     def _is_requested(self, literal: ast.expr) -> bool:
-        interpreter = self.model.on(Target.BEFORE_FIXES)
-        is_built = not isinstance(literal, ast.Constant) and is_requested(literal, interpreter)
-        return is_built or is_chosen_by_name(literal, interpreter)
+
+        is_built = not isinstance(literal, ast.Constant) and self.model.is_requested(literal)
+        return is_built or self.model.is_chosen_by_name(literal)
 
     def _takes_any_device(self, node: ast.expr, taint_path: TaintPath) -> bool:
         """A `to` that is not torch's may want the very string, and a device mesh does."""
@@ -123,7 +120,7 @@ class HardCodedDevice(TaintRule):
 def _is_new_tensor(value: ast.expr | None) -> bool:
     """`torch.as_tensor(x)` may give `x` itself, of any class."""
     if isinstance(value, ast.Call) and called(value) == "torch.as_tensor":
-        return all(isinstance(each, ast.Constant) for each in value.args)
+        return all(isinstance(item, ast.Constant) for item in value.args)
     return called(value) in NEW_TENSORS
 
 

@@ -1,21 +1,19 @@
 import ast
-import re
 from collections.abc import Iterator
 
 from devport.rule import Hazard
 from devport.semantic.names import argument, called_word, qualified, text_of
 from devport.semantic.summary import Role
-from devport_codemods.data.torch_api import (
-    last_words,
-    words,
-)
+from devport.syntax.tree import dotted
+from devport_codemods.analysis.syntax import of_type
+from devport_codemods.data.torch_api import last_words, words
 from devport_codemods.rules.base.device import DeviceRule
 
 COUNTERS = ("_cuda_getDeviceCount", "nvmlDeviceGetCount", "Device.count", "runtime.getDeviceCount")
 COUNT_ERRORS = ({"AttributeError", "OSError", "KeyError", "NVMLError", "RuntimeError"},)
-SPLITS_VARIABLE = re.compile(
-    r"os\.(environ\[|(environ\.get|getenv)\()'CUDA_VISIBLE_DEVICES'.\.split"
-)
+
+
+ENVIRONMENT, VISIBLE = ("os.environ", "os.environ.get", "os.getenv"), "CUDA_VISIBLE_DEVICES"
 
 
 class HomeMadeDeviceCount(DeviceRule):
@@ -38,16 +36,16 @@ class HomeMadeDeviceCount(DeviceRule):
             return  # a port has given it a fallback
         loads = called_word(node) in ("CDLL", "LoadLibrary")
         is_driver = loads and "libcuda" in text_of(argument(node, None, 0))
-        if (is_counter or is_driver or self._splits_variable(node)) and self.runs(
-            node, COUNT_ERRORS
-        ):
+        is_count = is_counter or is_driver or self._splits_variable(node)
+        if is_count and self.runs(node, COUNT_ERRORS):
             yield Hazard(node, "This count raises without a GPU; use `torch.cuda.device_count()`")
 
     def _splits_variable(self, call: ast.Call) -> bool:
         """Any other mention in the file may set the variable, or test for it."""
-        is_split = called_word(call) == "split" and SPLITS_VARIABLE.fullmatch(
-            ast.unparse(call.func)
-        )
-        mentions = self.context.module.containing("CUDA_VISIBLE_DEVICES")
-        is_keyword = any(isinstance(node, ast.keyword) for node in mentions)
-        return bool(is_split) and not is_keyword and len(list(filter(text_of, mentions))) == 1
+        match call.func:
+            case ast.Attribute(ast.Subscript(source, key) | ast.Call(source, [key], []), "split"):
+                if dotted(source) in ENVIRONMENT and text_of(key) == VISIBLE:
+                    mentions = self.context.module.containing(VISIBLE)
+                    is_keyword = any(of_type(ast.keyword, mentions))
+                    return not is_keyword and len(list(filter(text_of, mentions))) == 1
+        return False

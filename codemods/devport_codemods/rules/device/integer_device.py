@@ -13,9 +13,7 @@ from devport.semantic.names import call_taking, called_word
 from devport.syntax.tree import last_identifier, parent
 from devport.syntax.words import Matching
 from devport_codemods.analysis import heuristics
-from devport_codemods.analysis.model import Target
 from devport_codemods.analysis.taint.frameworks import Framework
-from devport_codemods.analysis.taint.requests import is_requested
 from devport_codemods.analysis.taint.sinks import is_index_slot, starts_cuda
 from devport_codemods.data.torch_api import called
 from devport_codemods.fixes.device_builder import TOO_EARLY, DeviceFixBuilder
@@ -54,7 +52,7 @@ class IntegerDevice(DeviceRule):
         if not (is_slot or _is_given_as_device(node)) or not indices.is_index(node):
             return
         uses = [node] if is_slot else filter(is_index_slot, self.model.uses(node))
-        failing = [each for each in uses if self.runs(each) and self._is_for_torch(each)]
+        failing = [use for use in uses if self.runs(use) and self._is_for_torch(use)]
         if failing and indices.is_fixed_at_source(node):
             yield self.hazard(node, INTEGER_MESSAGE, partial(self._fix_source, node))
             return
@@ -70,18 +68,16 @@ class IntegerDevice(DeviceRule):
         return taken is not None and self.model.taint.framework_of(*taken) is Framework.TORCH
 
     def _fix_source(self, node: ast.expr, builder: DeviceFixBuilder) -> Edit:
-        if is_requested(node, self.model.on(Target.BEFORE_FIXES)) and not builder.is_scripted:
+        if self.model.is_requested(node) and not builder.is_scripted:
             return Replace(node, builder.usable(quote(node)))
         return builder.otherwise(node, builder.fallback())
 
     def _fix_use(self, node: ast.expr, builder: DeviceFixBuilder) -> Edit:
         options = self.model.value_of(node).options
         is_computed = isinstance(node, ast.BinOp) or called(node) == "int"
-        is_integer = is_computed or last_identifier(node).endswith("rank")
+        is_integer = is_computed or heuristics.ends_with_rank(last_identifier(node))
         is_integer = is_integer or all(type(option) is int for option in options)
-        if is_integer and (
-            builder.is_scripted or not is_requested(node, self.model.on(Target.BEFORE_FIXES))
-        ):
+        if is_integer and (builder.is_scripted or not self.model.is_requested(node)):
             return builder.otherwise(node, builder.fallback(), starts_cuda(node))
         if not starts_cuda(node) and self.model.is_early(node):
             raise CannotFix(TOO_EARLY)
@@ -107,4 +103,4 @@ def _may_be_index(node: ast.expr) -> bool:
 def _is_given_as_device(node: ast.expr) -> bool:
     keyword = parent(node) if isinstance(parent(node), ast.keyword) else None
     places = [*assigned_targets(node), parameter_defaulting_to(node), keyword]
-    return any(last_identifier(each).lower().endswith("device") for each in places)
+    return any(map(heuristics.holds_a_device, map(last_identifier, places)))

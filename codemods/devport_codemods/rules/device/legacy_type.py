@@ -10,7 +10,6 @@ from devport.rule import Hazard
 from devport.semantic.names import (
     argument,
     call_of,
-    call_taking,
     called_word,
     calls_to,
     has_unpacking,
@@ -20,11 +19,12 @@ from devport.semantic.names import (
 from devport.semantic.summary import ModuleSummary
 from devport.syntax.tree import last_identifier, walk
 from devport.syntax.words import Matching
+from devport_codemods.analysis import heuristics
 from devport_codemods.analysis.devices.receivers import Definer
-from devport_codemods.analysis.model import Target
+from devport_codemods.analysis.model import SemanticModel
+from devport_codemods.analysis.syntax import call_given
 from devport_codemods.analysis.taint.propagation import TENSOR_TYPE, TaintPath
 from devport_codemods.analysis.taint.sinks import starts_cuda
-from devport_codemods.analysis.types.inference import Inference
 from devport_codemods.analysis.values.domain import is_gpu_type, on_the_cpu
 from devport_codemods.analysis.values.literals import written_down
 from devport_codemods.data.torch_api import DTYPES, LEGACY_TYPE, called, is_torch
@@ -74,20 +74,16 @@ class LegacyType(TaintRule):
         name = self.model.qualified_name(node)
         if name.endswith("Storage") and LEGACY_TYPE.fullmatch(name):
             if call_of(node) and self.runs(node):
-                message, fallback = (
-                    f"`{name}` raises without a GPU; use the CPU's storage there",
-                    last_identifier(node),
-                )
-                yield self.hazard(
-                    node, message, lambda p: p.otherwise(node, f"{p.torch}.{fallback}")
-                )
+                message = f"`{name}` raises without a GPU; use the CPU's storage there"
+                word = last_identifier(node)
+                yield self.hazard(node, message, lambda p: p.otherwise(node, f"{p.torch}.{word}"))
         elif self.may_carry(node) and not self._goes_to_own_method(node):
             yield from super().check(node)
 
     def _goes_to_own_method(self, node: ast.expr) -> bool:
         """To a `type()` of the project's that casts nothing."""
         taint_path = self.model.taint.taint_path(node)
-        call, _ = (taint_path and call_taking(taint_path.sink)) or (None, None)
+        call = taint_path and call_given(taint_path.sink)
         if call is None or called_word(call) != "type":
             return False
         return self.model.receivers.definer_of(call, _casts_nothing) is Definer.PROJECT
@@ -98,15 +94,12 @@ class LegacyType(TaintRule):
         message = "A legacy type of `torch.cuda` fails without a GPU; fall back on the CPU's type"
         for node in calls_to(self.context.module, "getattr"):
             holder = argument(node, None, 0)
-            if (
-                holder
-                and self.model.qualified_name(holder) == "torch.cuda"
-                and failure.device_rule == self.code
-            ):
+            is_cuda = holder and self.model.qualified_name(holder) == "torch.cuda"
+            if holder and is_cuda and failure.device_rule == self.code:
                 yield [self.hazard(holder, message, partial(_or_torch, holder))]
 
     def may_carry(self, node: ast.expr) -> bool:
-        is_named = isinstance(node, ast.Name) and node.id.endswith(("Tensor", "dtype"))
+        is_named = isinstance(node, ast.Name) and heuristics.holds_a_tensor_type(node.id)
         is_imported = is_named and comes_from_outside(node) and not is_torch(node)
         return is_imported or bool(written_down(node))
 
@@ -116,16 +109,14 @@ class LegacyType(TaintRule):
         return f"`{name}` fails without a GPU{used}; fall back on the CPU's type"
 
     def edit_for(self, builder: DeviceFixBuilder, node: ast.expr, taint_path: TaintPath) -> Edit:
-        options = self.model.on(Target.AFTER_FIXES).value.before_its_own_fix(node).options
+        options = self.model.value_before_its_fix(node).options
         name, *others = filter(is_gpu_type, options)
         if others:
             raise CannotFix("it may be one of several types")
-        call, dtype = (
-            call_of(node),
-            DTYPES.get(name.removeprefix("torch.cuda.").removesuffix("Tensor")),
-        )
-        inference = self.model.inference
-        if call and dtype and written_down(node) and (factory := _factory(call, inference)):
+        call = call_of(node)
+        dtype = DTYPES.get(name.removeprefix("torch.cuda.").removesuffix("Tensor"))
+
+        if call and dtype and written_down(node) and (factory := _factory(call, self.model)):
             return _as_factory(builder, call, factory, dtype)
         on_cpu = on_the_cpu(name)
         fallback = f'"{on_cpu}"' if text_of(node) else builder.torch + on_cpu.removeprefix("torch")
@@ -145,7 +136,7 @@ def _or_torch(module: ast.expr, builder: DeviceFixBuilder) -> Edit:
     return builder.otherwise(module, builder.torch)
 
 
-def _factory(call: ast.Call, inference: Inference) -> str | None:
+def _factory(call: ast.Call, model: SemanticModel) -> str | None:
     is_on_one_line = call.lineno == call.end_lineno
     if call.keywords or not call.args or has_unpacking(call) or not is_on_one_line:
         return None
@@ -153,7 +144,7 @@ def _factory(call: ast.Call, inference: Inference) -> str | None:
     is_number = isinstance(only, ast.Constant) and type(only.value) is int
     # Not `x.shape`: that of a NumPy array is a tuple, which counts as data.
     method = method_of(only)
-    is_shape = bool(method and method[1] == "size" and inference.is_tensor(method[0]))
+    is_shape = bool(method and method[1] == "size" and model.is_tensor(method[0]))
     if len(call.args) > 1 or is_number or is_shape or called(only) in ("len", "torch.Size"):
         return "empty"
     return "tensor" if _is_numbers(only) else None
@@ -162,12 +153,11 @@ def _factory(call: ast.Call, inference: Inference) -> str | None:
 def _is_numbers(node: ast.expr) -> bool:
     if not isinstance(node, ast.List | ast.Tuple):
         return False
-    items = [each.operand if isinstance(each, ast.UnaryOp) else each for each in node.elts]
-    return all(isinstance(each, ast.Constant) or _is_numbers(each) for each in items)
+    items = [item.operand if isinstance(item, ast.UnaryOp) else item for item in node.elts]
+    return all(isinstance(item, ast.Constant) or _is_numbers(item) for item in items)
 
 
 def _as_factory(builder: DeviceFixBuilder, call: ast.Call, factory: str, dtype: str) -> Edit:
     torch, arguments = builder.torch, ", ".join(map(quote, call.args))
-    return Replace(
-        call, f"{torch}.{factory}({arguments}, dtype={torch}.{dtype}, device={builder.device()})"
-    )
+    options = f"dtype={torch}.{dtype}, device={builder.device()}"
+    return Replace(call, f"{torch}.{factory}({arguments}, {options})")

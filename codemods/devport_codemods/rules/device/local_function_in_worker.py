@@ -10,8 +10,9 @@ from devport.rule import Hazard
 from devport.semantic.names import call_taking
 from devport.syntax.tree import Module, module_of, start_of
 from devport.syntax.words import Matching
+from devport_codemods.analysis.syntax import of_type
 from devport_codemods.analysis.workers.launches import Launches
-from devport_codemods.analysis.workers.payloads import Code, code_in, is_importable, qualified_name
+from devport_codemods.analysis.workers.payloads import Code, code_in, is_importable, qualname_of
 from devport_codemods.data.processes import NOT_IN_WORKER, NOT_PICKLED
 from devport_codemods.fixes.builder import FixBuilder
 from devport_codemods.fixes.hoisting import hoisted
@@ -57,9 +58,9 @@ class LocalFunctionInWorker(CpuPathRule):
     node_types = (ast.Lambda, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
     def candidates(self, module: Module, words: Sequence[str]) -> Iterable[ast.AST]:
-        local = [each for each in _code_of(module) if not is_importable(each)]
-        sent = _sent_of(self.context.project, module.path) if local else []
-        return [each for each in local if start_of(each) in sent]
+        local = [code for code in _code_of(module) if not is_importable(code)]
+        sent = _sent_of(self.project, module.path) if local else []
+        return [code for code in local if start_of(code) in sent]
 
     def check(self, node: Code) -> Iterator[Hazard]:
         if self.runs(node):
@@ -67,23 +68,19 @@ class LocalFunctionInWorker(CpuPathRule):
 
     def candidate_fixes(self, failure: Failure) -> Iterator[Sequence[Hazard]]:
         """All that is seen to go to a worker, or else all that has the name in the error."""
-        project, launches = self.context.project, self.model.launches
-        modules = project.modules(launches.files_in_program(self.context.path))
-        found = [launch for module in modules for launch in launches.in_module(module)]
-        sent = (code for each in found for code in code_in(launches.sent_by(each), launches))
+        project, launches = self.project, self.model.launches
+        found = launches.in_files(launches.files_in_program(self.context.path))
+        sent = (code for launch in found for code in code_in(launches.sent_by(launch), launches))
         local = [code for code in dict.fromkeys(sent) if not is_importable(code)]
         name = _name_in(failure.error)
-        if name in map(qualified_name, local):
+        if name in map(qualname_of, local):
             yield list(map(self._hazard, local))
         word = name.partition(".")[0]
         program = self.context.program
         paths = [self.context.path] if word == "<lambda>" else program.mentioning(word)
         namesakes = (code for module in project.modules(paths) for code in _code_of(module))
-        yield [
-            self._hazard(code)
-            for code in namesakes
-            if qualified_name(code) == name and not is_importable(code) and not _is_sort_key(code)
-        ]
+        named = (code for code in namesakes if qualname_of(code) == name)
+        yield [self._hazard(c) for c in named if not is_importable(c) and not _is_sort_key(c)]
 
     def _hazard(self, code: Code) -> Hazard:
         def fix(builder: FixBuilder) -> list[Edit]:
@@ -106,27 +103,27 @@ def _sent_of(project: Project, path: str) -> list[Position]:
 @lasting
 def _sent_in_program(project: Project, path: str) -> list[Place]:
     paths = Launches(project).files_in_program(path)
-    return [place for each in paths for place in _sent_from(project, each)]
+    return [place for launcher in paths for place in _sent_from(project, launcher)]
 
 
 @lasting
 def _sent_from(project: Project, path: str) -> list[Place]:
     launches = Launches(project)
-    found = (each for module in project.modules([path]) for each in launches.in_module(module))
-    values = [launches.sent_by(each) for each in found if each.is_certain]
+    found = launches.in_files([path])
+    values = [launches.sent_by(launch) for launch in found if launch.is_certain]
     if not values or launches.chooses_fork(path):
         return []
-    sent = (code for each in values for code in code_in(each, launches))
+    sent = (code for value in values for code in code_in(value, launches))
     return [(module_of(code).path, start_of(code)) for code in sent]
 
 
 def _code_of(module: Module) -> list[Code]:
     """What is nested or a lambda. The rest is not linked, as that takes time."""
     top = set(module.tree.body)
-    members = {m for each in top if isinstance(each, ast.ClassDef) for m in each.body}
+    members = {member for class_ in of_type(ast.ClassDef, top) for member in class_.body}
     kinds = LocalFunctionInWorker.node_types
     found = module.find(*kinds, where=lambda node: node not in top and node not in members)
-    return [each for each in found if isinstance(each, Code)]
+    return [code for code in found if isinstance(code, Code)]
 
 
 def _name_in(error: str) -> str:

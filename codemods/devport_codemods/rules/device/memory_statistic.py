@@ -3,8 +3,9 @@ from collections.abc import Iterator
 
 from devport.fixing.edits import Replace, quote
 from devport.rule import Hazard
-from devport.semantic.branches import conditions_over
-from devport.syntax.tree import parent
+from devport.syntax.tree import parent, walk
+from devport_codemods.analysis.guards import tests_over
+from devport_codemods.analysis.syntax import is_same
 from devport_codemods.data.torch_api import called_in_cuda, words
 from devport_codemods.rules.base.device import DeviceRule
 
@@ -35,8 +36,7 @@ class MemoryStatistic(DeviceRule):
                 yield self._with_default(look_up)
 
     def _raises(self, look_up: ast.Subscript) -> bool:
-        tests = (ast.unparse(each.test) for each in conditions_over(look_up))
-        is_asked_first = any(ast.unparse(look_up.value) in each for each in tests)
+        is_asked_first = any(is_same(node, look_up.value) for node in walk(*tests_over(look_up)))
         return not is_asked_first and self.runs(look_up, ({"KeyError", "LookupError"},))
 
     def _with_default(self, look_up: ast.Subscript) -> Hazard:

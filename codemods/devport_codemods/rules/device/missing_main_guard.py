@@ -12,6 +12,7 @@ from devport.rule import Hazard
 from devport.semantic.branches import is_under_main
 from devport.syntax.tree import Declaration, Module, block_of, function_of, top_statement_of
 from devport.syntax.words import Matching
+from devport_codemods.analysis import heuristics
 from devport_codemods.analysis.workers.script import Script
 from devport_codemods.data.processes import STARTED_AT_IMPORT
 from devport_codemods.fixes.builder import FixBuilder
@@ -59,7 +60,7 @@ class MissingMainGuard(CpuPathRule):
         return [module.tree]
 
     def check(self, node: ast.Module) -> Iterator[Hazard]:
-        project, path = self.context.project, self.context.path
+        project, path = self.project, self.context.path
         if project.finder.is_package(os.path.dirname(path)) and project.importers(path):
             return  # it is no script
         launches = self.model.launches
@@ -87,7 +88,7 @@ class MissingMainGuard(CpuPathRule):
         self._refuse_if_imported()
         guarded = script.to_guard(starter)
         edits: list[Edit] = []
-        for _, run in groupby(enumerate(guarded), lambda each: block_of(each[1])[1] - each[0]):
+        for _, run in groupby(enumerate(guarded), lambda pair: block_of(pair[1])[1] - pair[0]):
             first, *rest = (statement for _, statement in run)
             if _shares_a_line(first, rest):
                 raise CannotFix("a statement that needs the guard shares its line with another")
@@ -95,7 +96,7 @@ class MissingMainGuard(CpuPathRule):
         return edits
 
     def _refuse_if_imported(self) -> None:
-        project, path = self.context.project, self.context.path
+        project, path = self.project, self.context.path
         if importers := project.importers(path):
             name = os.path.basename(importers[0])
             raise CannotFix(f"`{name}` imports this file, and may rely on what it runs")
@@ -103,7 +104,7 @@ class MissingMainGuard(CpuPathRule):
             raise CannotFix("it runs when its package is imported")
         if self._has_tests() or self.context.module.has(*WEB_APPS):
             raise CannotFix("a test runner or a web server may import this file")
-        if self.context.evidence.failures:
+        if self.failures:
             return  # the run started it as a script, as nothing imports it
         is_run = project.everything.mentioning("run_path", "run_module")
         if is_run or project.may_be_imported(path) or is_library(project, path):
@@ -111,8 +112,10 @@ class MissingMainGuard(CpuPathRule):
 
     def _has_tests(self) -> bool:
         name, module = os.path.basename(self.context.path), self.context.module
-        names = (each.name for each in module.tree.body if isinstance(each, Declaration))
-        has_cases = any(each.startswith(("test_", "Test")) for each in names)
+        names = (
+            statement.name for statement in module.tree.body if isinstance(statement, Declaration)
+        )
+        has_cases = any(map(heuristics.is_test_case, names))
         is_collected = name.startswith("test_") or name.endswith("_test.py")
         return name == "conftest.py" or (is_collected and has_cases)
 
@@ -122,4 +125,4 @@ def _shares_a_line(first: ast.stmt, rest: list[ast.stmt]) -> bool:
     last = rest[-1] if rest else first
     body, end = block_of(last)
     following = body[end + 1 : end + 2]
-    return first.col_offset > 0 or any(each.lineno == last.end_lineno for each in following)
+    return first.col_offset > 0 or any(after.lineno == last.end_lineno for after in following)

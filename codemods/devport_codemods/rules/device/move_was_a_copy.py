@@ -28,6 +28,7 @@ from devport.syntax.tree import (
     statement_of,
     walk,
 )
+from devport_codemods.analysis import heuristics
 from devport_codemods.analysis.aliasing.calls import MOVING_HELPERS
 from devport_codemods.analysis.aliasing.runs import Observation, Site, site_of
 from devport_codemods.analysis.aliasing.screening import (
@@ -37,6 +38,7 @@ from devport_codemods.analysis.aliasing.screening import (
 )
 from devport_codemods.analysis.devices.copies import Need
 from devport_codemods.analysis.model import Target
+from devport_codemods.analysis.syntax import arguments_of, of_type
 from devport_codemods.analysis.taint.frameworks import Framework
 from devport_codemods.data.operations import DTYPE_NAMES
 from devport_codemods.data.torch_api import called
@@ -105,10 +107,9 @@ class MoveWasACopy(DeviceRule):
     def candidates(self, module: Module, words: Sequence[str]) -> Iterable[ast.AST]:
         yield from module.find(ast.Call, where=_may_copy)
         if module.has("cuda"):
-            calls = module.find(ast.Call, where=_is_legacy_constructor)
-            yield from (
-                call for call in calls if not isinstance(call.args[0], ast.List | ast.Constant)
-            )
+            for call in module.find(ast.Call, where=_is_legacy_constructor):
+                if not isinstance(call.args[0], ast.List | ast.Constant):
+                    yield call
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         is_like_a_move = is_state_after_a_move(node) or _is_legacy_constructor(node)
@@ -231,7 +232,7 @@ class MoveWasACopy(DeviceRule):
 
 def _may_copy(call: ast.Call) -> bool:
     """By its form alone. A cast of torch's to a dtype is no move."""
-    word, given = called_word(call), [*call.args, *(keyword.value for keyword in call.keywords)]
+    word, given = called_word(call), arguments_of(call)
     if word == "to":
         return not given or not all(last_identifier(value) in DTYPE_NAMES for value in given)
     if word == "type":
@@ -244,7 +245,7 @@ def _may_copy(call: ast.Call) -> bool:
 def _is_legacy_constructor(call: ast.Call) -> bool:
     """`FloatTensor(array)`, which on the CPU takes over the array's memory."""
     constructor = call.func.body if isinstance(call.func, ast.IfExp) else call.func
-    return len(call.args) == 1 and last_identifier(constructor).endswith("Tensor")
+    return len(call.args) == 1 and heuristics.is_tensor_class(last_identifier(constructor))
 
 
 def _clone_for_the_other_branch(move: ast.Call) -> Edit | None:
@@ -293,7 +294,7 @@ def _operands_of(node: ast.AST) -> list[ast.AST]:
         case ast.AugAssign(target=target):
             return [target]
         case ast.Assign(targets=targets):
-            return [target for target in targets if isinstance(target, ast.Subscript)]
+            return list(of_type(ast.Subscript, targets))
         case ast.Call(func=ast.Attribute(value=receiver)) if not qualified(receiver):
             return [receiver]
         case ast.Call():

@@ -38,9 +38,8 @@ class NcclBackend(TaintRule):
         return bool(written_down(node)) or (is_read and module_of(node).has(*BACKEND_POSITIONS))
 
     def describe(self, node: ast.expr, taint_path: TaintPath) -> str:
-        return (
-            f"The `nccl` backend needs a GPU{self.used_at(node, taint_path)}; fall back on `gloo`"
-        )
+        used = self.used_at(node, taint_path)
+        return f"The `nccl` backend needs a GPU{used}; fall back on `gloo`"
 
     def edit_for(self, builder: DeviceFixBuilder, node: ast.expr, taint_path: TaintPath) -> Edit:
         return builder.otherwise(node, '"gloo"')

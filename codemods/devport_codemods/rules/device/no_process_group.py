@@ -6,9 +6,9 @@ from devport.errors import CannotFix
 from devport.evidence import Failure
 from devport.fixing.edits import AddElse, Edit, Wrap, stands_alone
 from devport.rule import Hazard
-from devport.semantic.branches import conditions_over, is_under_main, loops_around, within_scope
+from devport.semantic.branches import is_under_main, loops_around, within_scope
 from devport.semantic.exits import leaves
-from devport.semantic.names import argument, called_word, calls_to, has_unpacking, text_of
+from devport.semantic.names import argument, call_of, called_word, calls_to, has_unpacking, text_of
 from devport.semantic.summary import Role
 from devport.syntax.tree import (
     Function,
@@ -23,7 +23,9 @@ from devport.syntax.tree import (
     statement_of,
     walk,
 )
+from devport_codemods.analysis.guards import tests_over
 from devport_codemods.analysis.model import GPU_COUNTS
+from devport_codemods.analysis.syntax import find, is_elif, is_stored, of_type
 from devport_codemods.analysis.values.domain import Cause
 from devport_codemods.analysis.workers.launches import Kind
 from devport_codemods.data.processes import COLLECTIVES, GROUP_MAKERS, NO_GROUP
@@ -77,7 +79,7 @@ class NoProcessGroup(CpuPathRule):
             yield from self._at_checks(node, f"`{called_word(use)}`")
 
     def candidate_fixes(self, failure: Failure) -> Iterator[Sequence[Hazard]]:
-        for init in (each for each in self._inits if not _is_in_helper(each)):
+        for init in (call for call in self._inits if not _is_in_helper(call)):
             yield list(self._at_checks(init, f"`{called_word(failure.node) or 'a collective'}`"))
 
     def last_resort(self, failure: Failure) -> Sequence[Hazard]:
@@ -92,21 +94,20 @@ class NoProcessGroup(CpuPathRule):
 
     @cached_property
     def _inits(self) -> list[ast.Call]:
-        modules = self.context.project.modules(self.context.program.mentioning(INIT))
-        calls = (call for module in modules for call in calls_to(module, INIT))
+        calls = filter(None, map(call_of, self.model.mentions(INIT)))
         return [call for call in calls if called(call).startswith("torch.distributed.")]
 
     def _at_checks(self, init: ast.Call, use: str) -> Iterator[Hazard]:
         message = f"Without a GPU there is no process group for {use}; make one with `gloo`"
         for check in self._checks_over(init):
-            if self.is_here(check) or self.context.evidence.failures:
+            if self.is_here(check) or self.failures:
                 yield self.hazard(check, message, partial(self._fix, init, check))
             else:
                 yield Hazard(init, f"{message} (no fix: the GPU check is in another file)")
 
     def _checks_over(self, node: ast.AST, depth: int = 0) -> Iterator[ast.If]:
         """The `if` statements that run without a GPU, and then keep `node` from running."""
-        statements = [each for each in within_scope(node) if isinstance(each, ast.stmt)]
+        statements = list(of_type(ast.stmt, within_scope(node)))
         for statement in reversed(statements):
             if self.model.is_locally_reachable(statement):
                 continue
@@ -115,7 +116,7 @@ class NoProcessGroup(CpuPathRule):
             check = next(exits, parent(statement))
             if isinstance(check, ast.If) and self.runs(check):
                 is_check = self.model.value_of(check.test).cause is Cause.CHECK
-                yield from [check] if is_check or self.context.evidence.failures else []
+                yield from [check] if is_check or self.failures else []
                 return
             break
         if isinstance(function := function_of(node), Function) and depth < MAX_CALLERS:
@@ -125,25 +126,25 @@ class NoProcessGroup(CpuPathRule):
     def _sure_use(self) -> ast.Call | None:
         words = [*COLLECTIVES, "DistributedSampler", "DistributedDataParallel", "DDP"]
         paths = self.context.program.mentioning(*words, role=Role.CALLED)
-        calls = (c for m in self.context.project.modules(paths) for c in calls_to(m, *words))
+        calls = (c for m in self.project.modules(paths) for c in calls_to(m, *words))
         return next((call for call in calls if _needs_group(call) and self._is_sure(call)), None)
 
     def _is_sure(self, node: ast.AST, depth: int = 0) -> bool:
         """Whether only tests that are settled without a GPU lie on the way to it."""
-        conditions = [each.test for each in conditions_over(node)]
+        conditions = tests_over(node)
         for block, index in (block_of(s) for s in within_scope(node) if isinstance(s, ast.stmt)):
-            choices = (s for s in walk(*block[:index]) if isinstance(s, ast.If))
+            choices = find(ast.If, *block[:index])
             same = (s for s in choices if scope_of(s) is scope_of(block[0]))
             conditions += [s.test for s in same if any(map(leaves, [*s.body, *s.orelse]))]
         tests = (t for t in conditions if not isinstance(parent(t), ast.For | ast.comprehension))
         undecided = [test for test in tests if self.model.verdict(test) is None]
-        is_tried = any(isinstance(e, ast.Try) and e.handlers for e in within_scope(node))
+        is_tried = any(attempt.handlers for attempt in of_type(ast.Try, within_scope(node)))
         if len(undecided) > is_under_main(node) or is_tried or not self.runs(node, ERRORS):
             return False
         if not isinstance(function := function_of(node), Function):
             return function is None
         references = self.model.symbols.references(function) if depth < MAX_CALLERS else None
-        return any(self._is_sure(each, depth + 1) for each in references or [])
+        return any(self._is_sure(reference, depth + 1) for reference in references or [])
 
     def _fix(self, init: ast.Call, check: ast.If, builder: DeviceFixBuilder) -> Edit:
         call = self._repeated(init, check) or self._helper(builder)
@@ -168,12 +169,12 @@ class NoProcessGroup(CpuPathRule):
         read = set(map(dotted, walk(*given))) - {""}
         for store in walk(*block_of(_whole(check))[0]):
             is_between = start_of(_whole(check)) <= start_of(store) < start_of(init)
-            is_bound = isinstance(getattr(store, "ctx", None), ast.Store) and dotted(store) in read
+            is_bound = is_stored(store) and dotted(store) in read
             if is_between and (is_bound or isinstance(store, ast.alias)):
                 return ""
         if any(called(node).startswith("torch.cuda.") for node in walk(*given)):
             return ""
-        codes = [module_of(init).source.of(each).decode() for each in given]
+        codes = [module_of(init).source.of(value).decode() for value in given]
         if any("\n" in code or ("'" in code and '"' in code) or "\\" in code for code in codes):
             return ""
         backend = '"gloo"' if init.args else 'backend="gloo"'
@@ -187,8 +188,8 @@ class NoProcessGroup(CpuPathRule):
     @cached_property
     def _starts_processes(self) -> bool:
         launches = self.model.launches
-        modules = self.context.project.modules(launches.files_in_program(self.context.path))
-        return any(e.kind is Kind.PROCESS for m in modules for e in launches.in_module(m))
+        found = launches.in_files(launches.files_in_program(self.context.path))
+        return any(launch.kind is Kind.PROCESS for launch in found)
 
 
 def _is_in_helper(init: ast.Call) -> bool:
@@ -209,8 +210,8 @@ def _needs_group(call: ast.Call) -> bool:
 
 def _whole(statement: ast.stmt) -> ast.stmt:
     """The first `if` of an `elif` chain."""
-    chain = (each for each in ancestors(statement) if isinstance(each, ast.stmt))
-    return next(each for each in chain if not module_of(each).source.of(each).startswith(b"elif"))
+    chain = of_type(ast.stmt, ancestors(statement))
+    return next(outer for outer in chain if not is_elif(outer))
 
 
 def _before(statement: ast.stmt, call: str, builder: DeviceFixBuilder) -> Edit:

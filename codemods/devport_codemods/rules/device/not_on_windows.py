@@ -2,11 +2,12 @@ import ast
 from collections.abc import Iterator
 
 from devport.rule import Hazard
-from devport.semantic.branches import conditions_over
-from devport.semantic.exits import IMPORT_ERRORS, leaves
+from devport.semantic.exits import IMPORT_ERRORS
 from devport.semantic.names import qualified
-from devport.syntax.tree import ancestors, block_of, walk
+from devport.syntax.tree import ancestors, walk
 from devport_codemods.analysis import heuristics
+from devport_codemods.analysis.guards import exits_before, tests_over
+from devport_codemods.analysis.syntax import full_name_of
 from devport_codemods.data.torch_api import last_words, words
 from devport_codemods.rules.base.device import DeviceRule
 
@@ -35,14 +36,10 @@ class NotOnWindows(DeviceRule):
     def check(self, node: ast.Attribute | ast.Import | ast.ImportFrom) -> Iterator[Hazard]:
         if isinstance(node, ast.Attribute):
             names = [qualified(node)]
-        elif isinstance(node, ast.Import):
-            names = [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.level:
+            return
         else:
-            names = (
-                []
-                if node.level
-                else [node.module or "", *(f"{node.module}.{a.name}" for a in node.names)]
-            )
+            names = [getattr(node, "module", ""), *map(full_name_of, node.names)]
         missing = next((name for name in names if name in NAMES | MODULES), None)
         errors = ({"AttributeError"},) if isinstance(node, ast.Attribute) else IMPORT_ERRORS
         if missing and not _is_behind_platform_test(node) and self.runs(node, errors):
@@ -50,9 +47,6 @@ class NotOnWindows(DeviceRule):
 
 
 def _is_behind_platform_test(node: ast.AST) -> bool:
-    tests = [each.test for each in conditions_over(node)]
-    for block, index in (block_of(each) for each in ancestors(node) if isinstance(each, ast.stmt)):
-        tests += [s.test for s in block[:index] if isinstance(s, ast.If) and leaves(s.body[-1])]
-    return heuristics.any_word(heuristics.asks_for_platform, *tests) or "os.name" in map(
-        qualified, walk(*tests)
-    )
+    tests = [*tests_over(node), *(choice.test for choice in exits_before(ancestors(node)))]
+    is_named = heuristics.any_word(heuristics.asks_for_platform, *tests)
+    return is_named or "os.name" in map(qualified, walk(*tests))

@@ -5,7 +5,7 @@ from functools import partial
 
 from devport.fixing.edits import Edit, Replace, Wrap, quote
 from devport.rule import Hazard
-from devport.semantic.names import argument, call_taking, called_word, is_constant, text_of
+from devport.semantic.names import argument, called_word, is_constant, text_of
 from devport.semantic.summary import Role
 from devport.syntax.tree import function_of, module_of, parent
 from devport_codemods.analysis.extensions.builds import strings_behind
@@ -16,6 +16,7 @@ from devport_codemods.analysis.packages.monitoring import (
     reservations,
     waits_for_several,
 )
+from devport_codemods.analysis.syntax import call_given
 from devport_codemods.data.torch_api import called, words
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
 from devport_codemods.rules.base.device import DeviceRule
@@ -84,15 +85,13 @@ class NvidiaTool(DeviceRule):
 
     def _or_idle_card(self, command: ast.expr, builder: DeviceFixBuilder) -> list[Edit]:
         helper = builder.helper(HELPERS["or_idle_card"])
-        reached = (e for e in reservations(self.context.module) if self.runs(e[0]))
-        return [
-            Replace(command, f"{helper}({quote(command)})"),
-            *(Wrap(made, f"if {builder.has_gpu()}:\n    ...", last) for made, last in reached),
-        ]
+        reached = (pair for pair in reservations(self.context.module) if self.runs(pair[0]))
+        guards = (Wrap(made, f"if {builder.has_gpu()}:\n    ...", last) for made, last in reached)
+        return [Replace(command, f"{helper}({quote(command)})"), *guards]
 
     def _launch_of(self, command: ast.expr) -> ast.Call | None:
-        for each in self.model.uses(command, Target.BEFORE_FIXES, _part_of_command):
-            call, _ = call_taking(each) or (None, None)
+        for use in self.model.uses(command, Target.BEFORE_FIXES, _part_of_command):
+            call = call_given(use)
             if called_word(call).endswith("or_idle_card"):
                 return None
             is_launch = called_word(call) in LAUNCHERS or called(call) == "os.system"

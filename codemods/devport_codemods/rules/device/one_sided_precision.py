@@ -12,6 +12,7 @@ from devport_codemods.analysis.devices.casts import (
     Cast,
     is_under_cuda_autocast,
 )
+from devport_codemods.analysis.guards import written_branch
 from devport_codemods.analysis.model import Target
 from devport_codemods.analysis.values.domain import Cause
 from devport_codemods.rules.base.precision import Precision, dtype_at
@@ -62,11 +63,9 @@ class OneSidedPrecision(Precision):
             value, choice = self.model.value_of(test), parent(test)
             if value.cause is Cause.CHECK and value.verdict() is not None:
                 break
-            if value.cause is Cause.CHECK and self.model.verdict(test, Target.ONE_GPU) is not (
-                not holds
-            ):
-                other = getattr(choice, "orelse" if holds else "body", [])
-                sites = walk(*other) if isinstance(other, list) else walk(other)
+            is_check = value.cause is Cause.CHECK
+            if is_check and self.model.verdict(test, Target.ONE_GPU) in (None, holds):
+                sites = walk(*written_branch(choice, not holds))
                 return next(filter(None, map(dtype_at, sites)), FULL)
         return ""
 
@@ -78,15 +77,16 @@ class OneSidedPrecision(Precision):
 
     def _has_two_dtypes(self) -> bool:
         found = [*self.casts.of_models, *self.casts.of_data]
-        kinds = {kind for each in found for kind in each.dtypes} - {FULL, UNKNOWN}
+        kinds = {kind for cast in found for kind in cast.dtypes} - {FULL, UNKNOWN}
         return any(map(_is_for_gpu_alone, found)) or len(kinds) > 1
 
     def _for_data(self, casts: list[ast.Call], own: str) -> str:
         """The dtype of the model that it is fed to, if that is another."""
-        if any(self._stays_float32(e) for cast in casts for e in self.casts.multiplied_with(cast)):
+        operands = (operand for cast in casts for operand in self.casts.multiplied_with(cast))
+        if any(map(self._stays_float32, operands)):
             return FULL
         models = self.casts.of_models
-        kinds = {kind for each in models for kind in each.dtypes} - {FULL}
+        kinds = {kind for model in models for kind in model.dtypes} - {FULL}
         if not self.casts.are_all_seen or kinds & {own, UNKNOWN} or len(kinds) > 1:
             return ""
         differs = kinds or any(map(_is_for_gpu_alone, models)) or self.casts.has_cuda_autocast
@@ -94,23 +94,20 @@ class OneSidedPrecision(Precision):
 
     def _for_model(self, cast: ast.Call) -> str:
         """Float32, if that is what its inputs stay."""
-        data = [each for each in self.casts.of_data if each.is_half_on_gpu]
+        data = [other for other in self.casts.of_data if other.is_half_on_gpu]
         if not self.casts.are_all_seen or not all(map(_is_for_gpu_alone, data)):
             return ""
-        inputs = (each for call in self.casts.calls_of(cast) for each in call.args[:1])
-        return FULL if any(self._stays_float32(each) for each in inputs if self.runs(each)) else ""
+        inputs = (value for call in self.casts.calls_of(cast) for value in call.args[:1])
+        return FULL if any(map(self._stays_float32, filter(self.runs, inputs))) else ""
 
     def _stays_float32(self, value: ast.expr) -> bool:
         """Where a GPU had half precision, through a cast or through autocast."""
         made = set(walk(value, *self.model.origins(value)))
-        if casts := [
-            each for each in self.casts.of_data if each.call in made and each.is_half_on_gpu
-        ]:
+        casts = [cast for cast in self.casts.of_data if cast.call in made and cast.is_half_on_gpu]
+        if casts:
             return all(map(_is_for_gpu_alone, casts))
-        types = self.model.static_type_of(value)
-        return is_under_cuda_autocast(value) and all(
-            each.dtype in (FULL, "float") for each in types
-        )
+        dtypes = {type_.dtype for type_ in self.model.static_type_of(value)}
+        return is_under_cuda_autocast(value) and dtypes <= {FULL, "float"}
 
 
 def _restores_a_dtype(site: ast.expr) -> bool:

@@ -44,7 +44,7 @@ class PickledTensors(DeviceRule):
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         if called(node) not in LOADERS or len(node.args) != 1 or has_unpacking(node):
             return
-        failure = self.context.evidence.failures.get(node)
+        failure = self.failures.get(node)
         is_known = failure and failure.device_rule
         if (is_known or self._gives_tensors(node)) and self.runs(node, ({"RuntimeError"},)):
             message = f"`{called(node)}` raises on tensors from a GPU; put them on the CPU"
@@ -54,10 +54,10 @@ class PickledTensors(DeviceRule):
 
         if called_word(load.args[0]) == "dumps":
             return False  # a copy of what this process holds
-        for each in self.model.uses(load, carry=_parts):
-            holder = parent(each)
+        for use in self.model.uses(load, carry=_parts):
+            holder = parent(use)
             if _is_torchs_member(holder) or called_word(holder) == "load_state_dict":
-                return called_word(load) == "load" or self.is_here(each)
+                return called_word(load) == "load" or self.is_here(use)
         return False
 
     def _unpickler(self, load: ast.Call, builder: DeviceFixBuilder) -> Edit:
@@ -65,10 +65,9 @@ class PickledTensors(DeviceRule):
             raise CannotFix(TOO_EARLY)
         file = quote(load.args[0])
         file = f"{builder.named('io.BytesIO')}({file})" if called(load).endswith("s") else file
-        options = "".join(f", {each.arg}={quote(each.value)}" for each in load.keywords)
-        return Replace(
-            load, f"{builder.helper(device_helpers.CPU_UNPICKLER)}({file}{options}).load()"
-        )
+        options = "".join(f", {keyword.arg}={quote(keyword.value)}" for keyword in load.keywords)
+        unpickler = builder.helper(device_helpers.CPU_UNPICKLER)
+        return Replace(load, f"{unpickler}({file}{options}).load()")
 
 
 def _is_torchs_member(node: ast.AST) -> bool:

@@ -50,23 +50,20 @@ class PinnedMemory(DeviceRule):
     def _fails(self, call: ast.Call) -> bool:
         if not (self.runs(call) or self._runs_in_hook(call)) or self.is_anothers(call):
             return False
-        return self.model.receivers.definer_of(call) is not Definer.PROJECT
+        return self.model.definer_of(call) is not Definer.PROJECT
 
     def _runs_in_hook(self, call: ast.Call) -> bool:
         """A loader calls a batch's own `pin_memory` only with a GPU, but the project may too."""
         if last_identifier(function_of(call)) != "pin_memory":
             return False
-        modules = self.context.project.modules(
-            self.context.program.mentioning("pin_memory", role=Role.CALLED)
-        )
-        callers = (call_of(node) for module in modules for node in module.mentions("pin_memory"))
+        callers = map(call_of, self.model.mentions("pin_memory", Role.CALLED))
         return self.model.is_locally_reachable(call) and any(
-            self.runs(caller) and self.model.receivers.definer_of(caller) is not Definer.LIBRARY
+            self.runs(caller) and self.model.definer_of(caller) is not Definer.LIBRARY
             for caller in filter(None, callers)
         )
 
     def _pin(self, call: ast.Call, tensor: ast.expr, builder: DeviceFixBuilder) -> Edit:
-        is_unsure = self.model.receivers.definer_of(call) is Definer.EITHER
+        is_unsure = self.model.definer_of(call) is Definer.EITHER
         if (lost := self.model.copies.lost_at(call)) and (lost.is_tensor or not is_unsure):
             return builder.otherwise(call, f"{quote(tensor)}.clone()")
         if is_unsure and not builder.is_scripted:

@@ -11,9 +11,8 @@ from devport.semantic.branches import loops_around
 from devport.semantic.names import argument, call_taking, called_word, text_of
 from devport.syntax.magics import is_shown
 from devport.syntax.tree import last_identifier, module_of, parent, statement_of
-from devport_codemods.analysis.devices.memory import memory_without_gpu
-from devport_codemods.analysis.model import Target
-from devport_codemods.analysis.taint.requests import is_requested
+from devport_codemods.analysis import heuristics
+from devport_codemods.analysis.syntax import of_type
 from devport_codemods.analysis.taint.sinks import is_index_slot, takes_device
 from devport_codemods.data.torch_api import (
     COMMANDS,
@@ -79,7 +78,7 @@ class RunTimeCall(DeviceRule):
     def _raises(self, call: ast.Call, name: str) -> bool:
         if name in ("device", "set_device") and (index := argument(call, "device", 0)):
             options = self.model.value_of(index).options
-            return not options or not all(type(each) is int and each < 0 for each in options)
+            return not options or not all(type(option) is int and option < 0 for option in options)
         if name == "is_bf16_supported":
             return pins_before(self.context, "torch 2.5")
         return name in COMMANDS or name in QUERIES or name in CONTEXTS
@@ -112,7 +111,7 @@ class RunTimeCall(DeviceRule):
         if name == "current_device" and self._is_device(call):
             return builder.otherwise(call, builder.fallback())
         if name == "mem_get_info":
-            size = memory_without_gpu(call, self.model.on(Target.AFTER_FIXES))
+            size = self.model.memory_without_gpu(call)
             return builder.otherwise(call, f"({size}, {size})")
         return builder.otherwise(call, QUERIES[name].format(torch=builder.torch))
 
@@ -121,30 +120,22 @@ class RunTimeCall(DeviceRule):
         gpu, statement = argument(call, "device", 0), statement_of(call)
         is_once = stands_alone(statement) and not loops_around(call)
         is_for_cpu = not self.model.has_accelerator
-        return (
-            is_once
-            and is_for_cpu
-            and gpu is not None
-            and is_requested(gpu, self.model.on(Target.BEFORE_FIXES))
-        )
+        return is_once and is_for_cpu and gpu is not None and self.model.is_requested(gpu)
 
     def _is_device(self, call: ast.Call) -> bool:
         """As opposed to a number."""
         uses = self.model.uses(call)
-        if any(is_index_slot(each) or takes_device(self.model.symbols, each) for each in uses):
+        if any(is_index_slot(use) or takes_device(self.model.symbols, use) for use in uses):
             return True
-        is_named = any(
-            last_identifier(e).lower().endswith("device") for e in [*assigned_targets(call), *uses]
-        )
+        names = map(last_identifier, [*assigned_targets(call), *uses])
+        is_named = any(map(heuristics.holds_a_device, names))
         return is_named and not any(isinstance(parent(u), ast.BinOp | ast.Compare) for u in uses)
 
     def _properties(self, builder: DeviceFixBuilder, call: ast.Call) -> Edit:
-        values = PROPERTIES | {
-            "total_memory": memory_without_gpu(call, self.model.on(Target.AFTER_FIXES))
-        }
+        values = PROPERTIES | {"total_memory": self.model.memory_without_gpu(call)}
         if isinstance(field := parent(call), ast.Attribute) and field.attr in values:
             return builder.otherwise(field, values[field.attr])
-        readers = (parent(each) for each in self.model.uses(call))
+        readers = (parent(use) for use in self.model.uses(call))
         if unknown := {r.attr for r in readers if isinstance(r, ast.Attribute)} - set(values):
             raise CannotFix(f"the CPU has no `{min(unknown)}`")
         fields = ", ".join(f"{key}={value}" for key, value in values.items())
@@ -163,7 +154,7 @@ def _is_handed_over(function: ast.Attribute) -> bool:
     """`timer(sync=torch.cuda.synchronize)`: someone else makes the call."""
     if taken := call_taking(function):
         return not called_word(taken[0]).endswith(("attr", "patch", "object"))
-    return any(isinstance(each, ast.Attribute) for each in assigned_targets(function))
+    return any(of_type(ast.Attribute, assigned_targets(function)))
 
 
 def _do_nothing(function: ast.Attribute, builder: DeviceFixBuilder) -> Edit:

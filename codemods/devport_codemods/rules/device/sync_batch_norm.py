@@ -43,13 +43,11 @@ class SyncBatchNorm(DeviceRule):
 
         def fix(builder: DeviceFixBuilder) -> Edit:
             if not is_conversion:
-                return builder.otherwise(
-                    node.func, builder.helper(device_helpers.CPU_BATCH_NORM), False
-                )
+                fallback = builder.helper(device_helpers.CPU_BATCH_NORM)
+                return builder.otherwise(node.func, fallback, starts_cuda=False)
             if module := argument(node, "module", 0):
                 return builder.otherwise(node, quote(module), starts_cuda=False)
             raise CannotFix("its module cannot be told")
 
-        yield self.hazard(
-            node, "DDP refuses `SyncBatchNorm` on the CPU; use plain batch norm there", fix
-        )
+        message = "DDP refuses `SyncBatchNorm` on the CPU; use plain batch norm there"
+        yield self.hazard(node, message, fix)

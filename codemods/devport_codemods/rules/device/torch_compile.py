@@ -12,7 +12,7 @@ from devport.semantic.summary import Role
 from devport.syntax.tree import Function, parent
 from devport_codemods.data.torch_api import full_name, words
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
-from devport_codemods.rules.base.opt_in import OptIn
+from devport_codemods.rules.base.device import OptIn
 
 SLOW = "`torch.compile` takes minutes on the CPU; skip it without a GPU"
 
@@ -45,19 +45,19 @@ class TorchCompile(OptIn):
     def check(self, node: ast.Attribute) -> Iterator[Hazard]:
         if not _compiles(node) or not self.is_unasked(node):
             return
-        if is_library(self.context.project, self.context.path):
+        if is_library(self.project, self.context.path):
             yield Hazard(node, SLOW)
         else:
             yield self._only_with_gpu(node, is_safe=False)
 
     def candidate_fixes(self, failure: Failure) -> Iterator[list[Hazard]]:
         """It fails at the first call of what was compiled, which may be anywhere."""
-        project = self.context.project
+        project = self.project
         if re.search(self.error_pattern, failure.error):
             modules = project.modules(project.everything.mentioning("compile"))
-            nodes = (node for each in modules for node in each.mentions("compile"))
-            found = (each for each in nodes if isinstance(each, ast.Attribute) and _compiles(each))
-            yield [self._only_with_gpu(each, is_safe=True) for each in found]
+            nodes = (node for module in modules for node in module.mentions("compile"))
+            found = (node for node in nodes if isinstance(node, ast.Attribute) and _compiles(node))
+            yield [self._only_with_gpu(site, is_safe=True) for site in found]
 
     def _only_with_gpu(self, node: ast.Attribute, is_safe: bool) -> Hazard:
         def fix(builder: DeviceFixBuilder) -> Edit:

@@ -3,10 +3,12 @@ from collections.abc import Iterator
 
 from devport.fixing.edits import Replace, quote
 from devport.rule import Hazard
-from devport.semantic.branches import conditions_over, handlers_over
+from devport.semantic.branches import handlers_over
 from devport.semantic.exits import caught_by
 from devport.semantic.summary import Role
 from devport_codemods.analysis import heuristics
+from devport_codemods.analysis.guards import is_guarded_by
+from devport_codemods.analysis.syntax import has_call
 from devport_codemods.data.torch_api import words
 from devport_codemods.rules.base.device import CpuPathRule
 from devport_codemods.rules.base.wrappers import WRAPPERS, missing_wrappers
@@ -38,11 +40,11 @@ class WrappedOnlyOnGpu(CpuPathRule):
     def check(self, node: ast.Attribute) -> Iterator[Hazard]:
         if node.attr != "module" or not isinstance(node.ctx, ast.Load):
             return
-        has_failed = node in self.context.evidence.failures
+        has_failed = node in self.failures
         if has_failed or self._raises(node):
             model = quote(node.value)
             message = "Without a GPU the model is not wrapped, and has no `module`; use `getattr`"
-            if not any(isinstance(part, ast.Call) for part in ast.walk(node)):
+            if not has_call(node):
                 code = f'getattr({model}, "module", {model})'
                 yield self.hazard(node, message, lambda _: Replace(node, code))
             else:
@@ -51,8 +53,7 @@ class WrappedOnlyOnGpu(CpuPathRule):
     def _raises(self, read: ast.Attribute) -> bool:
         if not self.context.program.matching(WRAPPERS):
             return False
-        tests = (test for test, _ in conditions_over(read))
-        if heuristics.any_word(heuristics.asks_for_wrapper, *tests):
+        if is_guarded_by(heuristics.asks_for_wrapper, read):
             return False
         handlers = (handler for attempt in handlers_over(read) for handler in attempt.handlers)
         if any("AttributeError" in caught_by(handler) for handler in handlers):

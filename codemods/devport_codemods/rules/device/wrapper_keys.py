@@ -49,7 +49,7 @@ class WrapperKeys(CpuPathRule):
         if not method or method[1] != "load_state_dict" or not state or not dotted(method[0]):
             return
         model = method[0]
-        if node in self.context.evidence.failures:
+        if node in self.failures:
             states = [state]
         elif self.context.program.matching(WRAPPERS):
             states = [s for s in _silently_dropped(node, state) if self._is_from_a_file(s)]

@@ -4,25 +4,19 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from devport.evidence import Failure
-from devport.fixing.edits import (
-    Edit,
-    EditCall,
-    Replace,
-    quote,
-    quoted_arguments,
-)
+from devport.fixing.edits import Edit, EditCall, Replace, quote, quoted_arguments
 from devport.rule import Hazard
 from devport.semantic.names import argument, call_of, called_word, method_of, text_of
 from devport.syntax.tree import parent, walk
 from devport_codemods.analysis.devices.accelerator import DOUBLE, is_double_on_gpu, makes_double
+from devport_codemods.analysis.syntax import arguments_of, call_given, find
 from devport_codemods.data.torch_api import called, full_name, words
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
-from devport_codemods.rules.mps.left_on_the_cpu import OnAccelerator
+from devport_codemods.rules.base.device import OnAccelerator
 from devport_codemods.templates import accelerator_helpers as helpers
 from devport_codemods.templates.device_helpers import called_by
 
 KEEPS_DEVICE = re.compile(r"double|to|type|set_default_dtype|\w+_like|new_\w+")
-ON_THE_CPU = re.compile(r"\.cpu\(\)|[(=]'cpu'")
 CASTS = words("float half bfloat16 long int bool byte")
 KEEPS_VALUES = words("permute transpose view reshape unsqueeze squeeze contiguous flatten detach")
 FROM_ARRAYS = words("torch.from_numpy torch.as_tensor torch.tensor")
@@ -56,15 +50,16 @@ class DoubleOnMps(OnAccelerator):
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         if makes_double(node):
             is_kept = self.runs(node) if is_double_on_gpu(node) else self.runs_on_mps(node)
-            if is_kept and _is_placed(node) and not ON_THE_CPU.search(ast.unparse(node)):
+            if is_kept and _is_placed(node) and not any(map(_asks_for_cpu, walk(node))):
                 yield Hazard(node, "MPS has no double precision; use float32 there")
         elif (tensor := _moved_by(node)) and self.runs_on_mps(node):
             if called_by(tensor, self.model.symbols) is helpers.WITHOUT_FLOAT64:
                 return
-            kinds = {each.dtype for each in self.model.static_type_of(tensor)}
-            is_from_array = any(called(e) in FROM_ARRAYS for e in self._origins(tensor))
+            kinds = {type_.dtype for type_ in self.model.static_type_of(tensor)}
+            makers = set(map(called, self._origins(tensor)))
+            is_from_array = not makers.isdisjoint(FROM_ARRAYS)
             may_be_double = "float64" in kinds or (bool(kinds & {"", "float"}) and is_from_array)
-            is_numpys = all(called(each) == "torch.from_numpy" for each in self._origins(tensor))
+            is_numpys = makers <= {"torch.from_numpy"}
             is_double = kinds == {"float64"} or (kinds == {"float"} and is_numpys)
             if may_be_double and (cast := _cast_after(node)):
                 yield self._cast_first(node, tensor, cast)
@@ -92,19 +87,23 @@ class DoubleOnMps(OnAccelerator):
             yield from self.model.origins(root)
 
     def _is_reported(self, tensor: ast.expr) -> bool:
-        calls = (e for e in walk(*self._origins(tensor)) if isinstance(e, ast.Call))
-        return any(makes_double(each) and _is_placed(each) for each in calls)
+        calls = find(ast.Call, *self._origins(tensor))
+        return any(makes_double(call) and _is_placed(call) for call in calls)
 
     def _cast_first(self, move: ast.Call, tensor: ast.expr, cast: ast.Call) -> Hazard:
         def fix(builder: DeviceFixBuilder) -> Edit:
             if parent(parent(move)) is not cast:
                 return _without_float64(tensor, builder)
             early = f"{quote(tensor)}.{called_word(cast)}({', '.join(quoted_arguments(cast))})"
-            return Replace(
-                cast, f"{early}.{called_word(move)}({', '.join(quoted_arguments(move))})"
-            )
+            arguments = ", ".join(quoted_arguments(move))
+            return Replace(cast, f"{early}.{called_word(move)}({arguments})")
 
         return self.hazard(move, "MPS has no double precision; cast before the move", fix)
+
+
+def _asks_for_cpu(node: ast.AST) -> bool:
+    is_given = text_of(node) == "cpu" and call_given(node)
+    return bool(is_given or (method_of(node) and called_word(node) == "cpu"))
 
 
 def _is_placed(call: ast.Call) -> bool:
@@ -143,7 +142,7 @@ def _cast_after(move: ast.Call) -> ast.Call | None:
 def _in_float32(call: ast.Call, builder: DeviceFixBuilder) -> Edit:
     builder.refuse_if_early()
     on_mps, torch = f'{builder.fallback()} == "mps"', builder.torch
-    given = [e for e in (*call.args, *(k.value for k in call.keywords)) if full_name(e) in DOUBLE]
+    given = [value for value in arguments_of(call) if full_name(value) in DOUBLE]
     if not given:
         return EditCall(call, "to", prepend=f"{torch}.float32 if {on_mps} else {torch}.float64")
     narrow = "float32" if full_name(given[0]) in DOUBLE[:2] else "complex64"

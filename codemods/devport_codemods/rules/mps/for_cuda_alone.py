@@ -3,20 +3,14 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from devport.fixing.edits import (
-    Edit,
-    EditCall,
-    Replace,
-    Rewrite,
-    quote,
-    stands_alone,
-)
+from devport.fixing.edits import Edit, EditCall, Replace, Rewrite, quote, stands_alone
 from devport.rule import Hazard
 from devport.semantic.names import argument, called_word, text_of
 from devport.syntax.tree import dotted, function_of, parent, walk
+from devport_codemods.analysis import heuristics
 from devport_codemods.data.torch_api import called, called_in_cuda, words
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
-from devport_codemods.rules.mps.left_on_the_cpu import OnAccelerator
+from devport_codemods.rules.base.device import OnAccelerator
 from devport_codemods.templates import accelerator_helpers as helpers
 from devport_codemods.templates.helper import Helper
 
@@ -61,9 +55,8 @@ class ForCudaAlone(OnAccelerator):
         else:
             return
         if fix and self.runs_on_mps(node):
-            hazard = self.hazard(
-                node, f"`{word}` does nothing on MPS; have it follow the device", fix
-            )
+            message = f"`{word}` does nothing on MPS; have it follow the device"
+            hazard = self.hazard(node, message, fix)
             yield from [hazard] if hazard.edits else []  # it harms nothing to leave it
 
     def _is_only_seed(self, call: ast.Call) -> bool:
@@ -71,10 +64,11 @@ class ForCudaAlone(OnAccelerator):
         if not isinstance(statement, ast.Expr) or not stands_alone(statement) or not call.args:
             return False
         beside = walk(function_of(call) or self.context.module.tree)
-        seeds = [each for each in beside if re.search("seed", called_word(each))]
-        others = [each for each in seeds if not re.match(r"torch\.cuda|numpy|random", called(each))]
+        seeds = [node for node in beside if heuristics.seeds(called_word(node))]
+        others = [seed for seed in seeds if not re.match(r"torch\.cuda|numpy|random", called(seed))]
         is_plain = dotted(call.args[0]) or isinstance(call.args[0], ast.Constant | ast.BinOp)
-        return bool(is_plain) and not others and call is next(e for e in seeds if called_in_cuda(e))
+        is_only = is_plain and not others
+        return bool(is_only) and call is next(filter(called_in_cuda, seeds))
 
 
 def _with_seed(call: ast.Call, builder: DeviceFixBuilder) -> Edit:

@@ -1,5 +1,3 @@
-"""The rules of `device = "auto"` that keep a program on one device."""
-
 import ast
 import re
 from collections.abc import Iterator, Sequence
@@ -10,36 +8,26 @@ from devport.evidence import Failure
 from devport.fixing.edits import Edit, Replace, Rewrite, Unwrap, quote, quoted_arguments
 from devport.index.project import Project
 from devport.rule import Hazard
-from devport.semantic.names import argument, call_of, call_taking, called_word, is_constant, text_of
+from devport.semantic.names import argument, call_of, called_word, is_constant, text_of
 from devport.settings import Settings
 from devport.syntax.tree import dotted, inner_scope, last_identifier, parent
 from devport.syntax.words import Matching, words_in
+from devport_codemods.analysis import heuristics
 from devport_codemods.analysis.devices.accelerator import reason_to_stay
-from devport_codemods.analysis.devices.placements import Placements
 from devport_codemods.analysis.devices.receivers import Receiver
 from devport_codemods.analysis.model import Target
+from devport_codemods.analysis.syntax import call_given, is_elif, is_test, of_type
 from devport_codemods.analysis.taint.propagation import DEVICE
 from devport_codemods.analysis.values.domain import Cause, is_gpu_device
 from devport_codemods.analysis.values.literals import written_down
 from devport_codemods.data.torch_api import called
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
-from devport_codemods.rules.base.device import DeviceRule
+from devport_codemods.rules.base.device import OnAccelerator
 from devport_codemods.templates import accelerator_helpers, device_helpers
 
 MESSAGE = "This leaves on the CPU what was on the GPU; let it go to the accelerator"
 NO_KERNEL = r"not currently (implemented|supported) (for|on) the MPS|from the '\w*MPS' backend"
 OTHERS = '"mps", "xpu"'
-
-
-class OnAccelerator(DeviceRule):
-    """Such a rule has nothing to say of a program that stays on the CPU."""
-
-    @classmethod
-    def applies(cls, settings: Settings) -> bool:
-        return settings.device == "auto" and super().applies(settings)
-
-    def runs_on_mps(self, node: ast.AST) -> bool:
-        return self.model.has_accelerator and not self.model.scripting.at(node) and self.runs(node)
 
 
 class LeftOnTheCpu(OnAccelerator):
@@ -85,9 +73,7 @@ class LeftOnTheCpu(OnAccelerator):
         if (choice := _choice_of_device(node)) is not None:
             if self._is_for_torch(choice):
                 yield self.hazard(choice, MESSAGE, partial(_by_helper, choice))
-        elif Placements(self.model.on(Target.AFTER_FIXES)).are_decided_by(
-            node, _compares_with_cuda(node)
-        ):
+        elif self.model.placements.are_decided_by(node, _compares_with_cuda(node)):
             yield self.hazard(node, MESSAGE, partial(self._widened, node))
 
     def candidate_fixes(self, failure: Failure) -> Iterator[Sequence[Hazard]]:
@@ -98,25 +84,18 @@ class LeftOnTheCpu(OnAccelerator):
             yield [self.hazard(call, message, partial(_through_the_cpu, call, failure))]
 
     def last_resort(self, failure: Failure) -> Sequence[Hazard]:
-        project, why = self.context.project, failure.error.splitlines()[0].split(". ")[0]
+        project, why = self.project, failure.error.splitlines()[0].split(". ")[0]
         modules = project.modules(project.everything.mentioning("mps"))
-        found = (node for each in modules for node in each.find(ast.FunctionDef))
-        return [
-            Hazard(
-                each, f"The program now stays on the CPU, as MPS gave: {why}", _for_the_cpu(each)
-            )
-            for each in found
-            if device_helpers.recognise(each) is device_helpers.GET_ACCELERATOR
-        ]
+        found = (node for module in modules for node in module.find(ast.FunctionDef))
+        message = f"The program now stays on the CPU, as MPS gave: {why}"
+        wanted = device_helpers.GET_ACCELERATOR
+        helpers = (function for function in found if device_helpers.recognise(function) is wanted)
+        return [Hazard(helper, message, _for_the_cpu(helper)) for helper in helpers]
 
     def _is_for_torch(self, choice: ast.IfExp) -> bool:
         """Unless all that it goes to is text or other libraries."""
-        taint, calls = self.model.taint, []
-        for each in taint.aliases(choice, DEVICE):
-            calls += [taken[0]] if (taken := call_taking(each)) else []
-        is_printed = all(
-            called(each) in ("print", "str") or self.is_anothers(each) for each in calls
-        )
+        calls = list(filter(None, map(call_given, self.model.taint.aliases(choice, DEVICE))))
+        is_printed = all(called(c) in ("print", "str") or self.is_anothers(c) for c in calls)
         return not (is_printed and calls) and not isinstance(parent(choice), ast.FormattedValue)
 
     def _is_check(self, node: ast.expr) -> bool:
@@ -133,7 +112,7 @@ class LeftOnTheCpu(OnAccelerator):
     def _counts_gpus(self, test: ast.Compare) -> bool:
         """Whether it tells one GPU from none."""
         roots = self.model.origins(test.left)
-        if not any(called(each) == "torch.cuda.device_count" for each in roots):
+        if not any(called(root) == "torch.cuda.device_count" for root in roots):
             return False
         without, with_one = self.model.verdict(test), self.model.verdict(test, Target.ONE_GPU)
         is_widened = isinstance(parent(test), ast.BoolOp) and "mps" in words_in(parent(test))
@@ -159,10 +138,10 @@ class LeftOnTheCpu(OnAccelerator):
 
     def _only_moves(self, choice: ast.If) -> bool:
         """Once ported, such moves do nothing on the CPU, and need no check."""
-        values = [getattr(each, "value", None) for each in choice.body]
-        moves = [each for value in values for each in getattr(value, "elts", [value])]
-        is_plain = all(isinstance(each, ast.Assign | ast.Expr) for each in choice.body)
-        is_whole = self.context.module.source.of(choice).startswith(b"if") and not choice.orelse
+        values = [getattr(statement, "value", None) for statement in choice.body]
+        moves = [move for value in values for move in getattr(value, "elts", [value])]
+        is_plain = all(isinstance(statement, ast.Assign | ast.Expr) for statement in choice.body)
+        is_whole = not is_elif(choice) and not choice.orelse
         return is_plain and is_whole and all(map(self._is_plain_move, moves))
 
     def _is_plain_move(self, move: ast.AST | None) -> bool:
@@ -183,11 +162,7 @@ def _compares_with_cuda(node: ast.AST) -> bool:
 def _choice_of_device(check: ast.expr) -> ast.IfExp | None:
     """`"cuda" if torch.cuda.is_available() else "cpu"`, or the same for a `map_location`."""
     choice = parent(check)
-    if (
-        not isinstance(choice, ast.IfExp)
-        or choice.test is not check
-        or not isinstance(check, ast.Call)
-    ):
+    if not (isinstance(choice, ast.IfExp) and is_test(check) and isinstance(check, ast.Call)):
         return None
     gpu, cpu, slot = _named(choice.body), _named(choice.orelse), last_identifier(parent(choice))
     is_gpu = is_gpu_device(written_down(gpu)) or (slot == "accelerator" and text_of(gpu) == "gpu")
@@ -199,11 +174,6 @@ def _named(device: ast.expr) -> ast.expr:
     return device.args[0] if isinstance(device, ast.Call) and _is_device(device) else device
 
 
-def _call_around(value: ast.expr) -> ast.AST:
-    holder: ast.AST = parent(value)
-    return parent(holder) if isinstance(holder, ast.keyword) else holder
-
-
 def _is_device(node: ast.AST) -> bool:
     return isinstance(node, ast.Call) and called(node) == "torch.device" and len(node.args) == 1
 
@@ -212,7 +182,7 @@ def _by_helper(choice: ast.IfExp, builder: DeviceFixBuilder) -> Edit:
     if last_identifier(parent(choice)) == "accelerator":
         return Replace(choice.orelse, '"auto"')
     if is_constant(choice.body, None):
-        if called(_call_around(choice)) == "torch.jit.load":
+        if called(call_given(choice)) == "torch.jit.load":
             return Replace(choice.orelse, builder.device())
         return Replace(choice, f"{builder.helper(accelerator_helpers.WHERE_GPU_WAS)}()")
     whole = parent(choice) if _is_device(parent(choice)) else choice
@@ -225,7 +195,7 @@ def _by_helper(choice: ast.IfExp, builder: DeviceFixBuilder) -> Edit:
 
 def _only_gives_a_result(call: ast.Call) -> bool:
     """What a call changes in place would be changed in the copies alone."""
-    is_named_so = re.fullmatch(r"backward|step|\w+_", called_word(call))
+    is_named_so = heuristics.works_in_place(called_word(call))
     is_in_place = is_named_so or argument(call, "out") or argument(call, "inplace")
     return not is_in_place and not isinstance(parent(call), ast.Expr)
 
@@ -245,10 +215,9 @@ def _through_the_cpu(call: ast.Call, failure: Failure, builder: DeviceFixBuilder
 
 def _for_the_cpu(helper: ast.FunctionDef) -> list[Edit]:
     inner_scope(helper)
-    others = [each for each in helper.body if isinstance(each, ast.If)][1:]
+    others = list(of_type(ast.If, helper.body))[1:]
     edits: list[Edit] = list(map(Unwrap, others))
     if ast.get_docstring(helper) is not None:
-        edits.append(
-            Rewrite(helper.body[0], device_helpers.GET_DEVICE.code.splitlines()[1].strip())
-        )
+        docstring = device_helpers.GET_DEVICE.code.splitlines()[1].strip()
+        edits.append(Rewrite(helper.body[0], docstring))
     return edits

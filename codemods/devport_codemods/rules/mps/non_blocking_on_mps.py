@@ -1,19 +1,15 @@
 import ast
 from collections.abc import Iterator
 
-from devport.fixing.edits import (
-    Edit,
-    Replace,
-    quote,
-)
+from devport.fixing.edits import Edit, Replace, quote
 from devport.rule import Hazard
 from devport.semantic.names import argument, called_word, is_constant, method_of
 from devport_codemods.data.torch_api import words
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
-from devport_codemods.rules.mps.left_on_the_cpu import OnAccelerator
+from devport_codemods.rules.base.device import OnAccelerator
 
 
-class NonBlocking(OnAccelerator):
+class NonBlockingOnMps(OnAccelerator):
     """With `device = "auto"`: a copy with `non_blocking=True` can give wrong data on MPS.
 
     That is PyTorch's issue 139550. The copy stays asynchronous on CUDA.
@@ -35,11 +31,8 @@ class NonBlocking(OnAccelerator):
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         wanted = argument(node, "non_blocking")
-        if (
-            not wanted
-            or called_word(node) not in ("to", "cuda", "copy_", "type")
-            or not method_of(node)
-        ):
+        is_copy = method_of(node) and called_word(node) in ("to", "cuda", "copy_", "type")
+        if not wanted or not is_copy:
             return
         if self.model.value_of(wanted).truth() is not False and self.runs_on_mps(node):
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from devport.rule import Hazard
 from devport_codemods.data.torch_api import called, words
-from devport_codemods.rules.mps.left_on_the_cpu import OnAccelerator
+from devport_codemods.rules.base.device import OnAccelerator
 from devport_codemods.templates import accelerator_helpers as helpers
 
 

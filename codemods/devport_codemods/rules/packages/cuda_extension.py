@@ -17,7 +17,6 @@ from devport_codemods.analysis.packages.references import still_needed
 from devport_codemods.analysis.packages.uses import Use, source_name
 from devport_codemods.data.torch_api import called, words
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
-from devport_codemods.fixes.references import calls_of_references
 from devport_codemods.fixes.setup_script import (
     can_build,
     needs_of_the_toolkit,
@@ -84,38 +83,28 @@ class CudaExtension(PackageRule):
 
     def _gives_up(self, extensions: ast.expr) -> bool:
         """Whether the function that makes them raises where it finds no CUDA."""
-        is_call = isinstance(extensions, ast.Call) and self.context.module.has("CUDAExtension")
-        callees = (
-            self.model.symbols.callees(extensions)
-            if isinstance(extensions, ast.Call) and is_call
-            else []
-        )
-        return any(map(self.model.on(Target.AFTER_FIXES).reach.never_returns, callees))
+        if not isinstance(extensions, ast.Call) or not self.context.module.has("CUDAExtension"):
+            return False
+        return any(map(self.model.never_returns, self.model.symbols.callees(extensions)))
 
     def _hazard_of_load(self, load: ast.Call) -> Hazard:
-        flow = self.model.on(Target.AFTER_FIXES).flow
-        truncations, uses = flow.truncations, self.packages.uses_of(load)
-        reached = [each for each in uses if self.bindings.is_reached(each)]
-        is_followed = flow.truncations == truncations and not argument(load, "is_python_module")
-        if not is_followed or not (
-            uses or any(map(self._is_named_elsewhere, assigned_targets(load)))
-        ):
-            return Hazard(
-                load, "This extension needs `nvcc` and a GPU; give it a version in plain torch"
-            )
+        truncations, uses = self.packages.truncations, self.packages.uses_of(load)
+        reached = [use for use in uses if self.bindings.is_reached(use)]
+        is_lost = self.packages.truncations > truncations or argument(load, "is_python_module")
+        if is_lost or not (uses or any(map(self._is_named_elsewhere, assigned_targets(load)))):
+            message = "This extension needs `nvcc` and a GPU; give it a version in plain torch"
+            return Hazard(load, message)
         if reached:
-            message = (
-                f"The extension `{source_name(load, '')}` needs a GPU; {self.describe(reached)}"
-            )
+            name = source_name(load, "")
+            message = f"The extension `{name}` needs a GPU; {self.describe(reached)}"
         else:
             message = "This extension is not used without a GPU; build it only if there is one"
         return self.hazard(load, message, partial(self._on_gpu, load, uses, reached))
 
     def _is_named_elsewhere(self, target: ast.expr) -> bool:
         reads = self.context.module.mentions(dotted(target))
-        return len(reads) > 1 and not any(
-            self.runs(e, USE_ERRORS) for e in reads if e is not target
-        )
+        others = [read for read in reads if read is not target]
+        return len(reads) > 1 and not any(self.runs(read, USE_ERRORS) for read in others)
 
     def _on_gpu(
         self, load: ast.Call, uses: list[Use], reached: list[Use], builder: DeviceFixBuilder
@@ -123,21 +112,16 @@ class CudaExtension(PackageRule):
         references = self.references_for(reached)
         reached = still_needed(reached, references)
         value = self.bindings.value(load, "", reached, builder) if reached else "None"
-        edits = [
-            *self.bindings.side_edits(uses, builder),
-            *calls_of_references(references, builder),
-        ]
-        has_cpu_code = any(each.endswith("cpu.cpp") for each in strings_behind(load))
+        edits = self.side_edits(uses, references, builder)
+        has_cpu_code = any(text.endswith("cpu.cpp") for text in strings_behind(load))
         if not has_cpu_code and not self.model.is_early(load):
             return [builder.otherwise(load, value), *edits]
         statement, names = parent(load), list(map(dotted, assigned_targets(load)))
         if not (names and all(names) and stands_alone(statement)):
             raise CannotFix("a check here would start the driver too early")
         handler = f"if {builder.has_gpu()}:\n        raise\n    {' = '.join(names)} = {value}"
-        return [
-            Wrap(statement, f"try:\n    ...\nexcept (OSError, RuntimeError):\n    {handler}"),
-            *edits,
-        ]
+        code = f"try:\n    ...\nexcept (OSError, RuntimeError):\n    {handler}"
+        return [Wrap(statement, code), *edits]
 
 
 def _leave_out(extension: ast.Call, builder: DeviceFixBuilder) -> Edit | list[Edit]:

@@ -8,10 +8,13 @@ from devport.evidence import Failure
 from devport.fixing.edits import Edit, Replace, Wrap, quote, stands_alone
 from devport.rule import Hazard
 from devport.semantic.bindings import assigned_targets
-from devport.semantic.exits import IMPORT_ERRORS
+from devport.semantic.exits import IMPORT_ERRORS, Errors
 from devport.semantic.names import argument, call_of
 from devport.syntax.tree import block_of, dotted, parent, statement_of
+from devport_codemods.analysis import heuristics
 from devport_codemods.analysis.model import Target
+from devport_codemods.analysis.syntax import of_type
+from devport_codemods.analysis.values.machine import GPU_ERRORS
 from devport_codemods.data.faiss_api import GPU_ONLY, GPU_ONLY_METHODS, SETUP
 from devport_codemods.data.torch_api import words
 from devport_codemods.fixes.device_builder import TOO_EARLY, DeviceFixBuilder
@@ -20,6 +23,7 @@ from devport_codemods.rules.base.device import DeviceRule
 
 # Those of faiss-cpu, and of faiss-gpu where there is none.
 ERRORS = ({"AttributeError", "NameError", "RuntimeError", "ValueError"},)
+LACKS_NAME = "faiss-cpu lacks the name"
 
 
 class FaissOnGpu(DeviceRule):
@@ -63,7 +67,7 @@ class FaissOnGpu(DeviceRule):
         self, node: ast.Call | ast.Attribute | ast.ImportFrom | ast.Assert
     ) -> Iterator[Hazard]:
         if isinstance(node, ast.Call):
-            if self._needs_gpu(node) and self.model.is_reachable(node, Target.FAISS_CPU, ERRORS):
+            if self._needs_gpu(node) and self._runs(node, ERRORS):
                 yield from self._hazards(node)
         elif reason := self._obstacle(node):
             yield Hazard(node, f"This fails where faiss has no GPU (no fix: {reason})")
@@ -76,30 +80,20 @@ class FaissOnGpu(DeviceRule):
     def _obstacle(self, node: ast.Attribute | ast.ImportFrom | ast.Assert) -> str:
 
         match node:
-            case ast.ImportFrom(module="faiss") if any("Gpu" in each.name for each in node.names):
-                return (
-                    "faiss-cpu lacks the name"
-                    if self.model.is_reachable(node, Target.FAISS_CPU, IMPORT_ERRORS)
-                    else ""
-                )
+            case ast.ImportFrom(module="faiss") if any("Gpu" in alias.name for alias in node.names):
+                return LACKS_NAME if self._runs(node, IMPORT_ERRORS) else ""
             case ast.Attribute() if "Gpu" in in_faiss(node) and not call_of(node):
-                return (
-                    "faiss-cpu lacks the name"
-                    if self.model.is_reachable(node, Target.FAISS_CPU, ERRORS)
-                    else ""
-                )
-            case ast.Assert() if "faiss" in ast.unparse(node.test):
-                is_gate = self.model.verdict(
-                    node.test, Target.FAISS_CPU
-                ) is False and self.model.is_reachable(node, Target.FAISS_CPU)
-                return "the author insists on one" if is_gate else ""
+                return LACKS_NAME if self._runs(node, ERRORS) else ""
+            case ast.Assert() if heuristics.any_word(heuristics.names_faiss, node.test):
+                insists = self.model.verdict(node.test, Target.FAISS_CPU) is False
+                insists = insists and self._runs(node, GPU_ERRORS)
+                return "the author insists on one" if insists else ""
         return ""
 
     def _needs_gpu(self, call: ast.Call) -> bool:
         if gpus := _gpus_of(call):
-            return self.model.value_of(gpus, Target.FAISS_CPU).may_be(
-                lambda count: type(count) is int and count > 1
-            )
+            value = self.model.value_of(gpus, Target.FAISS_CPU)
+            return value.may_be(lambda count: type(count) is int and count > 1)
         return bool(GPU_ONLY.fullmatch(in_faiss(call.func)))
 
     def _hazards(self, call: ast.Call) -> Iterator[Hazard]:
@@ -124,8 +118,8 @@ class FaissOnGpu(DeviceRule):
         return Replace(value, f"{quote(value)} if {self._has_gpu(builder, value)} else {fallback}")
 
     def _fix_index(self, call: ast.Call, builder: DeviceFixBuilder) -> Edit:
-        members = (parent(each) for each in self._holders(call))
-        if lacking := GPU_ONLY_METHODS & {e.attr for e in members if isinstance(e, ast.Attribute)}:
+
+        if lacking := GPU_ONLY_METHODS & {member.attr for member in self._members(call)}:
             raise CannotFix(f"an index on the CPU has no `{min(lacking)}`")
         statement = statement_of(call)
         if _index_made_by(statement) is call:
@@ -144,20 +138,26 @@ class FaissOnGpu(DeviceRule):
 
     def _fix_setup(self, call: ast.Call, builder: DeviceFixBuilder) -> list[Edit]:
         """It is `None` without a GPU, and so what is done to it must be guarded."""
-        members = [parent(e) for e in self._holders(call) if isinstance(parent(e), ast.Attribute)]
-        if not all(self.is_here(each) and _is_only_set(each) for each in members):
+        members = self._members(call)
+        if not all(self.is_here(member) and _is_only_set(member) for member in members):
             raise CannotFix("it is used for more than to make an index")
         settings = list(dict.fromkeys(map(statement_of, members)))
         guard = f"if {self._has_gpu(builder, call)}:\n    ..."
         edits = [self._choose(call, "None", builder)]
-        for each in settings:
-            block, at = block_of(each)
+        for setting in settings:
+            block, at = block_of(setting)
             if not at or block[at - 1] not in settings:
                 *_, last = takewhile(settings.__contains__, block[at:])
-                edits.append(Wrap(each, guard, last))
+                edits.append(Wrap(setting, guard, last))
         return edits
 
-    def _holders(self, made: ast.Call) -> list[ast.expr]:
+    def _runs(self, node: ast.AST, errors: Errors) -> bool:
+        return self.model.is_reachable(node, Target.FAISS_CPU, errors)
+
+    def _members(self, made: ast.Call) -> list[ast.Attribute]:
+        return list(of_type(ast.Attribute, map(parent, self._uses(made))))
+
+    def _uses(self, made: ast.Call) -> list[ast.expr]:
         return self.model.uses(made, Target.FAISS_CPU, in_containers=True)
 
     def _setup_of(self, making: ast.stmt) -> list[ast.stmt]:
@@ -169,18 +169,19 @@ class FaissOnGpu(DeviceRule):
         return []
 
     def _is_self_contained(self, setup: list[ast.stmt], making: ast.stmt) -> bool:
-        uses = [e for made in filter(None, map(_setup_made_by, setup)) for e in self._holders(made)]
-        others = [each for each in uses if statement_of(each) is not making and not _is_setup(each)]
-        are_only_set = all(_is_only_set(parent(each)) for each in others)
+        calls = filter(None, map(_setup_made_by, setup))
+        uses = [use for call in calls for use in self._uses(call)]
+        others = [use for use in uses if statement_of(use) is not making and not _is_setup(use)]
+        are_only_set = all(_is_only_set(parent(use)) for use in others)
         return are_only_set and set(map(statement_of, uses)) - {making} == set(setup)
 
     def _index_after(self, statement: ast.stmt) -> ast.Call | None:
         """The index whose fix takes this statement along."""
         block, at = block_of(statement)
-        for each in block[at:]:
-            if not _may_set_up(each):
-                index = _index_made_by(each)
-                return index if index and statement in self._setup_of(each) else None
+        for other in block[at:]:
+            if not _may_set_up(other):
+                index = _index_made_by(other)
+                return index if index and statement in self._setup_of(other) else None
         return None
 
 
@@ -201,9 +202,8 @@ def _assigned_call(statement: ast.stmt) -> ast.Call | None:
 
 def _index_made_by(statement: ast.stmt) -> ast.Call | None:
     call = _assigned_call(statement)
-    return (
-        call if call and GPU_ONLY.fullmatch(in_faiss(call.func)) and not _is_setup(call) else None
-    )
+    is_index = call and GPU_ONLY.fullmatch(in_faiss(call.func)) and not _is_setup(call)
+    return call if is_index else None
 
 
 def _setup_made_by(statement: ast.stmt) -> ast.Call | None:
@@ -232,6 +232,5 @@ def _is_only_set(member: ast.AST) -> bool:
 
 
 def _may_set_up(statement: ast.stmt) -> bool:
-    return not _index_made_by(statement) and bool(
-        _setup_made_by(statement) or _is_simple(statement)
-    )
+    is_setup = _setup_made_by(statement) or _is_simple(statement)
+    return bool(is_setup) and not _index_made_by(statement)

@@ -10,11 +10,12 @@ from devport.fixing.edits import Edit, Replace, Rewrite, quote
 from devport.index.packaging import is_library
 from devport.rule import Hazard
 from devport.semantic.bindings import assigned_value
-from devport.semantic.branches import Condition, conditions_over, handlers_over, within_scope
-from devport.semantic.exits import IMPORT_ERRORS, fails, leaves
+from devport.semantic.branches import handlers_over, within_scope
+from devport.semantic.exits import IMPORT_ERRORS, fails
 from devport.semantic.names import call_of, is_constant
-from devport.syntax.tree import block_of, own_nodes, parent, scope_of, statement_of, walk
+from devport.syntax.tree import own_nodes, parent, scope_of, statement_of, walk
 from devport_codemods.analysis.extensions.builds import extension_imported_by
+from devport_codemods.analysis.guards import choices_over
 from devport_codemods.analysis.model import Target
 from devport_codemods.analysis.packages.absence import (
     fails_on_none,
@@ -26,6 +27,7 @@ from devport_codemods.analysis.packages.absence import (
 )
 from devport_codemods.analysis.packages.references import still_needed
 from devport_codemods.analysis.packages.uses import WHEN_ABSENT, Use, use_at
+from devport_codemods.analysis.syntax import find, of_type
 from devport_codemods.analysis.values.domain import Cause
 from devport_codemods.analysis.values.installed import package_imported_by
 from devport_codemods.data.gpu_packages import (
@@ -36,7 +38,6 @@ from devport_codemods.data.gpu_packages import (
 )
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
 from devport_codemods.fixes.fallback_bindings import WITH_FALLBACK, spelled
-from devport_codemods.fixes.references import calls_of_references
 from devport_codemods.rules.base.package import PackageRule, indented, wrapped
 from devport_codemods.templates.fallback import Fallback
 from devport_codemods.templates.fallback_table import fallbacks_for
@@ -94,33 +95,29 @@ class GpuOnlyCall(PackageRule):
                     yield from self._hazards(use, node, package)
 
     def candidate_fixes(self, failure: Failure) -> Iterator[Sequence[Hazard]]:
-        names = (e for e in own_nodes(statement_of(failure.node)) if isinstance(e, ast.Name))
-        found = (
-            (name, alias) for name in names for alias in self.packages.imports_behind(name)[:1]
-        )
-        uses = [
-            (use_at(name, alias, name.id), alias)
-            for name, alias in found
-            if self.model.is_locally_reachable(name) or not _is_chosen(name)
-        ]
-        yield [self._falling_back(*each) for each in uses if not self._is_beyond_help(each[0])]
+        names = of_type(ast.Name, own_nodes(statement_of(failure.node)))
+        runs = self.model.is_locally_reachable
+        live = (name for name in names if runs(name) or not _is_chosen(name))
+        found = ((name, alias) for name in live for alias in self.packages.imports_behind(name)[:1])
+        uses = [(use_at(name, alias, name.id), alias) for name, alias in found]
+        yield [self._falling_back(*use) for use in uses if not self._is_beyond_help(use[0])]
 
     def _is_beyond_help(self, use: Use) -> bool:
         """DP710 reports such an operator."""
         is_operator = is_extension(self.packages.package_of(use.source))
         has_fallback = self.bindings.has_fallback(use)
-        return is_operator and not has_fallback and self.is_without_equivalent(use)
+        return is_operator and not has_fallback and all(self.suitability.forks(use))
 
     def _check_handler(self, alias: ast.alias) -> Iterator[Hazard]:
         attempt = parent(parent(alias))
-        is_first = (
-            isinstance(attempt, ast.Try) and getattr(attempt.body[0], "names", [0])[0] is alias
-        )
-        if is_first and package_imported_by(alias, self.context.project):
-            for each in (statement for handler in attempt.handlers for statement in handler.body):
-                if isinstance(each, ast.Assign) and fails_to_unpack(each) and self.runs(attempt):
+        is_first = isinstance(attempt, ast.Try) and attempt.body[0] is parent(alias)
+        is_first = is_first and parent(alias).names[0] is alias
+        if is_first and package_imported_by(alias, self.project):
+            statements = (statement for handler in attempt.handlers for statement in handler.body)
+            for assignment in of_type(ast.Assign, statements):
+                if fails_to_unpack(assignment) and self.runs(attempt):
                     message = "Without the package this fails to unpack; assign to each name"
-                    yield self.hazard(each, message, partial(_all_none, each))
+                    yield self.hazard(assignment, message, partial(_all_none, assignment))
 
     def _hazards(self, use: Use, alias: ast.alias, package: str) -> Iterator[Hazard]:
         has_fallback = self.bindings.has_fallback(use)
@@ -144,7 +141,7 @@ class GpuOnlyCall(PackageRule):
             if has_fallback or self.runs_by_default(use.root, WHEN_ABSENT):
                 yield self._objection(use) or self._falling_back(use, alias)
         elif package in FOR_ATTENTION and self._may_lack_gpu(use, alias):
-            yield from self._where_installed(use, alias)
+            yield from self._where_installed(use, alias, package)
 
     def _stops_without_it(self, use: Use, alias: ast.alias) -> bool:
         """As `assert Mamba is not None` does, which hides the uses behind it."""
@@ -180,7 +177,7 @@ class GpuOnlyCall(PackageRule):
             return False
         if not self._is_required(alias):
             # A library offers much that is meant for those who have apex.
-            is_offered = package == "apex" and is_library(self.context.project, self.context.path)
+            is_offered = package == "apex" and is_library(self.project, self.context.path)
             attempt = next(handlers_over(alias), None)
             if is_offered or not attempt or not self.runs_by_default(attempt, IMPORT_ERRORS):
                 return False
@@ -205,7 +202,7 @@ class GpuOnlyCall(PackageRule):
         if isinstance(choice, ast.If):
             # What the other branch binds is of no use in this one.
             apart = set(walk(*(choice.body if attempt in choice.orelse else choice.orelse)))
-            return [each for each in others if each not in apart]
+            return [binding for binding in others if binding not in apart]
         return others
 
     def _has_own_fallback(self, use: Use) -> bool:
@@ -214,11 +211,9 @@ class GpuOnlyCall(PackageRule):
 
     def _is_after_asking(self, use: Use, package: str) -> bool:
         """Behind a test for the package that the evaluator cannot answer, such as `hasattr`."""
-        tests = [condition.test for condition, _ in _choices_over(use.root)]
-        names = (node for node in walk(*tests) if isinstance(node, ast.Name))
-        is_asked = any(
-            is_asked_about(name) and self.packages.imports_behind(name) for name in names
-        )
+        tests = [condition.test for condition, _ in choices_over(use.root)]
+        names = find(ast.Name, *tests)
+        is_asked = any(map(self.packages.imports_behind, filter(is_asked_about, names)))
         return is_asked or any(looks_up_module(test, package) for test in tests)
 
     def _holders(self, use: Use) -> list[ast.expr]:
@@ -226,7 +221,7 @@ class GpuOnlyCall(PackageRule):
 
     def _may_lack_gpu(self, use: Use, alias: ast.alias) -> bool:
         found = fallbacks_for(use.name)
-        is_kernel = any(each.is_kernel for each in found) or (not found and call_of(use.node))
+        is_kernel = any(fallback.is_kernel for fallback in found) if found else call_of(use.node)
         if not is_kernel or not self.model.is_locally_reachable(alias, Target.WITH_PACKAGES):
             return False
         return self._runs_where_installed(use.root)
@@ -234,35 +229,29 @@ class GpuOnlyCall(PackageRule):
     def _runs_where_installed(self, node: ast.AST) -> bool:
         return self.model.is_reachable(node, Target.WITH_PACKAGES, WHEN_ON_THE_CPU)
 
-    def _where_installed(self, use: Use, alias: ast.alias) -> Iterator[Hazard]:
+    def _where_installed(self, use: Use, alias: ast.alias, package: str) -> Iterator[Hazard]:
         """Whatever the code does when the package is absent, it must go on doing."""
         holders = self._holders(use)
-        calls = [e for e in holders if fails_on_none(e) and self._runs_where_installed(e)]
+        calls = list(filter(self._runs_where_installed, filter(fails_on_none, holders)))
         if not calls:
             return
-        own_paths = [
-            self._by_own_path(use, node) for node in (use.root, *calls) if self.is_here(node)
-        ]
+        places = filter(self.is_here, (use.root, *calls))
+        own_paths = [self._by_own_path(use, place) for place in places]
         if own_path := next(filter(None, own_paths), None):
             yield own_path
         elif not self._has_own_fallback(use) and not any(map(is_tested, holders)):
             yield self._objection(use) or self._falling_back(use, alias)
-        elif is_required(
-            self.context.project, self.packages.package_of(alias).replace("_", "[-_]")
-        ):
-            message = f"`{self.packages.package_of(alias)}` is required, so it may be installed with no GPU"
+        elif is_required(self.project, package.replace("_", "[-_]")):
+            message = f"`{package}` is required, so it may be installed with no GPU"
             yield Hazard(use.node, f"{message}; import it only if there is one")
 
     def _by_own_path(self, use: Use, node: ast.expr) -> Hazard | None:
         """Take the path that the code has for when the package is absent, if that does the work."""
 
-        for (test, holds), other in _choices_over(node):
-            stops = any(isinstance(e, ast.Assert | ast.Raise) for e in walk(*other))
-            if (
-                other
-                and not stops
-                and self.model.verdict(test, Target.WITHOUT_PACKAGES) is (not holds)
-            ):
+        for (test, holds), other in choices_over(node):
+            stops = any(isinstance(part, ast.Assert | ast.Raise) for part in walk(*other))
+            has_other_path = other and not stops
+            if has_other_path and self.model.verdict(test, Target.WITHOUT_PACKAGES) is (not holds):
                 package = self.packages.package_of(use.source)
                 message = f"`{package}` may be installed with no GPU; test for that too"
                 hazard = self.hazard(test, message, partial(_with_gpu, test, holds))
@@ -273,8 +262,8 @@ class GpuOnlyCall(PackageRule):
         fallback = self.suitability.of(use)
         if not fallback and self.bindings.has_fallback(use):
             return None
-        for each in [fallback] if fallback else fallbacks_for(use.name):
-            objection = self.suitability.objection(each, use, is_strict=True)
+        for candidate in [fallback] if fallback else fallbacks_for(use.name):
+            objection = self.suitability.objection(candidate, use, is_strict=True)
             message = f"The fallback for `{use.short_name}` cannot honour {objection}"
             return Hazard(use.node, message) if objection else None
         return Hazard(use.node, f"`{use.name}` has no fallback; write one for the CPU")
@@ -294,16 +283,17 @@ class GpuOnlyCall(PackageRule):
         return self.hazard(use.node, message, partial(self._choose, use, fallback, alias))
 
     def _extend(self, existing: ast.expr, use: Use, builder: DeviceFixBuilder) -> list[Edit]:
-        own = [each for each in self.packages.uses_of(use.source) if each.word == use.word]
-        kept = [e for e in own if self.bindings.is_reached(e) or self.bindings.serves(existing, e)]
+        own = [other for other in self.packages.uses_of(use.source) if other.word == use.word]
+        is_reached, serves = self.bindings.is_reached, self.bindings.serves
+        kept = [other for other in own if is_reached(other) or serves(existing, other)]
         value = self.bindings.value(use.source, use.word, [*kept, use], builder)
         return [Replace(existing, value), *self.bindings.side_edits(own, builder)]
 
     def _can_bind(self, use: Use, attempt: ast.Try) -> bool:
         """Not if a path is chosen by the name, or if the package may be there too early to tell."""
-        own = (each for each in self.packages.uses_of(use.source) if each.word == use.word)
-        holders = (holder for each in own if not each.members for holder in self._holders(each))
-        if any(is_tested(each) and not is_insisted_on(each) for each in holders):
+        own = [other for other in self.packages.uses_of(use.source) if other.word == use.word]
+        holders = (holder for other in own if not other.members for holder in self._holders(other))
+        if any(is_tested(holder) and not is_insisted_on(holder) for holder in holders):
             return False
         fallback = self.suitability.of(use)
         is_function = fallback is not None and fallback.is_function and not use.members
@@ -312,39 +302,28 @@ class GpuOnlyCall(PackageRule):
 
     def _bind_after(self, attempt: ast.Try, use: Use, builder: DeviceFixBuilder) -> list[Edit]:
         """All the names of the `try` at once."""
-        aliases = [
-            a
-            for each in attempt.body
-            for a in getattr(each, "names", [])
-            if self.packages.package_of(a)
-        ]
-        uses = [each for alias in aliases for each in self.packages.uses_of(alias)]
+        names = (alias for statement in attempt.body for alias in getattr(statement, "names", []))
+        aliases = list(filter(self.packages.package_of, names))
+        uses = self.uses_of(aliases)
         references = self.references_for(uses)
         uses = still_needed(uses, references)
         values = {}
-        for word in sorted({each.word for each in uses}):
-            own = [e for e in uses if e.word == word and (e == use or self.bindings.is_reached(e))]
-            suited = [each for each in own if self.bindings.has_fallback(each)]
-            is_free = (
-                suited
-                and not self._has_own_fallback(suited[0])
-                and self._can_bind(suited[0], attempt)
-            )
+        for word in sorted({other.word for other in uses}):
+            named = (other for other in uses if other.word == word)
+            own = [other for other in named if other == use or self.bindings.is_reached(other)]
+            suited = [other for other in own if self.bindings.has_fallback(other)]
+            is_free = suited and not self._has_own_fallback(suited[0])
+            is_free = is_free and self._can_bind(suited[0], attempt)
             if (word == use.word and own) or is_free:
                 values[word] = self.bindings.value(own[0].source, word, own, builder)
         lines = [f"{word} = {values[word]}" for word in values]
-        edits = [
-            *self.bindings.side_edits(uses, builder),
-            *calls_of_references(references, builder),
-        ]
+        edits = self.side_edits(uses, references, builder)
         if not values:
             return edits
-        is_own = any(extension_imported_by(each, self.context.project) for each in aliases)
+        is_own = any(extension_imported_by(alias, self.project) for alias in aliases)
         if not (is_own or self.model.is_early(attempt)):
-            return [
-                wrapped([attempt], f"...\n\nif not {builder.has_gpu()}:{indented(lines)}"),
-                *edits,
-            ]
+            code = f"...\n\nif not {builder.has_gpu()}:{indented(lines)}"
+            return [wrapped([attempt], code), *edits]
         handler = attempt.handlers[0].body
         if self.packages.package_of(use.source) not in FOR_ATTENTION:
             return [*_in_handler(handler, values), *edits]
@@ -389,29 +368,13 @@ def _all_none(statement: ast.Assign, _: DeviceFixBuilder) -> Edit:
 
 
 def _is_chosen(name: ast.Name) -> bool:
-    return any(isinstance(each, ast.IfExp) for each in within_scope(name))
+    return any(of_type(ast.IfExp, within_scope(name)))
 
 
 def _is_in_decorator(node: ast.AST) -> bool:
     decorators = getattr(statement_of(node), "decorator_list", [])
-    heads = (getattr(each, "func", each) for each in decorators)
+    heads = (getattr(decorator, "func", decorator) for decorator in decorators)
     return node in walk(*heads)
-
-
-def _choices_over(node: ast.AST) -> Iterator[tuple[Condition, Sequence[ast.AST]]]:
-    """Each test that must come out one way for `node` to run, and what runs otherwise."""
-    for condition in conditions_over(node):
-        choice = parent(condition.test)
-        if isinstance(choice, ast.IfExp):
-            yield condition, [choice.orelse if condition.holds else choice.body]
-        elif isinstance(choice, ast.If):
-            block, index = block_of(choice)
-            rest = block[index + 1 :] if leaves(choice.body[-1]) else []
-            yield condition, (choice.orelse or rest) if condition.holds else choice.body
-    for block, index in (block_of(e) for e in within_scope(node) if isinstance(e, ast.stmt)):
-        for each in block[:index]:
-            if isinstance(each, ast.If) and not each.orelse and leaves(each.body[-1]):
-                yield Condition(each.test, False), each.body
 
 
 def _with_gpu(test: ast.expr, holds: bool, builder: DeviceFixBuilder) -> Edit:

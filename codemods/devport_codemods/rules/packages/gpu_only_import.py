@@ -8,7 +8,7 @@ from devport.evidence import Failure
 from devport.fixing.edits import Edit, Rewrite, stands_alone
 from devport.rule import Hazard
 from devport.semantic.bindings import assigned_value
-from devport.semantic.branches import conditions_over, handlers_over
+from devport.semantic.branches import handlers_over
 from devport.semantic.exits import IMPORT_ERRORS, fails
 from devport.semantic.names import call_of, imported_name
 from devport.syntax.tree import (
@@ -18,18 +18,18 @@ from devport.syntax.tree import (
     function_of,
     last_identifier,
     parent,
-    scope_of,
     statement_of,
     walk,
 )
 from devport.syntax.words import words_in
 from devport_codemods.analysis import heuristics
 from devport_codemods.analysis.extensions.builds import extension_imported_by, kernels_built_by
+from devport_codemods.analysis.guards import checks_before, tests_over
 from devport_codemods.analysis.packages.absence import is_needed_despite_a_try
-from devport_codemods.analysis.packages.checks import checks_before
 from devport_codemods.analysis.packages.monitoring import SEVERAL, is_probe, waits_for_several
 from devport_codemods.analysis.packages.references import still_needed
 from devport_codemods.analysis.packages.uses import Use, bound_name, source_name
+from devport_codemods.analysis.syntax import lookup, of_type
 from devport_codemods.data.extensions import ALSO_FOR_THE_CPU
 from devport_codemods.data.gpu_packages import (
     FOR_ATTENTION,
@@ -41,7 +41,6 @@ from devport_codemods.data.gpu_packages import (
 )
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
 from devport_codemods.fixes.fallback_bindings import WITH_FALLBACK
-from devport_codemods.fixes.references import calls_of_references
 from devport_codemods.rules.base.package import PackageRule, gpu_check, indented, wrapped
 from devport_codemods.templates.operator_table import KERNEL_DIGESTS
 
@@ -89,12 +88,7 @@ class GpuOnlyImport(PackageRule):
         package = next(filter(None, map(self.packages.package_of, node.names)), None)
         if package == FSDP:
             yield from self._after_import(node)
-        elif (
-            package
-            and not _is_conditional(node)
-            and self._fails(node)
-            and self._is_tied(node, package)
-        ):
+        elif package and self._fails(node) and self._is_tied(node, package):
             if package in MONITORS and waits_for_several(self.context.module):
                 yield Hazard(node, SEVERAL)
             elif package != "GPUtil" or not self._only_asks_for_a_card(node):
@@ -102,8 +96,8 @@ class GpuOnlyImport(PackageRule):
 
     def _only_asks_for_a_card(self, node: Import) -> bool:
         """Without `nvidia-smi`, GPUtil lists no card. Code that tests for that copes already."""
-        uses = (use for alias in node.names for use in self.packages.uses_of(alias))
-        members = (parent(e.node) if e.name == "GPUtil" else e.node for e in uses)
+        uses = self.uses_of(node.names)
+        members = (parent(use.node) if use.name == "GPUtil" else use.node for use in uses)
         return any(is_probe(call) for call in map(call_of, members) if call)
 
     def candidate_fixes(self, failure: Failure) -> Iterator[Sequence[Hazard]]:
@@ -114,31 +108,32 @@ class GpuOnlyImport(PackageRule):
             yield [self._hazard_of(node, package, is_worth_a_try=True)]
 
     def _fails(self, node: Import) -> bool:
-        is_insisted_on = any(_insists(each) for each in handlers_over(node))
-        if is_insisted_on or self.runs_by_default(node, IMPORT_ERRORS):
-            return not is_insisted_on
+        if _is_conditional(node) or any(map(_insists, handlers_over(node))):
+            return False
+        if self.runs_by_default(node, IMPORT_ERRORS):
+            return True
         is_top = parent(node) is self.context.module.tree
-        return is_top and is_needed_despite_a_try(self.context.module, self.context.project)
+        return is_top and is_needed_despite_a_try(self.context.module, self.project)
 
     def _is_tied(self, node: Import, package: str) -> bool:
         """What can be had for the CPU too is a hazard only by what is known to need a GPU."""
-        extension = extension_imported_by(node.names[0], self.context.project)
+        extension = extension_imported_by(node.names[0], self.project)
         if package not in IMPORTABLE and not (extension and extension.has_cpu_build):
             return True
-        if extension and KERNEL_DIGESTS.keys() & kernels_built_by(
-            extension.script, self.context.project
-        ):
+        built = kernels_built_by(extension.script, self.project) if extension else {}
+        if KERNEL_DIGESTS.keys() & built:
             return True
-        uses = (use for alias in node.names for use in self.packages.uses_of(alias))
-        needed = (each for each in uses if self.bindings.is_reached(each, by_default=True))
+        uses = self.uses_of(node.names)
+        needed = (use for use in uses if self.bindings.is_reached(use, by_default=True))
         return any(map(self.bindings.has_fallback, needed))
 
     def _after_import(self, node: Import) -> Iterator[Hazard]:
         """torch's own import works, and only the name is bound anew."""
         for alias in node.names:
             word, uses = bound_name(alias), self.packages.uses_of(alias)
-            made = [e for e in uses if not e.members and isinstance(parent(e.node), ast.Call)]
-            is_reached = any(self.bindings.is_reached(e) and self.suitability.of(e) for e in made)
+            whole = (use for use in uses if not use.members)
+            made = (use for use in whole if isinstance(parent(use.node), ast.Call))
+            is_reached = any(map(self.suitability.of, filter(self.bindings.is_reached, made)))
             if is_reached and not self.bindings.existing(alias, word):
                 message = "FSDP needs a GPU; without one, use the model whole"
                 yield self.hazard(node, message, partial(self._rebinding, alias, uses))
@@ -146,37 +141,33 @@ class GpuOnlyImport(PackageRule):
     def _rebinding(self, alias: ast.alias, uses: list[Use], builder: DeviceFixBuilder) -> Edit:
         word = bound_name(alias)
         value = self.bindings.value(alias, word, uses, builder)
-        return wrapped(
-            [parent(alias)], f"...\n\nif not {builder.has_gpu(False)}:\n    {word} = {value}"
-        )
+        code = f"...\n\nif not {builder.has_gpu(False)}:\n    {word} = {value}"
+        return wrapped([parent(alias)], code)
 
     def _hazard_of(self, node: Import, package: str, is_worth_a_try: bool = False) -> Hazard:
         group = self._group_of(node)
-        aliases = [a for each in group or [node] for a in each.names if self.packages.package_of(a)]
+        names = (alias for statement in group or [node] for alias in statement.names)
+        aliases = list(filter(self.packages.package_of, names))
         can_be_edited = bool(group) or isinstance(node, ast.Import)
-        uses = [use for alias in aliases for use in self.packages.uses_of(alias)]
-        needed = [e for e in uses if self.bindings.is_reached(e, True) or self._is_gated(e)]
-        lacking = [each for each in needed if not self.bindings.has_fallback(each)]
+        uses = self.uses_of(aliases)
+        needed = [use for use in uses if self._is_needed(use, by_default=True)]
+        lacking = [use for use in needed if not self.bindings.has_fallback(use)]
         split = partial(_on_separate_lines, node)
         is_passed_on = any(map(self.packages.is_exported, aliases))
         has_operators = is_extension(package) or package == "triton"
         is_dormant = uses and not (needed or is_passed_on or is_worth_a_try or function_of(node))
         if can_be_edited and is_dormant and not has_operators:
-            message = (
-                f"`{package}` needs CUDA, and is not used by default; make its import optional"
-            )
+            advice = "make its import optional"
+            message = f"`{package}` needs CUDA, and is not used by default; {advice}"
             return self.hazard(node, message, partial(self._optional, group) if group else split)
         has_fallback = len(lacking) < len(needed) or any(map(self._is_passed_on_whole, aliases))
         is_unused = package in WITH_FALLBACKS and not needed and not is_passed_on
         # An operator can be passed around, or be a base class, before it is called.
-        in_same_scope = (e for e in lacking if function_of(e.root) is function_of(node))
-        can_wait = all(has_operators and not call_of(each.node) for each in in_same_scope)
+        in_same_scope = (use for use in lacking if function_of(use.root) is function_of(node))
+        can_wait = all(has_operators and not call_of(other.node) for other in in_same_scope)
         operators = self.describe(needed) if is_extension(package) else ""
-        if (
-            can_be_edited
-            and can_wait
-            and (has_fallback or is_unused or has_operators or is_worth_a_try)
-        ):
+        is_worth_it = has_fallback or is_unused or has_operators or is_worth_a_try
+        if can_be_edited and can_wait and is_worth_it:
             message = f"`{package}` needs a GPU; {operators or 'import it only if there is one'}"
             # In one round with the line above, so that both share an import of their fallbacks.
             if mixed := self._mixed_import_before(node):
@@ -189,22 +180,24 @@ class GpuOnlyImport(PackageRule):
     def _mixed_import_before(self, node: Import) -> ast.Import | None:
         """One such as `import torch, triton`, which has to be split first."""
         block, index = block_of(node)
-        for each in block[:index]:
-            if isinstance(each, ast.Import) and stands_alone(each) and not self._group_of(each):
-                packages = set(map(self.packages.package_of, each.names)) - {"", *IMPORTABLE}
+        for statement in of_type(ast.Import, block[:index]):
+            if stands_alone(statement) and not self._group_of(statement):
+                packages = set(map(self.packages.package_of, statement.names)) - {"", *IMPORTABLE}
                 # A comment may tell devport to leave the line alone.
-                has_comment = b"#" in self.context.module.source.line(each.lineno)
-                if packages and each.names[1:] and not has_comment:
-                    return each
+                has_comment = b"#" in self.context.module.source.line(statement.lineno)
+                if packages and statement.names[1:] and not has_comment:
+                    return statement
         return None
 
-    def _is_gated(self, use: Use) -> bool:
-        """Whether it is only an `assert x.is_cuda` away, which this same fix is going to lift."""
+    def _is_needed(self, use: Use, by_default: bool = False) -> bool:
+        """Also if it is only an `assert x.is_cuda` away, which this same fix is going to lift."""
+        if self.bindings.is_reached(use, by_default):
+            return True
         function = function_of(use.root)
         if not self.context.settings.unsafe_fixes or not isinstance(function, Function):
             return False
-        gates = (each for each in function.body if isinstance(each, ast.Assert))
-        return any(self.model.verdict(e.test) is False and self.runs(e) for e in gates)
+        checks = of_type(ast.Assert, function.body)
+        return any(self.model.verdict(check.test) is False and self.runs(check) for check in checks)
 
     def _is_passed_on_whole(self, alias: ast.alias) -> bool:
         has_fallback = self.suitability.fallback(imported_name(alias), [])
@@ -222,7 +215,7 @@ class GpuOnlyImport(PackageRule):
         block, index = block_of(node)
         before = len(list(takewhile(belongs, reversed(block[:index]))))
         found = takewhile(belongs, block[index - before :]) if belongs(node) else ()
-        return [each for each in found if isinstance(each, Import)]
+        return [use for use in found if isinstance(use, Import)]
 
     def _are_names_known(self, statement: Import) -> bool:
         stars, first = self.context.module.star_imports, statement.names[0]
@@ -232,7 +225,7 @@ class GpuOnlyImport(PackageRule):
     def _optional(self, group: list[Import], builder: DeviceFixBuilder) -> Edit | list[Edit]:
         if _handler_that_gives_up(group):
             return self._only_with_gpu(group, self.packages.package_of(group[0].names[0]), builder)
-        names = [bound_name(a) for each in group for a in each.names if a.name != "*"]
+        names = [bound_name(a) for statement in group for a in statement.names if a.name != "*"]
         ending = " = ".join([*dict.fromkeys(names), "None"]) if names else "pass"
         return wrapped(group, f"try:\n    ...\nexcept ImportError:\n    {ending}")
 
@@ -240,25 +233,20 @@ class GpuOnlyImport(PackageRule):
         self, group: list[Import], package: str, builder: DeviceFixBuilder
     ) -> list[Edit]:
         aliases = [alias for statement in group for alias in statement.names]
-        uses = [use for alias in aliases for use in self.packages.uses_of(alias)]
+        uses = self.uses_of(aliases)
         references = self.references_for(uses)
         handler, check = _handler_that_gives_up(group), gpu_check(package, builder)
         is_tried = handler is not None or self._must_be_tried(group[0], package, uses)
         lines, choices = self._bindings(aliases, still_needed(uses, references), builder, is_tried)
-        edits = [
-            *self.bindings.side_edits(uses, builder),
-            *calls_of_references(references, builder),
-        ]
+        edits = self.side_edits(uses, references, builder)
         if handler:
             code = "\n".join([f"if {check}:\n    ...", *lines])
             return [wrapped(handler.body, code), *edits]
         if is_tried:
             code = f"try:\n    ...\nexcept ImportError:\n    if {check}:\n        raise"
             code += indented(lines)
-            return [
-                wrapped(group, code + (f"\nelse:{indented(choices)}" if choices else "")),
-                *edits,
-            ]
+            code += f"\nelse:{indented(choices)}" if choices else ""
+            return [wrapped(group, code), *edits]
         code = f"if {check}:\n    ..." + (f"\nelse:{indented(lines)}" if lines else "")
         return [wrapped(group, code), *edits]
 
@@ -266,11 +254,10 @@ class GpuOnlyImport(PackageRule):
         """Either it is too early to ask, or what the import gives may work without a GPU."""
         if package in MONITORS:
             return False
-        is_own = extension_imported_by(first.names[0], self.context.project) is not None
+        is_own = extension_imported_by(first.names[0], self.project) is not None
         is_whole = all(map(self.bindings.has_fallback, filter(self.bindings.is_reached, uses)))
-        may_work = package in (*ALSO_FOR_THE_CPU, "triton", "cupy") or (
-            package in IMPORTABLE and not is_whole
-        )
+        may_work = package in (*ALSO_FOR_THE_CPU, "triton", "cupy")
+        may_work |= package in IMPORTABLE and not is_whole
         # DeepSpeed also runs on CPUs, with these backends.
         may_work |= package == "deepspeed" and self.context.module.has("gloo", "ccl")
         return is_own or may_work or self.model.is_early(first)
@@ -281,28 +268,20 @@ class GpuOnlyImport(PackageRule):
         """The lines for when there is no package, and those for when it is there but has no GPU."""
         values, choices, unused = {}, {}, set[str]()
         for alias in aliases:
+            package = self.packages.package_of(alias)
             uses, is_exported = self.packages.uses_of(alias), self.packages.is_exported(alias)
             words = {use.word for use in uses} | ({bound_name(alias)} if is_exported else set())
             for word in words:
-                own = [each for each in uses if each.word == word and each in needed]
-                reached = [e for e in own if self.bindings.is_reached(e) or self._is_gated(e)]
+                own = [use for use in uses if use.word == word and use in needed]
+                reached = list(filter(self._is_needed, own))
                 fallback = self.suitability.fallback(source_name(alias, word), reached)
-                is_checked = any(any(checks_before(each.root)) for each in own)
-                if (
-                    reached
-                    or is_exported
-                    or (is_checked and is_extension(self.packages.package_of(alias)))
-                ):
+                is_checked = any(any(checks_before(use.root)) for use in own)
+                if reached or is_exported or (is_checked and is_extension(package)):
                     values[word] = self.bindings.value(alias, word, reached, builder)
                 elif is_tried:
                     unused.add(word)
                 is_kernel = fallback and fallback.is_kernel and fallback.is_function
-                if (
-                    is_tried
-                    and is_kernel
-                    and word in values
-                    and self.packages.package_of(alias) in FOR_ATTENTION
-                ):
+                if is_tried and is_kernel and word in values and package in FOR_ATTENTION:
                     choices[word] = f"{builder.helper(WITH_FALLBACK)}({word}, {values[word]})"
         lines = [f"{word} = {values[word]}" for word in sorted(values)]
         if absent := sorted(unused - set(values)):
@@ -312,9 +291,8 @@ class GpuOnlyImport(PackageRule):
 
 def _is_conditional(statement: ast.stmt) -> bool:
     """Under a test of whether it is installed, however that is spelled."""
-    tests = [condition.test for condition in conditions_over(statement)]
-    names = (node for node in walk(*tests) if isinstance(node, ast.Name))
-    values = (assigned_value(bound) for name in names for bound in scope_of(name).lookup(name.id))
+    tests = tests_over(statement)
+    values = (assigned_value(binding) for node in walk(*tests) for binding in lookup(node))
     asked = [*tests, *filter(None, values)]
     is_looked_up = "find_loader" in map(last_identifier, walk(*asked))
     return is_looked_up or heuristics.any_word(heuristics.asks_if_installed, *asked)
@@ -331,11 +309,12 @@ def _handler_that_gives_up(group: list[Import]) -> ast.ExceptHandler | None:
     attempt = parent(group[0])
     if not isinstance(attempt, ast.Try) or attempt.body != group or attempt.orelse:
         return None
-    return next((each for each in attempt.handlers[:1] if fails(each.body[-1])), None)
+    return next((handler for handler in attempt.handlers[:1] if fails(handler.body[-1])), None)
 
 
 def _on_separate_lines(statement: Import, _: DeviceFixBuilder) -> Edit:
     """The next round fixes the line that needs a GPU."""
     if not stands_alone(statement):
         raise CannotFix("it shares its line with another statement")
-    return Rewrite(statement, "\n".join(f"import {ast.unparse(e)}" for e in statement.names))
+    lines = (f"import {ast.unparse(alias)}" for alias in statement.names)
+    return Rewrite(statement, "\n".join(lines))

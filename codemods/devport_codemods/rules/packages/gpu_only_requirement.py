@@ -28,7 +28,7 @@ class GpuOnlyRequirement(SemanticRule):
         from devport_codemods.install.choices import holds_on_a_laptop, is_opt_in, only_constrains
         from devport_codemods.install.substitutes import Substitute, substitute_for
 
-        project, path = self.context.project, self.context.path
+        project, path = self.project, self.context.path
         found: dict[tuple[int, int], Substitute] = {}
         for entry in entries(project, path):
             if (substitute := substitute_for(entry)) and holds_on_a_laptop(entry.marker):

@@ -22,7 +22,9 @@ from devport.semantic.options import option_of
 from devport.syntax.tree import last_identifier, module_of, own_nodes, parent, statement_of, walk
 from devport.syntax.words import Matching
 from devport_codemods.analysis import heuristics
+from devport_codemods.analysis.guards import tests_over
 from devport_codemods.analysis.packages.arguments import unpacked_by
+from devport_codemods.analysis.syntax import of_type
 from devport_codemods.data.torch_api import called
 from devport_codemods.fixes.device_builder import TOO_EARLY, DeviceFixBuilder
 from devport_codemods.rules.base.gpu_argument import GpuArgument, GpuArgumentRule
@@ -109,12 +111,10 @@ class LibraryOption(GpuArgumentRule):
 
     def gpu_arguments(self, call: ast.Call) -> Iterator[GpuArgument]:
         if _is_named_like_a_loader(call) and not self._is_own_loader(call):
-            yield GpuArgument(
-                "use_flash_attention_2", self._is_on, "False", NO_FLASH, errors=IMPORT_ERRORS
-            )
-            yield from (
-                GpuArgument(each, _only_a_run_tells, "None", NO_FLASH) for each in ATTENTION
-            )
+            keyword = "use_flash_attention_2"
+            yield GpuArgument(keyword, self._is_on, "False", NO_FLASH, errors=IMPORT_ERRORS)
+            for keyword in ATTENTION:
+                yield GpuArgument(keyword, _only_a_run_tells, "None", NO_FLASH)
         elif self._sets_up_training(call):
             gpu_argument = partial(GpuArgument, fallback="False", errors=VALUE_ERRORS)
             yield gpu_argument("tf32", self._is_on, error_pattern=NO_TF32)
@@ -124,15 +124,15 @@ class LibraryOption(GpuArgumentRule):
                 yield gpu_argument("bf16_full_eval", self._is_on, error_pattern=NO_BF16)
 
     def _may_ask_for_cpu(self, call: ast.Call) -> bool:
-        given = (e for word in ("use_cpu", "no_cuda") for e in self.arguments.given(call, word))
-        return any(self.model.value_of(each).truth() is not False for each in given)
+        given = [*self.arguments.given(call, "use_cpu"), *self.arguments.given(call, "no_cuda")]
+        return any(self.model.value_of(value).truth() is not False for value in given)
 
     def _check_default_of_trl(self, call: ast.Call) -> Iterator[Hazard]:
         """`bf16` is on unless `fp16` is. Its default was once off, so it is left to the version."""
         names = self.arguments.callee_names(call) if self._sets_up_training(call) else []
         if not any(map(TRL_TRAINING.fullmatch, names)) or unpacked_by(call) or call.args[1:]:
             return
-        is_set = any(argument(call, each) for each in ("bf16", "fp16", "use_cpu", "no_cuda"))
+        is_set = any(argument(call, word) for word in ("bf16", "fp16", "use_cpu", "no_cuda"))
         if not is_set and self.runs(call, VALUE_ERRORS):
             message = "TRL turns `bf16` on, which raises without a GPU; turn it off there"
             yield self.hazard(call, message, partial(_without_bf16, call))
@@ -144,20 +144,20 @@ class LibraryOption(GpuArgumentRule):
         return is_own and not any(map(_is_named_like_a_loader, walk(*callees)))
 
     def _sets_up_training(self, call: ast.Call) -> bool:
-        is_named_so = called_word(call).endswith(("Arguments", "Config"))
+        is_named_so = heuristics.is_settings_class(called_word(call))
         names = self.arguments.callee_names(call) if is_named_so else []
         return any(map(TRAINING_ARGUMENTS.fullmatch, names))
 
     def _is_on(self, option: ast.expr) -> bool:
-        return any(self.model.value_of(e).truth() for e in self.arguments.origins(option))
+        return any(self.model.value_of(origin).truth() for origin in self.arguments.origins(option))
 
     def _check_attention(self, name: ast.Constant) -> Iterator[Hazard]:
         """It is fixed where it is written, so that another choice of the user's still holds."""
         if not (self.arguments.is_live(name) and self.runs(name, IMPORT_ERRORS)):
             return
         names_flash = partial(heuristics.any_word, heuristics.names_attention_package)
-        tests = filter(names_flash, (condition.test for condition in conditions_over(name)))
-        if any(self.model.verdict(each) is None for each in tests):
+        tests = filter(names_flash, tests_over(name))
+        if any(self.model.verdict(test) is None for test in tests):
             return  # it only passes on a choice that is made elsewhere
         holders = self.model.uses(name, in_dead_code=True)
         taken = filter(None, map(call_taking, holders))
@@ -165,7 +165,7 @@ class LibraryOption(GpuArgumentRule):
             return
         uses = list(filter(_selects_attention, holders))
         live = set(self.model.uses(name))
-        failing = [each for each in uses if each in live and self.runs(each, IMPORT_ERRORS)]
+        failing = [use for use in uses if use in live and self.runs(use, IMPORT_ERRORS)]
         is_lost = not uses and any(map(_is_kept_as_attention, holders))
         if not (failing or is_lost):
             return
@@ -197,11 +197,10 @@ class LibraryOption(GpuArgumentRule):
         tests = [(part, c.holds) for c in conditions_over(call) for part in _parts(*c)]
         look_ups = [test for test, holds in tests if holds and _asks_for_xformers(test)]
         verdict = self.model.verdict
-        if not look_ups or any(
-            verdict(t) is (not holds) for t, holds in tests if t not in look_ups
-        ):
+        others = ((test, holds) for test, holds in tests if test not in look_ups)
+        if not look_ups or any(verdict(test) is (not holds) for test, holds in others):
             return False
-        is_handled = any(falls_back(each, XFORMERS_ERRORS, True) for each in handlers_over(call))
+        is_handled = any(falls_back(tried, XFORMERS_ERRORS, True) for tried in handlers_over(call))
         return not is_handled and self.runs(look_ups[-1], XFORMERS_ERRORS)
 
     def _skipping(self, call: ast.Call) -> Hazard:
@@ -226,7 +225,7 @@ def _only_a_run_tells(value: ast.expr) -> bool:
 
 
 def _is_named_like_a_loader(node: ast.AST) -> bool:
-    return called_word(node).startswith(("from_", "_from_"))
+    return heuristics.is_loader(called_word(node))
 
 
 def _is_loader(call: ast.Call) -> bool:
@@ -239,7 +238,7 @@ def _selects_attention(value: ast.expr) -> bool:
         is_library = _is_loader(call) or called(call).startswith("transformers.")
         return called_word(call) == "set_attn_implementation" or (is_library and slot in ATTENTION)
     targets = assigned_targets(value)
-    return any(isinstance(e, ast.Attribute) and e.attr == "_attn_implementation" for e in targets)
+    return "_attn_implementation" in map(last_identifier, of_type(ast.Attribute, targets))
 
 
 def _is_kept_as_attention(value: ast.expr) -> bool:

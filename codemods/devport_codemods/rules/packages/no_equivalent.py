@@ -8,12 +8,13 @@ from devport.semantic.names import call_of
 from devport.syntax.tree import Module, last_identifier, parent, statement_of
 from devport.syntax.words import words_in
 from devport_codemods.analysis.extensions.builds import extension_imported_by, is_load
+from devport_codemods.analysis.guards import checks_before
 from devport_codemods.analysis.model import Target
 from devport_codemods.analysis.packages.absence import fails_on_none
-from devport_codemods.analysis.packages.checks import checks_before
 from devport_codemods.analysis.packages.references import is_bypassed, still_needed
 from devport_codemods.analysis.packages.suitability import NO_SOURCE
 from devport_codemods.analysis.packages.uses import WHEN_ABSENT, Source, Use
+from devport_codemods.analysis.syntax import of_type
 from devport_codemods.data.extensions import NO_EQUIVALENT, WITHOUT_EQUIVALENT
 from devport_codemods.data.gpu_packages import is_extension
 from devport_codemods.rules.base.package import PackageRule
@@ -40,7 +41,7 @@ class NoEquivalent(PackageRule):
     node_types = (ast.alias, ast.Call)
 
     def candidates(self, module: Module, words: Sequence[str]) -> Iterable[ast.AST]:
-        return [call_of(each) or each for each in module.containing(*words)]
+        return [call_of(mention) or mention for mention in module.containing(*words)]
 
     def candidate_fixes(self, failure: Failure) -> Iterable[Sequence[Hazard]]:
         return ()
@@ -52,30 +53,29 @@ class NoEquivalent(PackageRule):
         elif is_load(node) or (package and is_extension(package)):
             # An unknown operator of an extension that also builds for the CPU may work there.
             uses, may_work = self.packages.uses_of(node), self._has_cpu_build(node)
-            uses = [each for each in uses if not may_work or fallbacks_for(each.name)]
+            uses = [use for use in uses if not may_work or fallbacks_for(use.name)]
             needed = still_needed(uses, self.references_for(uses))
-            found = [(each, self._why(each, package)) for each in needed if self._is_lacking(each)]
-            avoided = (e for e in uses if e not in needed or not self.bindings.is_reached(e))
+            found = [(use, self._why(use, package)) for use in needed if self._is_lacking(use)]
+            is_reached = self.bindings.is_reached
+            avoided = (use for use in uses if use not in needed or not is_reached(use))
             for use, message in found or islice(self._forks_among(avoided), 1):
                 yield Hazard(use.node if self.is_here(use.node) else node, message)
 
     def _forks_among(self, avoided: Iterable[Use]) -> Iterator[tuple[Use, str]]:
         """Who changes a kernel seldom changes the version for the CPU that came with it."""
         for use in avoided:
-            forks = [self.suitability.fork(each, use) for each in fallbacks_for(use.name)]
+            forks = self.suitability.forks(use)
             is_fork = forks and all(forks) and NO_SOURCE not in forks
             if is_fork and not self.bindings.has_fallback(use):
                 advice = "check that the project's version for the CPU follows it"
                 yield use, f"`{use.name.lstrip('.')}` is {forks[0]}; {advice}"
 
     def _has_cpu_build(self, source: Source) -> bool:
-        extension = isinstance(source, ast.alias) and extension_imported_by(
-            source, self.context.project
-        )
+        extension = isinstance(source, ast.alias) and extension_imported_by(source, self.project)
         return bool(extension and extension.has_cpu_build)
 
     def _is_lacking(self, use: Use) -> bool:
-        if self.bindings.has_fallback(use) or not self.is_without_equivalent(use):
+        if self.bindings.has_fallback(use) or not all(self.suitability.forks(use)):
             return False
         is_needed = bool(use.members) or fails_on_none(use.node)
         return is_needed and any(map(self._is_reached, [use.root, *checks_before(use.root)]))
@@ -86,9 +86,8 @@ class NoEquivalent(PackageRule):
 
     def _why(self, use: Use, package: str) -> str:
         name = use.name.lstrip(".")
-        for fallback in fallbacks_for(use.name):
-            fork = self.suitability.fork(fallback, use)
-            return f"`{name}` has no equivalent that devport knows: it is {fork}"
+        if forks := self.suitability.forks(use):
+            return f"`{name}` has no equivalent that devport knows: it is {forks[0]}"
         what = WITHOUT_EQUIVALENT.get(package.partition(".")[0])
         return f"`{name}`{f', {what},' if what else ''} has no equivalent without a GPU"
 
@@ -98,24 +97,20 @@ class NoEquivalent(PackageRule):
             kernel = statement_of(use.node)
             if use.name == "triton.jit" and isinstance(kernel, ast.FunctionDef):
                 reads = self.model.symbols.references(kernel) or []
-                launches = [e for e in reads if isinstance(parent(e), ast.Subscript)]
-                launches = [each for each in launches if not is_bypassed(each, references)]
+                launches = [read for read in reads if isinstance(parent(read), ast.Subscript)]
+                launches = [launch for launch in launches if not is_bypassed(launch, references)]
                 message = f"The Triton kernel `{kernel.name}` has no equivalent without a GPU"
                 for launch in list(filter(self._is_reached, launches))[:1]:
                     yield Hazard(launch if self.is_here(launch) else use.node, message)
             elif use.name.endswith(("Kernel", "RawModule")) and (made := call_of(use.node)):
                 holders = self.model.uses(made)
-                launches = [e for e in holders if fails_on_none(e) and self._is_reached(e)]
+                launches = list(filter(self._is_reached, filter(fails_on_none, holders)))
                 name = last_identifier(next(iter(launches), None)) or use.short_name
                 message = f"The CuPy kernel `{name}` has no equivalent without a GPU"
-                yield from (
-                    [Hazard(use.node, message)] if launches or self._refuses_the_cpu() else ()
-                )
+                if launches or self._refuses_the_cpu():
+                    yield Hazard(use.node, message)
 
     def _refuses_the_cpu(self) -> bool:
         """Whether the file's branch for tensors that are not on the GPU only raises."""
-        for refusal in self.context.module.find(ast.Raise):
-            choice = parent(refusal)
-            if isinstance(choice, ast.If) and "is_cuda" in words_in(choice.test):
-                return True
-        return False
+        choices = of_type(ast.If, map(parent, self.context.module.find(ast.Raise)))
+        return any("is_cuda" in words_in(choice.test) for choice in choices)

@@ -15,7 +15,7 @@ from devport_codemods.fixes.device_builder import DeviceFixBuilder
 from devport_codemods.rules.base.device import DeviceRule
 
 
-class PackageGate(DeviceRule):
+class PackageCheck(DeviceRule):
     """The program asserts or raises because flash-attn or xformers is not installed.
 
     That is its author's stated wish, so only `--unsafe-fixes` lifts it, and only where there is no
@@ -49,20 +49,17 @@ class PackageGate(DeviceRule):
         """The stop may be deep in a path that does less than the package's."""
         stop = statement_of(failure.node)
         own = [Condition(stop.test, False)] if isinstance(stop, ast.Assert) else []
-        for each in [*own, *conditions_over(stop)] if own or fails(stop) else ():
-            yield list(self._lifted(stop, each))
+        for condition in [*own, *conditions_over(stop)] if own or fails(stop) else ():
+            yield list(self._lifted(stop, condition))
 
     def _lifted(self, stop: ast.stmt, condition: Condition) -> Iterator[Hazard]:
         test, stops_at = condition
         if not heuristics.any_word(heuristics.names_attention_package, test):
             return
         value = self.model.value_of(test, Target.WITHOUT_PACKAGES)
-        is_gate = value.cause is Cause.CHECK and value.verdict() is stops_at
-        if (
-            is_gate
-            and self.model.verdict(test, Target.WITH_PACKAGES) is not stops_at
-            and self._is_reached(stop)
-        ):
+        stops = value.cause is Cause.CHECK and value.verdict() is stops_at
+        stops = stops and self.model.verdict(test, Target.WITH_PACKAGES) is not stops_at
+        if stops and self._is_reached(stop):
             message = "This stops the program without the package; `--unsafe-fixes` lifts it"
             is_direct = parent(test) in (stop, parent(stop))
 
@@ -75,4 +72,4 @@ class PackageGate(DeviceRule):
     def _is_reached(self, stop: ast.stmt) -> bool:
         errors = ({"AssertionError", "ImportError", "RuntimeError"},)
         reached = self.model.is_reachable(stop, Target.WITHOUT_PACKAGES, errors)
-        return bool(self.context.evidence.failures) or reached
+        return bool(self.failures) or reached

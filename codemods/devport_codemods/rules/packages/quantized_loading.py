@@ -3,7 +3,6 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from devport.environment.requirements import oldest_version
 from devport.errors import CannotFix
 from devport.evidence import Failure
 from devport.fixing.edits import Edit, EditCall, quote
@@ -15,6 +14,7 @@ from devport_codemods.fixes.device_builder import DeviceFixBuilder
 from devport_codemods.rules.base.device import DeviceRule
 
 FLAGS = ("load_in_4bit", "load_in_8bit")
+DETAILS = ("bnb_4bit_", "llm_int8_")
 MESSAGE = "transformers 5 loads in 4 or 8 bits only through `quantization_config`; pass that"
 
 
@@ -49,30 +49,26 @@ class QuantizedLoading(DeviceRule):
         if called_word(node) != "from_pretrained" or not called(node).startswith("transformers."):
             return
         arguments = self.model.arguments
-        flags = (each for flag in FLAGS for each in arguments.given(node, flag))
-        origins = (each for flag in flags for each in arguments.origins(flag))
-        if any(is_constant(each, True) for each in origins) and self.runs(node):
-            oldest = oldest_version(self.context.project, self.context.path, ("transformers",))
-            if oldest and oldest < (4, 28)[: len(oldest)]:
+        flags = (value for flag in FLAGS for value in arguments.given(node, flag))
+        origins = (origin for flag in flags for origin in arguments.origins(flag))
+        if any(is_constant(origin, True) for origin in origins) and self.runs(node):
+            if self.allows_before(("transformers",), (4, 28)):
                 yield Hazard(node, f"{MESSAGE} (no fix: the pinned version may lack that class)")
                 return
             yield self.hazard(node, MESSAGE, partial(self._configure, node), is_safe=False)
 
     def candidate_fixes(self, failure: Failure) -> Iterator[Sequence[Hazard]]:
-        call = failure.node
-        is_mine = (
-            re.search(self.error_pattern, failure.error) and called_word(call) == "from_pretrained"
-        )
-        if is_mine and isinstance(call, ast.Call):
+        call, is_mine = failure.node, re.search(self.error_pattern, failure.error)
+        if is_mine and isinstance(call, ast.Call) and called_word(call) == "from_pretrained":
             yield [self.hazard(call, MESSAGE, partial(self._configure, call))]
 
     def _configure(self, call: ast.Call, builder: DeviceFixBuilder) -> Edit:
-        flags = [each for each in call.keywords if each.arg in FLAGS]
+        flags = [keyword for keyword in call.keywords if keyword.arg in FLAGS]
         if not flags:
             raise CannotFix("it comes through `**`")
-        details = [e for e in call.keywords if (e.arg or "").startswith(("bnb_4bit_", "llm_int8_"))]
-        moved = tuple(each.value for each in flags + details)
-        may_be_on = [each for each in flags if not is_constant(each.value, False)]
+        details = [named for named in call.keywords if (named.arg or "").startswith(DETAILS)]
+        moved = tuple(keyword.value for keyword in flags + details)
+        may_be_on = [flag for flag in flags if not is_constant(flag.value, False)]
         if not may_be_on:
             return EditCall(call, remove=moved)
         given = argument(call, "quantization_config")
@@ -80,16 +76,17 @@ class QuantizedLoading(DeviceRule):
             return EditCall(call, remove=moved)
         if self.model.arguments.given(call, "quantization_config"):
             raise CannotFix("it has one already, which may say otherwise")
-        settings = ", ".join(f"{each.arg}={quote(each.value)}" for each in may_be_on + details)
+        settings = ", ".join(f"{kept.arg}={quote(kept.value)}" for kept in may_be_on + details)
         config = f"{_config_class(call, builder)}({settings})"
-        if not any(is_constant(each.value, True) for each in may_be_on):
-            test = " or ".join(quote(each.value) for each in may_be_on)
+        if not any(is_constant(flag.value, True) for flag in may_be_on):
+            test = " or ".join(quote(flag.value) for flag in may_be_on)
             config += f" if {test} else None"
         return EditCall(call, remove=moved, append=(("quantization_config", config),))
 
 
 def _says_how_many_bits(config: ast.expr) -> bool:
-    return called_word(config) == "BitsAndBytesConfig" and any(argument(config, e) for e in FLAGS)
+    has_flag = any(argument(config, flag) for flag in FLAGS)
+    return has_flag and called_word(config) == "BitsAndBytesConfig"
 
 
 def _config_class(call: ast.Call, builder: DeviceFixBuilder) -> str:

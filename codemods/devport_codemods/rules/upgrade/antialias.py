@@ -76,9 +76,8 @@ class Antialias(SilentChange):
         is_converted_later = any(called_word(step).endswith("ToTensor") for step in steps.elts)
         if is_converted_later or called_word(whole := parent(steps)) != "Compose":
             return False
-        return any(called_word(step) == "Normalize" for step in steps.elts) or self._gets_tensors(
-            whole
-        )
+        is_normalised = "Normalize" in map(called_word, steps.elts)
+        return is_normalised or self._gets_tensors(whole)
 
     def _is_on_tensor(self, call: ast.Call) -> bool:
         image = argument(call, "img", 0)

@@ -6,6 +6,7 @@ from devport.fixing.edits import Edit, Replace, quote
 from devport.rule import Hazard
 from devport.semantic.names import argument, method_of
 from devport.semantic.summary import Role
+from devport_codemods.analysis.syntax import of_type
 from devport_codemods.analysis.types.types import Trait
 from devport_codemods.data.operations import TAKE_MASKS
 from devport_codemods.fixes.pins import pins_before
@@ -44,8 +45,8 @@ class ByteMask(UpgradeRule):
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         mask, failure = mask_of(node), self.failure(node)
         if failure and not mask:
-            masks = filter(None, (argument(node, each) for each in ATTENTION_MASKS))
-            mask = next((each for each in masks if self.surely(each, is_bytes)), None)
+            masks = filter(None, (argument(node, word) for word in ATTENTION_MASKS))
+            mask = next((given for given in masks if self.surely(given, is_bytes)), None)
         if mask is None or not (failure or self.sometimes(mask, is_bytes)):
             return
         is_of_floats = failure and re.search(r"dtype (float|double)", failure.error)
@@ -55,14 +56,13 @@ class ByteMask(UpgradeRule):
         sources = self.model.static_type_of(mask)
         inverted = [t.origin for t in sources if t.has(Trait.INVERTED) and t.dtype != "bool"]
         # `~` makes 254 and 255 of a byte mask, and both of those are true.
-        places = [each.operand for each in inverted if isinstance(each, ast.UnaryOp)] or [mask]
-        for each in places:
-            yield from self.report(each, message, self._as_bool(each))
+        places = [inversion.operand for inversion in of_type(ast.UnaryOp, inverted)] or [mask]
+        for place in places:
+            yield from self.report(place, message, self._as_bool(place))
 
     def _as_bool(self, mask: ast.expr) -> Edit:
         source, word = method_of(mask) or (mask, "")
-        is_cast = word == "byte" and self.surely(
-            source, lambda t: t.is_integer or t.dtype == "bool"
-        )
+        is_cast = word == "byte"
+        is_cast = is_cast and self.surely(source, lambda t: t.is_integer or t.dtype == "bool")
         conversion = " != 0" if pins_before(self.context, "torch 1.2") else ".bool()"
         return Replace(mask, quote(source if is_cast else mask) + conversion)

@@ -5,15 +5,9 @@ from devport.rule import Hazard
 from devport.syntax.tree import Module
 from devport_codemods.analysis.types.inference import Reachability
 from devport_codemods.analysis.types.operations import number_in
-from devport_codemods.analysis.types.types import (
-    ARRAY,
-    Type,
-)
+from devport_codemods.analysis.types.types import ARRAY, Type
 from devport_codemods.data.torch_api import words
-from devport_codemods.rules.base.upgrade import (
-    SilentChange,
-    calling,
-)
+from devport_codemods.rules.base.upgrade import SilentChange, calling
 
 
 class ByteOverflow(SilentChange):
@@ -54,15 +48,12 @@ class ByteOverflow(SilentChange):
             number, failure = number_in(other), self.failure(node)
             if (number is None and not failure) or not self.surely(array, _is_bytes):
                 continue
+            widened = calling("astype(int)", array)
             if failure or not 0 <= (number or 0) < 256:
                 is_mixed = self.varies(array, failure)
-                yield from self.report(
-                    node, message, None if is_mixed else calling("astype(int)", array)
-                )
-            elif self.may_predate("NumPy 2.0") and self.surely(array, lambda each: each.rank == 0):
-                yield from self.report_change(
-                    node, message, calling("astype(int)", array), "NumPy 2.0"
-                )
+                yield from self.report(node, message, None if is_mixed else widened)
+            elif self.may_predate("NumPy 2.0") and self.surely(array, lambda t: t.rank == 0):
+                yield from self.report_change(node, message, widened, "NumPy 2.0")
 
 
 def _is_bytes(value: Type) -> bool:

@@ -19,6 +19,7 @@ from devport.syntax.tree import (
     walk,
 )
 from devport_codemods.analysis import heuristics
+from devport_codemods.analysis.syntax import find
 from devport_codemods.analysis.types.types import is_scheduler
 from devport_codemods.data.torch_api import words
 from devport_codemods.fixes.builder import FixBuilder
@@ -65,7 +66,7 @@ class EarlySchedulerStep(SilentChange):
         statement = _movable(step)
         loop = loops_around(statement)[-1]
         block, index = block_of(statement_of(loop))
-        later = (node for node in walk(*block[index + 1 :]) if isinstance(node, ast.Call))
+        later = find(ast.Call, *block[index + 1 :])
         if any(map(self._trains, later)):
             raise CannotFix("training goes on after the loop, at the last rate")
         if not pins_before(self.context, STEPS_LAST):
@@ -74,15 +75,13 @@ class EarlySchedulerStep(SilentChange):
         is_new, last = version_check(builder, STEPS_LAST), block_of(statement)[0][-1]
         if last is statement or not stands_alone(last):
             raise CannotFix("the end of its loop cannot be added to")
-        return [
-            Wrap(statement, f"if {is_new.replace('>=', '<')}:\n    ..."),
-            Wrap(last, f"...\nif {is_new}:\n    {ast.unparse(step)}"),
-        ]
+        before = Wrap(statement, f"if {is_new.replace('>=', '<')}:\n    ...")
+        return [before, Wrap(last, f"...\nif {is_new}:\n    {ast.unparse(step)}")]
 
     def _comes_first(self, step: ast.Call) -> bool:
         rounds = [*loops_around(step), function_of(step)]
-        for each in filter(None, rounds):
-            if training := [e for e in walk(each) if isinstance(e, ast.Call) and self._trains(e)]:
+        for repeated in filter(None, rounds):
+            if training := list(filter(self._trains, find(ast.Call, repeated))):
                 return start_of(step) < min(map(start_of, training))
         return False
 
@@ -90,7 +89,7 @@ class EarlySchedulerStep(SilentChange):
         """`model.train()` only sets a mode."""
         receiver, word = method_of(call) or (None, called_word(call))
         if word == "train":
-            return not receiver or any(not isinstance(each, ast.Constant) for each in call.args)
+            return not receiver or any(not isinstance(value, ast.Constant) for value in call.args)
         is_scheduled = receiver and word == "step" and self.sometimes(receiver, is_scheduler)
         return heuristics.trains(word) and not is_scheduled
 
@@ -102,14 +101,14 @@ def _movable(step: ast.Call) -> ast.stmt:
         raise CannotFix("it shares its line")
     if not isinstance(loop, ast.For | ast.While):
         raise CannotFix("it is not directly in a loop")
-    skips = (e for e in walk(loop) if isinstance(e, ast.Continue | ast.Break))
+    skips = (node for node in walk(loop) if isinstance(node, ast.Continue | ast.Break))
     is_nested = len(loops_around(statement)) > 1
-    for each in (each for each in skips if loops_around(each)[0] is loop):
-        if isinstance(each, ast.Continue) or is_nested:
+    for skip in skips:
+        if loops_around(skip)[0] is loop and (isinstance(skip, ast.Continue) or is_nested):
             raise CannotFix("the end of its loop may be skipped")
     module = module_of(step)
-    saves = (each for word in ("state_dict", "load_state_dict") for each in module.mentions(word))
-    is_saved = any(dotted(getattr(each, "value", each)) == dotted(scheduler) for each in saves)
+    saves = [*module.mentions("state_dict"), *module.mentions("load_state_dict")]
+    is_saved = any(dotted(getattr(save, "value", save)) == dotted(scheduler) for save in saves)
     if is_saved or module.mentions("last_epoch"):
         raise CannotFix("the scheduler is saved or resumed")
     return statement

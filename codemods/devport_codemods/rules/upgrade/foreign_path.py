@@ -33,9 +33,10 @@ class ForeignPath(UpgradeRule):
 
     def check(self, node: imports.Import) -> Iterator[Hazard]:
         package = self.error(node).split("'")[1] if self.failure(node) else None
-        if package and is_required(self.context.project, f"(?i:{package.replace('_', '[-_]')})"):
+        if package and is_required(self.project, f"(?i:{package.replace('_', '[-_]')})"):
             return
-        statements = (e for e in walk(module_of(node).tree) if isinstance(e, imports.Import))
+        nodes = walk(module_of(node).tree)
+        statements = (part for part in nodes if isinstance(part, imports.Import))
         for statement in statements if package else ():
             path = getattr(statement, "module", None) or statement.names[0].name
             if path.startswith(f"{package}.") and (edits := self._shortened(statement, path)):
@@ -43,19 +44,19 @@ class ForeignPath(UpgradeRule):
                 yield from self.report(statement, message, edits)
 
     def _shortened(self, statement: imports.Import, path: str) -> list[Edit]:
-        words, project = path.split("."), self.context.project
-        uses = [each for each in walk(module_of(statement).tree) if dotted(each) == path]
+        words, project = path.split("."), self.project
+        uses = [node for node in walk(module_of(statement).tree) if dotted(node) == path]
         for short in (".".join(words[start:]) for start in range(1, len(words) - 1)):
             found = project.locate(short, self.context.path)
             for module in project.modules([found] if found else []):
                 if module.path != self.context.path and _has_all(module, statement, uses):
                     code = ast.unparse(statement).replace(path, short, 1)
-                    renamed = (Replace(each, short) for each in uses if isinstance(each, ast.expr))
+                    renamed = (Replace(use, short) for use in uses if isinstance(use, ast.expr))
                     return [Rewrite(statement, code), *renamed]
         return []
 
 
 def _has_all(module: Module, statement: imports.Import, uses: list[ast.AST]) -> bool:
-    names = [each.name for each in statement.names if isinstance(statement, ast.ImportFrom)]
-    names += [getattr(parent(each), "attr", "") for each in uses]
-    return bool(names) and all(each in module.scope.bindings for each in names)
+    names = [alias.name for alias in statement.names if isinstance(statement, ast.ImportFrom)]
+    names += [getattr(parent(use), "attr", "") for use in uses]
+    return bool(names) and all(name in module.scope.bindings for name in names)

@@ -4,15 +4,11 @@ from collections.abc import Iterator
 from devport.rule import Hazard
 from devport.semantic.names import method_of
 from devport.semantic.summary import Role
-from devport.syntax.tree import (
-    ancestors,
-)
+from devport.syntax.tree import ancestors
 from devport_codemods.analysis.types.flow import may_be_differentiated
 from devport_codemods.analysis.types.inference import Reachability
 from devport_codemods.analysis.types.types import Trait
-from devport_codemods.analysis.types.volatility import (
-    stops_gradients,
-)
+from devport_codemods.analysis.types.volatility import stops_gradients
 from devport_codemods.data.operations import MOVES
 from devport_codemods.data.torch_api import words
 from devport_codemods.rules.base.upgrade import UpgradeRule, calling

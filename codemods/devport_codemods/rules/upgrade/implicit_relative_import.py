@@ -56,15 +56,15 @@ class ImplicitRelativeImport(UpgradeRule):
                 one_line = relative if "\n" not in text else ast.unparse(ast.parse(relative))
                 yield from self.report(node, message, Rewrite(node, one_line))
         elif lines := {
-            each: imports.importing(f".{each.name}", imports.local_name_of(each))
-            for each in node.names
-            if "." not in each.name and self._is_neighbour(each.name, module.path)
+            alias: imports.importing(f".{alias.name}", imports.local_name_of(alias))
+            for alias in node.names
+            if "." not in alias.name and self._is_neighbour(alias.name, module.path)
         }:
             yield from self.report(node, message, imports.replaced(node, lines))
 
     def _is_in_package(self, module: Module) -> bool:
         """A script imports the files beside it as top-level modules, which have no `.`."""
-        project, folder = self.context.project, os.path.dirname(module.path)
+        project, folder = self.project, os.path.dirname(module.path)
         is_library = project.finder.is_package(folder) and folder != project.root
         if not is_library or module.has_main or imports_from_future(module, "absolute_import"):
             return False
@@ -76,5 +76,5 @@ class ImplicitRelativeImport(UpgradeRule):
         return False
 
     def _is_neighbour(self, name: str, path: str) -> bool:
-        found = self.context.project.locate(f".{name}", path)
+        found = self.project.locate(f".{name}", path)
         return found is not None and found != path

@@ -15,7 +15,17 @@ from devport.fixing.edits import (
 )
 from devport.rule import Hazard
 from devport.semantic.names import argument, called_word, method_of, text_of
-from devport.syntax.tree import Module, ancestors, dotted, last_identifier, module_of, statement_of
+from devport.syntax.tree import (
+    Module,
+    ancestors,
+    block_of,
+    class_of,
+    dotted,
+    last_identifier,
+    module_of,
+    statement_of,
+)
+from devport_codemods.analysis.syntax import arguments_of, find, is_same
 from devport_codemods.analysis.types.aliases import base_of, is_unshared, writes_in_place
 from devport_codemods.analysis.types.inference import Reachability
 from devport_codemods.analysis.types.types import NUMBER, TENSOR, Trait, Type
@@ -83,7 +93,8 @@ class InPlace(UpgradeRule):
             yield from self.report(node, message, lambda w: self._truncated(w, node, target))
         elif "leaf Variable" in error and _is_parameter_as_buffer(target):
             message = "this buffer is a `Parameter`, and only a move to a GPU made it writable"
-            yield from self.report(node, message, lambda w: _copied_once(w, node, target))
+            if not _follows_a_write(statement_of(node), target):
+                yield from self.report(node, message, lambda w: _copied_once(w, node, target))
         elif "leaf Variable" in error or (is_on and self._initialises_parameter(node, target)):
             message = "a part of a parameter cannot be changed with gradients on since torch 1.7"
             yield from self.report(node, message, lambda w: self._unrecorded(w, node, target))
@@ -197,13 +208,21 @@ def _copied_once(builder: FixBuilder, node: Write, buffer: ast.expr) -> Edit:
     return Prepend(statement, f"if {raises}:\n    {name} = {name}.clone()")
 
 
+def _follows_a_write(statement: ast.stmt, buffer: ast.expr) -> bool:
+    """That write raises in the same state, so it is the one that gets the copy."""
+    block, index = block_of(statement)
+    earlier = block[index - 1] if index else None
+    target = _target(earlier) if isinstance(earlier, ast.Assign) else None
+    return target is not None and is_same(target, buffer)
+
+
 def _is_parameter_as_buffer(target: ast.expr) -> bool:
     """As after `self.register_buffer("used", nn.Parameter(torch.zeros(n)))`."""
-    holder = next((each for each in ancestors(target) if isinstance(each, ast.ClassDef)), None)
+    holder = class_of(target)
     name = dotted(target).removeprefix("self.") if dotted(target).startswith("self.") else ""
     if not (holder and name) or module_of(target).mentions("grad"):
         return False
-    calls = (node for node in ast.walk(holder) if isinstance(node, ast.Call))
+    calls = find(ast.Call, holder)
     registered = (call.args for call in calls if called_word(call) == "register_buffer")
     match [values for values in registered if values and text_of(values[0]) == name]:
         case [[_, ast.Call(args=[value], keywords=[]) as wrapper, *_]]:
@@ -228,7 +247,7 @@ def _divides(node: Write) -> bool:
 
 def _written_values(node: Write) -> list[ast.expr]:
     if isinstance(node, ast.Call):
-        return [*node.args, *(keyword.value for keyword in node.keywords)]
+        return arguments_of(node)
     return [node.value]
 
 

@@ -5,6 +5,7 @@ from devport.rule import Hazard
 from devport.semantic.names import call_taking, called_word, qualified
 from devport.semantic.summary import Role
 from devport.syntax.tree import parent, walk
+from devport_codemods.analysis.syntax import of_type
 from devport_codemods.analysis.types.inference import Reachability
 from devport_codemods.analysis.types.operations import number_in
 from devport_codemods.analysis.types.types import ITERATOR, VIEW, Type
@@ -41,19 +42,16 @@ class LazySequence(UpgradeRule):
     def check(self, node: ast.expr) -> Iterator[Hazard]:
         made: list[ast.AST | None] = []
         if failure := self.failure(node):
-            lazy = (
-                e for e in failure.values if isinstance(e, ast.expr) and self.surely(e, _is_lazy)
-            )
-            made = [
-                *(t.origin for each in lazy for t in self.model.static_type_of(each)),
-                *(part for part in walk(node) if f"{called_word(part)}'" in failure.error),
-            ]
+            seen = of_type(ast.expr, failure.values)
+            lazy = (value for value in seen if self.surely(value, _is_lazy))
+            made += [t.origin for value in lazy for t in self.model.static_type_of(value)]
+            made += [part for part in walk(node) if f"{called_word(part)}'" in failure.error]
         elif isinstance(node, ast.Call) and _makes_lazy(node) and self._is_used_as_list(node):
             made = [node]
-        for each in dict.fromkeys(made):
-            if isinstance(each, ast.Call) and _makes_lazy(each):
+        for maker in dict.fromkeys(made):
+            if isinstance(maker, ast.Call) and _makes_lazy(maker):
                 message = "it was a list in Python 2, and is used as one; wrap it in `list`"
-                yield from self.report(each, message, passed_through("list", each))
+                yield from self.report(maker, message, passed_through("list", maker))
 
     def _is_used_as_list(self, call: ast.Call) -> bool:
         uses = [use for use in final_uses(call) if _needs_list(use, called_word(call))]
@@ -87,6 +85,6 @@ def _needs_list(use: ast.expr, maker: str) -> bool:
     if isinstance(holder, ast.Attribute):
         return holder.attr in ("append", "extend", "remove", "pop", "sort", "reverse", "insert")
     if isinstance(holder, ast.BinOp) and isinstance(holder.op, ast.Add):
-        return any(isinstance(each, ast.List) for each in (holder.left, holder.right))
+        return any(of_type(ast.List, (holder.left, holder.right)))
     name = qualified(call.func) if call and slot == 0 else ""
     return name.endswith("random.shuffle") or (name == "len" and maker in ("map", "zip", "filter"))

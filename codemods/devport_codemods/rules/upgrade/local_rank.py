@@ -39,7 +39,7 @@ class LocalRank(UpgradeRule):
 
     def candidate_fixes(self, failure: Failure) -> Iterator[list[Hazard]]:
         for calls in self.elsewhere(OLD) if called_word(failure.node) == "parse_args" else ():
-            yield [hazard for each in calls for hazard in self._option(each)]
+            yield [hazard for call in calls for hazard in self._option(call)]
 
     def _option(self, call: ast.Call) -> Iterator[Hazard]:
         is_old = called_word(call) == "add_argument" and text_of(argument(call, None, 0)) == OLD

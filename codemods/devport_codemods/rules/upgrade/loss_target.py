@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from devport.fixing.edits import Edit, EditCall, Replace, quote
 from devport.rule import Hazard
-from devport.semantic.names import argument, call_taking, called_word, qualified
+from devport.semantic.names import argument, call_taking, called_word, method_of, qualified
 from devport.syntax.tree import Module, module_of
 from devport_codemods.analysis.types.shapes import is_regrouping, shapes_in
 from devport_codemods.analysis.types.sizes import is_used_as_position
-from devport_codemods.analysis.types.types import TENSOR, Trait, Type
+from devport_codemods.analysis.types.types import Trait, Type
 from devport_codemods.analysis.types.uses import final_uses
 from devport_codemods.data.operations import LOSS_FUNCTIONS
 from devport_codemods.data.torch_api import called, words
@@ -100,9 +100,8 @@ class LossTarget(UpgradeRule):
             case [ast.Call() as fill] if called(fill) == "torch.full" and (
                 module_of(fill) is module_of(call) and not self._is_used_as_integers(fill)
             ):
-                message = (
-                    "`torch.full` makes integers of an integer since torch 1.7; a loss needs floats"
-                )
+                change = "`torch.full` makes integers of an integer since torch 1.7"
+                message = f"{change}; a loss needs floats"
                 yield from self.report(
                     fill,
                     message,
@@ -129,9 +128,8 @@ class LossTarget(UpgradeRule):
         word, callees = called_word(call), self.types(call.func)
         if self.model.inference.symbols.is_external(call.func):
             return word.endswith("_loss") or word in LOSS_FUNCTIONS
-        if isinstance(call.func, ast.Attribute) and self.sometimes(
-            call.func.value, lambda t: t.kind == TENSOR
-        ):
+        receiver, _ = method_of(call) or (None, "")
+        if receiver and self.sometimes(receiver, lambda t: t.is_tensor):
             return False
         is_other_module = any("Module" in t.name and "_Loss" not in t.name for t in callees)
         return not is_other_module and not self.model.may_run_own_code(call)

@@ -3,8 +3,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from devport.fixing.edits import Edit, Replace, quote
 from devport.rule import Hazard
-from devport.semantic.names import call_taking, called_word, calls_to, method_of
+from devport.semantic.names import called_word, calls_to, method_of
 from devport.syntax.tree import Module, parent
+from devport_codemods.analysis.syntax import call_given
 from devport_codemods.analysis.types.types import TENSOR
 from devport_codemods.analysis.types.uses import final_uses, may_be_mask, method_called_on
 from devport_codemods.data.operations import CASTS
@@ -51,19 +52,19 @@ class MaskArithmetic(UpgradeRule):
         operands, failure = _operands(node), self.failure(node)
         is_a_mask = isinstance(node, ast.expr) and bool(operands) and self._goes_to_torch(node)
         masks = [
-            each
-            for each in operands
-            if failure or _is_complement(node) or may_be_mask(each)
-            if self.surely(each, lambda t: t.is_mask or (is_a_mask and t.dtype == "bool"))
+            operand
+            for operand in operands
+            if failure or _is_complement(node) or may_be_mask(operand)
+            if self.surely(operand, lambda t: t.is_mask or (is_a_mask and t.dtype == "bool"))
         ]
         if failure and not masks:
-            masks = [e for e in operands if self.surely(e, lambda t: not t.dtype)]
+            masks = [operand for operand in operands if self.surely(operand, lambda t: not t.dtype)]
         if masks:
             message = "arithmetic on a comparison raises since torch 1.2, which made it bool"
             yield from self.report(node, message, lambda builder: self._fix(builder, node, masks))
 
     def _goes_to_torch(self, value: ast.expr) -> bool:
-        call, _ = call_taking(value) or (None, None)
+        call = call_given(value)
         return bool(call and mask_of(call) is value and not self.model.may_run_own_code(call))
 
     def _fix(self, builder: FixBuilder, node: ast.AST, masks: list[ast.expr]) -> list[Edit]:
@@ -77,9 +78,9 @@ class MaskArithmetic(UpgradeRule):
                 if all(map(_is_taken_as_mask, final_uses(node))):
                     return [Replace(node, f"{quote(mask)} == 0")]
         if is_sure:
-            return [calling("byte()", each) for each in masks]
+            return [calling("byte()", mask) for mask in masks]
         name = builder.helper(upgrade_helpers.AS_BYTES)
-        return [Replace(each, f"{name}({quote(each)})") for each in masks]
+        return [Replace(mask, f"{name}({quote(mask)})") for mask in masks]
 
 
 def _may_subtract_a_mask(node: ast.AST) -> bool:
@@ -103,15 +104,14 @@ def _operands(node: ast.AST) -> list[ast.expr]:
         case ast.Call() if called_word(node) in NOT_FOR_BOOL:
             method = method_of(node)
             if called(node):
-                return (
-                    node.args[:1] if called(node) in (f"torch.{called_word(node)}", "abs") else []
-                )
+                is_known = called(node) in (f"torch.{called_word(node)}", "abs")
+                return node.args[:1] if is_known else []
             return [method[0]] if method else []
     return []
 
 
 def _is_taken_as_mask(value: ast.expr) -> bool:
-    call, _ = call_taking(value) or (None, None)
+    call = call_given(value)
     return call is not None and mask_of(call) is value
 
 

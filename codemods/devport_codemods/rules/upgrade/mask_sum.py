@@ -60,9 +60,8 @@ class MaskSum(SilentChange):
         return edit if is_unshared(node.target, self.model.inference, is_rebound=True) else None
 
     def _is_comparison(self, side: ast.expr) -> bool:
-        return may_be_mask(side) and self.surely(
-            side, lambda t: t.is_mask and t.has(Trait.COMPARISON)
-        )
+        is_mask = may_be_mask(side)
+        return is_mask and self.surely(side, lambda t: t.is_mask and t.has(Trait.COMPARISON))
 
 
 def _sides(node: ast.BinOp | ast.AugAssign) -> list[ast.expr]:

@@ -55,18 +55,10 @@ class NormalizeChannels(UpgradeRule):
             yield from by_callee.values()
 
     def _one_channel(self, call: ast.Call) -> Iterator[Hazard]:
-        message, triples = (
-            "three values cannot normalise a grey image since torchvision 0.2.2",
-            _triples(call),
-        )
+        message = "three values cannot normalise a grey image since torchvision 0.2.2"
         if not _are_equal(call):
             return self.report(call, f"{message} (no fix: they differ; keep the first for grey)")
-        values = {
-            given: ("[{}]" if isinstance(each, ast.List) else "({},)").format(
-                ast.unparse(each.elts[0])
-            )
-            for given, each in triples.items()
-        }
+        values = {given: _only_first(triple) for given, triple in _triples(call).items()}
         return self.report(call, message, EditCall(call, values=values))
 
 
@@ -74,12 +66,17 @@ def _triples(call: ast.Call) -> dict[ast.expr, ast.Tuple | ast.List]:
     """The mean and the deviation of `Normalize`, if each is three values or a name for them."""
     found: dict[ast.expr, ast.Tuple | ast.List] = {}
     for given in filter(None, [argument(call, "mean", 0), argument(call, "std", 1)]):
-        values = [assigned_value(each) for each in bindings_of(given)[0]] or [given]
+        values = [assigned_value(binding) for binding in bindings_of(given)[0]] or [given]
         match values:
             case [ast.Tuple(elts=[_, _, _]) | ast.List(elts=[_, _, _]) as triple]:
-                is_literal = all(isinstance(each, ast.Constant) for each in triple.elts)
+                is_literal = all(isinstance(item, ast.Constant) for item in triple.elts)
                 found |= {given: triple} if is_literal or triple is given else {}
     return found if called_word(call) == "Normalize" and len(found) == 2 else {}
+
+
+def _only_first(triple: ast.Tuple | ast.List) -> str:
+    first = ast.unparse(triple.elts[0])
+    return f"[{first}]" if isinstance(triple, ast.List) else f"({first},)"
 
 
 def _are_equal(normalize: ast.Call) -> bool:
@@ -97,7 +94,7 @@ def _is_for_grey_set(normalize: ast.Call) -> bool:
     compose, _ = call_taking(steps) or (None, None)
     if not compose or not isinstance(steps, ast.List) or called_word(compose) != "Compose":
         return False
-    if any(called_word(each) in ("", *MAY_ADD_CHANNELS) for each in steps.elts):
+    if any(called_word(item) in ("", *MAY_ADD_CHANNELS) for item in steps.elts):
         return False
-    takers = (call_taking(each) for each in final_uses(compose))
+    takers = (call_taking(use) for use in final_uses(compose))
     return any(taker and last_identifier(taker[0].func) in GREY for taker in takers)

@@ -9,6 +9,7 @@ from devport.rule import Hazard
 from devport.semantic.names import argument, called_word, has_unpacking, is_constant
 from devport.syntax.tree import Module
 from devport.syntax.words import Matching
+from devport_codemods.analysis.syntax import of_type
 from devport_codemods.analysis.types.inference import Reachability
 from devport_codemods.analysis.types.operations import elements
 from devport_codemods.analysis.types.types import (
@@ -25,11 +26,7 @@ from devport_codemods.analysis.types.types import (
 )
 from devport_codemods.data.torch_api import called, words
 from devport_codemods.fixes.builder import FixBuilder
-from devport_codemods.rules.base.upgrade import (
-    UpgradeRule,
-    is_plain,
-    passed_through,
-)
+from devport_codemods.rules.base.upgrade import UpgradeRule, is_plain, passed_through
 from devport_codemods.templates import upgrade_helpers
 
 STACKS = re.compile(r"numpy\.(h|v|d|column_)?stack")
@@ -111,13 +108,11 @@ class NumpyInput(UpgradeRule):
 
     def _index(self, node: ast.Subscript) -> Iterator[Hazard]:
         is_listed = (lambda t: t.kind == LIST) if self.failure(node) else _is_list_of_slices
-        if self.failure(node) and any(
-            map(_is_list_of_numbers, self.model.static_type_of(node.slice))
-        ):
+        types = self.model.static_type_of(node.slice) if self.failure(node) else ()
+        if any(map(_is_list_of_numbers, types)):
             return
-        if self.surely(node.slice, is_listed) and self.sometimes(
-            node.value, lambda t: t.kind == ARRAY
-        ):
+        is_list = self.surely(node.slice, is_listed)
+        if is_list and self.sometimes(node.value, lambda t: t.kind == ARRAY):
             message = "a list of slices is no index since NumPy 1.23; use a tuple"
             yield from self.report(node, message, passed_through("tuple", node.slice))
 
@@ -148,9 +143,8 @@ def _has_unequal_members(value: Type) -> bool:
     """Whether it surely has members of two lengths, where one that is no sequence counts as 0."""
     members = value.items if value.kind == TUPLE else ()
     lengths = [{_length(alternative) for alternative in member} for member in members]
-    return (
-        len({*(known for length in lengths if len(length) == 1 for known in length)} - {None}) > 1
-    )
+    known = {length for options in lengths if len(options) == 1 for length in options}
+    return len(known - {None}) > 1
 
 
 def _length(value: Type) -> int | None:
@@ -168,14 +162,14 @@ def _is_lazy(value: Type) -> bool:
 
 
 def _is_list_of_slices(value: Type) -> bool:
-    return value.kind == LIST and any(each.kind == SLICE for each in elements(value))
+    return value.kind == LIST and any(element.kind == SLICE for element in elements(value))
 
 
 def _is_ragged(rows: ast.expr) -> bool:
     parts = rows.elts if isinstance(rows, ast.List) else []
-    lists = [each for each in parts if isinstance(each, ast.List)]
-    is_counted = not any(isinstance(e, ast.Starred) for each in lists for e in each.elts)
-    return is_counted and len({len(each.elts) for each in lists}) > 1
+    lists = list(of_type(ast.List, parts))
+    is_counted = not any(isinstance(item, ast.Starred) for row in lists for item in row.elts)
+    return is_counted and len({len(row.elts) for row in lists}) > 1
 
 
 def _listed(call: ast.Call) -> Edit:

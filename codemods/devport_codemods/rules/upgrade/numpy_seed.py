@@ -37,10 +37,9 @@ class NumpySeed(UpgradeRule):
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         seed, failure = argument(node, "a", 0), self.failure(node)
-        is_seeder = qualified(node.func) in SEEDERS or (
-            failure and called_word(node) == "seed" and not self.model.may_run_own_code(node)
-        )
-        if not seed or not is_seeder:
+        is_seeder = failure and called_word(node) == "seed"
+        is_seeder = is_seeder and not self.model.may_run_own_code(node)
+        if not seed or not (is_seeder or qualified(node.func) in SEEDERS):
             return
         is_unseen = failure and self.surely(seed, lambda t: not t.kind)
         if is_unseen or self.sometimes(seed, _is_numpy_integer):

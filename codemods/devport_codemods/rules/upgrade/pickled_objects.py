@@ -8,12 +8,13 @@ from devport.fixing.edits import Edit, EditCall, Prepend, Replace, Wrap, stands_
 from devport.rule import Hazard
 from devport.semantic.names import argument, called_word, has_unpacking, qualified
 from devport.syntax.tree import ancestors, module_of, statement_of
+from devport_codemods.analysis.syntax import is_elif
 from devport_codemods.analysis.versions import saves
 from devport_codemods.analysis.versions.saves import NAMESPACE, NUMPY
 from devport_codemods.data.torch_api import called, words
 from devport_codemods.fixes.builder import FixBuilder
 from devport_codemods.fixes.pins import pins_before, version_check
-from devport_codemods.rules.base.upgrade import Fix, UpgradeRule
+from devport_codemods.rules.base.upgrade import Fix, UpgradeRule, renamed_to
 from devport_codemods.templates import upgrade_helpers
 
 # Building one of these runs no code that the file chooses.
@@ -82,7 +83,7 @@ class PickledObjects(UpgradeRule):
             return
         else:
             found = saves.read_by(node, saves.saves_in_project(self.model.inference))
-            classes = {name for each in found for name in each.classes}
+            classes = {name for save in found for name in save.classes}
             classes = {"a whole model"} if saves.is_used_as_object(node) else classes
             classes |= {"what may be objects"} if is_trusted and not found else set()
         if others := sorted(classes - HARMLESS - {NUMPY}):
@@ -106,9 +107,7 @@ class PickledObjects(UpgradeRule):
             message = f"`yaml.load` refuses {NAMESPACE} since PyYAML 5.4"
             yield from self.report(load, message, partial(_constructed, load, loader, tag))
         else:
-            yield from self._if_trusted(
-                load, held, lambda w: Replace(loader, w.named("yaml.Loader"))
-            )
+            yield from self._if_trusted(load, held, renamed_to("yaml.Loader", loader))
 
     def _allows_some(self, call: ast.Call) -> bool:
         return bool(_allowance(call) or self.context.program.mentioning("add_safe_globals"))
@@ -143,15 +142,14 @@ def _allowance(load: ast.Call) -> ast.expr | None:
 
 def _own_statement(load: ast.Call) -> ast.stmt:
     statement = statement_of(load)
-    if not stands_alone(statement) or module_of(load).source.of(statement).startswith(b"elif"):
+    if not stands_alone(statement) or is_elif(statement):
         raise CannotFix("it shares its line with another statement")
     return statement
 
 
 def _constructed(load: ast.Call, loader: ast.expr, tag: str, builder: FixBuilder) -> Edit:
-    build = (
-        f"lambda loader, node: {builder.named(NAMESPACE)}(**loader.construct_mapping(node, True))"
-    )
+    namespace = builder.named(NAMESPACE)
+    build = f"lambda loader, node: {namespace}(**loader.construct_mapping(node, True))"
     arguments = (f'"{tag}"', build, ast.unparse(loader))
     lines = "".join(f"    {code},\n" for code in arguments)
     return Prepend(_own_statement(load), f"{builder.named('yaml.add_constructor')}(\n{lines})")

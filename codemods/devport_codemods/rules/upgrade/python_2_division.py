@@ -15,7 +15,7 @@ from devport_codemods.analysis.types.types import ARRAY, NUMBER, Trait, Type, Ty
 from devport_codemods.analysis.versions.python2 import ran_under_python2
 from devport_codemods.data.torch_api import called, words
 from devport_codemods.fixes.builder import FixBuilder
-from devport_codemods.rules.base.upgrade import UpgradeRule, is_plain
+from devport_codemods.rules.base.upgrade import UpgradeRule, is_plain, renamed_to
 from devport_codemods.templates.upgrade_helpers import OLD_DIV, OLD_IDIV
 
 Division = ast.BinOp | ast.AugAssign
@@ -120,11 +120,7 @@ class Python2Division(UpgradeRule):
             return
         message = "`numpy.divide` rounded integers down in Python 2, as `floor_divide` does"
         if all(_is_integral(t) for types in operands for t in types):
-            yield from self.report(
-                call,
-                message,
-                lambda builder: Replace(call.func, builder.named("numpy.floor_divide")),
-            )
+            yield from self.report(call, message, renamed_to("numpy.floor_divide", call.func))
         else:
             yield from self.report(call, f"{message} (no fix: these may be floats)")
 
@@ -141,9 +137,8 @@ def _through_helper(node: Division, is_rounded: bool, builder: FixBuilder) -> Ed
 
 
 def _is_in_helper(node: Division) -> bool:
-    if list(map(last_identifier, _operands(node))) != ["a", "b"] or not (
-        function := function_of(node)
-    ):
+    function = function_of(node)
+    if not function or list(map(last_identifier, _operands(node))) != ["a", "b"]:
         return False
     return OLD_DIV.is_defined_by(function) or OLD_IDIV.is_defined_by(function)
 

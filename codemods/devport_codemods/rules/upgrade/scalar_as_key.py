@@ -62,4 +62,4 @@ def _parts_of_key(key: ast.expr) -> list[ast.expr]:
             parts = [part]
         case _:
             return [key]
-    return [each for part in parts for each in _parts_of_key(part)]
+    return [value for part in parts for value in _parts_of_key(part)]

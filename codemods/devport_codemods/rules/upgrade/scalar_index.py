@@ -3,8 +3,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from devport.fixing.edits import Edit, Replace, quote
 from devport.rule import Hazard
-from devport.semantic.names import call_taking, called_word, is_constant
+from devport.semantic.names import called_word, is_constant
 from devport.syntax.tree import Module, last_identifier, parent
+from devport_codemods.analysis.syntax import call_given
 from devport_codemods.analysis.types.flow import computed_from, holders_of, may_be_differentiated
 from devport_codemods.analysis.types.inference import Reachability
 from devport_codemods.analysis.types.types import OBJECT, Trait, Type, is_scalar
@@ -69,9 +70,8 @@ class ScalarIndex(UpgradeRule):
         value = node.value
         is_data = isinstance(value, ast.Attribute) and value.attr == "data"
         # Indexing a variable gave a variable, through which gradients flowed.
-        stays_tensor = isinstance(parent(node), ast.Attribute) or (
-            not is_data and self._may_carry_gradient(node)
-        )
+        stays_tensor = isinstance(parent(node), ast.Attribute)
+        stays_tensor = stays_tensor or (not is_data and self._may_carry_gradient(node))
         is_proved = all(map(is_scalar, self.model.static_type_of(value)))
         is_mixed = self.varies(value, self.failure(node)) and not is_proved
         if stays_tensor and (is_proved or isinstance(parent(node), ast.Attribute)):
@@ -80,9 +80,8 @@ class ScalarIndex(UpgradeRule):
             return Replace(node, quote(value))
         if is_mixed or stays_tensor:
             return Replace(node, f"{builder.helper(upgrade_helpers.FIRST)}({quote(value)})")
-        return Replace(
-            node, f"{quote(getattr(value, 'value', value) if is_data else value)}.item()"
-        )
+        tensor = getattr(value, "value", value) if is_data else value
+        return Replace(node, f"{quote(tensor)}.item()")
 
     def _may_carry_gradient(self, node: ast.Subscript) -> bool:
         """A run that saw no gradient may have been evaluating, so where it goes counts too."""
@@ -97,9 +96,8 @@ class ScalarIndex(UpgradeRule):
 
 
 def _takes_first(subscript: ast.Subscript) -> bool:
-    is_of_shape = (
-        last_identifier(subscript.value) == "shape" or called_word(subscript.value) == "size"
-    )
+    whole = subscript.value
+    is_of_shape = last_identifier(whole) == "shape" or called_word(whole) == "size"
     return is_constant(subscript.slice, 0) and not is_of_shape
 
 
@@ -110,11 +108,10 @@ def _in_arithmetic(use: ast.expr) -> ast.expr | None:
 
 
 def _needs_tensor(use: ast.expr) -> bool:
-    call, _ = call_taking(use) or (None, None)
+    call = call_given(use)
     is_method = isinstance(parent(use), ast.Attribute) and not hasattr(list, parent(use).attr)
-    return is_method or (
-        called(call).startswith("torch.") and not called(call).lower().endswith(("tensor", "save"))
-    )
+    takes_a_number = called(call).lower().endswith(("tensor", "save"))
+    return is_method or (called(call).startswith("torch.") and not takes_a_number)
 
 
 def _has_one_value(value: Type) -> bool:

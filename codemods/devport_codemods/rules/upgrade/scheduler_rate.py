@@ -5,10 +5,7 @@ from devport.fixing.edits import EditCall
 from devport.rule import Hazard
 from devport.semantic.names import method_of
 from devport.semantic.summary import Role
-from devport.syntax.tree import (
-    function_of,
-    last_identifier,
-)
+from devport.syntax.tree import function_of, last_identifier
 from devport_codemods.analysis.types.types import is_scheduler
 from devport_codemods.data.torch_api import words
 from devport_codemods.rules.base.upgrade import SilentChange

@@ -6,9 +6,9 @@ from functools import partial
 from devport.evidence import Failure
 from devport.fixing.edits import Edit, Replace, quote
 from devport.rule import Hazard
-from devport.semantic.branches import conditions_over
 from devport.semantic.names import qualified
 from devport.syntax.tree import Module, function_of, module_of, statement_of, walk
+from devport_codemods.analysis.guards import tests_over
 from devport_codemods.fixes.builder import FixBuilder, hazard_with_fix
 from devport_codemods.rules.base.upgrade import UpgradeRule
 from devport_codemods.templates.upgrade_helpers import VERSION_OF
@@ -49,13 +49,13 @@ class VersionAsFloat(UpgradeRule):
 
     def candidate_fixes(self, failure: Failure) -> Iterator[list[Hazard]]:
         statement = statement_of(failure.node)
-        tests = [each.test for each in conditions_over(statement)]
+        tests = tests_over(statement)
         found = [n for n in walk(*tests) if isinstance(n, ast.Compare) and _package_in(n)]
         # Unless the module cannot be imported at all, its other checks may serve a run that works.
         if found and not function_of(statement) and all(test in found for test in tests):
             found = list(module_of(statement).find(ast.Compare, where=_package_in))
         if found:
-            yield [self._hazard(each, True) for each in found]
+            yield [self._hazard(comparison, True) for comparison in found]
 
     def _hazard(self, node: ast.Compare, is_safe: bool) -> Hazard:
         builder = FixBuilder(self.context.of(module_of(node)), node)

@@ -59,7 +59,7 @@ class ViewOfPermuted(UpgradeRule):
 
 def _cannot_be_viewed(call: ast.Call, value: Type) -> bool:
     """Only a view that joins dimensions fails: to one, to one for each sample, or of a matrix."""
-    sizes = [each for each in call.args if not isinstance(each, ast.Starred)]
-    is_flat = len(sizes) <= 2 and any(number_in(each) == -1 for each in sizes)
+    sizes = [size for size in call.args if not isinstance(size, ast.Starred)]
+    is_flat = len(sizes) <= 2 and any(number_in(size) == -1 for size in sizes)
     joins = is_flat or (len(sizes) == 1 and number_in(sizes[0])) or len(sizes) == value.rank == 2
     return value.has(Trait.REORDERED) and bool(joins)

@@ -7,7 +7,7 @@ from devport.errors import CannotFix
 from devport.fixing.edits import Edit, EditCall, Wrap, stands_alone
 from devport.rule import Hazard
 from devport.semantic.calls import is_method
-from devport.semantic.names import call_of, called_word, is_constant, qualified
+from devport.semantic.names import called_word, calls_to, is_constant, qualified
 from devport.semantic.summary import Role
 from devport.syntax.tree import (
     ancestors,
@@ -19,6 +19,7 @@ from devport.syntax.tree import (
     statement_of,
     walk,
 )
+from devport_codemods.analysis.syntax import find, of_type
 from devport_codemods.analysis.types.flow import may_be_differentiated
 from devport_codemods.analysis.types.volatility import (
     Volatility,
@@ -74,7 +75,7 @@ class Volatile(UpgradeRule):
         names = (
             qualified(node) for node in walk(*declarations) if last_identifier(node) == "Variable"
         )
-        is_class = any(isinstance(found, ast.ClassDef) for found in declarations)
+        is_class = any(of_type(ast.ClassDef, declarations))
         return is_class and not any(name.startswith("torch.") for name in names)
 
     def _fix(self, builder: FixBuilder, call: ast.Call) -> list[Edit]:
@@ -83,7 +84,7 @@ class Volatile(UpgradeRule):
             first = holder
         block, index = block_of(first)
         volatility = Volatility(block[index:])
-        computing = {each for each in volatility.statements if volatility.calls_with_it(each)}
+        computing = set(filter(volatility.calls_with_it, volatility.statements))
         if not computing:
             raise CannotFix("the variable is used elsewhere")
         free = volatility.needing_no_graph()
@@ -94,24 +95,21 @@ class Volatile(UpgradeRule):
         if is_always and may_be_differentiated(call, self.model.inference.symbols):
             raise CannotFix("a gradient may be taken of what is computed from it")
         runs = list(_runs(block[index:], free, computing))
-        if any(isinstance(e, ast.Yield | ast.YieldFrom) for run in runs for e in walk(*run)):
+        if any(isinstance(node, ast.Yield | ast.YieldFrom) for run in runs for node in walk(*run)):
             raise CannotFix("what is computed from it is yielded")
         if not all(stands_alone(run[0]) and stands_alone(run[-1]) for run in runs):
             raise CannotFix("it shares a line with another statement")
-        flags = {each: flag for each in walk(*block[index:]) if (flag := flag_of(each))}
+        flags = {node: flag for node in find(ast.Call, *block[index:]) if (flag := flag_of(node))}
         header = f"with {_manager(builder, list(flags.values()))}:\n    ..."
-        return [
-            *(Wrap(run[0], header, run[-1]) for run in runs),
-            *(EditCall(e, remove=(flag,)) for e, flag in flags.items() if isinstance(e, ast.Call)),
-        ]
+        edits: list[Edit] = [Wrap(run[0], header, run[-1]) for run in runs]
+        return edits + [EditCall(maker, remove=(flag,)) for maker, flag in flags.items()]
 
     def _is_trained_on(self, volatility: Volatility) -> bool:
         statements = volatility.statements
-        given = (call for each in statements for call in volatility.calls_with_it(each))
-        callees = [
-            found for e in given for found in self.model.inference.symbols.declarations(e.func)
-        ]
-        simple = (each for each in statements if not any(blocks_in(each)))
+        given = (call for statement in statements for call in volatility.calls_with_it(statement))
+        symbols = self.model.inference.symbols
+        callees = [callee for call in given for callee in symbols.declarations(call.func)]
+        simple = (statement for statement in statements if not any(blocks_in(statement)))
         if trains(*callees, *filter(volatility.is_volatile, simple)):
             return True
         words = {called_word(call) for s in statements for call in volatility.calls_with_it(s)}
@@ -120,15 +118,9 @@ class Volatile(UpgradeRule):
     @cached_property
     def _differentiating(self) -> set[str]:
         """The methods that take a gradient with respect to an input, as an attack does."""
-        program, project = self.context.program, self.context.project
-        paths = program.mentioning("backward", "grad", role=Role.CALLED)
-        calls = (
-            call
-            for module in project.modules(paths)
-            for word in ("backward", "grad")
-            for node in module.mentions(word)
-            if (call := call_of(node))
-        )
+        paths = self.context.program.mentioning("backward", "grad", role=Role.CALLED)
+        modules = self.project.modules(paths)
+        calls = (call for module in modules for call in calls_to(module, "backward", "grad"))
         methods = (method for call in calls if (method := function_of(call)) and is_method(method))
         return {last_identifier(method) for method in methods if not _steps(method)}
 
@@ -153,14 +145,14 @@ def _runs(
     block: list[ast.stmt], free: set[ast.stmt], computing: set[ast.stmt]
 ) -> Iterator[list[ast.stmt]]:
     """Rows of statements that need no graph, each up to the last that computes."""
-    for is_free, group in groupby(block, lambda each: free.issuperset(statements_in(each))):
+    for is_free, group in groupby(block, lambda whole: free.issuperset(statements_in(whole))):
         row = list(group)
         if is_free:
             while row and computing.isdisjoint(statements_in(row[-1])):
                 row.pop()
             yield from filter(None, [row])
         else:
-            for inner in (inner for each in row for inner in blocks_in(each)):
+            for inner in (inner for statement in row for inner in blocks_in(statement)):
                 yield from _runs(inner, free, computing)
 
 

@@ -54,11 +54,11 @@ def _is_torchs(value: Type) -> bool:
 def _is_read_before_backward(call: ast.Call) -> bool:
     module, function = module_of(call), function_of(call)
     later = [
-        each
+        mention
         for word in ("grad", "backward")
-        for each in module.mentions(word, function)
-        if isinstance(each, ast.Attribute) and start_of(each) > start_of(call)
-        if function_of(each) is function and not called(parent(each))
+        for mention in module.mentions(word, function)
+        if isinstance(mention, ast.Attribute) and start_of(mention) > start_of(call)
+        if function_of(mention) is function and not called(parent(mention))
     ]
     first = min(later, key=start_of, default=None)
     return first is not None and first.attr == "grad" and isinstance(first.ctx, ast.Load)

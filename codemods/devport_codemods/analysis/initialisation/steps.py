@@ -1,4 +1,4 @@
-"""The set-ups of a project: what must happen before the first `torch.cuda.is_available()`.
+"""A project's initialisation steps: what must happen before the first `torch.cuda.is_available()`.
 
 That call starts the driver. After it, a change of `CUDA_VISIBLE_DEVICES` has no effect, and a
 forked child cannot use CUDA.
@@ -44,17 +44,16 @@ from devport.syntax.tree import (
 )
 from devport_codemods.analysis import heuristics
 from devport_codemods.analysis.initialisation import environment
+from devport_codemods.analysis.syntax import find, of_type
 from devport_codemods.data.torch_api import EXTERNAL
 
 FORKS = ("Process", "Pool", "ProcessPoolExecutor", "fork", "start_processes")
-RUN_BY_LOADERS = r"__getitem__|__iter__|\w*collate\w*|worker_init\w*"
 RUNS_IN_POOL = re.compile(r"i?(star)?map\w*|apply\w*|submit")
-HOOKS = re.compile(r"__(?!init__)\w+__|forward|run|setup|prepare_data")
 DISPATCHERS = ("Fire", "globals", "getattr")
 MAX_WORKER_FUNCTIONS = 24
 
 
-class Setup(NamedTuple):
+class Step(NamedTuple):
     path: str
     function: int  # the first line of the function that holds it; 0 at the top level
     line: int  # its last line, or that of the loop around it
@@ -64,15 +63,15 @@ class Setup(NamedTuple):
 
 
 class Chain(NamedTuple):
-    """The set-ups of one function, and the calls that lead to them."""
+    """The initialisation steps of one function, and the calls that lead to them."""
 
-    found: list[Setup]
+    found: list[Step]
     not_followed: frozenset[str]  # the functions that lead to one, whose calls are not listed
     # The files at whose top level it begins, and whether only as a script. None for anywhere.
     entries: frozenset[tuple[str, bool]] | None
 
 
-class Setups(NamedTuple):
+class Steps(NamedTuple):
     """Those that can happen in a process that has a certain file."""
 
     own: list[tuple[int, int]]  # the function and the line of each in that file
@@ -84,23 +83,23 @@ class Setups(NamedTuple):
 
 
 @lasting
-def setups_around(project: Project, path: str) -> Setups:
+def steps_around(project: Project, path: str) -> Steps:
     chains = _chains_around(project, path)
-    found = [setup for chain in chains for setup in chain.found]
-    others = [setup for setup in found if setup.is_direct and setup.path != path]
-    return Setups(
-        [(setup.function, setup.line) for setup in found if setup.path == path],
+    found = [step for chain in chains for step in chain.found]
+    others = [step for step in found if step.is_direct and step.path != path]
+    return Steps(
+        [(step.function, step.line) for step in found if step.path == path],
         frozenset().union(*(chain.not_followed for chain in chains)),
         bool(found),
-        is_one_late=not all(setup.is_prompt for setup in others),
-        is_one_imported=any(project.may_be_imported(setup.path) for setup in others),
+        is_one_late=not all(step.is_prompt for step in others),
+        is_one_imported=any(project.may_be_imported(step.path) for step in others),
     )
 
 
 @lasting
-def is_called_before_a_setup(project: Project, path: str, name: str) -> bool:
+def is_called_before_a_step(project: Project, path: str, name: str) -> bool:
     chains = _chains_around(project, path)
-    return any(name in setup.calls_before for chain in chains for setup in chain.found)
+    return any(name in step.calls_before for chain in chains for step in chain.found)
 
 
 def _chains_around(project: Project, path: str) -> list[Chain]:
@@ -145,11 +144,11 @@ def _chains_from(project: Project, path: str, kind: str) -> list[Chain]:
     for node in (node for module in modules for node in find(symbols, module)):
         by_function.setdefault(function_of(node) or node, []).append(node)
     if not are_whole(modules, [path]):
-        anywhere = Setup(path, 0, sys.maxsize, True, False, frozenset(project.summary(path).words))
+        anywhere = Step(path, 0, sys.maxsize, True, False, frozenset(project.summary(path).words))
         return [Chain([anywhere], frozenset(), None)]
     # A function that chooses the GPU is there to be called first, if only by a script not yet here.
     is_for_anybody = find is environment.writes
-    return [_chain(symbols, each, is_for_anybody) for each in by_function.values()]
+    return [_chain(symbols, starts, is_for_anybody) for starts in by_function.values()]
 
 
 def _chain(symbols: Symbols, starts: list[ast.AST], is_for_anybody: bool) -> Chain:
@@ -164,25 +163,23 @@ def _chain(symbols: Symbols, starts: list[ast.AST], is_for_anybody: bool) -> Cha
             if is_far or (references := symbols.references(function)) is None:
                 not_followed.add(symbols.invoked_as(function).name)
             else:
-                opened, is_unused = more, is_for_anybody and not references
-                is_open = (
-                    is_open or is_unused or _may_be_called_unseen(project, function, references)
-                )
+                opened, is_open = more, is_open or (is_for_anybody and not references)
+                is_open = is_open or _may_be_called_unseen(project, function, references)
                 nodes += references
-    tops = (each for each in nodes if function_of(each) is None)
-    entries = frozenset((module_of(each).path, is_under_main(each)) for each in tops)
-    found = [_setup(project, each, each in starts) for each in nodes]
+    tops = (part for part in nodes if function_of(part) is None)
+    entries = frozenset((module_of(top).path, is_under_main(top)) for top in tops)
+    found = [_step(project, part, part in starts) for part in nodes]
     return Chain(found, frozenset(not_followed), None if is_open or not_followed else entries)
 
 
 def _may_be_called_unseen(project: Project, function: Function, seen: list[ast.expr]) -> bool:
     path = module_of(function).path
-    is_hook = is_method(function) and (not seen or HOOKS.fullmatch(function.name))
+    is_hook = is_method(function) and (not seen or heuristics.is_hook(function.name))
     if function.decorator_list or is_hook or is_library(project, path):
         return True
     loaders = project.loaders_of(path)
     is_looked_up = loaders.mentioning(function.name, role=Role.STRING)
-    if function.name.startswith("test") or is_looked_up:
+    if heuristics.may_be_a_test(function.name) or is_looked_up:
         return True
     paths = loaders.mentioning(*DISPATCHERS, role=Role.CALLED)
     return any(_dispatches(project, path) for path in paths)
@@ -192,30 +189,27 @@ def _may_be_called_unseen(project: Project, function: Function, seen: list[ast.e
 def _dispatches(project: Project, path: str) -> bool:
     """Whether the file calls a function whose name is known only when it runs."""
     for call in (c for module in project.modules([path]) for c in calls_to(module, *DISPATCHERS)):
-        word, is_indexed = (
-            called_word(call),
-            isinstance(parent(call), ast.Subscript | ast.Attribute),
-        )
+        word = called_word(call)
+        is_indexed = isinstance(parent(call), ast.Subscript | ast.Attribute)
         if {"Fire": not call.args, "globals": is_indexed, "getattr": call_of(call)}[word]:
             return True
     return False
 
 
-def _setup(project: Project, node: ast.AST, is_direct: bool) -> Setup:
+def _step(project: Project, node: ast.AST, is_direct: bool) -> Step:
     function, module = function_of(node), module_of(node)
     line = getattr([statement_of(node), *loops_around(node)][-1], "end_lineno", 0)
     first = function.lineno if function else 0
     is_prompt = function is None and not imports_project(project, module, line)
     before = calls_between(module, (first + 1, 0), start_of(node))
-    return Setup(module.path, first, line, is_direct, is_prompt, before)
+    return Step(module.path, first, line, is_direct, is_prompt, before)
 
 
 def imports_project(project: Project, module: Module, before: float = math.inf) -> bool:
     """Whether the file imports any of the project's modules, or may do so by a computed name."""
     aliases = module.find(ast.alias, where=lambda alias: alias.lineno < before)
-    return computes_imports(project.summary(module.path)) or any(
-        map(project.files_imported_by, aliases)
-    )
+    is_computed = computes_imports(project.summary(module.path))
+    return is_computed or any(map(project.files_imported_by, aliases))
 
 
 def _files_that_may_fork(program: FileSet) -> Iterator[str]:
@@ -245,7 +239,7 @@ def _names_of_forks(module: Module) -> Iterator[ast.AST]:
 def _files_with_loaders(project: Project, program: FileSet) -> list[str]:
     """A `DataLoader` forks too, which matters if some data set of the program uses the GPU."""
     moving = set(program.matching("cuda(:.*)?", Role.CALLED | Role.STRING))
-    paths = filter(moving.__contains__, program.matching(RUN_BY_LOADERS, Role.FUNCTION))
+    paths = filter(moving.__contains__, program.matching(heuristics.RUN_BY_LOADERS, Role.FUNCTION))
     if not any(_hooks_use_gpu(project, path) for path in paths):
         return []
     with_loaders = set(program.matching(r"\w*DataLoader\w*"))
@@ -255,13 +249,13 @@ def _files_with_loaders(project: Project, program: FileSet) -> list[str]:
 @lasting
 def _hooks_use_gpu(project: Project, path: str) -> bool:
     functions = (f for module in project.modules([path]) for f in module.find(ast.FunctionDef))
-    hooks = (function for function in functions if re.fullmatch(RUN_BY_LOADERS, function.name))
+    hooks = (hook for hook in functions if re.fullmatch(heuristics.RUN_BY_LOADERS, hook.name))
     return any(called_word(n) == "cuda" or text_of(n).startswith("cuda") for n in walk(*hooks))
 
 
 def _loaders(symbols: Symbols, module: Module) -> Iterator[ast.AST]:
-    counts = (each for each in module.mentions("num_workers") if isinstance(each, ast.keyword))
-    yield from (parent(each) for each in counts if not is_constant(each.value, 0))
+    counts = of_type(ast.keyword, module.mentions("num_workers"))
+    yield from (parent(count) for count in counts if not is_constant(count.value, 0))
 
 
 def _workers(fork: ast.Call) -> Iterator[ast.expr]:
@@ -269,13 +263,11 @@ def _workers(fork: ast.Call) -> Iterator[ast.expr]:
     given = [argument(fork, "target"), argument(fork, "initializer")]
     if "Pool" in qualified(fork.func) + called_word(fork):
         for node in walk(function_of(fork) or module_of(fork).tree):
-            if isinstance(node, ast.Call) and method_of(node):
-                given += (
-                    [argument(node, "func", 0)] if RUNS_IN_POOL.fullmatch(called_word(node)) else []
-                )
-    for each in filter(None, given):
-        is_partial = isinstance(each, ast.Call) and called_word(each) == "partial" and each.args
-        yield each.args[0] if isinstance(each, ast.Call) and is_partial else each
+            if method_of(node) and RUNS_IN_POOL.fullmatch(called_word(node)):
+                given.append(argument(node, "func", 0))
+    for worker in filter(None, given):
+        is_partial = called_word(worker) == "partial" and getattr(worker, "args", None)
+        yield worker.args[0] if isinstance(worker, ast.Call) and is_partial else worker
 
 
 def _uses_gpu(function: ast.AST) -> bool:
@@ -285,15 +277,15 @@ def _uses_gpu(function: ast.AST) -> bool:
 
 
 def _may_use_gpu(symbols: Symbols, workers: list[ast.expr]) -> bool:
-    found = [symbols.declarations(each) for each in workers]
+    found = [symbols.declarations(worker) for worker in workers]
     if not found or not all(found):
         return True
-    functions = [each for declared in found for each in declared]
+    functions = [declaration for declared in found for declaration in declared]
     for function in functions:
         is_too_far = len(functions) > MAX_WORKER_FUNCTIONS
         if is_too_far or _uses_gpu(function):
             return True
-        for call in (node for node in walk(function) if isinstance(node, ast.Call)):
+        for call in find(ast.Call, function):
             callees = symbols.declarations(call.func) or symbols.callees(call)
-            functions += [each for each in callees if each not in functions]
+            functions += [callee for callee in callees if callee not in functions]
     return False
