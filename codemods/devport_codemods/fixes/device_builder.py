@@ -11,8 +11,8 @@ from devport.index.packaging import is_library
 from devport.semantic.summary import Role
 from devport.syntax.magics import is_shown
 from devport.syntax.tree import ancestors, function_of, parent, scope_of
-from devport_codemods.analysis.devices.model import DeviceModel
 from devport_codemods.analysis.devices.scripting import Scripted
+from devport_codemods.analysis.model import SemanticModel
 from devport_codemods.fixes.builder import FixBuilder
 from devport_codemods.fixes.device_style import DeviceStyle, Variable
 from devport_codemods.fixes.own_device import OwnDevice
@@ -27,17 +27,17 @@ DEVICE_NAMES = ("device", "DEVICE", "default_device")
 
 
 class DeviceFixBuilder(FixBuilder):
-    """A writer that knows where a check of the GPU may stand, and how to name a device."""
+    """This builder knows where a check of the GPU may stand, and how to name a device."""
 
     def __init__(self, context: Context, use: ast.AST) -> None:
         super().__init__(context, use)
-        self._analysis = context.shared(DeviceModel)
+        self._model = context.shared(SemanticModel)
 
     @cached_property
     def target(self) -> str:
         """The setting `device`, unless `auto` cannot be had here."""
         wanted = self._context.settings.device
-        is_denied = wanted == "auto" and (not self._analysis.has_accelerator or self._scripted)
+        is_denied = wanted == "auto" and (not self._model.has_accelerator or self._scripted)
         return "cpu" if is_denied else wanted
 
     @property
@@ -51,7 +51,7 @@ class DeviceFixBuilder(FixBuilder):
     @property
     def keeps_moves(self) -> bool:
         """Whether the file has `to_gpu`, which is then its one way of moving."""
-        return self._way is DeviceStyle.TO_GPU and self.target == "cpu" and not self._scripted
+        return self._style is DeviceStyle.TO_GPU and self.target == "cpu" and not self._scripted
 
     def imported(self, name: str) -> str:
         self._insist_on_torch(name)
@@ -77,7 +77,7 @@ class DeviceFixBuilder(FixBuilder):
         return f'{self.fallback()} != "cpu"'
 
     def refuse_if_early(self) -> None:
-        if self._analysis.timing.is_early(self._use):
+        if self._model.is_early(self._use):
             raise CannotFix(TOO_EARLY)
 
     def otherwise(self, node: ast.expr, fallback: str, starts_cuda: bool = True) -> Replace:
@@ -109,7 +109,7 @@ class DeviceFixBuilder(FixBuilder):
         if self.target == "auto":
             return self._call(device_helpers.GET_ACCELERATOR, gpu)
         if self.target == "cpu":
-            variable = None if gpu or self._way is DeviceStyle.FUNCTION else self._variable()
+            variable = None if gpu or self._style is DeviceStyle.FUNCTION else self._variable()
             return variable or self._call(device_helpers.GET_DEVICE, gpu)
         if gpu is None:
             return self._own_device()
@@ -134,7 +134,7 @@ class DeviceFixBuilder(FixBuilder):
 
     def _name_for(self, helper: Helper) -> str:
         own = self.target.removesuffix("()").rpartition(".")[2]
-        return self._namespace.free_name(*(each for each in helper.names if each != own))
+        return self._namespace.free_name(*(name for name in helper.names if name != own))
 
     def _can_be_shared(self, helper: Helper) -> bool:
         return self.target == "cpu" or "{fallback}" not in helper.code
@@ -154,19 +154,19 @@ class DeviceFixBuilder(FixBuilder):
 
     @cached_property
     def _scripted(self) -> Scripted:
-        return self._analysis.scripting.at(self._use)
+        return self._model.scripting.at(self._use)
 
     def _import_may_be_early(self) -> bool:
         anchor = self._namespace.header.anchor(self._use)
         line = anchor.lineno if anchor else 0
-        return self._analysis.timing.import_may_be_early(self._module, line)
+        return self._model.initialisation.import_may_be_early(self._module, line)
 
     def _own_device(self) -> str:
         name = self.target.removesuffix("()")
         (package, _, word), path = name.rpartition("."), self._module.path
         if self._context.project.locate(package, path) != path:
             return self.imported(name) + self.target.removeprefix(name)
-        is_inside = any(getattr(each, "name", "") == word for each in ancestors(self._use))
+        is_inside = any(getattr(outer, "name", "") == word for outer in ancestors(self._use))
         if is_inside or scope_of(self._use).owner(word) is not self._module.scope:
             raise CannotFix(f"`{word}` cannot be used here")
         return word + self.target.removeprefix(name)
@@ -175,7 +175,7 @@ class DeviceFixBuilder(FixBuilder):
         if own := self._context.shared(OwnDevice).at(self._use):
             self.needs += own[1]
             return own[0]
-        if self._way is DeviceStyle.TO_GPU or self.is_closed:
+        if self._style is DeviceStyle.TO_GPU or self.is_closed:
             return f'"cuda" if {self.has_gpu()} else "cpu"'
         is_light = self._context.shared(_stays_light)
         if self.existing(device_helpers.GET_DEVICE) or is_light or self._import_may_be_early():
@@ -186,12 +186,12 @@ class DeviceFixBuilder(FixBuilder):
         return name
 
     @cached_property
-    def _way(self) -> object:
+    def _style(self) -> object:
         planned = self._context.evidence.plan.ways.get(self._module.path)
         return planned or (DeviceStyle.TO_GPU if self.existing(device_helpers.TO_GPU) else None)
 
     def _insist_on_torch(self, name: str) -> None:
-        if name == "torch" and not self._analysis.frameworks.uses_torch(self._module.path):
+        if name == "torch" and not self._model.taint.frameworks.uses_torch(self._module.path):
             raise CannotFix("nothing shows that this program uses PyTorch")
 
 

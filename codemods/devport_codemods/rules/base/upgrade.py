@@ -4,17 +4,17 @@ import ast
 from collections.abc import Callable, Iterator
 from typing import ClassVar
 
-from devport.context import Context
 from devport.environment.requirements import stated_version
 from devport.evidence import Failure
 from devport.files.paths import relative
 from devport.fixing.edits import Edit, Replace, quote
 from devport.index.distance import nearest_first
 from devport.index.project import Project
-from devport.rule import Hazard, Rule
+from devport.rule import Hazard
 from devport.settings import Settings
 from devport.syntax.tree import module_of, own_nodes, start_of, statement_of
 from devport_codemods.analysis import heuristics
+from devport_codemods.analysis.syntax import of_type
 from devport_codemods.analysis.types.inference import Inference, Reachability
 from devport_codemods.analysis.types.types import UNKNOWN, Trait, Type, Types
 from devport_codemods.analysis.versions.era import era_before, may_be_before
@@ -22,6 +22,7 @@ from devport_codemods.analysis.versions.guards import is_examined, is_guarded
 from devport_codemods.data.releases import LIBRARIES, notes_on
 from devport_codemods.fixes.builder import FixBuilder, hazard_with_fix
 from devport_codemods.fixes.pins import guarded
+from devport_codemods.rules.base.rule import SemanticRule
 
 Edits = Edit | list[Edit]
 # A function, if the edits need imports or helpers, or may turn out to be impossible.
@@ -33,7 +34,9 @@ SHALLOW = (
 )
 
 
-class UpgradeRule(Rule):
+class UpgradeRule(SemanticRule):
+    """Such a rule finds what a newer release of a library or of Python has broken."""
+
     is_default = False
     changed_in: ClassVar[tuple[str, ...]] = ()  # releases, or libraries if there are many
     # Less for rules that see every `-` or `[0]`, unless the operand is named like a loss.
@@ -45,13 +48,13 @@ class UpgradeRule(Rule):
         if cls.changed_in:
             cls.explanation += f"\n\nRelease notes: {', '.join(map(notes_on, cls.changed_in))}."
 
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        self.inference = context.shared(Inference)
+    @property
+    def inference(self) -> Inference:
+        return self.model.inference
 
     def failure(self, node: ast.AST) -> Failure | None:
         """The error that a run ended on at `node`, if it is this rule's kind."""
-        found = self.context.evidence.failures.get(node)
+        found = self.failures.get(node)
         return found if found and self.may_fix(found) else None
 
     def error(self, node: ast.AST) -> str:
@@ -62,22 +65,22 @@ class UpgradeRule(Rule):
         """The divisions that gave `operand`, if it may be a float of this kind."""
         if not self.sometimes(operand, lambda t: t.kind in (kind, "") and not t.is_integer):
             return []
-        types = (each for each in self.inference.from_text(operand) if each.kind in (kind, ""))
-        origins = {each.origin for each in types if each.has(Trait.QUOTIENT)}
-        divisions = (each for each in origins if isinstance(each, ast.BinOp | ast.AugAssign))
-        return sorted((each for each in divisions if isinstance(each.op, ast.Div)), key=start_of)
+        types = (type_ for type_ in self.model.static_type_of(operand) if type_.kind in (kind, ""))
+        origins = {type_.origin for type_ in types if type_.has(Trait.QUOTIENT)}
+        divisions = (origin for origin in origins if isinstance(origin, ast.BinOp | ast.AugAssign))
+        return sorted((node for node in divisions if isinstance(node.op, ast.Div)), key=start_of)
 
     def elsewhere(self, *words: str) -> Iterator[list[ast.Call]]:
         """For each file, the nearest first, the calls in the statements that have these words."""
         paths = nearest_first(self.context.program.mentioning(*words), self.context.path)
-        for module in self.context.project.modules(paths):
+        for module in self.project.modules(paths):
             statements = dict.fromkeys(map(statement_of, module.containing(*words)))
             nodes = (node for statement in statements for node in own_nodes(statement))
-            yield [node for node in nodes if isinstance(node, ast.Call)]
+            yield list(of_type(ast.Call, nodes))
 
     def types(self, node: ast.expr) -> Types:
         is_telling = heuristics.any_word(heuristics.is_loss, node)
-        return self.inference.of(node, Reachability.CALLERS if is_telling else self.reach)
+        return self.model.type_of(node, Reachability.CALLERS if is_telling else self.reach)
 
     def surely(self, node: ast.expr, test: Test) -> bool:
         return all(map(test, self.types(node))) and not self._is_examined(node)
@@ -87,13 +90,13 @@ class UpgradeRule(Rule):
         return any(map(test, self.types(node))) and not self._is_examined(node)
 
     def _is_examined(self, node: ast.expr) -> bool:
-        return not self.context.evidence.failures and is_examined(node)
+        return not self.failures and is_examined(node)
 
     def varies(self, operand: ast.expr, failure: Failure | None) -> bool:
         """Whether values other than the one that a run saw may come here."""
         if failure is None:
             return False
-        sources = self.inference.from_text(operand)
+        sources = self.model.static_type_of(operand)
         return failure.is_mixed or len(sources) > 1 or UNKNOWN in sources
 
     def report(
@@ -108,15 +111,13 @@ class UpgradeRule(Rule):
 
         `needs` is the first release on which the fix runs, such as "torch 1.8".
         """
-        context, module = self.context, module_of(node)
-        if not context.evidence.failures and (
-            module is not context.module or is_guarded(node, (set(self.raises),))
-        ):
+
+        if not self.failures and (not self.is_here(node) or is_guarded(node, (set(self.raises),))):
             return
         if fix is None:
             yield Hazard(node, message)
             return
-        context = context.of(module)
+        context = self.context.of(module_of(node))
 
         def write(builder: FixBuilder) -> list[Edit]:
             edits = fix(builder) if callable(fix) else fix
@@ -176,8 +177,10 @@ def passed_through(function: str, node: ast.expr) -> Callable[[FixBuilder], Repl
     return lambda builder: Replace(node, f"{builder.named(function)}({quote(node)})")
 
 
+def renamed_to(name: str, node: ast.expr) -> Callable[[FixBuilder], Replace]:
+    return lambda builder: Replace(node, builder.named(name))
+
+
 def is_plain(node: ast.expr) -> bool:
     """Whether evaluating it twice, or not at all, makes no difference."""
-    return not any(
-        isinstance(each, ast.Call | ast.NamedExpr | ast.Yield) for each in ast.walk(node)
-    )
+    return {ast.Call, ast.NamedExpr, ast.Yield}.isdisjoint(map(type, ast.walk(node)))

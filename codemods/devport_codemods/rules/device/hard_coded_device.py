@@ -13,7 +13,6 @@ from devport.syntax.words import Matching
 from devport_codemods.analysis import heuristics
 from devport_codemods.analysis.taint.observed import devices_given, same_reads, source_of
 from devport_codemods.analysis.taint.propagation import DEVICE, TaintPath
-from devport_codemods.analysis.taint.requests import is_chosen_by_name, is_requested
 from devport_codemods.analysis.taint.sinks import is_torch_device_slot, starts_cuda
 from devport_codemods.analysis.values.domain import CUDA, is_gpu_device
 from devport_codemods.analysis.values.literals import written_down
@@ -60,10 +59,10 @@ class HardCodedDevice(TaintRule):
         """A device that comes from a file or the environment is fixed where the code gets it."""
         yield from super().candidate_fixes(failure)
         message = "This device was a GPU in a run, and raises without one; fall back on the CPU"
-        for use in devices_given(failure, self.analysis.symbols) if self.code == "DP102" else ():
-            source = source_of(use, self.analysis.symbols)
-            for places in (same_reads(source, self.context.project), [source], [use]):
-                yield [self.hazard(e, message, partial(_usable, e)) for e in places]
+        for use in devices_given(failure, self.model.symbols) if self.code == "DP102" else ():
+            source = source_of(use, self.model.symbols)
+            for places in (same_reads(source, self.project), [source], [use]):
+                yield [self.hazard(place, message, partial(_usable, place)) for place in places]
 
     def may_carry(self, node: ast.expr) -> bool:
         if written_down(node):
@@ -76,19 +75,18 @@ class HardCodedDevice(TaintRule):
         return not self.is_configured(read)
 
     def is_configured(self, read: ast.expr) -> bool:
-        values = self.analysis.after_fixes.reads.configured(read)
-        return any(each.may_be(is_gpu_device) for each in values)
+        values = self.model.configured_values(read)
+        return any(value.may_be(is_gpu_device) for value in values)
 
     def describe(self, node: ast.expr, taint_path: TaintPath) -> str:
         subject = "A hard-coded CUDA device" if written_down(node) else "This CUDA device"
-        return (
-            f"{subject} raises without a GPU{self.used_at(node, taint_path)}; fall back on the CPU"
-        )
+        used = self.used_at(node, taint_path)
+        return f"{subject} raises without a GPU{used}; fall back on the CPU"
 
     def edit_for(self, builder: DeviceFixBuilder, node: ast.expr, taint_path: TaintPath) -> Edit:
         literal, starts = written_down(node), starts_cuda(taint_path.sink)
         if not literal or (self._is_requested(node) and not builder.is_scripted):
-            if not starts and self.analysis.timing.is_early(node):
+            if not starts and self.model.is_early(node):
                 raise CannotFix(TOO_EARLY)
             return Replace(node, builder.usable(quote(node)))
         if literal == "cuda" and starts and self._takes_any_device(node, taint_path):
@@ -103,9 +101,9 @@ class HardCodedDevice(TaintRule):
         return builder.otherwise(node, builder.fallback(), starts)
 
     def _is_requested(self, literal: ast.expr) -> bool:
-        interpreter = self.analysis.before_fixes
-        is_built = not isinstance(literal, ast.Constant) and is_requested(literal, interpreter)
-        return is_built or is_chosen_by_name(literal, interpreter)
+
+        is_built = not isinstance(literal, ast.Constant) and self.model.is_requested(literal)
+        return is_built or self.model.is_chosen_by_name(literal)
 
     def _takes_any_device(self, node: ast.expr, taint_path: TaintPath) -> bool:
         """A `to` that is not torch's may want the very string, and a device mesh does."""
@@ -113,7 +111,7 @@ class HardCodedDevice(TaintRule):
         if taken and called_word(taken[0]) == "init_device_mesh":
             return False
         is_move = taken is not None and called_word(taken[0]) == "to"
-        if taken and is_move and self.analysis.taint.has_own_to(node):
+        if taken and is_move and self.model.taint.has_own_to(node):
             receiver, _ = method_of(taken[0]) or (None, None)
             return _is_new_tensor(receiver)
         return taint_path.is_sure and is_torch_device_slot(node)
@@ -122,7 +120,7 @@ class HardCodedDevice(TaintRule):
 def _is_new_tensor(value: ast.expr | None) -> bool:
     """`torch.as_tensor(x)` may give `x` itself, of any class."""
     if isinstance(value, ast.Call) and called(value) == "torch.as_tensor":
-        return all(isinstance(each, ast.Constant) for each in value.args)
+        return all(isinstance(item, ast.Constant) for item in value.args)
     return called(value) in NEW_TENSORS
 
 

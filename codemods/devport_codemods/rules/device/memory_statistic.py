@@ -3,8 +3,9 @@ from collections.abc import Iterator
 
 from devport.fixing.edits import Replace, quote
 from devport.rule import Hazard
-from devport.semantic.branches import conditions_over
-from devport.syntax.tree import parent
+from devport.syntax.tree import parent, walk
+from devport_codemods.analysis.guards import tests_over
+from devport_codemods.analysis.syntax import is_same
 from devport_codemods.data.torch_api import called_in_cuda, words
 from devport_codemods.rules.base.device import DeviceRule
 
@@ -28,15 +29,14 @@ class MemoryStatistic(DeviceRule):
         name = called_in_cuda(node)
         if name not in ("memory_stats", "memory_stats_as_nested_dict"):
             return
-        for table in filter(self.is_here, self.aliases(node)):
+        for table in filter(self.is_here, self.model.uses(node)):
             look_up = parent(table)
             is_read = isinstance(look_up, ast.Subscript) and isinstance(look_up.ctx, ast.Load)
             if is_read and look_up.value is table and self._raises(look_up):
                 yield self._with_default(look_up)
 
     def _raises(self, look_up: ast.Subscript) -> bool:
-        tests = (ast.unparse(each.test) for each in conditions_over(look_up))
-        is_asked_first = any(ast.unparse(look_up.value) in each for each in tests)
+        is_asked_first = any(is_same(node, look_up.value) for node in walk(*tests_over(look_up)))
         return not is_asked_first and self.runs(look_up, ({"KeyError", "LookupError"},))
 
     def _with_default(self, look_up: ast.Subscript) -> Hazard:

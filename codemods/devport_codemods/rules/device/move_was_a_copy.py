@@ -28,6 +28,7 @@ from devport.syntax.tree import (
     statement_of,
     walk,
 )
+from devport_codemods.analysis import heuristics
 from devport_codemods.analysis.aliasing.calls import MOVING_HELPERS
 from devport_codemods.analysis.aliasing.runs import Observation, Site, site_of
 from devport_codemods.analysis.aliasing.screening import (
@@ -36,6 +37,8 @@ from devport_codemods.analysis.aliasing.screening import (
     shared_operand,
 )
 from devport_codemods.analysis.devices.copies import Need
+from devport_codemods.analysis.model import Target
+from devport_codemods.analysis.syntax import arguments_of, of_type
 from devport_codemods.analysis.taint.frameworks import Framework
 from devport_codemods.data.operations import DTYPE_NAMES
 from devport_codemods.data.torch_api import called
@@ -104,10 +107,9 @@ class MoveWasACopy(DeviceRule):
     def candidates(self, module: Module, words: Sequence[str]) -> Iterable[ast.AST]:
         yield from module.find(ast.Call, where=_may_copy)
         if module.has("cuda"):
-            calls = module.find(ast.Call, where=_is_legacy_constructor)
-            yield from (
-                call for call in calls if not isinstance(call.args[0], ast.List | ast.Constant)
-            )
+            for call in module.find(ast.Call, where=_is_legacy_constructor):
+                if not isinstance(call.args[0], ast.List | ast.Constant):
+                    yield call
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         is_like_a_move = is_state_after_a_move(node) or _is_legacy_constructor(node)
@@ -117,7 +119,7 @@ class MoveWasACopy(DeviceRule):
             yield from self._check_skipped(node, clone)
         if called_word(node) == "cuda":
             return
-        lost = self.analysis.copies.lost_at(node)
+        lost = self.model.copies.lost_at(node)
         if lost is None or not self.runs(node) or not self._is_torchs(node):
             return
         message = MESSAGE.format(self._named(lost.cause) if lost.cause else "the code")
@@ -134,9 +136,9 @@ class MoveWasACopy(DeviceRule):
 
     def _check_skipped(self, move: ast.Call, clone: Edit) -> Iterator[Hazard]:
         """The code runs without a GPU as it is, so to change its result there is unsafe."""
-        if self.analysis.after_fixes.reach.runs_in_its_function(move):
+        if self.model.is_locally_reachable(move):
             return
-        lost = self.analysis.copies.lost_at(move)
+        lost = self.model.copies.lost_at(move)
         if lost and lost.need is Need.CERTAIN and lost.is_tensor and self._is_torchs(move):
             cause = self._named(lost.cause) if lost.cause else "the code"
             message = f"Without a GPU this move is skipped, and {cause} relies on its copy"
@@ -187,7 +189,7 @@ class MoveWasACopy(DeviceRule):
     def _sources_of(self, node: ast.AST) -> Iterator[ast.AST | None]:
         if isinstance(node, ast.Name):  # the target of `+=` is no read
             yield from map(assigned_value, bindings_of(node)[0])
-        yield from self.analysis.before_fixes.reaching.roots(node)
+        yield from self.model.origins(node, Target.BEFORE_FIXES)
 
     def _moves_written(self, failure: Failure) -> Iterator[ast.Call]:
         """Those in the file to one side of which the statement writes; for `backward()`, any."""
@@ -207,7 +209,7 @@ class MoveWasACopy(DeviceRule):
         return all(seen.is_tensor for seen in self._observations(move))
 
     def _observations(self, move: ast.Call) -> list[Observation]:
-        return self.analysis.copies.observations(move, is_thorough=True)
+        return self.model.copies.observations(move, is_thorough=True)
 
     def _is_move(self, call: ast.Call) -> bool:
         if has_unpacking(call) or argument(call, "copy"):
@@ -216,11 +218,11 @@ class MoveWasACopy(DeviceRule):
             return True
         if called(call) == "torch.as_tensor":
             return argument(call, "device") is not None
-        return device_helpers.called_by(call, self.analysis.symbols) in MOVING_HELPERS
+        return device_helpers.called_by(call, self.model.symbols) in MOVING_HELPERS
 
     def _is_torchs(self, move: ast.Call) -> bool:
-        is_helper = device_helpers.called_by(move, self.analysis.symbols) is not None
-        return is_helper or self.analysis.taint.framework_of(move, 0) is not Framework.OTHER
+        is_helper = device_helpers.called_by(move, self.model.symbols) is not None
+        return is_helper or self.model.taint.framework_of(move, 0) is not Framework.OTHER
 
     def _restored(self, move: ast.Call, message: str, is_safe: bool = True) -> Hazard:
         fix = partial(_copying, move)
@@ -230,7 +232,7 @@ class MoveWasACopy(DeviceRule):
 
 def _may_copy(call: ast.Call) -> bool:
     """By its form alone. A cast of torch's to a dtype is no move."""
-    word, given = called_word(call), [*call.args, *(keyword.value for keyword in call.keywords)]
+    word, given = called_word(call), arguments_of(call)
     if word == "to":
         return not given or not all(last_identifier(value) in DTYPE_NAMES for value in given)
     if word == "type":
@@ -243,7 +245,7 @@ def _may_copy(call: ast.Call) -> bool:
 def _is_legacy_constructor(call: ast.Call) -> bool:
     """`FloatTensor(array)`, which on the CPU takes over the array's memory."""
     constructor = call.func.body if isinstance(call.func, ast.IfExp) else call.func
-    return len(call.args) == 1 and last_identifier(constructor).endswith("Tensor")
+    return len(call.args) == 1 and heuristics.is_tensor_class(last_identifier(constructor))
 
 
 def _clone_for_the_other_branch(move: ast.Call) -> Edit | None:
@@ -292,7 +294,7 @@ def _operands_of(node: ast.AST) -> list[ast.AST]:
         case ast.AugAssign(target=target):
             return [target]
         case ast.Assign(targets=targets):
-            return [target for target in targets if isinstance(target, ast.Subscript)]
+            return list(of_type(ast.Subscript, targets))
         case ast.Call(func=ast.Attribute(value=receiver)) if not qualified(receiver):
             return [receiver]
         case ast.Call():

@@ -12,11 +12,11 @@ from devport.semantic.names import argument, nodes_beside
 from devport.semantic.summary import ModuleSummary, Role
 from devport.syntax.tree import Module, dotted, parent
 from devport_codemods.analysis.extensions.builds import is_load, strings_behind
-from devport_codemods.analysis.packages.references import references_in, still_needed
+from devport_codemods.analysis.model import Target
+from devport_codemods.analysis.packages.references import still_needed
 from devport_codemods.analysis.packages.uses import Use, source_name
 from devport_codemods.data.torch_api import called, words
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
-from devport_codemods.fixes.references import calls_of_references
 from devport_codemods.fixes.setup_script import (
     can_build,
     needs_of_the_toolkit,
@@ -71,7 +71,7 @@ class CudaExtension(PackageRule):
                 if self._fails_without_toolkit(need):
                     yield self.hazard(need, NOT_INSTALLED, partial(only_with_toolkit, need))
         if called(node) == "torch.utils.cpp_extension.CUDAExtension":
-            if self.analysis.cpu_build.reach.runs(node, BUILD_ERRORS):
+            if self.model.is_reachable(node, Target.CPU_BUILD, BUILD_ERRORS):
                 yield self.hazard(node, NOT_INSTALLED, partial(_leave_out, node))
         elif is_load(node) and self.runs(node, BUILD_ERRORS):
             yield self._hazard_of_load(node)
@@ -79,64 +79,49 @@ class CudaExtension(PackageRule):
             yield self.hazard(made, NOT_INSTALLED, partial(_call_only_with_cuda, made))
 
     def _fails_without_toolkit(self, need: ast.expr) -> bool:
-        return self.analysis.cpu_build.reach.runs(need, ({"KeyError", "TypeError"},))
+        return self.model.is_reachable(need, Target.CPU_BUILD, ({"KeyError", "TypeError"},))
 
     def _gives_up(self, extensions: ast.expr) -> bool:
         """Whether the function that makes them raises where it finds no CUDA."""
-        is_call = isinstance(extensions, ast.Call) and self.context.module.has("CUDAExtension")
-        callees = (
-            self.analysis.symbols.callees(extensions)
-            if isinstance(extensions, ast.Call) and is_call
-            else []
-        )
-        return any(map(self.analysis.after_fixes.reach.never_returns, callees))
+        if not isinstance(extensions, ast.Call) or not self.context.module.has("CUDAExtension"):
+            return False
+        return any(map(self.model.never_returns, self.model.symbols.callees(extensions)))
 
     def _hazard_of_load(self, load: ast.Call) -> Hazard:
-        flow = self.analysis.after_fixes.flow
-        truncations, uses = flow.truncations, self.uses.of(load)
-        reached = [each for each in uses if self.bindings.is_reached(each)]
-        is_followed = flow.truncations == truncations and not argument(load, "is_python_module")
-        if not is_followed or not (
-            uses or any(map(self._is_named_elsewhere, assigned_targets(load)))
-        ):
-            return Hazard(
-                load, "This extension needs `nvcc` and a GPU; give it a version in plain torch"
-            )
+        truncations, uses = self.packages.truncations, self.packages.uses_of(load)
+        reached = [use for use in uses if self.bindings.is_reached(use)]
+        is_lost = self.packages.truncations > truncations or argument(load, "is_python_module")
+        if is_lost or not (uses or any(map(self._is_named_elsewhere, assigned_targets(load)))):
+            message = "This extension needs `nvcc` and a GPU; give it a version in plain torch"
+            return Hazard(load, message)
         if reached:
-            message = (
-                f"The extension `{source_name(load, '')}` needs a GPU; {self.describe(reached)}"
-            )
+            name = source_name(load, "")
+            message = f"The extension `{name}` needs a GPU; {self.describe(reached)}"
         else:
             message = "This extension is not used without a GPU; build it only if there is one"
         return self.hazard(load, message, partial(self._on_gpu, load, uses, reached))
 
     def _is_named_elsewhere(self, target: ast.expr) -> bool:
         reads = self.context.module.mentions(dotted(target))
-        return len(reads) > 1 and not any(
-            self.runs(e, USE_ERRORS) for e in reads if e is not target
-        )
+        others = [read for read in reads if read is not target]
+        return len(reads) > 1 and not any(self.runs(read, USE_ERRORS) for read in others)
 
     def _on_gpu(
         self, load: ast.Call, uses: list[Use], reached: list[Use], builder: DeviceFixBuilder
     ) -> list[Edit]:
-        references = references_in(self.context, reached)
+        references = self.references_for(reached)
         reached = still_needed(reached, references)
         value = self.bindings.value(load, "", reached, builder) if reached else "None"
-        edits = [
-            *self.bindings.side_edits(uses, builder),
-            *calls_of_references(references, builder),
-        ]
-        has_cpu_code = any(each.endswith("cpu.cpp") for each in strings_behind(load))
-        if not has_cpu_code and not self.analysis.timing.is_early(load):
+        edits = self.side_edits(uses, references, builder)
+        has_cpu_code = any(text.endswith("cpu.cpp") for text in strings_behind(load))
+        if not has_cpu_code and not self.model.is_early(load):
             return [builder.otherwise(load, value), *edits]
         statement, names = parent(load), list(map(dotted, assigned_targets(load)))
         if not (names and all(names) and stands_alone(statement)):
             raise CannotFix("a check here would start the driver too early")
         handler = f"if {builder.has_gpu()}:\n        raise\n    {' = '.join(names)} = {value}"
-        return [
-            Wrap(statement, f"try:\n    ...\nexcept (OSError, RuntimeError):\n    {handler}"),
-            *edits,
-        ]
+        code = f"try:\n    ...\nexcept (OSError, RuntimeError):\n    {handler}"
+        return [Wrap(statement, code), *edits]
 
 
 def _leave_out(extension: ast.Call, builder: DeviceFixBuilder) -> Edit | list[Edit]:

@@ -2,11 +2,12 @@ from collections.abc import Iterator, Sequence
 
 from devport.findings import Install
 from devport.index.project import Project
-from devport.rule import Hazard, Rule
+from devport.rule import Hazard
 from devport_codemods.data.distributions import SIGN
+from devport_codemods.rules.base.rule import SemanticRule
 
 
-class GpuOnlyRequirement(Rule):
+class GpuOnlyRequirement(SemanticRule):
     """A requirement is for CUDA alone, such as `torch==2.1.0+cu118`, `flash-attn` or `cudatoolkit`.
 
     Requirements files, `pyproject.toml`, `setup.py`, `setup.cfg` and conda's environment files are
@@ -27,7 +28,7 @@ class GpuOnlyRequirement(Rule):
         from devport_codemods.install.choices import holds_on_a_laptop, is_opt_in, only_constrains
         from devport_codemods.install.substitutes import Substitute, substitute_for
 
-        project, path = self.context.project, self.context.path
+        project, path = self.project, self.context.path
         found: dict[tuple[int, int], Substitute] = {}
         for entry in entries(project, path):
             if (substitute := substitute_for(entry)) and holds_on_a_laptop(entry.marker):

@@ -15,7 +15,17 @@ from devport.fixing.edits import (
 )
 from devport.rule import Hazard
 from devport.semantic.names import argument, called_word, method_of, text_of
-from devport.syntax.tree import Module, ancestors, dotted, last_identifier, module_of, statement_of
+from devport.syntax.tree import (
+    Module,
+    ancestors,
+    block_of,
+    class_of,
+    dotted,
+    last_identifier,
+    module_of,
+    statement_of,
+)
+from devport_codemods.analysis.syntax import arguments_of, find, is_same
 from devport_codemods.analysis.types.aliases import base_of, is_unshared, writes_in_place
 from devport_codemods.analysis.types.inference import Reachability
 from devport_codemods.analysis.types.types import NUMBER, TENSOR, Trait, Type
@@ -75,7 +85,7 @@ class InPlace(UpgradeRule):
             return
         inner = getattr(node, "targets", [getattr(node, "target", node)])[0]
         error = self.error(node) or self.error(inner)
-        if error and isinstance(node, ast.Call) and self.inference.may_run_own_code(node):
+        if error and isinstance(node, ast.Call) and self.model.may_run_own_code(node):
             return
         is_on = not any(map(stops_gradients, ancestors(node)))
         if _divides(node) and ("be cast" in error or self.surely(target, lambda t: t.is_whole)):
@@ -83,7 +93,8 @@ class InPlace(UpgradeRule):
             yield from self.report(node, message, lambda w: self._truncated(w, node, target))
         elif "leaf Variable" in error and _is_parameter_as_buffer(target):
             message = "this buffer is a `Parameter`, and only a move to a GPU made it writable"
-            yield from self.report(node, message, lambda w: _copied_once(w, node, target))
+            if not _follows_a_write(statement_of(node), target):
+                yield from self.report(node, message, lambda w: _copied_once(w, node, target))
         elif "leaf Variable" in error or (is_on and self._initialises_parameter(node, target)):
             message = "a part of a parameter cannot be changed with gradients on since torch 1.7"
             yield from self.report(node, message, lambda w: self._unrecorded(w, node, target))
@@ -107,7 +118,7 @@ class InPlace(UpgradeRule):
         return is_sure and is_part and self.surely(target, lambda t: t.has(Trait.PARAMETER))
 
     def _truncated(self, builder: FixBuilder, node: Write, target: ast.expr) -> Edit:
-        types = self.inference.from_text(target)
+        types = self.model.static_type_of(target)
         if any(t.has(Trait.COUNT) for t in types):
             raise CannotFix("a ratio of counts would become 0; convert the count to a float")
         keyword, mode = TRUNCATING
@@ -138,18 +149,18 @@ class InPlace(UpgradeRule):
         while (base := base_of(target)) and called_word(target) not in MOVES:
             target = base
         is_of_layer = isinstance(target, ast.Attribute) and target.attr in ("weight", "bias")
-        types = self.inference.from_text(target)
+        types = self.model.static_type_of(target)
         return all(t.has(Trait.PARAMETER) or (is_of_layer and not t.kind) for t in types)
 
     def _may_need_gradient(self, value: ast.expr) -> bool:
         """In a constructor, only what is known to. Elsewhere, all that is not known not to."""
         if any(last_identifier(holder) == "__init__" for holder in ancestors(value)):
-            return any(t.has(Trait.NEEDS_GRADIENT) for t in self.inference.from_text(value))
+            return any(t.has(Trait.NEEDS_GRADIENT) for t in self.model.static_type_of(value))
         word = called_word(value) or last_identifier(value)
         is_new = called(value).startswith("torch.") and word in NEW_WITHOUT_GRADIENT
         if word in ("data", "detach") or (is_new and not argument(value, "requires_grad")):
             return False
-        return not all(t.is_constant for t in self.inference.of(value))
+        return not all(t.is_constant for t in self.model.type_of(value))
 
     def _report_view(self, node: Write, target: ast.expr) -> Iterator[Hazard]:
         message = "a view that shares its memory with others cannot be changed since torch 1.7"
@@ -157,11 +168,11 @@ class InPlace(UpgradeRule):
 
     def _can_be_copied(self, node: Write, target: ast.expr) -> bool:
         view = _view_in(target)
-        is_container = any(t.kind not in ("", TENSOR) for t in self.inference.of(view))
+        is_container = any(t.kind not in ("", TENSOR) for t in self.model.type_of(view))
         is_rebound = isinstance(view, ast.Name)
         if is_container or not (is_rebound or isinstance(node, ast.Call)):
             return False
-        return is_unshared(view, self.inference, is_rebound)
+        return is_unshared(view, self.model.inference, is_rebound)
 
     def _copied(self, node: Write, target: ast.expr) -> Edit:
         view, statement = _view_in(target), statement_of(node)
@@ -197,13 +208,21 @@ def _copied_once(builder: FixBuilder, node: Write, buffer: ast.expr) -> Edit:
     return Prepend(statement, f"if {raises}:\n    {name} = {name}.clone()")
 
 
+def _follows_a_write(statement: ast.stmt, buffer: ast.expr) -> bool:
+    """That write raises in the same state, so it is the one that gets the copy."""
+    block, index = block_of(statement)
+    earlier = block[index - 1] if index else None
+    target = _target(earlier) if isinstance(earlier, ast.Assign) else None
+    return target is not None and is_same(target, buffer)
+
+
 def _is_parameter_as_buffer(target: ast.expr) -> bool:
     """As after `self.register_buffer("used", nn.Parameter(torch.zeros(n)))`."""
-    holder = next((each for each in ancestors(target) if isinstance(each, ast.ClassDef)), None)
+    holder = class_of(target)
     name = dotted(target).removeprefix("self.") if dotted(target).startswith("self.") else ""
     if not (holder and name) or module_of(target).mentions("grad"):
         return False
-    calls = (node for node in ast.walk(holder) if isinstance(node, ast.Call))
+    calls = find(ast.Call, holder)
     registered = (call.args for call in calls if called_word(call) == "register_buffer")
     match [values for values in registered if values and text_of(values[0]) == name]:
         case [[_, ast.Call(args=[value], keywords=[]) as wrapper, *_]]:
@@ -228,7 +247,7 @@ def _divides(node: Write) -> bool:
 
 def _written_values(node: Write) -> list[ast.expr]:
     if isinstance(node, ast.Call):
-        return [*node.args, *(keyword.value for keyword in node.keywords)]
+        return arguments_of(node)
     return [node.value]
 
 

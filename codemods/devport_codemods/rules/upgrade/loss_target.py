@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from devport.fixing.edits import Edit, EditCall, Replace, quote
 from devport.rule import Hazard
-from devport.semantic.names import argument, call_taking, called_word, qualified
+from devport.semantic.names import argument, call_taking, called_word, method_of, qualified
 from devport.syntax.tree import Module, module_of
 from devport_codemods.analysis.types.shapes import is_regrouping, shapes_in
 from devport_codemods.analysis.types.sizes import is_used_as_position
-from devport_codemods.analysis.types.types import TENSOR, Trait, Type
+from devport_codemods.analysis.types.types import Trait, Type
 from devport_codemods.analysis.types.uses import final_uses
 from devport_codemods.data.operations import LOSS_FUNCTIONS
 from devport_codemods.data.torch_api import called, words
@@ -94,15 +94,14 @@ class LossTarget(UpgradeRule):
 
     def _make_floats(self, call: ast.Call, output: ast.expr, target: ast.expr) -> Iterator[Hazard]:
         """Best where the target is made, since a later `fill_(0.9)` would be truncated."""
-        sources = self.inference.from_text(target)
+        sources = self.model.static_type_of(target)
         fills = {t.origin for t in sources if t.is_integer and t.has(Trait.FILLED)}
         match [*fills]:
             case [ast.Call() as fill] if called(fill) == "torch.full" and (
                 module_of(fill) is module_of(call) and not self._is_used_as_integers(fill)
             ):
-                message = (
-                    "`torch.full` makes integers of an integer since torch 1.7; a loss needs floats"
-                )
+                change = "`torch.full` makes integers of an integer since torch 1.7"
+                message = f"{change}; a loss needs floats"
                 yield from self.report(
                     fill,
                     message,
@@ -127,14 +126,13 @@ class LossTarget(UpgradeRule):
     def _may_be_loss(self, call: ast.Call) -> bool:
         """Other operations raise these errors too, as does each frame that leads to a loss."""
         word, callees = called_word(call), self.types(call.func)
-        if self.inference.symbols.is_external(call.func):
+        if self.model.inference.symbols.is_external(call.func):
             return word.endswith("_loss") or word in LOSS_FUNCTIONS
-        if isinstance(call.func, ast.Attribute) and self.sometimes(
-            call.func.value, lambda t: t.kind == TENSOR
-        ):
+        receiver, _ = method_of(call) or (None, "")
+        if receiver and self.sometimes(receiver, lambda t: t.is_tensor):
             return False
         is_other_module = any("Module" in t.name and "_Loss" not in t.name for t in callees)
-        return not is_other_module and not self.inference.may_run_own_code(call)
+        return not is_other_module and not self.model.may_run_own_code(call)
 
     def _is_one_flat(self, output: ast.expr, target: ast.expr) -> bool:
         """Whether they differ in rank, and one has a single dimension and so no order to lose."""
