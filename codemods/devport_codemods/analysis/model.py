@@ -20,7 +20,7 @@ from devport_codemods.analysis.devices.counts import Counts
 from devport_codemods.analysis.devices.placements import Placements
 from devport_codemods.analysis.devices.receivers import Definer, Receivers
 from devport_codemods.analysis.devices.scripting import Scripting
-from devport_codemods.analysis.initialisation.timing import Timing
+from devport_codemods.analysis.initialisation.order import InitialisationOrder
 from devport_codemods.analysis.packages.arguments import Arguments
 from devport_codemods.analysis.packages.faiss import FaissInterpreter
 from devport_codemods.analysis.packages.suitability import Suitability
@@ -196,8 +196,8 @@ class SemanticModel:
         return Inference(self._context)
 
     @cached_property
-    def initialisation(self) -> Timing:
-        return Timing(self.symbols)
+    def initialisation(self) -> InitialisationOrder:
+        return InitialisationOrder(self.symbols)
 
     @cached_property
     def taint(self) -> TaintAnalysis:

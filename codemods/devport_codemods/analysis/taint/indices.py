@@ -8,7 +8,7 @@ from devport.semantic.heuristics import is_logger
 from devport.semantic.names import argument, call_taking, called_word, text_of
 from devport.syntax.tree import last_identifier, parent
 from devport_codemods.analysis import heuristics
-from devport_codemods.analysis.initialisation.timing import Timing
+from devport_codemods.analysis.initialisation.order import InitialisationOrder
 from devport_codemods.analysis.taint.sinks import is_index_slot, takes_device
 from devport_codemods.analysis.values.interpreter import AbstractInterpreter
 from devport_codemods.data.torch_api import called, called_in_cuda
@@ -17,9 +17,9 @@ MAX_STEPS_BACK = 4
 
 
 class Indices:
-    def __init__(self, interpreter: AbstractInterpreter, timing: Timing) -> None:
+    def __init__(self, interpreter: AbstractInterpreter, order: InitialisationOrder) -> None:
         self._interpreter = interpreter
-        self._timing = timing
+        self._order = order
         self._sources: dict[ast.AST, bool] = {}
 
     def is_index(self, node: ast.AST, depth: int = 0) -> bool:
@@ -69,7 +69,7 @@ class Indices:
         is_integer = isinstance(node, ast.BinOp | ast.Constant) or called(node) == "int"
         if not is_named or not (is_integer or last_identifier(node).endswith("rank")):
             return False
-        if not self.is_index(node) or self._timing.is_early(node):
+        if not self.is_index(node) or self._order.is_early(node):
             return False
         flow, cuts = self._interpreter.flow, self._interpreter.flow.truncations
         holders = list(flow.aliases(node, self._interpreter.reach.runs_in_its_function))

@@ -21,7 +21,7 @@ from devport.semantic.calls import (
 from devport.semantic.names import call_taking, method_of
 from devport.syntax.tree import Function, inner_scope, module_of, parent, statement_of
 from devport_codemods.analysis import heuristics
-from devport_codemods.analysis.initialisation.timing import Timing
+from devport_codemods.analysis.initialisation.order import InitialisationOrder
 from devport_codemods.analysis.taint import sinks
 from devport_codemods.analysis.taint.frameworks import Framework, Frameworks
 from devport_codemods.analysis.taint.requests import chooses_gpu_code, is_option_default
@@ -61,12 +61,12 @@ class TaintAnalysis:
         self,
         symbols: Symbols,
         solver: Solver,
-        timing: Timing,
+        order: InitialisationOrder,
         machine: TargetEnvironment,
         has_run: bool,
     ) -> None:
         self._symbols = symbols
-        self._timing = timing
+        self._order = order
         self._taint_paths = Query(solver, self._find_taint_path, None)
         # No question about today's code leads to one about the port, so it is solved apart.
         self.before_fixes = AbstractInterpreter(symbols, Solver(), machine)
@@ -168,10 +168,10 @@ class TaintAnalysis:
         is_used_at_once = not parameter_defaulting_to(node) and statement_of(sink) is statement_of(
             node
         )
-        if is_used_at_once or not self._timing.is_early(node):
+        if is_used_at_once or not self._order.is_early(node):
             return When.HERE
         entry = entry_for(node) if taint_kind is DEVICE else None
-        return When.ON_ENTRY if entry and not self._timing.is_early(entry[1]) else When.LATER
+        return When.ON_ENTRY if entry and not self._order.is_early(entry[1]) else When.LATER
 
 
 def _may_move(method: Function) -> bool:

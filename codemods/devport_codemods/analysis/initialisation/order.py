@@ -29,7 +29,7 @@ from devport_codemods.analysis.syntax import of_type
 MAX_CALLERS = 40
 
 
-class Timing:
+class InitialisationOrder:
     def __init__(self, symbols: Symbols) -> None:
         self._symbols = symbols
         self._project = symbols.project
