@@ -1,18 +1,15 @@
 import ast
 from collections.abc import Iterator
 
-from devport.fixing.edits import (
-    RenameKeyword,
-)
-from devport.rule import Hazard, Rule
-from devport.semantic.names import (
-    called_word,
-)
+from devport.fixing.edits import RenameKeyword
+from devport.rule import Hazard
+from devport.semantic.names import called_word
 from devport.syntax.parsing import ASYNC
 from devport.syntax.tree import Function, parameters, parent
+from devport_codemods.rules.base.rule import SemanticRule
 
 
-class AsyncKeyword(Rule):
+class AsyncKeyword(SemanticRule):
     """An argument is named `async`, which has been a syntax error since Python 3.7.
 
     PyTorch renamed it in version 0.4. The rest of the file is ported in the same run.
@@ -46,7 +43,7 @@ class AsyncKeyword(Rule):
         word = called_word(call)
         if word not in ("cuda", "to", "copy_", "type"):
             return False
-        modules = self.context.project.modules(self.context.program.mentioning(ASYNC))
+        modules = self.project.modules(self.context.program.mentioning(ASYNC))
         own = (node for module in modules for node in module.mentions(word))
         functions = (node for node in own if isinstance(node, Function))
         return all(p.arg != ASYNC for function in functions for p in parameters(function))

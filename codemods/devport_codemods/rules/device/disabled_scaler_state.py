@@ -3,9 +3,11 @@ from collections.abc import Iterator
 
 from devport.fixing.edits import Replace, quote
 from devport.rule import Hazard
-from devport.semantic.branches import conditions_over
-from devport.semantic.names import method_of, text_of
+from devport.semantic.names import called_word, method_of, text_of
 from devport.syntax.tree import inner_scope, walk
+from devport_codemods.analysis.guards import tests_over
+from devport_codemods.analysis.model import Target
+from devport_codemods.analysis.syntax import is_same
 from devport_codemods.data.torch_api import called, words
 from devport_codemods.rules.base.device import CpuPathRule
 
@@ -53,7 +55,7 @@ class DisabledScalerState(CpuPathRule):
         if key not in STATE or not isinstance(node.ctx, ast.Load):
             return
         owners = list(self._owners_of(node.value))
-        has_failed = bool(owners) and node in self.context.evidence.failures
+        has_failed = bool(owners) and node in self.failures
         if has_failed or (any(map(self._is_scaler, owners)) and self._is_unchecked(node)):
             message = f"A `GradScaler` has no state without a GPU; give `{key}` as {STATE[key]}"
             code = f"{quote(node.value)}.get({quote(node.slice)}, {STATE[key]})"
@@ -61,23 +63,20 @@ class DisabledScalerState(CpuPathRule):
 
     def _owners_of(self, state: ast.expr) -> Iterator[ast.expr]:
         """The objects whose `state_dict()` this is, also through a class that wraps one."""
-        analysis = self.analysis
-        for root in [state, *analysis.before_fixes.reaching.roots(state)]:
+
+        for root in [state, *self.model.origins(state, Target.BEFORE_FIXES)]:
             if (method := method_of(root)) and method[1] == "state_dict":
                 yield method[0]
-                callees = analysis.symbols.callees(root) if isinstance(root, ast.Call) else []
+                callees = self.model.symbols.callees(root) if isinstance(root, ast.Call) else []
                 values = (r.value for f in callees for r in inner_scope(f).returns if r.value)
                 inner = filter(None, map(method_of, values))
                 yield from (receiver for receiver, word in inner if word == "state_dict")
 
     def _is_scaler(self, owner: ast.expr) -> bool:
-        return any(
-            called(root) in SCALERS for root in self.analysis.before_fixes.reaching.roots(owner)
-        )
+        return not SCALERS.isdisjoint(map(called, self.model.origins(owner, Target.BEFORE_FIXES)))
 
     def _is_unchecked(self, look_up: ast.Subscript) -> bool:
-        tests = [condition.test for condition in conditions_over(look_up)]
-        asked = {ast.unparse(node) for node in walk(*tests) if isinstance(node, ast.expr)}
-        is_checked = ast.unparse(look_up.value) in asked
-        is_checked = is_checked or any(code.endswith(".is_enabled()") for code in asked)
+        asked = list(walk(*tests_over(look_up)))
+        is_checked = "is_enabled" in map(called_word, asked)
+        is_checked = is_checked or any(is_same(node, look_up.value) for node in asked)
         return not is_checked and self.runs(look_up, ({"KeyError"},))

@@ -47,11 +47,11 @@ class ViewOfPermuted(UpgradeRule):
             return
         if not (self.failure(node) or self.sometimes(tensor, partial(_cannot_be_viewed, node))):
             return
-        if self.inference.may_run_own_code(node):
+        if self.model.may_run_own_code(node):
             return
         message = "`.view` raises, as this tensor is not contiguous since torch 1.5"
-        is_written = base_may_be_written(node) or may_be_written(node, self.inference.symbols)
-        if is_written and not is_unshared(tensor, self.inference):
+        is_written = base_may_be_written(node) or may_be_written(node, self.model.inference.symbols)
+        if is_written and not is_unshared(tensor, self.model.inference):
             yield from self.report(node, f"{message} (no fix: a copy would miss a later write)")
         else:
             yield from self.report(node, message, EditCall(node, RESHAPES[word]))
@@ -59,7 +59,7 @@ class ViewOfPermuted(UpgradeRule):
 
 def _cannot_be_viewed(call: ast.Call, value: Type) -> bool:
     """Only a view that joins dimensions fails: to one, to one for each sample, or of a matrix."""
-    sizes = [each for each in call.args if not isinstance(each, ast.Starred)]
-    is_flat = len(sizes) <= 2 and any(number_in(each) == -1 for each in sizes)
+    sizes = [size for size in call.args if not isinstance(size, ast.Starred)]
+    is_flat = len(sizes) <= 2 and any(number_in(size) == -1 for size in sizes)
     joins = is_flat or (len(sizes) == 1 and number_in(sizes[0])) or len(sizes) == value.rank == 2
     return value.has(Trait.REORDERED) and bool(joins)
