@@ -13,7 +13,11 @@ import pytest
 import torch
 import torch._dynamo  # optimizers import it, which takes seconds
 
-from devport.runtime.comparison import Kind, Recording, compare, summarize, suspect_edits
+from devport.runtime.comparison.edits import suspect_edits
+from devport.runtime.comparison.records import Recording
+from devport.runtime.comparison.results import Kind
+from devport.runtime.comparison.runs import compare
+from devport.runtime.comparison.summary import summarize
 
 TRAINING = """
 import copy, io, os, time

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from devport.cli.options import WITH
+from devport.cli.options import PROJECT, WITH
 from devport.engine.targets import Targets
 from devport.errors import InstallError, SettingsError
 from devport.reports.output import show
@@ -22,12 +22,7 @@ NOT_INSTALLED = 3
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @WITH
-@click.option(
-    "--project",
-    type=click.Path(exists=True, file_okay=False),
-    default=".",
-    help="The project's folder. It is the working directory by default.",
-)
+@PROJECT(help="The project's folder. It is the working directory by default.")
 @click.option("--output-format", type=click.Choice(["full", "json"]), default="full")
 @click.argument("command", nargs=-1, type=click.UNPROCESSED)
 @click.pass_context

@@ -3,6 +3,7 @@
 import glob
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import click
@@ -40,6 +41,9 @@ WITH = click.option(
     multiple=True,
     metavar="PACKAGE",
     help="Install this too, or in this version, as in `--with timm==0.4.12`.",
+)
+PROJECT = partial(
+    click.option, "--project", type=click.Path(exists=True, file_okay=False), default="."
 )
 
 

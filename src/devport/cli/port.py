@@ -9,6 +9,7 @@ import click
 from devport.cli.options import (
     DEVICE,
     FROM_TORCH,
+    PROJECT,
     TIMEOUT,
     TRUST_CHECKPOINTS,
     UNSAFE_FIXES,
@@ -54,12 +55,7 @@ TRAINING_SECONDS = 120
 @TRUST_CHECKPOINTS
 @FROM_TORCH
 @DEVICE
-@click.option(
-    "--project",
-    type=click.Path(exists=True, file_okay=False),
-    default=".",
-    help="The folder whose files may be edited. It is the working directory by default.",
-)
+@PROJECT(help="The folder whose files may be edited. It is the working directory by default.")
 @click.option("--diff", is_flag=True, help="Write nothing, and print a patch for `git apply`.")
 @click.option(
     "--compare/--no-compare",

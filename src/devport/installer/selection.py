@@ -94,7 +94,7 @@ def _resolved(
             days[name] = release.day
     # torch's own bound on setuptools is for building extensions.
     setuptools = f"setuptools{required.pop('setuptools', SETUPTOOLS)}"
-    needs = [*wanted.needs.values(), *wanted.borrowed_needs]
+    needs = [*wanted.needs.values(), *map(Need, wanted.borrowed)]
     resolver = Resolver(index, uv, day, needs, wanted.declared.pins, required)
     try:
         return resolver.resolve({**overrides, "setuptools": setuptools}, days)

@@ -29,10 +29,6 @@ class Wanted:
     with_extensions: list[str] = field(default_factory=list)
     """The folders to be built whose `setup.py` has a CUDA extension."""
 
-    @property
-    def borrowed_needs(self) -> list[Need]:
-        return [Need(name) for name in self.borrowed]
-
     def add(self, name: str, is_optional: bool) -> None:
         need = self.needs.get(name) or self.declared.needs.get(name) or self.declared.pins.get(name)
         was_optional = name not in self.needs or self.needs[name].is_optional

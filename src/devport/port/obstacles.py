@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from devport.engine.registry import all_rules
 from devport.files.discovery import repository_of
-from devport.files.paths import working_folder
+from devport.files.paths import relative, working_folder
 from devport.findings import Finding
 from devport.index.project import Project
-from devport.reports.text import count, relative
+from devport.reports.text import count
 from devport.verify.display import headline, place
 from devport.verify.faults import decisive_errors, errors_behind
 from devport.verify.launch import Job

@@ -6,7 +6,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from devport.reports.text import count
-from devport.runtime.comparison import Comparison, Difference, compare, summarize, suspect_edits
+from devport.runtime.comparison.edits import suspect_edits
+from devport.runtime.comparison.results import Comparison, Difference
+from devport.runtime.comparison.runs import compare
+from devport.runtime.comparison.summary import summarize
 from devport.runtime.probe import settings
 from devport.verify import source
 from devport.verify.against import own_failure

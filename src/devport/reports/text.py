@@ -7,8 +7,8 @@ from typing import TypeVar
 import click
 
 from devport.engine.registry import all_rules
-from devport.files.paths import relative as relative
-from devport.findings import Dormant, Finding, Install, Note, Problem, Report
+from devport.files.paths import relative
+from devport.findings import Dormant, Finding, Note, Problem, Report
 
 T = TypeVar("T")
 MOVE, REQUIREMENT = "DP101", "DP706"
@@ -116,13 +116,9 @@ def fix_summary(report: Report) -> Iterator[str]:
         yield click.style("\nNot ported, as they are off by default:", bold=True)
         yield from behind_flags(report.dormant)
     if report.install:
+        source = printable(relative(report.install.path))
         yield ""
-        yield from how_to_install(report.install)
-
-
-def how_to_install(install: Install) -> Iterator[str]:
-    source = printable(relative(install.path))
-    yield f"{source} needs CUDA. `devport env` installs it without, and so does `devport port`."
+        yield f"{source} needs CUDA. `devport env` installs it without, and so does `devport port`."
 
 
 def behind_flags(dormant: Sequence[Dormant]) -> Iterator[str]:

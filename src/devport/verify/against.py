@@ -4,7 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from devport.reports.text import count
-from devport.runtime.comparison import Comparison, compare, summarize, suspect_edits
+from devport.runtime.comparison.edits import suspect_edits
+from devport.runtime.comparison.results import Comparison
+from devport.runtime.comparison.runs import compare
+from devport.runtime.comparison.summary import summarize
 from devport.runtime.probe import settings
 
 from . import source, traces

@@ -2,8 +2,9 @@
 
 import math
 
-from devport.runtime.comparison import Difference, Hunk, Kind, Sample, Suspects
+from devport.runtime.comparison.edits import Hunk, Suspects
 from devport.runtime.comparison.records import Value
+from devport.runtime.comparison.results import Difference, Kind, Sample
 from devport.runtime.probe.recording import SAMPLE
 
 from .display import INDENT, place, say, show_line

@@ -11,7 +11,7 @@ from devport.errors import SettingsError
 from devport.files.paths import relative
 from devport.findings import Finding
 from devport.reports.text import printable
-from devport.runtime.comparison import Place
+from devport.runtime.comparison.records import Place
 from devport_codemods.data.known_errors import ErrorKind
 
 from .diagnosis import upgrade_fix_for

@@ -12,7 +12,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from devport.runtime.comparison import Recording
+from devport.runtime.comparison.records import Recording
 from devport.runtime.isolation import outputs, shims
 from devport.runtime.isolation.choice import best_sandbox
 from devport.runtime.isolation.sandbox import Invocation, Substitutes, remove_tree

@@ -5,11 +5,9 @@ import os
 import sys
 import traceback
 
-TYPE_CHECKING = False  # importing `typing` would slow the start of every process
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-    from types import FrameType
+from .type_names import TYPE_CHECKING, FrameType, Iterable
 
+if TYPE_CHECKING:
     Line = tuple[str, int]
     Site = tuple[Line | None, Line | None]
 

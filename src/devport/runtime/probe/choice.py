@@ -4,10 +4,7 @@ import os
 import sys
 
 from . import settings
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from .type_names import Any
 
 # (Python, torch). TorchFunctionMode came with torch 1.13; that of 2.2 is still blind to indexing.
 OLDEST = {

@@ -9,10 +9,7 @@ import sys
 import time
 
 from . import callers
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
+from .type_names import Callable
 
 TICK = 1 / 64  # a sum of these is exact
 

@@ -12,11 +12,7 @@ from itertools import dropwhile, takewhile
 from . import callers, frames, journal, providers
 from .imports import after_import
 from .patching import before
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from types import FrameType
-    from typing import Any
+from .type_names import Any, FrameType
 
 
 def watch() -> None:

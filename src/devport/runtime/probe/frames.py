@@ -3,10 +3,7 @@
 import contextlib
 
 from . import callers
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from types import FrameType, TracebackType
+from .type_names import FrameType, TracebackType
 
 MOST_FRAMES = 6
 

@@ -3,11 +3,7 @@
 import importlib.util
 import sys
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from importlib.machinery import ModuleSpec
-    from typing import Any
+from .type_names import Any, Callable, ModuleSpec
 
 
 def after_import(name: str, action: "Callable[[Any], object]") -> None:

@@ -2,9 +2,7 @@
 
 import functools
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
+from .type_names import Callable
 
 
 def wrap(owner: object, name: str, replacement: "Callable[..., object]") -> None:

@@ -11,11 +11,7 @@ import weakref
 from . import callers, frames, journal, settings
 from .imports import after_import
 from .patching import after_init, before
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
+from .type_names import Any, Callable
 
 # Ignored by default, so it does no harm to a process that has no probe. Windows has none such.
 QUESTION = getattr(signal, "SIGURG", None)

@@ -5,10 +5,7 @@ import re
 import sys
 import traceback
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from types import FrameType
+from .type_names import FrameType, Iterator
 
 MODULE = re.compile(r"(?:module|from|named) '([\w.]+)'")
 CALLEE = re.compile(r"(\w+)[\w.<>]*\(\) (?:got|takes|missing)")

@@ -7,11 +7,9 @@ import sys
 import warnings
 from itertools import islice
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from types import CodeType
+from .type_names import TYPE_CHECKING, CodeType, Iterator
 
+if TYPE_CHECKING:
     Span = list[int | None]
 
 

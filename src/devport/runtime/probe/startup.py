@@ -7,10 +7,7 @@ import sys
 
 from . import choice, errors, hiding, journal, progress, settings
 from .imports import after_import
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from .type_names import Any
 
 
 def start(sitecustomize: str) -> None:

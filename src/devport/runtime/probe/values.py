@@ -3,11 +3,7 @@
 import ast
 import sys
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from types import FrameType
-    from typing import Any
+from .type_names import Any, FrameType, Iterator
 
 MOST_OPERANDS = 200
 KINDS = {list: "list", tuple: "tuple", set: "set", dict: "dict", slice: "slice", type(None): "none"}

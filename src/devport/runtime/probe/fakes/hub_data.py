@@ -7,11 +7,8 @@ import re
 import sys
 
 from .. import journal
+from ..type_names import Any
 from . import content
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 SIZES = {"train": 4096, "validation": 64, "test": 64}
 # By a pattern for its name and its configuration: the columns of a data set.

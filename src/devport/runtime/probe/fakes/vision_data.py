@@ -6,11 +6,8 @@ import os
 import re
 
 from .. import journal, settings
+from ..type_names import Any
 from . import content
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 TRAINING_SIZE, OTHER_SIZE, PICTURES = 2048, 64, 32
 HELD_OUT = re.compile(r"(?i)(val(id|idation)?|test)\W*$")

@@ -8,10 +8,8 @@ from collections import OrderedDict
 
 from .. import journal
 from ..imports import after_import
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from ..patching import wrap
+from ..type_names import Any
 
 # So many projects use Stable Diffusion's autoencoder that its shape is known without the hub.
 SD_AUTOENCODER = re.compile(r"stabilityai/sd-vae-ft-(ema|mse)")
@@ -86,28 +84,22 @@ def _fake_torch_hub(hub: "Any") -> None:
 
 
 def _accept_no_weights(module: "Any") -> None:
-    load = module.Module.load_state_dict
-
-    @functools.wraps(load)
     def load_unless_empty(
-        model: object, state_dict: "Any", *rest: object, **more: object
+        load: "Any", model: object, state_dict: "Any", *rest: object, **more: object
     ) -> object:
         if _was_handed_out and not state_dict:  # the program may have copied it
             return module._IncompatibleKeys([], [])
         return load(model, state_dict, *rest, **more)
 
-    module.Module.load_state_dict = load_unless_empty
+    wrap(module.Module, "load_state_dict", load_unless_empty)
 
 
 def _keep_timm_offline(module: "Any") -> None:
-    download = module.hf_hub_download
-
-    @functools.wraps(download)
-    def from_cache(*arguments: object, **keywords: object) -> object:
+    def from_cache(download: "Any", *arguments: object, **keywords: object) -> object:
         only = {"local_files_only": True} if _inside_timm else {}
         return download(*arguments, **{**keywords, **only})
 
-    module.hf_hub_download = from_cache
+    wrap(module, "hf_hub_download", from_cache)
 
 
 def _fake_timm(module: "Any") -> None:

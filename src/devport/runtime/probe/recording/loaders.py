@@ -6,7 +6,6 @@ Programs often start workers only if there is a GPU, and each worker has its own
 from __future__ import annotations
 
 import contextlib
-import functools
 import random
 import sys
 import zlib
@@ -15,6 +14,7 @@ from numbers import Integral
 from typing import Any
 
 from ..machines import torch
+from ..patching import wrap
 from .operations import Recorder
 
 
@@ -25,14 +25,11 @@ def install(recorder: Recorder) -> None:
 
 
 def _wrap_fetch(fetcher: Any, recorder: Recorder, has_indices: bool) -> None:
-    fetch = fetcher.fetch
-
-    @functools.wraps(fetch)
-    def fetch_alike(self: Any, indices: Any) -> Any:
+    def fetch_alike(fetch: Any, self: Any, indices: Any) -> Any:
         with recorder.paused(), _seeded(indices) if has_indices else contextlib.nullcontext():
             return fetch(self, indices)
 
-    fetcher.fetch = fetch_alike
+    wrap(fetcher, "fetch", fetch_alike)
 
 
 @contextlib.contextmanager

@@ -2,9 +2,7 @@
 
 import sys
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
+from ..type_names import Callable
 
 IS_AVAILABLE = hasattr(sys, "addaudithook")  # since Python 3.8
 

@@ -6,10 +6,7 @@ import signal
 
 from .. import journal
 from ..imports import after_import
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from ..type_names import Any
 
 CRASHES = {-getattr(signal, name, 9) for name in ("SIGKILL", "SIGSEGV", "SIGABRT", "SIGBUS")}
 NOT_FOUND = 127 << 8  # as `os.system` gives a shell's status

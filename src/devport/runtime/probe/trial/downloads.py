@@ -10,10 +10,7 @@ import os
 
 from .. import settings
 from ..imports import after_import
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from ..type_names import Any
 
 _asked: "set[str]" = set()
 

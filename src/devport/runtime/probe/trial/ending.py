@@ -7,10 +7,7 @@ import os
 import sys
 
 from .. import errors, journal
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
+from ..type_names import Callable
 
 
 def install() -> None:

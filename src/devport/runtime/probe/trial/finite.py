@@ -5,10 +5,7 @@ import contextlib
 from .. import callers, journal, progress
 from ..imports import after_import
 from ..patching import before
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from ..type_names import Any
 
 # Weights stay NaN once they are, so in a long run a look now and then is enough.
 FIRST_STEPS, EVERY = 20, 20

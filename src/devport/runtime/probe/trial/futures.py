@@ -5,10 +5,7 @@ import os
 
 from .. import errors, journal
 from ..imports import after_import
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from ..type_names import Any
 
 _counts = {"gave up": 0, "succeeded": 0}
 

@@ -5,10 +5,8 @@ import os
 
 from .. import settings
 from ..imports import after_import
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from ..patching import wrap
+from ..type_names import Any
 
 SHIMS = os.path.join(settings.site, "bin")
 FIRST_ENTRIES = {"PYTHONPATH": settings.site, "PATH": SHIMS}
@@ -24,7 +22,7 @@ def led_by_probe(name: str, value: str) -> str:
 def install() -> None:
     os.environ[settings.INSIDE_PYTHON] = "1"
     os.putenv = functools.partial(_put_variable, os.putenv)
-    after_import("subprocess", _watch_subprocess)
+    after_import("subprocess", lambda module: wrap(module.Popen, "__init__", _start_with_probe))
 
 
 def _put_variable(put: "Any", name: "Any", value: "Any") -> None:
@@ -33,15 +31,9 @@ def _put_variable(put: "Any", name: "Any", value: "Any") -> None:
     put(name, led_by_probe(key, os.fsdecode(value)) if key in FIRST_ENTRIES else value)
 
 
-def _watch_subprocess(subprocess: "Any") -> None:
-    start = subprocess.Popen.__init__
-
-    @functools.wraps(start)
-    def start_with_probe(*arguments: object, **keywords: "Any") -> None:
-        if keywords.get("env") is not None:
-            given = {"PYTHONPATH": "", "PATH": os.defpath, **keywords["env"]}
-            paths = {name: led_by_probe(name, os.fsdecode(given[name])) for name in FIRST_ENTRIES}
-            keywords["env"] = {**given, **_inherited, **paths, settings.INSIDE_PYTHON: "1"}
-        start(*arguments, **keywords)
-
-    subprocess.Popen.__init__ = start_with_probe
+def _start_with_probe(start: "Any", *arguments: object, **keywords: "Any") -> None:
+    if keywords.get("env") is not None:
+        given = {"PYTHONPATH": "", "PATH": os.defpath, **keywords["env"]}
+        paths = {name: led_by_probe(name, os.fsdecode(given[name])) for name in FIRST_ENTRIES}
+        keywords["env"] = {**given, **_inherited, **paths, settings.INSIDE_PYTHON: "1"}
+    start(*arguments, **keywords)

@@ -4,11 +4,8 @@ import os
 import sys
 
 from .. import callers, journal
+from ..type_names import Any
 from . import audit
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 SUFFIXES = (".py", ".ipynb")
 # They read code to back it up or to show it, and not to run it.

@@ -9,13 +9,8 @@ import traceback
 
 from .. import callers, journal
 from ..imports import after_import
+from ..type_names import Any, Callable, FrameType
 from . import audit
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from types import FrameType
-    from typing import Any
 
 # They look for files as a part of other work.
 IMPORTERS = ("importlib", "_frozen_importlib_external")

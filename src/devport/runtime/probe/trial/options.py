@@ -7,12 +7,9 @@ import sys
 from .. import journal
 from ..imports import after_import
 from ..patching import before
+from ..type_names import TYPE_CHECKING, Any, Callable, Iterator
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
-    from typing import Any
-
     Option = dict[str, object]
 
 MOST_OPTIONS = 2000

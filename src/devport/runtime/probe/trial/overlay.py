@@ -6,11 +6,8 @@ import os
 from contextlib import suppress
 
 from .. import journal
+from ..type_names import Any
 from . import audit
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 NOBODY = 65534  # the owner and the group of whatever is not the user's, in a user namespace
 

@@ -13,12 +13,8 @@ import shutil
 from contextlib import contextmanager
 
 from .. import journal, settings
+from ..type_names import Any, Iterator
 from . import audit, writes
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from typing import Any
 
 REFUSAL = "devport's scratch copy cannot contain what this writes"
 SHELLS = ("sh", "bash", "zsh", "dash", "ksh", "cmd", "powershell", "pwsh")

@@ -9,13 +9,10 @@ import traceback
 
 from .. import callers, errors, journal
 from ..imports import after_import
+from ..type_names import TYPE_CHECKING, Any, CodeType, FrameType
 from . import audit
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from types import CodeType, FrameType
-    from typing import Any
-
     from .branches import Branch
 
 EXPECTED = (StopIteration, EOFError, KeyboardInterrupt, SystemExit, GeneratorExit)

@@ -5,10 +5,7 @@ import os
 
 from .. import journal, settings
 from ..imports import after_import
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from ..type_names import Any
 
 VARIABLES = {
     "WANDB_MODE": "disabled",

@@ -1,17 +1,13 @@
 """Report how much work a step is: the loaders' sizes, and when the first pass begins and turns."""
 
 import contextlib
-import functools
 import time
 
 from .. import callers, journal, settings
 from ..imports import after_import
-from ..patching import after_init, before
+from ..patching import after_init, before, wrap
+from ..type_names import Any
 from . import audit
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 MOST_LOADERS = 20
 
@@ -34,10 +30,8 @@ def _on_compile(source: object, path: object) -> None:
 def _watch_loaders(module: "Any") -> None:
     if not hasattr(module, "_BaseDataLoaderIter"):  # before torch 1.2
         return
-    iterate, fetch = module.DataLoader.__iter__, module._BaseDataLoaderIter.__next__
 
-    @functools.wraps(iterate)
-    def reporting(loader: "Any") -> object:
+    def reporting(iterate: "Any", loader: "Any") -> object:
         if _reported.count("loader") < MOST_LOADERS:
             _reported.append("loader")
             length = items = None
@@ -56,16 +50,15 @@ def _watch_loaders(module: "Any") -> None:
         finally:
             _once("workers started")
 
-    @functools.wraps(fetch)
-    def noted_fetch(iterator: object) -> object:
+    def noted_fetch(fetch: "Any", iterator: object) -> object:
         _once("fetch")
         try:
             return fetch(iterator)
         finally:
             _once("batch")
 
-    module.DataLoader.__iter__ = reporting
-    module._BaseDataLoaderIter.__next__ = noted_fetch
+    wrap(module.DataLoader, "__iter__", reporting)
+    wrap(module._BaseDataLoaderIter, "__next__", noted_fetch)
 
 
 def _once(event: str) -> None:

@@ -8,11 +8,8 @@ import sys
 from .. import journal, settings
 from ..imports import after_import
 from ..patching import before
+from ..type_names import Any
 from . import audit, mirror
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 REFUSAL = "devport's scratch copy cannot contain a write to this path"
 DEVICES = ("/dev/null", "/dev/std", "/dev/fd/", "/dev/tty", "/dev/pt", "/proc/", "\\\\.\\")
