@@ -126,3 +126,39 @@ def test_a_flag_that_an_imported_guard_sets(project, test):
         f"go = False\nif {test}:\n    go = True\nif go:\n    torch.ones(1).cuda()\n"
     )
     assert findings(project, {"check.py": check, "z.py": user}) == []
+
+
+@pytest.mark.parametrize(
+    ("use", "is_found"),
+    [
+        ("def major():\n{body}attempt(major)\n", False),
+        ("def major():\n{body}attempt(function=major)\n", False),
+        ("@forgiving\ndef major():\n{body}major()\n", False),
+        ("def major():\n{body}attempt(major)\nmajor()\n", True),
+        ("def major():\n{body}keep(major)\n", True),
+    ],
+)
+def test_a_function_that_is_handed_to_one_that_catches_its_error(project, use, is_found):
+    helpers = (
+        "import functools, torch\n"
+        "def attempt(function):\n"
+        "    try:\n        return function()\n    except Exception:\n        return 'none'\n"
+        "def keep(function):\n    return attempt(function), function\n"
+        "def forgiving(function):\n    @functools.wraps(function)\n    def wrapper():\n"
+        "        try:\n            return function()\n"
+        "        except Exception:\n            return 'none'\n"
+        "    return wrapper\n"
+    )
+    body = "    return torch.version.cuda.split('.')[0]\n"
+    assert bool(findings(project, {"main.py": helpers + use.format(body=body)})) is is_found
+
+
+@pytest.mark.parametrize("holder", ["parser.parse_args()", "chosen"])
+def test_an_option_and_its_holder_under_any_names(project, holder):
+    main = (
+        "import argparse, lib\nparser = argparse.ArgumentParser()\n"
+        f"parser.add_argument('--on', default='cuda')\nchosen = parser.parse_args()\n"
+        f"lib.run({holder})\n"
+    )
+    library = "import torch\ndef run(given):\n    torch.ones(1, device=given.on)\n"
+    assert findings(project, {"main.py": main, "lib.py": library}) == ["main.py:3 DP102"]

@@ -29,13 +29,13 @@ class Flag(NamedTuple):
 class Plan(NamedTuple):
     """How the files of one port are to agree, which only a first pass over all of them shows."""
 
-    ways: Mapping[str, Hashable] = {}  # by path: how the file names its device
+    styles: Mapping[str, Hashable] = {}  # by path: how the file names its device
     imports: Mapping[tuple[str, Hashable], tuple[str, ...]] = {}  # by path and helper: from where
     modules: Mapping[str, bytes] = {}  # those that hold the shared helpers
 
     def joined(self, other: "Plan") -> "Plan":
         return Plan(
-            {**self.ways, **other.ways},
+            {**self.styles, **other.styles},
             {**self.imports, **other.imports},
             {**self.modules, **other.modules},
         )

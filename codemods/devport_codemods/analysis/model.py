@@ -138,6 +138,18 @@ class SemanticModel:
 
         return list(flow.aliases(node, runs, steps))
 
+    def has_unseen_uses(
+        self,
+        node: ast.expr,
+        target: Target = Target.AFTER_FIXES,
+        carry: Callable[[ast.expr], Iterable[ast.expr]] = lambda _: (),
+    ) -> bool:
+        """Whether its value goes further than `uses` follows it."""
+        flow = self._on(target).flow
+        before = flow.truncations
+        self.uses(node, target, carry)
+        return flow.truncations > before
+
     def definer_of(self, call: ast.Call) -> Definer:
         """Whether a method is the project's own or a library's. If unknown, it is `EITHER`."""
         return self.receivers.definer_of(call)

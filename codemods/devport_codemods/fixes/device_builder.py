@@ -187,7 +187,7 @@ class DeviceFixBuilder(FixBuilder):
 
     @cached_property
     def _style(self) -> object:
-        planned = self._context.evidence.plan.ways.get(self._module.path)
+        planned = self._context.evidence.plan.styles.get(self._module.path)
         return planned or (DeviceStyle.TO_GPU if self.existing(device_helpers.TO_GPU) else None)
 
     def _insist_on_torch(self, name: str) -> None:

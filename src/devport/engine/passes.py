@@ -95,7 +95,7 @@ class Pass:
         self.targets.planned.update(plan.modules)
         again.contents.update(plan.modules)
         again.evidence = self.evidence._replace(plan=plan)
-        named = {*plan.ways, *(path for path, _ in plan.imports), *plan.modules}
+        named = {*plan.styles, *(path for path, _ in plan.imports), *plan.modules}
         codes = frozenset(f.code for result in first_round.values() for f in result.fixed)
         again.step({path: first_round[path] for path in first_round.keys() - named}, codes)
         return again

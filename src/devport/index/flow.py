@@ -41,7 +41,6 @@ class Flow:
         self._project = symbols.project
         self._definitions = definitions
         self.truncations = 0  # how often a trail was given up
-        self.narrowings = 0  # how often only the likely readers of a field were looked at
 
     def aliases(
         self,
@@ -215,7 +214,7 @@ class Flow:
         paths = program.mentioning(word, role=Role.READ)
         if self._project.can_search(paths, module_of(origin).path):
             return paths, False
-        self.narrowings += 1
+        self.truncations += 1
         is_own = isinstance(origin, ast.Name) or calls.is_self(getattr(origin, "value", origin))
         owner = class_of(origin) if is_own else None
         if owner is None or heuristics.is_settings(owner.name):

@@ -397,6 +397,9 @@ class FileSet:
     def __contains__(self, path: object) -> bool:
         return path in self.members
 
+    def __iter__(self) -> Iterator[str]:
+        return filter(self.project.all_summaries.__contains__, self.members)
+
     def mentioning(self, *words: str, role: Role = Role.CODE) -> list[str]:
         """Those that have any of the words, in any of the roles."""
         return self._find([Lookup(word, int(role)) for word in words])

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum, Flag, auto
+from itertools import chain, filterfalse
 from typing import Any, NamedTuple
 
 from devport.syntax.tree import Scope
@@ -185,9 +186,12 @@ def either(*values: Value) -> Value:
     """The union after a branch. A move under a condition is taken to happen, as on a GPU."""
     if len(values) == 2 and not (values[0] and values[1]):
         return values[0] or values[1]
-    found = union(values)
-    replaced = {obj.link.operand for obj in found if obj.link}
-    return tuple(obj for obj in found if obj not in replaced) if replaced else found
+    found = dict.fromkeys(chain(*values))
+    replaced = set()
+    for obj in found:
+        while obj.link and (obj := obj.link.operand) not in replaced:
+            replaced.add(obj)
+    return tuple(filterfalse(replaced.__contains__, found))[-MAX_ALTERNATIVES:]
 
 
 def truth(value: Value) -> bool | None:

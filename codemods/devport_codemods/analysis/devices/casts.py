@@ -7,7 +7,6 @@ from functools import cached_property, partial
 from itertools import filterfalse
 from typing import NamedTuple
 
-from devport.index.distance import are_few
 from devport.index.project import Project
 from devport.semantic.bindings import assigned_targets
 from devport.semantic.branches import within_scope
@@ -59,6 +58,8 @@ CASTS = words("float double type_as")
 PRODUCT = re.compile(r"torch\.(nn\.functional\.)?(matmul|b?mm|einsum|linear|conv\w+d)")
 HALF_NAMES = words("half float16 bfloat16 HalfTensor")
 TAKE_DTYPES = words("dtype torch_dtype to type set_default_dtype set_default_tensor_type")
+# A program with casts in more files has several models, and one's dtype says nothing of another's.
+MAX_FILES = 12
 
 
 class Cast(NamedTuple):
@@ -76,7 +77,7 @@ class Casts:
     @cached_property
     def are_all_seen(self) -> bool:
         """Whether the program's casts are in few enough files. If not, only this file is read."""
-        return are_few(self._files)
+        return len(self._files) <= MAX_FILES
 
     @cached_property
     def of_models(self) -> list[Cast]:

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Callable, Iterator
 from enum import Enum, auto
+from itertools import filterfalse
 from typing import NamedTuple
 
 from devport.index.distance import nearest_first
@@ -31,8 +32,7 @@ from devport_codemods.analysis.values.machine import TargetEnvironment
 from devport_codemods.templates import device_helpers
 
 MAX_ENTRIES = 8
-MAX_SCRIPTS = 3
-MAX_NEAR = 40
+MAX_SCRIPTS = 3  # in a large program
 
 
 class Need(Enum):
@@ -115,12 +115,15 @@ class Copies:
         return list(filter(None, map(seen_from, self._scripts_loading(module_of(move).path))))
 
     def _scripts_loading(self, path: str) -> list[ast.Module]:
+        """Any file may have code at its top level that gets there."""
         project = self._symbols.project
-        guarded = project.loaders_of(path).mentioning("__main__")
-        direct = project.importers(path)[:MAX_NEAR]
-        near = [*direct, *(other for first in direct for other in project.importers(first))]
-        bare = [other for other in near[:MAX_NEAR] if not project.importers(other)]
-        paths = nearest_first(sorted({*guarded, *bare} - {path}), path)[:MAX_SCRIPTS]
+        loaders = project.loaders_of(path)
+        if project.is_in_large_program(path):
+            bare = filterfalse(project.importers, project.importers(path))
+            scripts = {*loaders.mentioning("__main__"), *bare} - {path}
+            paths = nearest_first(sorted(scripts), path)[:MAX_SCRIPTS]
+        else:
+            paths = sorted(set(loaders) - {path})
         return [module.tree for module in project.modules(paths)]
 
     def _observed_from(
@@ -132,6 +135,8 @@ class Copies:
         own = seen_from(entry)
         outer: list[Observation] = []
         if own and own.is_open:
+            scripts = self._scripts_loading(module_of(entry).path)
+            outer += filter(None, map(seen_from, scripts))
             for caller in self._callers(entry):
                 if caller not in tried and len(tried) < MAX_ENTRIES:
                     outer += self._observed_from(caller, seen_from, tried)
@@ -142,14 +147,10 @@ class Copies:
         return [own, *outer] if own else outer
 
     def _callers(self, entry: Entry) -> Iterator[Entry]:
-        if isinstance(entry, ast.Module):
-            return
-        module = module_of(entry)
-        yield from self._scripts_loading(module.path)
         if is_method(entry) and (class_ := class_of(entry)):
             yield class_
         elif isinstance(entry, Function):
-            yield from map(_entry_around, self._symbols.references_in(module, entry))
+            yield from map(_entry_around, self._symbols.references_in(module_of(entry), entry))
 
     def _goes_to_gpu(self, move: ast.Call) -> bool:
         if called_word(move) == "cuda" or device_helpers.called_by(move, self._symbols):

@@ -172,7 +172,6 @@ def tells_none_from_one(node: ast.expr) -> bool:
 
 def _deals_with_zero(node: ast.expr) -> bool:
     """To print a comparison, or to stop because of it, is not to carry on in another way."""
-
     is_shown = isinstance(parent(node), ast.Compare) and is_logging(parent(parent(node)))
     if stops_on_its_test(statement_of(node)) or is_shown:
         return False

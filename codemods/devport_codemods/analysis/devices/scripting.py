@@ -4,7 +4,6 @@ import ast
 from enum import IntEnum
 from functools import partial
 
-from devport.index.distance import are_few
 from devport.index.project import FileSet
 from devport.index.symbols import Symbols, are_whole
 from devport.semantic.calls import is_method
@@ -51,7 +50,7 @@ class Scripting:
                 found = Scripted.PERHAPS if self._scripts_a_model(function) else found
                 continue
             paths = chosen = self._symbols.files_naming(function)
-            if not are_few(opened.union(paths)):
+            if not self._project.can_search(opened.union(paths), paths[0]):
                 chosen = paths[:1]
             opened.update(chosen)
             modules = list(self._project.modules(chosen))

@@ -10,8 +10,9 @@ from functools import cache
 
 from devport.index.project import Project, lasting
 from devport.index.solver import Query
+from devport.semantic.calls import receiving
 from devport.semantic.exits import Errors
-from devport.semantic.names import argument, called_word
+from devport.semantic.names import argument, call_of, call_taking, called_word
 from devport.syntax.tree import (
     Function,
     Module,
@@ -62,6 +63,9 @@ class Entries:
             return False
         if not self._interpreter.reach.runs(owner, errors, is_direct=False):
             return False
+        decorations = (ast.Call(mark, [], []) for mark in owner.decorator_list)
+        if not all(self._is_run_by(call, 0, errors) for call in decorations):
+            return False
         if CALLED_BY_OTHERS.fullmatch(owner.name):
             return True
         others = _others(self._project, self._interpreter.symbols.files_naming(owner), module.path)
@@ -79,7 +83,24 @@ class Entries:
         return is_entry_point
 
     def _runs(self, use: Use, errors: Errors) -> bool:
-        return use is None or self._interpreter.reach.runs(use, errors, is_direct=False)
+        if use is None:
+            return True
+        if not self._interpreter.reach.runs(use, errors, is_direct=False):
+            return False
+        taken = call_taking(use)
+        return not taken or self._is_run_by(*taken, errors)
+
+    def _is_run_by(self, call: ast.Call, slot: int | str, errors: Errors) -> bool:
+        """Not so a function that is only called under a `try`, as by `attempt(function)`."""
+        callees = self._interpreter.symbols.callees(call, guess=False)
+        parameter = receiving(callees[0], call, slot) if len(callees) == 1 else None
+        if parameter is None:
+            return True
+        mentions = module_of(parameter).mentions(parameter.arg, callees[0])
+        names = (node for node in mentions if isinstance(node, ast.Name))
+        reads = [name for name in names if called_word(parent(name)) != "wraps"]
+        are_calls = reads and all(map(call_of, reads))
+        return not are_calls or any(self._runs(read, errors) for read in reads)
 
     def _uses(self, declaration: Declaration, paths: list[str]) -> Iterator[Use]:
         for module in self._opened(paths):

@@ -92,7 +92,8 @@ class DeviceRule(SemanticRule):
         edit_for: Callable[[ast.expr, DeviceFixBuilder], Edit],
     ) -> Iterator[Hazard]:
         """Fix a value once where it is made, unless other uses depend on it as it is."""
-        places = [source] if failing and can_change_source else failing
+        is_enough = failing and can_change_source and not self.model.has_unseen_uses(source)
+        places = [source] if is_enough else failing
         for place in filter(self.is_here, places):
             yield self.hazard(place, message, partial(edit_for, place))
         if not all(map(self.is_here, places)) and source not in places:
@@ -126,7 +127,6 @@ class OptIn(DeviceRule):
     """Slowness is a hazard only if the user has not asked for it."""
 
     def is_unasked(self, node: ast.AST) -> bool:
-
         tests = tests_over(node)
         if Cause.CHECK in (self.model.value_of(test, Target.WITH_DEFAULTS).cause for test in tests):
             return False  # its author thought of the device

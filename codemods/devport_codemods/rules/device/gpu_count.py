@@ -84,6 +84,8 @@ class GpuCount(DeviceRule):
         is_listed = any(called(use) == "list" for use in uses)
         if not failing or not is_counted or is_listed or any(map(tells_none_from_one, uses)):
             return failing
+        if self.model.has_unseen_uses(count, target, counted_again):
+            return failing
         rest = (use for use in uses if use not in failing)
         others = list(filterfalse(self.model.counts.is_handed_on, rest))
         is_only_printed = others and all(map(is_printed, others))
