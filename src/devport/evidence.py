@@ -22,7 +22,7 @@ class Failure(NamedTuple):
 class Flag(NamedTuple):
     """An option that is off by default."""
 
-    label: str  # for the user: `--cuda`
+    option: str  # as the user writes it, or else as the code reads it
     names: frozenset[str]  # all under which its value goes
 
 

@@ -45,7 +45,7 @@ WRITE_TO_FIRST = words("""
 WRITE_UNLESS_THEY_COPY = words("binarize maxabs_scale minmax_scale nan_to_num normalize scale")
 ADD_TO_FIRST = words("bisect.insort heapq.heappush heapq.heappushpop heapq.heapreplace")
 # Functions of torch that give a module, and packages whose functions may.
-RETURN_THEIR_MODULE = words("compile convert_sync_batchnorm spectral_norm weight_norm")
+WRAP_A_MODULE = words("compile convert_sync_batchnorm spectral_norm weight_norm")
 MAKE_MODULES = ("torch.ao", "torch.export", "torch.fx", "torch.hub", "torch.jit", "torch.quant")
 CLIP_GRADIENTS = words("clip_grad_norm clip_grad_norm_ clip_grad_value_")
 # Their result is on the default device, wherever their operands are.

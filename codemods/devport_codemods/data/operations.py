@@ -80,3 +80,6 @@ WRAPPERS = words("DataParallel DistributedDataParallel")
 # Methods that take a mask, which is their first argument.
 TAKE_MASKS = words("masked_fill masked_fill_ masked_select masked_scatter masked_scatter_")
 LOSS_FUNCTIONS = words("cross_entropy kl_div binary_cross_entropy binary_cross_entropy_with_logits")
+
+# Methods of a module. `apply` and `type` return it too, but other objects have those as well.
+RETURNS_ITS_MODULE = words("to cuda cpu eval train half bfloat16 float double requires_grad_")

@@ -6,7 +6,6 @@ from copy import copy
 
 from devport.fixing.edits import Edit, Rewrite, Unwrap, stands_alone
 from devport.syntax.tree import module_of
-from devport_codemods.analysis.syntax import full_name_of as full_name_of
 from devport_codemods.analysis.syntax import of_type
 
 Import = ast.Import | ast.ImportFrom

@@ -112,8 +112,8 @@ def _dormant(
 ) -> Iterator[tuple[Flag, Dormant]]:
     for (kind, (node, *_)), at in zip(found, findings, strict=True):
         if isinstance(node, ast.AST) and (flag := (rule := kind(context)).flag_over(node)):
-            subject = rule.subject_of(node)
-            yield flag, Dormant(at.path, at.line, at.code, flag.label, at.message, at.cell, subject)
+            label, subject = f"`{flag.option}`", rule.subject_of(node)
+            yield flag, Dormant(at.path, at.line, at.code, label, at.message, at.cell, subject)
 
 
 def _convert(context: Context, rule: type[Rule], action: Action) -> Result | None:

@@ -113,7 +113,7 @@ def _behind_flags(
     def is_on(flag: Flag) -> bool:
         return any((str(place.path), place.line) in lines for place in places[flag])
 
-    given = [flag for flag in places if flag.label.strip("`") in flags]
+    given = [flag for flag in places if flag.option in flags]
     for flag in dict.fromkeys([*filter(is_on, places), *given]):
         turned_on = evidence._replace(flags_on=evidence.flags_on | flag.names)
         yield Attempt(runner.run(targets, Action.FIX, evidence=turned_on).changes, flag.names)

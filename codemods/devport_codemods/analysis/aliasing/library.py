@@ -115,7 +115,7 @@ class Library:
                 return self.layers.embedding_of(first)
             case _, "DataLoader":
                 return (heap.new(Kind.LOADER),)
-            case _ if word in WRAPPERS or word in facts.RETURN_THEIR_MODULE:
+            case _ if word in WRAPPERS or word in facts.WRAP_A_MODULE:
                 return arguments.get(0, "module")
             case "torch.nn.utils.rnn", "pack_sequence" | "pack_padded_sequence":
                 heap.read(arguments.objects)

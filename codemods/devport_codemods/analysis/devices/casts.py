@@ -31,7 +31,6 @@ from devport.syntax.tree import (
 )
 from devport_codemods.analysis import heuristics
 from devport_codemods.analysis.devices.kinds import (
-    RETURNS_ITS_MODULE,
     is_module,
     is_tensor,
     without_chain,
@@ -39,6 +38,7 @@ from devport_codemods.analysis.devices.kinds import (
 from devport_codemods.analysis.devices.receivers import Definer, Receivers
 from devport_codemods.analysis.syntax import call_given, is_loaded, of_type
 from devport_codemods.analysis.values.interpreter import AbstractInterpreter
+from devport_codemods.data.operations import RETURNS_ITS_MODULE
 from devport_codemods.data.torch_api import called, full_name, words
 
 BY_NAME = {

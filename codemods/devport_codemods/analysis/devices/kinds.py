@@ -1,4 +1,4 @@
-"""Which classes are modules or tensors, and which methods give their module back."""
+"""Which classes are modules or tensors."""
 
 import ast
 import re
@@ -7,11 +7,9 @@ from devport.index.symbols import Symbols
 from devport.semantic.names import method_of, qualified
 from devport.syntax.tree import N, last_identifier
 from devport_codemods.analysis import heuristics
-from devport_codemods.data.torch_api import words
+from devport_codemods.data.operations import RETURNS_ITS_MODULE
 
 LAYER = re.compile(r"torch\.nn\.(\w+\.)*(?!Parameter)[A-Z]\w+")
-# `apply` and `type` do too, but other objects have methods of those names.
-RETURNS_ITS_MODULE = words("to cuda cpu eval train half bfloat16 float double requires_grad_")
 
 
 def is_module(class_: ast.ClassDef, symbols: Symbols) -> bool:

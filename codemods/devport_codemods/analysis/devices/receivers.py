@@ -13,14 +13,14 @@ from devport.semantic.names import called_word, method_of, qualified
 from devport.semantic.summary import Role
 from devport.syntax.tree import class_of, last_identifier, module_of, parameters, parent
 from devport_codemods.analysis import heuristics
-from devport_codemods.analysis.devices.kinds import LAYER, RETURNS_ITS_MODULE, is_module, is_tensor
+from devport_codemods.analysis.devices.kinds import LAYER, is_module, is_tensor
 from devport_codemods.analysis.devices.overrides import Override, overrides_in
 from devport_codemods.analysis.syntax import is_stored, lookup, of_type
 from devport_codemods.analysis.taint.frameworks import Framework, Frameworks
 from devport_codemods.analysis.types import uses
 from devport_codemods.analysis.types.inference import Inference
 from devport_codemods.analysis.values.interpreter import AbstractInterpreter
-from devport_codemods.data.operations import FLOAT_FACTORIES
+from devport_codemods.data.operations import FLOAT_FACTORIES, RETURNS_ITS_MODULE
 from devport_codemods.data.torch_api import called, is_torch, words
 
 TENSOR_METHODS = words("""

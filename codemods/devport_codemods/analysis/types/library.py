@@ -27,9 +27,9 @@ from devport_codemods.analysis.types.types import (
     one,
 )
 from devport_codemods.data import operations as facts
-from devport_codemods.data.torch_api import full_name, words
+from devport_codemods.data.torch_api import full_name
 
-RETURN_THEIR_MODULE = words("cuda cpu to float double half train eval type requires_grad_")
+RETURN_THEIR_MODULE = facts.RETURNS_ITS_MODULE | {"type"}
 VARIABLE = ("torch.autograd.Variable", "torch.autograd.variable.Variable", "Variable")
 PLAIN = {
     "len": INTEGER,

@@ -57,8 +57,8 @@ class Flags:
                     flags.append(max(map(text_of, each.site.args), key=len, default=""))
                 elif each.value:
                     reads += [other for other in _reads_in(each.value) if other not in reads]
-        label = next(filter(None, flags), ast.unparse(reads[0] if reads else test))
-        return Flag(f"`{label}`", frozenset(map(_name_of, reads)))
+        option = next(filter(None, flags), ast.unparse(reads[0] if reads else test))
+        return Flag(option, frozenset(map(_name_of, reads)))
 
 
 def _reads_in(value: ast.expr) -> Iterator[ast.AST]:

@@ -15,7 +15,7 @@ from devport.settings import Settings
 from devport.syntax.tree import module_of, own_nodes, start_of, statement_of
 from devport_codemods.analysis import heuristics
 from devport_codemods.analysis.syntax import of_type
-from devport_codemods.analysis.types.inference import Inference, Reachability
+from devport_codemods.analysis.types.inference import Reachability
 from devport_codemods.analysis.types.types import UNKNOWN, Trait, Type, Types
 from devport_codemods.analysis.versions.era import era_before, may_be_before
 from devport_codemods.analysis.versions.guards import is_examined, is_guarded
@@ -47,10 +47,6 @@ class UpgradeRule(SemanticRule):
         super().__init_subclass__()
         if cls.changed_in:
             cls.explanation += f"\n\nRelease notes: {', '.join(map(notes_on, cls.changed_in))}."
-
-    @property
-    def inference(self) -> Inference:
-        return self.model.inference
 
     def failure(self, node: ast.AST) -> Failure | None:
         """The error that a run ended on at `node`, if it is this rule's kind."""

@@ -83,7 +83,7 @@ class ChangedArgument(UpgradeRule):
         if self.sometimes(method[0], lambda t: t.kind == OBJECT and "pandas" not in t.name):
             return True
         keywords = {keyword.arg for keyword in call.keywords}
-        signatures = (function.args for function in self.inference.symbols.callees(call))
+        signatures = (function.args for function in self.model.inference.symbols.callees(call))
         return any(
             signature.kwarg or keywords <= {p.arg for p in [*signature.args, *signature.kwonlyargs]}
             for signature in signatures

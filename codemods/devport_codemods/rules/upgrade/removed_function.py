@@ -7,6 +7,7 @@ from devport.fixing.edits import Edit, Replace, Rewrite, quote, quoted_arguments
 from devport.rule import Hazard
 from devport.semantic.names import call_of, is_constant, qualified
 from devport.syntax.tree import Module, dotted, last_identifier, module_of, parent, scope_of
+from devport_codemods.analysis.syntax import full_name_of
 from devport_codemods.analysis.types.uses import reads_of
 from devport_codemods.data.removal import Removal
 from devport_codemods.data.removed_functions import DISTINCT_METHODS, FUNCTIONS, NOW_MODULES
@@ -104,14 +105,14 @@ class RemovedFunction(UpgradeRule):
     def _is_fixed_where_bound(self, node: ast.Name, name: str) -> bool:
         bindings = scope_of(node).lookup(node.id)
         if not bindings:
-            return any(self.inference.symbols.exporters(node.id, module_of(node)))
+            return any(self.model.inference.symbols.exporters(node.id, module_of(node)))
         is_imported = isinstance(bindings[0], ast.alias)
         return not is_imported or bool(FUNCTIONS[name].helper and name not in NOW_MODULES)
 
     def _import(self, statement: ast.ImportFrom) -> Iterator[Hazard]:
         """The helper takes the imported name. Without one, the import goes after its uses."""
         for alias in statement.names:
-            name = imports.full_name_of(alias)
+            name = full_name_of(alias)
             function, uses = FUNCTIONS.get(name), imports.uses_of(alias)
             if not function or name in NOW_MODULES or is_own_module(self.context, name):
                 continue

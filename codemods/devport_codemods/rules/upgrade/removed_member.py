@@ -91,12 +91,12 @@ class RemovedMember(UpgradeRule):
         return self.surely(node, lambda t: any(re.fullmatch(owner, name) for name in _names(t)))
 
     def _answers_any_name(self, class_: ast.ClassDef) -> bool:
-        symbols = self.inference.symbols
+        symbols = self.model.inference.symbols
         is_dict = any("dict" in last_identifier(base).lower() for base in symbols.bases(class_))
         return not is_dict and bool(symbols.member(symbols.mro(class_), "__getattr__"))
 
     def _is_own(self, node: ast.Attribute) -> bool:
-        symbols, classes = self.inference.symbols, (t.origin for t in self.types(node.value))
+        symbols, classes = self.model.inference.symbols, (t.origin for t in self.types(node.value))
         lines = (symbols.mro(class_) for class_ in classes if isinstance(class_, ast.ClassDef))
         return any(symbols.member(line, node.attr) for line in lines)
 

@@ -12,6 +12,7 @@ from devport.rule import Hazard
 from devport.semantic.names import call_of, called_word, calls_to, imported_name, qualified, text_of
 from devport.semantic.summary import Role
 from devport.syntax.tree import Module, block_of, dotted, module_of, parent, scope_of, walk
+from devport_codemods.analysis.syntax import full_name_of
 from devport_codemods.analysis.types.sources import stores_named
 from devport_codemods.analysis.versions.era import is_known_since
 from devport_codemods.data.removal import Removal
@@ -128,20 +129,22 @@ class RemovedName(UpgradeRule):
 
     def _is_builtin(self, node: ast.Name) -> bool:
         module = module_of(node)
-        if scope_of(node).lookup(node.id) or any(self.inference.symbols.exporters(node.id, module)):
+        if scope_of(node).lookup(node.id) or any(
+            self.model.inference.symbols.exporters(node.id, module)
+        ):
             return False
         is_module = REMOVED[node.id].new in ("pickle", "io", "queue", "configparser", "builtins")
         stars = map(imported_name, module.star_imports)
         return not is_module and not any(star.startswith(BRING_PYTHON_2) for star in stars)
 
     def _is_own(self, alias: ast.alias) -> bool:
-        return is_own_module(self.context, imports.full_name_of(alias))
+        return is_own_module(self.context, full_name_of(alias))
 
     def _import(self, statement: imports.Import) -> Iterator[Hazard]:
         found = {
             alias: removal
             for alias in statement.names
-            if (removal := removal_of(name := imports.full_name_of(alias)))
+            if (removal := removal_of(name := full_name_of(alias)))
             and not self._is_own(alias)
             and is_only_renamed(
                 self.context, name, imports.uses_of(alias) if name in FUNCTIONS else ()
@@ -150,7 +153,7 @@ class RemovedName(UpgradeRule):
         fixable = {a: r for a, r in found.items() if r.new or not self._is_needed(a)}
         if found:
             alias, removal = next(iter((fixable or found).items()))
-            message = _message(imports.full_name_of(alias), removal)
+            message = _message(full_name_of(alias), removal)
             fix = partial(self._imported_anew, statement, fixable)
             yield from self.report(statement, message, fix if fixable else None)
 
@@ -179,7 +182,7 @@ class RemovedName(UpgradeRule):
         return [Prepend(statement, choice + imports.only(statement, list(newer))), rest]
 
     def _is_needed(self, alias: ast.alias) -> bool:
-        name, word = imports.full_name_of(alias), imports.local_name_of(alias)
+        name, word = full_name_of(alias), imports.local_name_of(alias)
         if "." in word:
             mentions = module_of(alias).mentions(name.rpartition(".")[2])
             return any(qualified(mention) == name for mention in mentions)
