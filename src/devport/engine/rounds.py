@@ -114,8 +114,10 @@ class Round:
         project.cache.make_room(min(workers.cores(), 8))
         project.inputs = set()
         result = check_file(target.path, project, target.settings, self._action, self._evidence)
-        inputs = project.inputs if self._keeps_results else project.underlying(project.inputs)
         facts, project.new_facts = tuple(project.new_facts.items()), {}
+        if self._action in (Action.LINT, Action.SURVEY) and not self._keeps_results:
+            return result
+        inputs = project.inputs if self._keeps_results else project.underlying(project.inputs)
         return result._replace(inputs=frozenset(inputs), facts=facts)
 
     def _cached(self, caches: dict[str, ResultCache]) -> dict[str, Result]:

@@ -5,7 +5,7 @@ import gc
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass
 from datetime import date
-from functools import cached_property, wraps
+from functools import cached_property, lru_cache, wraps
 from importlib import import_module
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
@@ -16,7 +16,7 @@ from devport.index.distance import LARGE_PROGRAM, MAX_NAMESAKES
 from devport.index.graph import ImportGraph
 from devport.index.inputs import COMMITS, EVERY_FILE, Derived, Fact, Input, Links, Names
 from devport.index.modules import COMPUTED_IMPORTS, ModuleFinder, module_name, packages_of
-from devport.index.words import Lookup, WordIndex
+from devport.index.words import CACHED_SEARCHES, Lookup, WordIndex
 from devport.semantic.names import imported_name
 from devport.semantic.summary import ModuleSummary, Role, summary_of, summary_of_broken
 from devport.syntax.parsing import load, parse
@@ -402,20 +402,25 @@ class FileSet:
 
     def mentioning(self, *words: str, role: Role = Role.CODE) -> list[str]:
         """Those that have any of the words, in any of the roles."""
-        return self._find([Lookup(word, int(role)) for word in words])
+        return self._find(_lookups(words, role, False))
 
     def matching(self, pattern: str, role: Role = Role.CODE) -> list[str]:
         """As `mentioning`, for the words that match a regular expression."""
-        return self._find([Lookup(pattern, int(role), is_pattern=True)])
+        return self._find(_lookups((pattern,), role, True))
 
     def defines(self, function: str) -> bool:
-        self.project.inputs.add(lookup := Lookup(function, int(Role.FUNCTION)))
-        return not self.project.words[lookup].isdisjoint(self.members)
+        return bool(self.mentioning(function, role=Role.FUNCTION))
 
     def computing_imports(self) -> list[str]:
         """Those that import by names that are known only when they run."""
         return self._find(COMPUTED_IMPORTS)
 
     def _find(self, lookups: list[Lookup]) -> list[str]:
-        self.project.inputs.update(lookups)
+        self.project.inputs.update(lookups if len(self.members) > 1 else self.members)
         return list(self.project.words.among(self.members, *lookups))
+
+
+@lru_cache(CACHED_SEARCHES)
+def _lookups(words: tuple[str, ...], role: Role, are_patterns: bool) -> list[Lookup]:
+    """Each answer keeps its inputs, so those that are equal should be one object."""
+    return [Lookup(word, int(role), are_patterns) for word in words]
