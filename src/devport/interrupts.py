@@ -5,10 +5,12 @@ import signal
 import threading
 from collections.abc import Iterator
 
-INTERRUPTS = [each for each in signal.Signals if each.name in ("SIGHUP", "SIGINT", "SIGTERM")]
+INTERRUPTS = [number for number in signal.Signals if number.name in ("SIGHUP", "SIGINT", "SIGTERM")]
 
 
 class Interrupted(BaseException):
+    """A signal has asked devport to stop."""
+
     def __init__(self, number: int) -> None:
         self.signal = signal.Signals(number)
 
@@ -23,13 +25,13 @@ def interrupts_as_exception() -> Iterator[None]:
         if len(received) == 1:
             raise Interrupted(number)
 
-    heeded = [each for each in INTERRUPTS if signal.getsignal(each) != signal.SIG_IGN]
-    before = {each: signal.signal(each, interrupt) for each in heeded}
+    heeded = [number for number in INTERRUPTS if signal.getsignal(number) != signal.SIG_IGN]
+    before = {number: signal.signal(number, interrupt) for number in heeded}
     try:
         yield
     finally:
-        for each, handler in before.items():
-            signal.signal(each, handler)
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 @contextlib.contextmanager
@@ -39,12 +41,15 @@ def interrupts_held_back() -> Iterator[None]:
         yield  # no other is ever interrupted
         return
     received: list[int] = []
-    heeded = [each for each in INTERRUPTS if signal.getsignal(each) not in (signal.SIG_IGN, None)]
-    before = {each: signal.signal(each, lambda n, _: received.append(n)) for each in heeded}
+    ignored = (signal.SIG_IGN, None)
+    heeded = [kind for kind in INTERRUPTS if signal.getsignal(kind) not in ignored]
+    before = {
+        kind: signal.signal(kind, lambda number, _: received.append(number)) for kind in heeded
+    }
     try:
         yield
     finally:
-        for each, handler in before.items():
-            signal.signal(each, handler)
+        for kind, handler in before.items():
+            signal.signal(kind, handler)
         for number in received[:1]:
             signal.raise_signal(number)

@@ -35,7 +35,7 @@ class Settings:
         self.from_torch: str | None = chosen.get("from-torch")
         # Not a key of the table: a project cannot vouch for its own checkpoints.
         self.trust_checkpoints: bool = options.get("trust-checkpoints", False)
-        if chosen.get("upgrade") and not any(c.startswith(AGE) for c in self.select or ()):
+        if chosen.get("upgrade") and not any(code.startswith(AGE) for code in self.select or ()):
             self.extend_select += (AGE,)
         self._excluded = [
             Patterns(folder, table.get("exclude", [])),
@@ -64,17 +64,17 @@ class Settings:
     @cached_property
     def for_unselected_upgrade(self) -> "Settings":
         """With only those upgrade rules that are neither selected nor ignored."""
-        asked = (each for each in (*(self.select or ()), *self.extend_select) if each[0] == AGE[0])
+        asked = (code for code in (*(self.select or ()), *self.extend_select) if code[0] == AGE[0])
         return self._with(select=(AGE[0],), extend_select=(), ignore=(*self.ignore, *asked))
 
     @property
     def selects_upgrade(self) -> bool:
-        return any(each[0] == AGE[0] for each in (*(self.select or ()), *self.extend_select))
+        return any(code[0] == AGE[0] for code in (*(self.select or ()), *self.extend_select))
 
     @cached_property
     def without_upgrade(self) -> "Settings":
         def others(codes: tuple[str, ...]) -> tuple[str, ...]:
-            return tuple(each for each in codes if each[0] != AGE[0])
+            return tuple(code for code in codes if code[0] != AGE[0])
 
         select = self.select and others(self.select)
         return self._with(select=select, extend_select=others(self.extend_select))
@@ -92,13 +92,15 @@ class Settings:
         return other
 
     def excludes(self, path: str) -> bool:
-        return any(each.match(path) for each in self._excluded)
+        return any(group.match(path) for group in self._excluded)
 
     def ignored_in(self, path: str) -> tuple[str, ...]:
-        return tuple(code for each, codes in self._per_file if each.match(path) for code in codes)
+        return tuple(code for files, codes in self._per_file if files.match(path) for code in codes)
 
 
 class Patterns:
+    """These are patterns as in `.gitignore`, relative to a folder."""
+
     def __init__(self, folder: str, lines: Sequence[str]) -> None:
         self._folder = folder
         self._lines = [line.removeprefix(folder).removeprefix("./") for line in lines]

@@ -38,21 +38,21 @@ def _groups(
     root: str, programs: list[str], others: Iterable[str]
 ) -> dict[tuple[str, str], list[str]]:
     """By suffix and folder. A folder with no program in or below it counts with its subfolders."""
-    homes = {root: root}
+    group_folders = {root: root}
     for folder in map(os.path.dirname, programs):
-        while folder not in homes:
-            homes[folder], folder = folder, os.path.dirname(folder)
-    inhabited = set(homes)
+        while folder not in group_folders:
+            group_folders[folder], folder = folder, os.path.dirname(folder)
+    inhabited = set(group_folders)
 
-    def home_of(folder: str) -> str:
-        if folder not in homes:
+    def group_folder(folder: str) -> str:
+        if folder not in group_folders:
             above = os.path.dirname(folder)
-            homes[folder] = folder if above in inhabited else home_of(above)
-        return homes[folder]
+            group_folders[folder] = folder if above in inhabited else group_folder(above)
+        return group_folders[folder]
 
     groups: dict[tuple[str, str], list[str]] = {}
     for path in others:
-        key = home_of(path.rpartition(os.sep)[0] or root), path[path.rfind(".") :].lower()
+        key = group_folder(path.rpartition(os.sep)[0] or root), path[path.rfind(".") :].lower()
         groups.setdefault(key, []).append(path)
     return groups
 

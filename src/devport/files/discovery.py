@@ -56,7 +56,7 @@ def holds(folder: str, *names: str) -> bool:
 
 
 def repository_of(folder: str) -> str | None:
-    return next((each for each in _possible_roots(folder) if holds(each, ".git")), None)
+    return next((root for root in _possible_roots(folder) if holds(root, ".git")), None)
 
 
 def root_of(folder: str, is_whole: bool = False) -> str:
@@ -64,11 +64,11 @@ def root_of(folder: str, is_whole: bool = False) -> str:
     if repository := repository_of(folder):
         return repository
     candidates, here = _possible_roots(folder), working_folder()
-    if marked := next((each for each in candidates if holds(each, *PROJECT_MARKS)), None):
+    if marked := next((root for root in candidates if holds(root, *PROJECT_MARKS)), None):
         return marked
     if here in candidates and _is_a_program(here, folder if is_whole else here):
         return here
-    return next((each for each in candidates if not holds(each, "__init__.py")), candidates[-1])
+    return next((root for root in candidates if not holds(root, "__init__.py")), candidates[-1])
 
 
 def _is_a_program(here: str, part: str) -> bool:
@@ -84,15 +84,15 @@ def _is_a_program(here: str, part: str) -> bool:
 
 def _possible_roots(folder: str) -> list[str]:
     roots, home = [folder], os.path.expanduser("~")
-    for each in ancestors(os.path.dirname(folder)):
-        if each == home or os.path.basename(each) in INSTALLED:
+    for root in ancestors(os.path.dirname(folder)):
+        if root == home or os.path.basename(root) in INSTALLED:
             break
-        roots.append(each)
+        roots.append(root)
     return roots
 
 
 class Listing:
-    """The files below a folder, and the folders that could not be listed."""
+    """A listing has the files below a folder, and the folders that could not be listed."""
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
@@ -104,8 +104,8 @@ class Listing:
             return os.path.lexists(path) and not _is_ignored(path, found[path])
 
         # Data goes first, since there can be too much of it to ask anything about each file.
-        programs = [each for each in found if suffix_of(each) not in MAX_ALIKE and is_there(each)]
-        others = (each for each in found if suffix_of(each) in MAX_ALIKE)
+        programs = [path for path in found if suffix_of(path) not in MAX_ALIKE and is_there(path)]
+        others = (path for path in found if suffix_of(path) in MAX_ALIKE)
         files = [*programs, *filter(is_there, without_data(folder, programs, others))]
         self.files = sorted({*files, *manifests.included_by(files, folder)})
 
@@ -199,7 +199,7 @@ def _ignore_file(path: str) -> "GitIgnoreSpec":
 
 def _is_ignored(path: str, rules: IgnoreRules) -> bool:
     for folder, spec in reversed(rules):
-        verdict = spec.check_file(path[len(folder) + 1 :]).include
-        if verdict is not None:
-            return verdict
+        is_ignored = spec.check_file(path[len(folder) + 1 :]).include
+        if is_ignored is not None:
+            return is_ignored
     return False

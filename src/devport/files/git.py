@@ -30,8 +30,8 @@ class GitError(Exception):
 
 def git(folder: str | os.PathLike[str], *arguments: str) -> str:
     """The output of a git command that is run in `folder`. It never reaches the network."""
-    place = next(n for n, word in enumerate(arguments) if not word.startswith("-"))
-    options, command, rest = arguments[:place], arguments[place], arguments[place + 1 :]
+    position = next(index for index, word in enumerate(arguments) if not word.startswith("-"))
+    options, command, rest = arguments[:position], arguments[position], arguments[position + 1 :]
     settings = dict(OVERRIDES)
     if command not in APPLY_NO_FILTERS:
         settings |= _without_filters(folder, options)
@@ -56,7 +56,8 @@ def _run(folder: str, arguments: list[str]) -> str:
     name = "git.exe" if os.name == "nt" else "git"
     # `shutil.which` would try the current folder first on Windows.
     candidates = (os.path.join(entry, name) for entry in search_path)
-    program = next((p for p in candidates if os.path.isfile(p) and os.access(p, os.X_OK)), None)
+    programs = (path for path in candidates if os.path.isfile(path) and os.access(path, os.X_OK))
+    program = next(programs, None)
     if program is None:
         raise GitError("git is not on PATH")
     environment = {key: value for key, value in os.environ.items() if key not in POINTERS} | {
@@ -94,6 +95,7 @@ def _trusted_path(folder: str) -> list[str]:
 def _top_of(folder: str) -> str:
     top = folder
     while not os.path.lexists(os.path.join(top, ".git")):
-        if top == (top := os.path.dirname(top)):
+        if (above := os.path.dirname(top)) == top:
             return folder
+        top = above
     return top

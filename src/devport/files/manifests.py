@@ -25,7 +25,7 @@ NAMED_LIKE_CONDA = re.compile(r"(?i)(?:env|conda)[^/\\]*\.ya?ml\Z")
 
 
 class Format(IntEnum):
-    """In the order in which a user would try them."""
+    """The formats are in the order in which a user would try them."""
 
     PIP = 0
     PYPROJECT = 1
@@ -79,13 +79,14 @@ def beside(path: str, name: str) -> str:
 
 def included_by(paths: Iterable[str], root: str) -> set[str]:
     """The lists within `root` that `-r` and `-c` lead to, under whatever name."""
-    pending = [each for each in paths if is_named_as_one(each) or _is_named_like_conda(each)]
+    pending = [path for path in paths if is_named_as_one(path) or _is_named_like_conda(path)]
     found: set[str] = set()
     for path in pending:
         with suppress(FileError):
             named = {beside(path, name) for name in INCLUDE.findall(decoded(disk.read(path)))}
-            inside = (each for each in named - found if each.startswith(os.path.join(root, "")))
-            new = [e for e in inside if os.path.isfile(e) and os.path.realpath(e) == e]
+            inside = (path for path in named - found if path.startswith(os.path.join(root, "")))
+            files = filter(os.path.isfile, inside)
+            new = [file for file in files if os.path.realpath(file) == file]
             found.update(new)
             pending += new
     return found

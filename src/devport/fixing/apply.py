@@ -66,12 +66,14 @@ def _laid_out(
     if is_notebook or not adds_imports:
         return laid_out.data
     tops = (project.root, os.path.join(project.root, "src"))
-    unwritten = (each for each in project.unsaved if not os.path.exists(each))
-    own = [module_name(each) for each in unwritten if os.path.dirname(each) in tops]
+    unwritten = (file for file in project.unsaved if not os.path.exists(file))
+    own = [module_name(file) for file in unwritten if os.path.dirname(file) in tops]
     return as_sorted_before(path, old.data, laid_out.data, own)
 
 
 class _Rewriter:
+    """This gathers the fixes of one file that do not overlap, and turns them into splices."""
+
     def __init__(self, module: Module) -> None:
         style = Style(module)
         self._source, self._body = module.source, module.tree.body
@@ -88,34 +90,36 @@ class _Rewriter:
         ]
         splices = [self._render(edit) for edit in changes]
         for wrap in (edit for edit in fix if isinstance(edit, Wrap)):
-            start, end = (
-                self._source.span(wrap.node)[0],
-                self._source.span(wrap.last or wrap.node)[1],
-            )
-            inner = [each for each in splices if start <= each.start and each.end <= end]
-            splices = [each for each in splices if each not in inner]
+            start, _ = self._source.span(wrap.node)
+            _, end = self._source.span(wrap.last or wrap.node)
+            inner = [splice for splice in splices if start <= splice.start and splice.end <= end]
+            splices = [splice for splice in splices if splice not in inner]
             splices.append(self._statements.wrap(wrap, inner))
         if any(map(self._overlaps, splices)):
             return False
-        moved = "".join(f"\n{e.code}" for e in fix if isinstance(e, Prepend) and e.is_moved)
-        for each in splices:
-            lost = comments_in(self._source.text[each.start : each.end]) - comments_in(each.text)
+        prepends = (edit for edit in fix if isinstance(edit, Prepend))
+        moved = "".join(f"\n{edit.code}" for edit in prepends if edit.is_moved)
+        for splice in splices:
+            old = self._source.text[splice.start : splice.end]
+            lost = comments_in(old) - comments_in(splice.text)
             if lost - comments_in(moved.encode()):
                 raise CannotFix("the rewrite would lose a comment")
-        for each in splices:
-            insort(self._taken, each)
+        for splice in splices:
+            insort(self._taken, splice)
         for edit in fix:
             if isinstance(edit, Prepend):
                 self._prepended[edit] = None
             elif isinstance(edit, Define):
-                self._defined[edit.code] = min(edit, self._defined.get(edit.code, edit), key=_place)
+                earlier = self._defined.get(edit.code, edit)
+                self._defined[edit.code] = min(edit, earlier, key=_position)
             elif isinstance(edit, Import):
                 self._imported.setdefault(edit.modules, []).append(edit)
         return True
 
     @property
     def adds_imports(self) -> bool:
-        return bool(self._imported) or any(e.startswith(("import", "from")) for e in self._defined)
+        are_imports = (code.startswith(("import", "from")) for code in self._defined)
+        return bool(self._imported) or any(are_imports)
 
     def _render(self, edit: Edit) -> Splice:
         match edit:
@@ -130,7 +134,7 @@ class _Rewriter:
             case edits.ListOf():
                 return self._expressions.list_of(edit)
             case edits.Rewrite():
-                lines = [self._expressions.statement(each) for each in edit.code.splitlines()]
+                lines = [self._expressions.statement(line) for line in edit.code.splitlines()]
                 return self._statements.rewrite(edit.node, lines)
             case edits.AddElse():
                 return self._statements.add_else(edit)
@@ -144,40 +148,40 @@ class _Rewriter:
     def _overlaps(self, new: Splice) -> bool:
         index = bisect_left(self._taken, new)
         neighbours = self._taken[max(0, index - 1) : index + 1]
-        return any(each.start <= new.end and new.start <= each.end for each in neighbours)
+        return any(old.start <= new.end and new.start <= old.end for old in neighbours)
 
     def splices(self) -> list[Splice]:
-        by_place: dict[tuple[int, int], list[Define]] = {}
+        by_position: dict[tuple[int, int], list[Define]] = {}
         defined = sorted(
-            self._defined.values(), key=lambda each: (_place(each), each.rank, each.code)
+            self._defined.values(), key=lambda edit: (_position(edit), edit.rank, edit.code)
         )
-        extended = {key: self._extending(each) for key, each in self._imported.items()}
-        new = (_as_one(each) for key, each in self._imported.items() if not extended[key])
+        extended = {key: self._extending(group) for key, group in self._imported.items()}
+        new = (_as_one(group) for key, group in self._imported.items() if not extended[key])
         for edit in [*defined, *new]:
-            by_place.setdefault(_place(edit), []).append(edit)
-        definitions = map(self._statements.define, by_place.values())
+            by_position.setdefault(_position(edit), []).append(edit)
+        definitions = map(self._statements.define, by_position.values())
         prepended = map(self._statements.prepend, self._prepended)
         return [*definitions, *prepended, *chain(*extended.values()), *self._taken]
 
     def _extending(self, imports: list[Import]) -> list[Splice]:
         """Add the names to the statements that import from those modules already, if in time."""
-        modules, line = imports[0].modules, min(map(_place, imports))[0]
+        modules, line = imports[0].modules, min(map(_position, imports))[0]
         found = [
-            each
+            node
             for top in self._body
-            for each in (
+            for node in (
                 [*top.body, *top.orelse] if isinstance(top, ast.If) and modules[1:] else [top]
             )
-            if isinstance(each, ast.ImportFrom) and _source_of(each) in modules
-            if top.lineno <= line and b"#" not in self._source.of(each)
+            if isinstance(node, ast.ImportFrom) and _source_of(node) in modules
+            if top.lineno <= line and b"#" not in self._source.of(node)
         ]
         if tuple(map(_source_of, found)) != modules:
             return []
-        names = {*(each.name for each in imports), *map(ast.unparse, found[0].names)}
+        names = {*(edit.name for edit in imports), *map(ast.unparse, found[0].names)}
         listed = ", ".join(sorted(names))
         splices = [
-            Splice(*self._source.span(each), f"from {_source_of(each)} import {listed}".encode())
-            for each in found
+            Splice(*self._source.span(node), f"from {_source_of(node)} import {listed}".encode())
+            for node in found
         ]
         return [] if "*" in names or any(map(self._overlaps, splices)) else splices
 
@@ -187,11 +191,11 @@ def _source_of(statement: ast.ImportFrom) -> str:
 
 
 def _as_one(imports: list[Import]) -> Define:
-    names = ", ".join(sorted({each.name for each in imports}))
+    names = ", ".join(sorted({edit.name for edit in imports}))
     lines = [f"from {module} import {names}" for module in imports[0].modules]
     test = _is_deep_enough(imports[0].modules[0])
     code = "if {}:\n    {}\nelse:\n    {}".format(test, *lines) if lines[1:] else lines[0]
-    return Define(min(imports, key=_place).node, code)
+    return Define(min(imports, key=_position).node, code)
 
 
 def _is_deep_enough(relative: str) -> str:
@@ -201,7 +205,7 @@ def _is_deep_enough(relative: str) -> str:
     return tests.get(level, f'__package__.count(".") > {level - 2}')
 
 
-def _place(edit: Define | Import) -> tuple[int, int]:
+def _position(edit: Define | Import) -> tuple[int, int]:
     return start_of(edit.node) if edit.node else (0, 0)
 
 

@@ -23,9 +23,9 @@ def quote(node: ast.expr) -> str:
 
 def quoted_arguments(call: ast.Call) -> list[str]:
     positional = (
-        f"*{quote(a.value)}" if isinstance(a, ast.Starred) else quote(a) for a in call.args
+        f"*{quote(arg.value)}" if isinstance(arg, ast.Starred) else quote(arg) for arg in call.args
     )
-    keywords = ((f"{k.arg}=" if k.arg else "**") + quote(k.value) for k in call.keywords)
+    keywords = ((f"{kw.arg}=" if kw.arg else "**") + quote(kw.value) for kw in call.keywords)
     return [*positional, *keywords]
 
 
@@ -170,7 +170,7 @@ def stands_alone(statement: ast.stmt) -> bool:
 
 def refuse_if_printed(node: ast.AST) -> None:
     """`f"{x=}"` prints its own source, so an edit there would change the output."""
-    for field in (each for each in ancestors(node) if isinstance(each, ast.FormattedValue)):
+    for field in (outer for outer in ancestors(node) if isinstance(outer, ast.FormattedValue)):
         parts = parent(field).values
         label = getattr(parts[parts.index(field) - 1], "value", "")
         if isinstance(label, str) and label.rstrip().endswith("="):

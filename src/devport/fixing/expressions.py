@@ -27,6 +27,8 @@ UNFAITHFUL = "its layout cannot be rewritten without changing other bytes"
 
 
 class ExpressionRewriter:
+    """This turns an edit of an expression into a splice of the source."""
+
     def __init__(self, module: Module, style: Style) -> None:
         self._source = module.source
         self._style = style
@@ -88,7 +90,9 @@ class ExpressionRewriter:
 
     def _arguments(self, call: cst.Call, edit: EditCall) -> list[cst.Arg]:
         written = sorted([*edit.node.args, *edit.node.keywords], key=start_of)
-        values = [cast(ast.expr, e.value if isinstance(e, ast.keyword) else e) for e in written]
+        values = [
+            cast(ast.expr, arg.value if isinstance(arg, ast.keyword) else arg) for arg in written
+        ]
         arguments = []
         for value, argument in zip(values, call.args, strict=True):
             if value in edit.values:
@@ -97,7 +101,8 @@ class ExpressionRewriter:
                 argument = _with_keyword(argument, edit.keywords[value])
             arguments.append(argument)
         # What has become positional goes first.
-        if unnamed := [i for i, value in enumerate(values) if edit.keywords.get(value) == ""]:
+        unnamed = [index for index, value in enumerate(values) if edit.keywords.get(value) == ""]
+        if unnamed:
             arguments = _moved_to_front(arguments, unnamed[0])
         for index in sorted(map(values.index, edit.remove), reverse=True):
             arguments = _without(arguments, index)
@@ -169,6 +174,8 @@ class ExpressionRewriter:
 
 
 class _Fill(cst.CSTTransformer):
+    """This puts the user's code in the place of the quotations in a template."""
+
     def __init__(self, quoted: dict[str, cst.BaseExpression]) -> None:
         super().__init__()
         self._quoted = quoted
@@ -201,7 +208,7 @@ def _is_plain_operand(node: ast.AST) -> bool:
 
 
 def _is_in_f_string(node: ast.AST) -> bool:
-    return any(isinstance(each, ast.FormattedValue) for each in ancestors(node))
+    return any(isinstance(outer, ast.FormattedValue) for outer in ancestors(node))
 
 
 def _with_keyword(argument: cst.Arg, keyword: str) -> cst.Arg:
@@ -216,7 +223,7 @@ def _separator(call: cst.Call) -> cst.Comma:
     """A comma, and a line break if the call has its arguments one to a line."""
     space = call.whitespace_before_args
     if isinstance(space, cst.ParenthesizedWhitespace):
-        commas = [each.comma for each in call.args[:-1]]
+        commas = [arg.comma for arg in call.args[:-1]]
         if all(_breaks_the_line(comma) for comma in commas):
             return cst.Comma(
                 whitespace_after=cst.ParenthesizedWhitespace(last_line=space.last_line)

@@ -18,6 +18,8 @@ GIVES_NOTHING = re.compile(rb"(append|insert|extend|update|putenv|chdir|use|warn
 
 
 class Header:
+    """The header is the docstring, the imports and the set-up at the top of a file."""
+
     def __init__(self, module: Module) -> None:
         self._module = module
         self._source = module.source
@@ -43,10 +45,10 @@ class Header:
     def anchor(self, use: ast.AST) -> ast.stmt | None:
         """The statement after which a definition goes that `use` needs."""
         line, body = first_line(top_statement_of(use)), self._module.tree.body
-        earlier = [each for each in self.statements if (each.end_lineno or 0) < line]
+        earlier = [node for node in self.statements if (node.end_lineno or 0) < line]
         if any(map(_must_come_first, self.statements[len(earlier) :])):
             raise CannotFix("it shares a line with a statement that must come first")
-        earlier += [each for each in self._installs if (each.end_lineno or 0) < line]
+        earlier += [node for node in self._installs if (node.end_lineno or 0) < line]
         anchor = max(earlier, key=first_line, default=None)
         while anchor and (following := body[block_of(anchor)[1] + 1]).lineno == anchor.end_lineno:
             anchor = following
@@ -54,14 +56,15 @@ class Header:
 
     def among_standard_imports(self, anchor: ast.stmt) -> ast.stmt:
         """After the last of them above `anchor`, and after the set-up that belongs to it."""
-        above = [each for each in self.statements if each.lineno <= anchor.lineno]
-        places = [n for n, each in enumerate(above) if _is_standard(each) and stands_alone(each)]
-        if not places:
+        above = [node for node in self.statements if node.lineno <= anchor.lineno]
+        standard = (index for index, node in enumerate(above) if _is_standard(node))
+        indices = [index for index in standard if stands_alone(above[index])]
+        if not indices:
             return anchor
-        place = places[-1]
-        while above[place + 1 :] and self._is_set_up(above[place + 1]):
-            place += 1
-        return above[place] if stands_alone(above[place]) else anchor
+        position = indices[-1]
+        while above[position + 1 :] and self._is_set_up(above[position + 1]):
+            position += 1
+        return above[position] if stands_alone(above[position]) else anchor
 
     def has_room_for(self, use: ast.AST) -> bool:
         """Whether a notebook has a place for what `use` needs, outside `%%timeit` and the like."""
@@ -88,7 +91,7 @@ class Header:
         matches = re.finditer(INSTALLS, self._source.text) if self._source.cell_around(0) else ()
         lines = [self._source.line_at(match.start()) for match in matches]
         found = map(top_statement_of, self._module.statements_on(lines))
-        return [each for each in found if not enclosure_of(each, self._source)]
+        return [node for node in found if not enclosure_of(node, self._source)]
 
 
 def _imports(statement: ast.stmt) -> bool:

@@ -40,6 +40,8 @@ NO_ROOM = "it needs a helper, and any new name here would be listed, timed or wr
 
 
 class Namespace:
+    """This adds imports and definitions to a file without changing what a name means."""
+
     def __init__(self, context: Context) -> None:
         self._module = context.module
         self._project = context.project
@@ -55,9 +57,10 @@ class Namespace:
 
     def free_name(self, *wanted: str) -> str:
         """The first of these that means nothing in the file, nor to those who import it all."""
-        private = [f"_{name}" for name in wanted] + [f"_{wanted[0]}_{n}" for n in range(2, 99)]
+        private = [f"_{name}" for name in wanted]
+        private += [f"_{wanted[0]}_{number}" for number in range(2, 99)]
         is_exposed = self._listed is Listed.PUBLIC or self._has_unseen_globals
-        return next(n for n in (private if is_exposed else [*wanted, *private]) if self._is_free(n))
+        return next(filter(self._is_free, private if is_exposed else [*wanted, *private]))
 
     def is_settled(self, name: str, use: ast.AST) -> bool:
         """Whether the name has one binding, which has surely run by the time of the use."""
@@ -69,7 +72,7 @@ class Namespace:
         if scope.owner(name) is self._module.scope:
             stars = self._module.star_imports
             may_be_replaced = self._has_unseen_globals or any(
-                start_of(each) > start_of(bindings[0]) for each in stars
+                start_of(star) > start_of(bindings[0]) for star in stars
             )
             if name in self._assigned or (may_be_replaced and not name.startswith("_")):
                 return False
@@ -104,9 +107,9 @@ class Namespace:
 
     def imported_as(self, name: str, use: ast.AST) -> str | None:
         scope = scope_of(use)
-        for each in filter(None, (scope, scope.outer, self._module.scope)):
-            for word, alias in self._imported_in(each).get(name, []):
-                if scope.owner(word) is each and _is_in_force(alias, word, use):
+        for visible in filter(None, (scope, scope.outer, self._module.scope)):
+            for word, alias in self._imported_in(visible).get(name, []):
+                if scope.owner(word) is visible and _is_in_force(alias, word, use):
                     return word
         return None
 
@@ -138,11 +141,11 @@ class Namespace:
             found = self._imports[scope] = {}
             for word, bindings in scope.bindings.items():
                 usual = [
-                    b
-                    for b in bindings
-                    if not isinstance(parent(statement_of(b)), ast.ExceptHandler)
+                    binding
+                    for binding in bindings
+                    if not isinstance(parent(statement_of(binding)), ast.ExceptHandler)
                 ]
-                aliases = [each for each in usual if isinstance(each, ast.alias)]
+                aliases = [binding for binding in usual if isinstance(binding, ast.alias)]
                 if len(aliases) == len(usual) and (
                     len(set(map(imported_name, aliases))) == 1 or word == "*"
                 ):
@@ -155,7 +158,7 @@ class Namespace:
         if name not in self._is_rebound:
             # `from time import *` would bind `time` to a function, and many a star brings that.
             may_be_starred = word == "time" and bool(self._module.star_imports)
-            others = (_binds_otherwise(each, name) for each in self._module.mentions(word))
+            others = (_binds_otherwise(node, name) for node in self._module.mentions(word))
             is_exposed = self._listed is Listed.PUBLIC or any(
                 _binds_otherwise(binding, name)
                 for importer in self._star_importers_naming(word)
@@ -167,7 +170,7 @@ class Namespace:
             self._is_rebound[name] = may_be_starred or any(others) or is_exposed or is_alias
         if not self._is_rebound[name]:
             return word, statement
-        alias = next(each for each in (f"_{word}", f"_{word}_") if self._is_free(each))
+        alias = next(option for option in (f"_{word}", f"_{word}_") if self._is_free(option))
         return alias, f"{statement} as {alias}"
 
     def _is_free(self, name: str) -> bool:
@@ -180,7 +183,7 @@ class Namespace:
                 or any(re.search(rf"[${{]{name}\b", text) for _, text in module.source.magics())
                 or any(self.symbols.exporters(name, module))
                 or name in self._assigned
-                or any(self._would_lose(name, e) for e in self._star_importers_naming(name))
+                or any(self._would_lose(name, user) for user in self._star_importers_naming(name))
             )
         return not self._is_taken[name]
 
@@ -197,14 +200,14 @@ class Namespace:
         last = max(map(start_of, importer.star_imports), default=(0, 0))
         if bindings := importer.scope.bindings.get(name):
             return start_of(bindings[0]) < last
-        reads = (each for each in importer.mentions(name) if isinstance(each, ast.Name))
-        is_read = any(not scope_of(each).lookup(name) for each in reads)
+        reads = (node for node in importer.mentions(name) if isinstance(node, ast.Name))
+        is_read = any(not scope_of(read).lookup(name) for read in reads)
         return is_read or any(self.symbols.exporters(name, importer))
 
     @cached_property
     def _listed(self) -> Listed:
         others = star_importers(self._project, self._module.path)
-        is_passed_on = any(handling_of(self._project, each).listed for each in others)
+        is_passed_on = any(handling_of(self._project, path).listed for path in others)
         own = handling_of(self._project, self._module.path).listed
         return max(own, Listed.PUBLIC if is_passed_on else Listed.NONE)
 
@@ -215,22 +218,22 @@ class Namespace:
     @cached_property
     def _has_unseen_globals(self) -> bool:
         """Code run by `exec`, a late star import or a `setattr` may bind any common name."""
-        header_end = max((each.lineno for each in self.header.statements), default=0)
+        header_end = max((statement.lineno for statement in self.header.statements), default=0)
         is_late = any(star.lineno > header_end for star in self._module.star_imports)
         return is_late or binds_at_run_time(self._module) or ANY_NAME in self._assigned
 
 
 def has_run_before(statement: ast.stmt, use: ast.AST) -> bool:
     block, index = block_of(statement)
-    places = (block_of(each) for each in ancestors(use) if isinstance(each, ast.stmt))
-    return any(other is block and position > index for other, position in places)
+    blocks = (block_of(outer) for outer in ancestors(use) if isinstance(outer, ast.stmt))
+    return any(other is block and position > index for other, position in blocks)
 
 
 def always_runs(alias: ast.alias) -> bool:
     """At the top level, or in a `try` there that gives up if the import fails."""
     holder, module = parent(parent(alias)), module_of(alias)
     if isinstance(holder, ast.Try) and all(
-        isinstance(h.body[-1], ast.Raise) for h in holder.handlers
+        isinstance(handler.body[-1], ast.Raise) for handler in holder.handlers
     ):
         holder = parent(holder)
     return holder is module.tree and not enclosure_of(alias, module.source)
@@ -249,17 +252,15 @@ def _opening_of(function: ast.AST | None) -> ast.stmt | None:
     """The statement before which a function can be given a new local name."""
     if not isinstance(function, Function) or lists_locals(function):
         return None
-    first = function.body[ast.get_docstring(function) is not None]
+    first = function.body[0 if ast.get_docstring(function) is None else 1]
     return first if stands_alone(first) else None
 
 
 def _imported_inline(name: str) -> str:
     package, _, word = name.rpartition(".")
-    return (
-        f'__import__("{package}", fromlist=["{word}"]).{word}'
-        if package
-        else f'__import__("{name}")'
-    )
+    if not package:
+        return f'__import__("{name}")'
+    return f'__import__("{package}", fromlist=["{word}"]).{word}'
 
 
 def _is_in_force(alias: ast.alias, word: str, use: ast.AST) -> bool:
@@ -275,7 +276,7 @@ def _is_in_force(alias: ast.alias, word: str, use: ast.AST) -> bool:
     # If the function needs the name anyway, its callers have bound it.
     is_outer = function is not None and function is not function_of(alias)
     reads = module.mentions(word, function) if is_outer else []
-    return any(isinstance(each, ast.Name) and function_of(each) is function for each in reads)
+    return any(isinstance(read, ast.Name) and function_of(read) is function for read in reads)
 
 
 def _is_variable(node: ast.AST) -> bool:

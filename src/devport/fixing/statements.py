@@ -19,6 +19,8 @@ HOLDER = "if _:"
 
 
 class StatementRewriter:
+    """This turns an edit of statements into a splice of the source."""
+
     def __init__(self, module: Module, style: Style) -> None:
         self._module = module
         self._source = module.source
@@ -35,7 +37,7 @@ class StatementRewriter:
         if not stands_alone(node):
             return Splice(start, end, "; ".join(lines).encode())
         old = cst.parse_module(self._source.text[start:end].decode())
-        orphans = [each for each in comments(old) if not any(each in line for line in lines)]
+        orphans = [text for text in comments(old) if not any(text in line for line in lines)]
         separator = self._style.newline + self._style.margin(node)
         return Splice(start, end, separator.join([*orphans, *lines]).encode())
 
@@ -44,7 +46,9 @@ class StatementRewriter:
         built = cst.parse_module(edit.code + "\n").body if edit.is_moved else self._build(edit.code)
         code = self._print(built, edit.node)
         gap = 2 if _blank_lines_around(edit.code) == 2 else 1
-        return Splice(start, start, code + self._style.newline.encode() * (gap + edit.is_moved))
+        if edit.is_moved:
+            gap += 1
+        return Splice(start, start, code + self._style.newline.encode() * gap)
 
     def add_else(self, edit: AddElse) -> Splice:
         at = self._source.end_of_line(edit.node.end_lineno or 0)
@@ -76,7 +80,7 @@ class StatementRewriter:
         is_elif = self._source.of(node).startswith(b"elif")
         start, end, (original,) = self._parse(node, is_elif=is_elif)
         kept = _block(original, edit.keep)
-        in_kept = [comment for each in kept for comment in comments(each)]
+        in_kept = [comment for statement in kept for comment in comments(statement)]
         orphans = comments(original)
         for comment in in_kept:
             orphans.remove(comment)
@@ -100,7 +104,7 @@ class StatementRewriter:
         """Imports, then variables, then functions, set off by blank lines as PEP 8 has them."""
         newline, anchor = self._style.newline, edits[0].node
         code, gap = "", 0 if isinstance(anchor, ast.Import | ast.ImportFrom) else 1
-        for edit in sorted(edits, key=lambda each: _blank_lines_around(each.code)):
+        for edit in sorted(edits, key=lambda edit: _blank_lines_around(edit.code)):
             around = _blank_lines_around(edit.code)
             printed = self._print(self._build(edit.code), None).decode()
             code, gap = code + newline * (max(gap, around) + 1) + printed, around
@@ -152,12 +156,12 @@ class StatementRewriter:
     ) -> tuple[int, int, Sequence[cst.BaseStatement]]:
         start = self._source.line_starts[first_line(node) - 1]
         end = self._source.end_of_line((last or node).end_lineno or 0)
-        shifted = (Splice(a - start, b - start, new) for a, b, new in inner)
+        shifted = (Splice(low - start, high - start, new) for low, high, new in inner)
         text, newline = splice(self._source.text[start:end], shifted).decode(), self._style.newline
         if is_elif:
             text = text.replace("elif", "if", 1)
         is_nested = bool(self._style.margin(node))
-        code = (HOLDER + newline) * is_nested + text + newline
+        code = (HOLDER + newline if is_nested else "") + text + newline
         config = cst.PartialParserConfig(default_indent=self._style.indent, default_newline=newline)
         try:
             parsed = cst.parse_module(code, config)
@@ -179,6 +183,8 @@ class StatementRewriter:
 
 
 class _PutInside(cst.CSTTransformer):
+    """This puts statements in the place of the `...` in a template."""
+
     def __init__(self, statements: Sequence[cst.BaseStatement]) -> None:
         super().__init__()
         self._statements = statements
@@ -204,6 +210,8 @@ class _ExplicitIndent(cst.CSTTransformer):
 
 
 class _Comments(cst.CSTVisitor):
+    """This collects the text of the comments below a node."""
+
     def __init__(self) -> None:
         super().__init__()
         self.found: list[str] = []

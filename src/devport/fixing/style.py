@@ -11,6 +11,8 @@ from devport.syntax.tree import Function, Module, ancestors, inner_scope
 
 
 class Style:
+    """This knows a file's indentation, line ending and quotation mark."""
+
     def __init__(self, module: Module) -> None:
         self._module = module
         self.newline = module.source.newline
@@ -36,9 +38,9 @@ class Style:
     def quote_at(self, node: ast.AST | None) -> str | None:
         """The quotation mark for a new string; within an f-string, one that it does not use."""
         marks = {'"', "'"}
-        for each in ancestors(node) if node else ():
-            if isinstance(each, ast.FormattedValue):
-                string = next(s for s in ancestors(each) if isinstance(s, ast.JoinedStr))
+        for outer in ancestors(node) if node else ():
+            if isinstance(outer, ast.FormattedValue):
+                string = next(part for part in ancestors(outer) if isinstance(part, ast.JoinedStr))
                 opening = self._module.source.of(string).lstrip(b"fFrR")[:3].decode("latin-1")
                 marks -= set() if opening in ('"""', "'''") else {opening[0]}
         own = self._own_quote(node) or self._quote
@@ -55,6 +57,8 @@ class Style:
 
 
 class Requote(cst.CSTTransformer):
+    """This gives the double-quoted strings of new code the file's quotation mark."""
+
     def __init__(self, mark: str | None) -> None:
         super().__init__()
         self._mark = mark

@@ -29,13 +29,14 @@ class Break(NamedTuple):
 def wrapped(old: Source, new: Source, limit: int, indent: str) -> Iterator[Splice]:
     known = set(old.text.splitlines())
     rows = range(1, len(new.line_starts))
-    long = {n for n in rows if new.line(n) not in known and _width(new.line(n).decode()) > limit}
+    edited = (row for row in rows if new.line(row) not in known)
+    long = {row for row in edited if _width(new.line(row).decode()) > limit}
     for tokens in _logical_lines(new) if long else ():
         first, last = tokens[0].start[0], tokens[-1].end[0]
         start, end = new.line_starts[first - 1], new.end_of_line(last)
         is_python = new.code[start:end] == new.text[start:end]
-        if is_python and (own := {n - first for n in long if first <= n <= last}):
-            lines = [new.line(n).decode() for n in range(first, last + 1)]
+        if is_python and (own := {row - first for row in long if first <= row <= last}):
+            lines = [new.line(row).decode() for row in range(first, last + 1)]
             if (shorter := _wrap(lines, own, limit, indent)) != lines:
                 yield Splice(start, end, new.newline.join(shorter).encode())
 
@@ -56,8 +57,8 @@ def _tokens(code: str) -> Iterator[TokenInfo]:
 
 def _wrap(lines: list[str], long: set[int], limit: int, indent: str) -> list[str]:
     margin = _margin_of(lines[0])
-    comments = [t for t in _tokens("\n".join(lines)) if t.type == tokenize.COMMENT]
-    if any(re.match(r"#\s*devport", each.string) for each in comments):
+    comments = [token for token in _tokens("\n".join(lines)) if token.type == tokenize.COMMENT]
+    if any(re.match(r"#\s*devport", comment.string) for comment in comments):
         return lines  # it must stay on the line that it silences
     above = []
     if len(lines) == 1 and comments and not PRAGMA.match(comments[0].string):
@@ -74,8 +75,10 @@ def _wrap(lines: list[str], long: set[int], limit: int, indent: str) -> list[str
         or broken(MIN_ROOM, at_words=True)
         or lines
     )
-    whole = [*above, shorter[0], *(e for line in shorter[1:] for e in _split_string(line, limit))]
-    return whole if all(each.string in "\n".join(whole) for each in comments) else [*above, *lines]
+    rest = [part for line in shorter[1:] for part in _split_string(line, limit)]
+    whole = [*above, shorter[0], *rest]
+    keeps_comments = all(comment.string in "\n".join(whole) for comment in comments)
+    return whole if keeps_comments else [*above, *lines]
 
 
 def _broken(
@@ -86,22 +89,23 @@ def _broken(
     for row in sorted(long, reverse=True):
         while _width(line := lines[row]) > limit:
             fitting = [
-                each
-                for each in _breaks(lines, row, indent)
-                if _width(line[: each.column].rstrip()) <= limit
-                and (at_words or not each.is_at_word)
-                and _width(each.margin) < min(each.column, deepest)
+                point
+                for point in _breaks(lines, row, indent)
+                if _width(line[: point.column].rstrip()) <= limit
+                and (at_words or not point.is_at_word)
+                and _width(point.margin) < min(point.column, deepest)
             ]
             if not fitting:
                 return None
-            *_, column, margin = min(fitting, key=lambda e: (e.depth, e.is_at_word, -e.column))
+            best = min(fitting, key=lambda point: (point.depth, point.is_at_word, -point.column))
+            *_, column, margin = best
             lines[row : row + 1] = [line[:column].rstrip(), margin + line[column:]]
             row += 1
     return lines
 
 
 def _breaks(lines: list[str], row: int, indent: str) -> Iterator[Break]:
-    tokens = [each for each in _tokens("\n".join(lines)) if each.type not in NO_CODE]
+    tokens = [token for token in _tokens("\n".join(lines)) if token.type not in NO_CODE]
     margins: list[str | None] = []  # None within an index, which reads badly when broken
     strings, is_in_signature, earlier = 0, False, tokens[0]
     for previous, token in pairwise(tokens):
@@ -137,19 +141,23 @@ def _by_ruff(lines: list[str], limit: int, indent: str) -> list[str] | None:
     if re.search(r"\"\"\"|\'\'\'", code):
         return None
     last = [
-        each for each in _tokens(code) if each.string.strip() and each.type != tokenize.COMMENT
+        token for token in _tokens(code) if token.string.strip() and token.type != tokenize.COMMENT
     ][-1]
-    header, is_elif = last.string == ":", bool(re.match(r"elif\b", code))
-    whole = code[2 * is_elif :] + ("\n    pass" if header else "")
-    length = limit - _width(margin) - 2 * is_elif
+    header = last.string == ":"
+    prefix = "el" if re.match(r"elif\b", code) else ""  # alone, it parses only as an `if`
+    whole = code.removeprefix(prefix) + ("\n    pass" if header else "")
+    length = limit - _width(margin) - len(prefix)
     try:
         formatted = as_statement(_with_tuple_enclosed(whole) + "\n", length)
         if not formatted or ast.dump(ast.parse(formatted)) != ast.dump(ast.parse(whole)):
             return None
     except (ValueError, SyntaxError):
         return None
-    rows = ("el" * is_elif + formatted).splitlines()[: -1 if header else None]
-    return [margin + re.sub(r"^(    )+", lambda m: indent * (len(m[0]) // 4), row) for row in rows]
+    rows = (prefix + formatted).splitlines()[: -1 if header else None]
+    return [
+        margin + re.sub(r"^(    )+", lambda match: indent * (len(match[0]) // 4), row)
+        for row in rows
+    ]
 
 
 def _split_string(line: str, limit: int) -> list[str]:
@@ -158,14 +166,14 @@ def _split_string(line: str, limit: int) -> list[str]:
     if not string or _width(line) <= limit:
         return [line]
     heads = (
-        line[: each.end()] for each in re.finditer(" ", line) if each.start() > string.start(3)
+        line[: space.end()] for space in re.finditer(" ", line) if space.start() > string.start(3)
     )
-    cuts = [
-        len(each) for each in heads if _width(each) < limit and each.count("{") == each.count("}")
+    breaks = [
+        len(head) for head in heads if _width(head) < limit and head.count("{") == head.count("}")
     ]
-    if not cuts:
+    if not breaks:
         return [line]
-    return [line[: cuts[-1]] + string[2], *_split_string(string[1] + line[cuts[-1] :], limit)]
+    return [line[: breaks[-1]] + string[2], *_split_string(string[1] + line[breaks[-1] :], limit)]
 
 
 def _with_tuple_enclosed(code: str) -> str:

@@ -32,8 +32,8 @@ class Changes:
             looked_up |= self._files_differing_in(source)
         if not looked_up or EVERY_FILE in inputs:
             return bool(looked_up)
-        places = (source.path for source in inputs if isinstance(source, Links))
-        return any(looked_up & self._project.program_of(path).members for path in places)
+        paths = (source.path for source in inputs if isinstance(source, Links))
+        return any(looked_up & self._project.program_of(path).members for path in paths)
 
     def unaffected(self, facts: Mapping[Derived, Fact]) -> dict[Derived, Fact]:
         @cache

@@ -33,6 +33,8 @@ MAX_ROOTS = 48
 
 
 class ReachingDefinitions:
+    """This finds the definitions that can reach a read, in any file of the project."""
+
     def __init__(self, symbols: Symbols, topic: Topic, oracle: Oracle, solver: Solver) -> None:
         self.symbols = symbols
         self.project = symbols.project
@@ -51,16 +53,16 @@ class ReachingDefinitions:
     def roots(self, node: ast.AST) -> list[ast.AST]:
         """All steps back: the expressions that made the value, or where its trail ends."""
         trail, ends = [node], []
-        for each in trail:
+        for current in trail:
             if len(trail) > MAX_ROOTS:
                 steps: list[ast.AST] = []
-            elif isinstance(each, ast.IfExp):
-                steps = [each.body, each.orelse]
+            elif isinstance(current, ast.IfExp):
+                steps = [current.body, current.orelse]
             else:
-                steps = [step.value or step.site for step in self.definitions(each)]
+                steps = [step.value or step.site for step in self.definitions(current)]
             trail += [step for step in steps if step not in trail]
             if not steps:
-                ends.append(each)
+                ends.append(current)
         return ends
 
     def classes_of(self, node: ast.AST) -> list[ast.ClassDef]:
@@ -75,12 +77,12 @@ class ReachingDefinitions:
                 found += self.symbols.declarations(root.annotation)
             else:
                 found.append(root)
-        return [each for each in found if isinstance(each, ast.ClassDef)]
+        return [class_ for class_ in found if isinstance(class_, ast.ClassDef)]
 
     def is_settings(self, holder: ast.AST) -> bool:
         if is_named_like_settings(holder):
             return True
-        return any(called_word(each).startswith("parse_") for each in self.roots(holder))
+        return any(called_word(root).startswith("parse_") for root in self.roots(holder))
 
     def _clue_for(self, word: str) -> str:
         return "" if self._topic.covers(word) else self._topic.clue
@@ -115,10 +117,11 @@ class ReachingDefinitions:
     def _of_import(self, node: ast.AST) -> Iterator[Definition]:
         if not self._may_matter(node):
             return
-        if home := self.symbols.global_named_by(node):
-            module, word = home
+        if origin := self.symbols.global_named_by(node):
+            module, word = origin
             bindings, _ = reaching(word, module.scope, None, self._oracle)
-            yield from self._of_bindings([b for b in bindings if b is not node], module.scope)
+            others = [binding for binding in bindings if binding is not node]
+            yield from self._of_bindings(others, module.scope)
             yield from self._set_by_importers(module, word)
 
     def _set_by_importers(self, module: Module, word: str) -> Iterator[Definition]:
@@ -136,10 +139,10 @@ class ReachingDefinitions:
     def _may_matter(self, node: ast.AST) -> bool:
         """Whether an imported name, or the code that defines it, is about the topic."""
         name = imported_name(node) if isinstance(node, ast.alias) else qualified(node)
-        home = self.symbols.home_of(name, module_of(node))
-        if home is None or self._topic.covers(last_identifier(node)):
+        origin = self.symbols.home_of(name, module_of(node))
+        if origin is None or self._topic.covers(last_identifier(node)):
             return True
-        return _is_given_a_hint(self.project, *home, MAX_HOPS)
+        return _is_given_a_hint(self.project, *origin, MAX_HOPS)
 
     def _of_bindings(self, bindings: list[ast.AST], scope: Scope) -> Iterator[Definition]:
         for binding in bindings:
@@ -171,7 +174,7 @@ class ReachingDefinitions:
                 return
             callers, is_complete = self._callers(function, parameter.arg)
             passed = [calls.passed_to(parameter, call) for call in callers]
-            yield from (Definition(Kind.ARGUMENT, each, each) for each in passed if each)
+            yield from (Definition(Kind.ARGUMENT, value, value) for value in passed if value)
             if is_complete and all(passed):
                 return
         if default := calls.default_of(parameter):
@@ -190,7 +193,7 @@ class ReachingDefinitions:
             for module in modules
             for reference in self.symbols.references_in(module, function)
         ]
-        callers = [call for each in found for call in each]
+        callers = [call for group in found for call in group]
         are_all = are_whole(modules, paths) and all(found)
         return callers, are_all and bool(callers) and not any(map(has_unpacking, callers))
 
@@ -215,9 +218,9 @@ class ReachingDefinitions:
             if function.name != "__init__":
                 yield from returns_of(function)
         if isinstance(call.func, ast.Name):
-            for each in self.definitions(call.func):
-                if isinstance(each.value, ast.Lambda):
-                    yield Definition(Kind.RETURN, each.value.body, each.value.body)
+            for definition in self.definitions(call.func):
+                if isinstance(definition.value, ast.Lambda):
+                    yield Definition(Kind.RETURN, definition.value.body, definition.value.body)
 
     def _of_field(self, read: ast.AST, holder: ast.expr, word: str) -> Iterator[Definition]:
         if name := dotted(read):
@@ -240,7 +243,7 @@ class ReachingDefinitions:
                 found += self._fields.by_name(read, holder, word, self.is_settings(holder))
             elif self._topic.covers(word):
                 found += self._fields.stores(module_of(read), word, from_outside=True)
-        yield from (each for each in found if not _is_later(each, read))
+        yield from (definition for definition in found if not _is_later(definition, read))
 
     def _in_known_holder(self, holder: ast.expr, word: str) -> Iterator[Definition]:
         for class_ in self.classes_of(holder):
@@ -256,7 +259,8 @@ class ReachingDefinitions:
         if paths and len(paths) >= len(self.symbols.files_extending(base)):
             classes = self.symbols.subclasses(base)
         else:
-            nodes = (node for each in self.project.modules(paths) for node in each.mentions(word))
+            modules = self.project.modules(paths)
+            nodes = (node for module in modules for node in module.mentions(word))
             owners = filter(None, dict.fromkeys(map(class_of, nodes)))
             classes = [owner for owner in owners if base in self.symbols.mro(owner)[1:]]
         return self._fields.in_classes(classes, word)
@@ -275,9 +279,10 @@ def _is_given_a_hint(project: Project, path: str, word: str, hops: int) -> bool:
         return True
     values = [value for value in map(assigned_value, found) if value and dotted(value)]
     names = [name for name in summary.imports if name.endswith(f".{word}")]
-    homes = [home_of(project, name, path) for name in (*names, *map(qualified, values))]
-    homes += [(path, value.id) for value in values if isinstance(value, ast.Name)]
-    return hops > 0 and any(_is_given_a_hint(project, *home, hops - 1) for home in homes if home)
+    origins = [home_of(project, name, path) for name in (*names, *map(qualified, values))]
+    origins += [(path, value.id) for value in values if isinstance(value, ast.Name)]
+    are_given = (_is_given_a_hint(project, *origin, hops - 1) for origin in origins if origin)
+    return hops > 0 and any(are_given)
 
 
 def _statement_scope(scope: Scope) -> Scope:

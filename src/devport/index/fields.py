@@ -31,6 +31,8 @@ from devport.syntax.words import words_in
 
 
 class Fields:
+    """This finds the definitions of a field."""
+
     def __init__(self, symbols: Symbols, topic: Topic, oracle: Oracle) -> None:
         self._symbols = symbols
         self._project = symbols.project
@@ -42,24 +44,22 @@ class Fields:
             for member in inner_scope(class_).bindings.get(word, []):
                 yield from self._of_member(class_, member)
             stores = filter(_is_own_store, module_of(class_).mentions(word, class_))
-            yield from self._lasting(each for each in stores if class_of(each) is class_)
+            yield from self._lasting(store for store in stores if class_of(store) is class_)
 
     def _of_member(self, class_: ast.ClassDef, member: ast.AST) -> Iterator[Definition]:
         if isinstance(member, Function):
-            yield from (
-                returns_of(member) if is_decorated(member, "property", "cached_property") else ()
-            )
+            if is_decorated(member, "property", "cached_property"):
+                yield from returns_of(member)
         elif value := assigned_value(member):
             yield Definition(Kind.DEFAULT, member, value)
-        if isinstance(parent(member), ast.AnnAssign) and self._topic.covers(
-            word := last_identifier(member)
-        ):
+        word = last_identifier(member)
+        if isinstance(parent(member), ast.AnnAssign) and self._topic.covers(word):
             position = fields_of(class_).index(word) if word in fields_of(class_) else None
             given = (
-                argument(parent(each), word, position)
-                for each in self._symbols.references(class_) or []
+                argument(parent(reference), word, position)
+                for reference in self._symbols.references(class_) or []
             )
-            yield from (Definition(Kind.ARGUMENT, each, each) for each in given if each)
+            yield from (Definition(Kind.ARGUMENT, value, value) for value in given if value)
 
     def by_name(
         self, read: ast.AST, holder: ast.expr, word: str, is_settings: bool
@@ -77,7 +77,9 @@ class Fields:
     def stores(self, reader: Module, word: str, from_outside: bool) -> Iterator[Definition]:
         for nodes in self._giving(reader, word, Role.STORED):
             stores = filter(_is_store, nodes)
-            yield from self._lasting(s for s in stores if not (from_outside and _is_own_store(s)))
+            if from_outside:
+                stores = filter(lambda store: not _is_own_store(store), stores)
+            yield from self._lasting(stores)
 
     def may_be_known(self, read: ast.AST, holder: ast.expr, word: str) -> bool:
         """Whether a field whose name says nothing is worth the search for its holder."""
@@ -126,11 +128,11 @@ class Fields:
         self, reader: Module, paths: list[str], test: Callable[[str], bool] = bool
     ) -> Iterator[Module]:
         """A script with options of its own does not run with those of another."""
-        project, home = self._project, reader.path
-        if not project.importers(home) and options_in(reader.tree):
-            paths = [path for path in paths if path == home or project.importers(path)]
-        chosen = filter(test, nearest_first(paths, home))
-        return project.modules(islice(chosen, project.search_limit(home)))
+        project, own_path = self._project, reader.path
+        if not project.importers(own_path) and options_in(reader.tree):
+            paths = [path for path in paths if path == own_path or project.importers(path)]
+        chosen = filter(test, nearest_first(paths, own_path))
+        return project.modules(islice(chosen, project.search_limit(own_path)))
 
 
 @lasting
@@ -157,19 +159,19 @@ def is_named_like_settings(holder: ast.AST) -> bool:
 def _is_loop_variable(node: ast.AST) -> bool:
     """As in `for arg in args`."""
     bindings = scope_of(node).lookup(node.id) if isinstance(node, ast.Name) else []
-    is_looped = any(isinstance(parent(each), ast.For | ast.comprehension) for each in bindings)
+    loops = map(parent, bindings)
+    is_looped = any(isinstance(loop, ast.For | ast.comprehension) for loop in loops)
     return is_looped and last_identifier(node) == "arg"
 
 
 def in_record(node: ast.AST, word: str) -> Iterator[Definition]:
     """The field in a dictionary or in a call such as `Namespace(...)`."""
     if isinstance(node, ast.Dict):
-        values = [
-            v for key, v in zip(node.keys, node.values, strict=True) if last_identifier(key) == word
-        ]
+        items = zip(node.keys, node.values, strict=True)
+        values = [value for key, value in items if last_identifier(key) == word]
     else:
         values = list(filter(None, [argument(node, word)])) if makes_record(node) else []
-    return (Definition(Kind.DEFAULT, each, each) for each in values)
+    return (Definition(Kind.DEFAULT, value, value) for value in values)
 
 
 def _is_store(node: ast.AST) -> bool:

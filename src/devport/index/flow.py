@@ -34,6 +34,8 @@ MAX_READS = 500
 
 
 class Flow:
+    """This follows a value forwards, to the expressions that can evaluate to it."""
+
     def __init__(
         self, symbols: Symbols, definitions: Callable[[ast.AST], list[Definition]]
     ) -> None:
@@ -92,9 +94,8 @@ class Flow:
 
     def _unpacked(self, returned: ast.Tuple, position: int) -> Iterator[ast.expr]:
         """Through `return a, b` and `a, b = function()`."""
-        for targets in (
-            t for result in self.successors(returned) for t in assigned_targets(result)
-        ):
+        results = self.successors(returned)
+        for targets in (target for result in results for target in assigned_targets(result)):
             if isinstance(targets, ast.Tuple) and len(targets.elts) == len(returned.elts):
                 yield from self.reads_of(targets.elts[position], returned.elts[position])
 
@@ -125,22 +126,18 @@ class Flow:
         """Where a value that is put into a list, a tuple or a dictionary is taken out again."""
         container = parent(item)
         items = getattr(container, "values", None) or getattr(container, "elts", None)
-        if not isinstance(container, CONTAINERS) or item not in (
-            items or [getattr(container, "elt", None)]
-        ):
+        members = items or [getattr(container, "elt", None)]
+        if not isinstance(container, CONTAINERS) or item not in members:
             return
         position = items.index(item) if items and not isinstance(container, ast.Dict) else None
-        for each in self.aliases(container, runs):
-            match holder := parent(each):
-                case ast.Subscript(value=inner, slice=key) if inner is each:
+        for alias in self.aliases(container, runs):
+            match holder := parent(alias):
+                case ast.Subscript(value=inner, slice=key) if inner is alias:
                     is_other = isinstance(key, ast.Constant) and key.value != position
                     yield from [] if is_other and items else [holder]
-                case ast.For(iter=inner) | ast.comprehension(iter=inner) if inner is each:
-                    yield from (
-                        []
-                        if isinstance(container, ast.Dict)
-                        else self.reads_of(holder.target, None)
-                    )
+                case ast.For(iter=inner) | ast.comprehension(iter=inner) if inner is alias:
+                    if not isinstance(container, ast.Dict):
+                        yield from self.reads_of(holder.target, None)
                 case ast.Assign(targets=[ast.Tuple(elts=parts)]) if position is not None:
                     for part in parts[position : position + 1]:
                         yield from self.reads_of(part, None)
@@ -151,29 +148,29 @@ class Flow:
         """The reads that see this binding of `target`."""
         if not isinstance(target, ast.Name):
             yield from self._field_reads(last_identifier(target), value, target)
-            if home := self._symbols.global_named_by(target):
-                inside = filter(_is_load, home[0].mentions(home[1]))
+            if origin := self._symbols.global_named_by(target):
+                inside = filter(_is_load, origin[0].mentions(origin[1]))
                 yield from (read for read in inside if self._sees(read, target, value))
             return
         module, scope = module_of(target), scope_of(target).owner(target.id)
         nearby = module.mentions(target.id, scope.node if scope else None)
         later = bisect_left(
-            nearby, start_of(statement_of(target)), key=lambda n: start_of(statement_of(n))
+            nearby, start_of(statement_of(target)), key=lambda node: start_of(statement_of(node))
         )
         self.truncations += len(nearby) > MAX_READS
         in_order = (
             nearby[(later + step) % len(nearby)] for step in range(min(len(nearby), MAX_READS))
         )
-        local = (each for each in in_order if isinstance(each, ast.Name) and _is_load(each))
-        yield from (each for each in local if self._sees(each, target, value))
+        local = (node for node in in_order if isinstance(node, ast.Name) and _is_load(node))
+        yield from (read for read in local if self._sees(read, target, value))
         if scope and isinstance(scope.node, ast.ClassDef):
             yield from self._field_reads(target.id, value)
         elif scope is module.scope and target.id != "__all__":  # each module has its own
             others = self._symbols.users_of_global(module.path, target.id)
             for other in self._closest(others, module):
                 names = [target.id, *_aliases(other, target.id)]
-                reads = (each for name in names for each in other.mentions(name) if _is_load(each))
-                yield from (each for each in reads if self._sees(each, target, value))
+                reads = (node for name in names for node in other.mentions(name) if _is_load(node))
+                yield from (read for read in reads if self._sees(read, target, value))
 
     def _parameter_reads(self, parameter: ast.arg) -> Iterator[ast.expr]:
         function = calls.function_having(parameter)
@@ -186,7 +183,7 @@ class Flow:
 
     def _is_overwritten(self, read: ast.AST) -> bool:
         found = self._definitions(read)
-        return bool(found) and all(isinstance(each.site, ast.Name) for each in found)
+        return bool(found) and all(isinstance(definition.site, ast.Name) for definition in found)
 
     def _field_reads(
         self, word: str, value: ast.expr | None, site: ast.AST | None = None
@@ -194,18 +191,17 @@ class Flow:
         origin = site or value
         if not word or origin is None:
             return
-        home = module_of(origin)
+        own = module_of(origin)
         paths, are_settings = self._readers(word, origin)
-        for module in self._closest({home.path, *paths}, home):
+        for module in self._closest({own.path, *paths}, own):
             for node in module.mentions(word):
                 read = parent(node) if isinstance(node, ast.Constant) else node
                 field = calls.field_read(read) if _is_load(read) or called_word(read) else None
                 if not field or not isinstance(read, ast.expr):
                     continue
-                is_any = module is home or not are_settings
-                if (is_any or heuristics.is_settings(last_identifier(field[0]))) and self._sees(
-                    read, site, value
-                ):
+                is_any = module is own or not are_settings
+                may_match = is_any or heuristics.is_settings(last_identifier(field[0]))
+                if may_match and self._sees(read, site, value):
                     yield read
 
     def _readers(self, word: str, origin: ast.AST) -> tuple[list[str], bool]:
@@ -219,7 +215,7 @@ class Flow:
         owner = class_of(origin) if is_own else None
         if owner is None or heuristics.is_settings(owner.name):
             return program.mentioning(word, role=Role.SETTING), True
-        family = {module_of(each).path for each in self._symbols.mro(owner)}
+        family = {module_of(class_).path for class_ in self._symbols.mro(owner)}
         family.update(self._symbols.files_naming(owner))
         family.update(self._symbols.possible_users(module_of(owner).path, owner.name))
         return [path for path in paths if path in family], False
@@ -237,7 +233,9 @@ class Flow:
 
     def _sees(self, read: ast.AST, site: ast.AST | None, value: ast.expr | None) -> bool:
         found = self._definitions(read)
-        return any(each.site is site or (value and each.value is value) for each in found)
+        return any(
+            definition.site is site or (value and definition.value is value) for definition in found
+        )
 
     def _closest(self, paths: Iterable[str], origin: Module) -> Iterator[Module]:
         ordered, opened = nearest_first(sorted(paths), origin.path), 0
@@ -252,5 +250,5 @@ def _is_load(node: ast.AST) -> TypeGuard[ast.expr]:
 
 
 def _aliases(module: Module, word: str) -> list[str]:
-    imports = (each for each in module.mentions(word) if isinstance(each, ast.alias))
-    return [each.asname for each in imports if each.asname]
+    imports = (node for node in module.mentions(word) if isinstance(node, ast.alias))
+    return [alias.asname for alias in imports if alias.asname]

@@ -16,7 +16,7 @@ CACHED_SETS = 256
 
 
 class ImportGraph:
-    """Sets of files are worked out on demand, since all of them together grow quadratically."""
+    """The graph works out sets of files on demand, as all together grow quadratically."""
 
     def __init__(self, summaries: Mapping[str, ModuleSummary], finder: ModuleFinder) -> None:
         self._finder = finder
@@ -91,7 +91,7 @@ def _reversed(edges: Edges) -> Edges:
 
 
 class _Closures:
-    """All that the edges lead to. Most searches soon come to a node whose answer is known."""
+    """This caches all that the edges lead to. Most searches soon come to a known node."""
 
     def __init__(self, edges: Edges) -> None:
         self._edges = edges

@@ -8,7 +8,7 @@ from devport.index.words import Lookup
 
 
 class Names(NamedTuple):
-    """Those in a folder that match a regular expression."""
+    """An answer rests on the names in a folder that match a regular expression."""
 
     folder: str
     pattern: str
@@ -19,13 +19,13 @@ class Names(NamedTuple):
 
 
 class Links(NamedTuple):
-    """A file's place in the graph of imports."""
+    """An answer rests on a file's place in the graph of imports."""
 
     path: str
 
 
 class Derived(NamedTuple):
-    """The value of a `lasting` function. What uses it outlives an edit that leaves it the same."""
+    """An answer rests on a `lasting` function's value, and outlives edits that keep it."""
 
     function: str
     arguments: tuple[str | int, ...]

@@ -36,6 +36,8 @@ def module_name(path: str) -> str:
 
 
 class ModuleFinder:
+    """This resolves the name of a module to the project's files."""
+
     def __init__(self, root: str, files: Sequence[str]) -> None:
         self._root = root
         self._files = files
@@ -66,7 +68,7 @@ class ModuleFinder:
             return self._first(list(ancestors(folder))[level - 1 : level], words)
         if not words or words[0] in sys.stdlib_module_names:
             return [] if self.is_package(folder) or not words else self._first([folder], words)
-        bases = [each for each in ancestors(folder) if is_within(each, self._root)]
+        bases = [outer for outer in ancestors(folder) if is_within(outer, self._root)]
         bases += [os.path.join(self._root, "src"), os.path.dirname(self._root)]
         if found := self._first(bases, words):
             return found
@@ -83,7 +85,7 @@ class ModuleFinder:
 
     def _first(self, bases: list[str], words: list[str]) -> list[str]:
         stems = (os.sep.join([base, *words]) for base in bases)
-        return next(([self._by_stem[each]] for each in stems if each in self._by_stem), [])
+        return next(([self._by_stem[stem]] for stem in stems if stem in self._by_stem), [])
 
     @cached_property
     def _by_stem(self) -> dict[str, str]:

@@ -25,7 +25,8 @@ def _is_library(project: Project, path: str) -> bool:
         if len(folder) >= len(project.root) and _is_installable(project, folder):
             inside = folders[:depth]
             if any(
-                project.finder.is_package(each) or each.endswith(os.sep + "src") for each in inside
+                project.finder.is_package(outer) or outer.endswith(os.sep + "src")
+                for outer in inside
             ):
                 return True
             return not project.summary(path).has("__main__") and _is_listed(project, folder, path)
@@ -48,8 +49,7 @@ def _is_listed(project: Project, folder: str, path: str) -> bool:
     top = os.path.relpath(path, folder)[: -len(".py")].split(os.sep)[0]
     if top in NOT_SHIPPED:
         return False
-    quoted = rf"""["']{re.escape(top).replace("_", "[-_]")}["'.*]""".encode(
-        errors="surrogateescape"
-    )
+    spelled = re.escape(top).replace("_", "[-_]")
+    quoted = rf"""["']{spelled}["'.*]""".encode(errors="surrogateescape")
     files = (os.path.join(folder, name) for name in ("setup.py", "pyproject.toml"))
-    return any(re.search(quoted, project.text(each)) for each in files)
+    return any(re.search(quoted, project.text(file)) for file in files)

@@ -1,8 +1,8 @@
-"""Remembering answers to questions that lead to each other.
+"""Caching the answers to queries that lead to each other.
 
-A cycle of questions is iterated to a fixed point, and then its answers are kept. An answer that
-rests on a search that was cut short depends on where the search began, so it is kept only for the
-outermost question.
+A cycle of queries is iterated to a fixed point, and then its answers are kept. An answer that
+rests on a truncated search depends on where the search began, so it is kept only for the
+outermost query.
 """
 
 from collections.abc import Callable, Hashable
@@ -15,11 +15,11 @@ MAX_DEPTH = 400
 ROUNDS_BEFORE_WIDENING = 2
 MAX_ROUNDS = 6
 
-Question = tuple["Query[Any, Any]", Any]
+Invocation = tuple["Query[Any, Any]", Any]
 
 
 class Solver:
-    """What all the questions that can lead to each other share."""
+    """This holds the state of all the queries that can lead to each other."""
 
     def __init__(self) -> None:
         self.depth = 0
@@ -27,17 +27,17 @@ class Solver:
         self.doubts = 0  # how often an answer was given that may not be final
         self.round = 0
         self.is_settled = True
-        self.was_cut = False
-        self.tentative: dict[Question, tuple[Any, int]] = {}  # with the depth that it took
-        self.guesses: dict[Question, Any] = {}
-        self.under_way: dict[Question, bool] = {}  # and whether it has been asked again
+        self.was_truncated = False
+        self.tentative: dict[Invocation, tuple[Any, int]] = {}  # with the depth that it took
+        self.guesses: dict[Invocation, Any] = {}
+        self.under_way: dict[Invocation, bool] = {}  # and whether it has been asked again
 
 
 class Query(Generic[K, V]):
-    """A function with a memory.
+    """A query is a function whose answers are cached, and which may lead back to itself.
 
     `unknown` is the answer when the search goes too deep, of which each level uses up `weight`.
-    A question that leads back to itself gets `first_guess`, or else `unknown`. The guess is then
+    A call that leads back to itself gets `first_guess`, or else `unknown`. The guess is then
     improved in rounds, with `widen` to make them end.
     """
 
@@ -69,14 +69,14 @@ class Query(Generic[K, V]):
                 self._outermost[key] = self._settle(key)
             solver.doubts += key not in self._final
             return self._outermost[key]
-        question = self, key
-        if question in solver.under_way:
-            solver.under_way[question] = True
-            answer: V = solver.guesses.get(question, self._first_guess)
-        elif question in solver.tentative:
-            answer = solver.tentative[question][0]
+        invocation = self, key
+        if invocation in solver.under_way:
+            solver.under_way[invocation] = True
+            answer: V = solver.guesses.get(invocation, self._first_guess)
+        elif invocation in solver.tentative:
+            answer = solver.tentative[invocation][0]
         elif solver.depth + self._weight > MAX_DEPTH:
-            answer, solver.was_cut = self._unknown, True
+            answer, solver.was_truncated = self._unknown, True
         else:
             return self._answer(key)
         solver.doubts += 1
@@ -86,42 +86,43 @@ class Query(Generic[K, V]):
         solver = self._solver
         try:
             for solver.round in range(MAX_ROUNDS):
-                solver.is_settled, solver.was_cut = True, False
+                solver.is_settled, solver.was_truncated = True, False
                 solver.tentative.clear()
                 answer = self._answer(key)
                 if solver.is_settled:
-                    for (query, asked), known in () if solver.was_cut else solver.tentative.items():
-                        query._final[asked] = known
+                    if not solver.was_truncated:
+                        for (query, asked), known in solver.tentative.items():
+                            query._final[asked] = known
                     return answer
             return self._widen(answer, answer) if self._widen else self._unknown
         finally:
             solver.guesses.clear()
 
     def _answer(self, key: K) -> V:
-        solver, question = self._solver, (self, key)
+        solver, invocation = self._solver, (self, key)
         doubts, deepest = solver.doubts, solver.deepest
         solver.depth = solver.deepest = solver.depth + self._weight
-        solver.under_way[question] = False
+        solver.under_way[invocation] = False
         try:
             answer = self._work_out(key)
         finally:
             solver.depth -= self._weight
-            was_guessed = solver.under_way.pop(question)
+            was_guessed = solver.under_way.pop(invocation)
         if solver.doubts == doubts:
             self._final[key] = answer, solver.deepest - solver.depth
         else:
-            solver.tentative[question] = answer, solver.deepest - solver.depth
+            solver.tentative[invocation] = answer, solver.deepest - solver.depth
         solver.deepest = max(deepest, solver.deepest)
-        if was_guessed and answer != (guess := solver.guesses.get(question, self._first_guess)):
+        if was_guessed and answer != (guess := solver.guesses.get(invocation, self._first_guess)):
             is_late = solver.round >= ROUNDS_BEFORE_WIDENING
             better = self._widen(guess, answer) if self._widen and is_late else answer
-            solver.guesses[question] = better
+            solver.guesses[invocation] = better
             solver.is_settled = solver.is_settled and better == guess
         return answer
 
 
 class Memo(Generic[K, V]):
-    """A function that asks queries. Its answer is remembered if all of theirs are final."""
+    """This wraps a function that asks queries. Its answer is cached if all of theirs are final."""
 
     def __init__(self, solver: Solver, work_out: Callable[[K], V]) -> None:
         self._solver = solver

@@ -25,6 +25,8 @@ MAX_HOPS = 6
 
 
 class Symbols:
+    """This resolves names to declarations across files, and finds the references to them."""
+
     def __init__(self, project: Project, external: frozenset[str]) -> None:
         self.project = project
         self._external = external
@@ -46,70 +48,75 @@ class Symbols:
     def exporters(self, word: str, module: Module, hops: int = MAX_HOPS) -> Iterator[Module]:
         """The module that really binds `word`, following imports of it and star imports."""
         bindings = module.scope.bindings.get(word, [])
-        aliases = [each for each in bindings if isinstance(each, ast.alias) and not each.asname]
+        aliases = [node for node in bindings if isinstance(node, ast.alias) and not node.asname]
         if len(aliases) < len(bindings):
             yield module
             return
         for alias in (aliases or reversed(module.star_imports)) if hops else ():
-            home = self.home_of(imported_name(alias), module)
-            if home and any(self.project.has_word(home[0], name) for name in (word, "*")):
-                for source in self.project.modules(home[:1]):
+            origin = self.home_of(imported_name(alias), module)
+            if origin and any(self.project.has_word(origin[0], name) for name in (word, "*")):
+                for source in self.project.modules(origin[:1]):
                     yield from self.exporters(word, source, hops - 1)
 
     def _declarations(self, node: ast.AST) -> list[ast.AST]:
         """The `def` and `class` statements that a name, or a method of `self`, refers to."""
-        return [each for each in self._bindings(node) if isinstance(each, Function | ast.ClassDef)]
+        bindings = self._bindings(node)
+        return [binding for binding in bindings if isinstance(binding, Function | ast.ClassDef)]
 
     def _bindings(self, node: ast.AST) -> list[ast.AST]:
         if isinstance(node, ast.Name):
             local = scope_of(node).lookup(node.id)
-            if local and not any(isinstance(each, ast.alias) for each in local):
+            if local and not any(isinstance(binding, ast.alias) for binding in local):
                 return local
-        if home := self.global_named_by(node):
-            return home[0].scope.bindings[home[1]]
+        if origin := self.global_named_by(node):
+            return origin[0].scope.bindings[origin[1]]
         if not isinstance(node, ast.Attribute) or self.is_external(node):
             return []
         if (owner := class_of(node)) and is_self(node.value):
             return self.member(self.mro(owner), node.attr)
         if owner and called_word(node.value) == "super":
             return self.member(self.mro(owner)[1:], node.attr)
-        classes = (each for each in self.declarations(node.value) if isinstance(each, ast.ClassDef))
-        return [found for each in classes for found in self.member(self.mro(each), node.attr)]
+        declared = self.declarations(node.value)
+        classes = (found for found in declared if isinstance(found, ast.ClassDef))
+        return [found for class_ in classes for found in self.member(self.mro(class_), node.attr)]
 
     def global_named_by(self, node: ast.AST, clue: str = "") -> tuple[Module, str] | None:
         """The global of another file that `node` names, if a word in that file matches `clue`."""
         module = module_of(node)
         if isinstance(node, ast.Name) and not scope_of(node).lookup(node.id):
-            return next(((each, node.id) for each in self.exporters(node.id, module)), None)
+            return next(((source, node.id) for source in self.exporters(node.id, module)), None)
         name = imported_name(node) if isinstance(node, ast.alias) else qualified(node)
-        if not (home := self.home_of(name, module)):
+        if not (origin := self.home_of(name, module)):
             return None
-        path, word = home
+        path, word = origin
         if clue and not (self.project.has_match(path, clue) or path.endswith("__init__.py")):
             return None
-        sources = (s for each in self.project.modules([path]) for s in self.exporters(word, each))
+        files = self.project.modules([path])
+        sources = (source for file in files for source in self.exporters(word, file))
         return next(((source, word) for source in sources), None)
 
     def mro(self, class_: ast.ClassDef) -> list[ast.ClassDef]:
         """The class and those of its bases that the project defines."""
-        line = [class_]
-        for each in line:
-            bases = (found for base in each.bases for found in self.declarations(base))
-            line += [base for base in bases if isinstance(base, ast.ClassDef) and base not in line]
-        return line
+        classes = [class_]
+        for owner in classes:
+            bases = (found for base in owner.bases for found in self.declarations(base))
+            own = (base for base in bases if isinstance(base, ast.ClassDef))
+            classes += [base for base in own if base not in classes]
+        return classes
 
     def bases(self, class_: ast.ClassDef) -> Iterator[ast.expr]:
         """As they are written, those of its ancestors too."""
-        return (base for each in self.mro(class_) for base in each.bases)
+        return (base for owner in self.mro(class_) for base in owner.bases)
 
     def subclasses(self, class_: ast.ClassDef) -> list[ast.ClassDef]:
         """At any depth."""
-        line = [class_]
-        for base in line:
+        classes = [class_]
+        for base in classes:
             for module in self.project.modules(self.files_extending(base)):
-                holders = map(parent, self.references_in(module, base))
-                line += [e for e in holders if isinstance(e, ast.ClassDef) and e not in line]
-        return line[1:]
+                parents = map(parent, self.references_in(module, base))
+                found = (node for node in parents if isinstance(node, ast.ClassDef))
+                classes += [subclass for subclass in found if subclass not in classes]
+        return classes[1:]
 
     def files_extending(self, base: ast.ClassDef) -> list[str]:
         loaders = self.project.loaders_of(module_of(base).path)
@@ -118,28 +125,27 @@ class Symbols:
 
     @staticmethod
     def member(classes: list[ast.ClassDef], word: str) -> list[ast.AST]:
-        found = (inner_scope(each).bindings.get(word) for each in classes)
+        found = (inner_scope(class_).bindings.get(word) for class_ in classes)
         return next(filter(None, found), [])
 
     def callees(self, call: ast.Call, guess: bool = True) -> list[Function]:
         """The project's functions that a call may run. A rare method is known by its name."""
         found: list[ast.AST] = []
-        for each in self.declarations(call.func):
-            found += (
-                self.member(self.mro(each), "__init__")
-                if isinstance(each, ast.ClassDef)
-                else [each]
-            )
+        for callee in self.declarations(call.func):
+            if isinstance(callee, ast.ClassDef):
+                found += self.member(self.mro(callee), "__init__")
+            else:
+                found.append(callee)
         if guess and not found and _is_method_of_unknown(call.func):
             found += self._methods_named(last_identifier(call.func), module_of(call.func))
-        return [each for each in found if isinstance(each, Function)]
+        return [node for node in found if isinstance(node, Function)]
 
     def _methods_named(self, word: str, caller: Module) -> list[ast.AST]:
         if any(hasattr(builtin, word) for builtin in (dict, list, str, set)):
             return []
         paths = self.project.program_of(caller.path).mentioning(word, role=Role.FUNCTION)
         modules = self.project.modules(paths if len(paths) <= 3 else [])
-        return [each for module in modules for each in module.mentions(word) if is_method(each)]
+        return [node for module in modules for node in module.mentions(word) if is_method(node)]
 
     def files_naming(self, declaration: Function | ast.ClassDef) -> list[str]:
         """Its own file first. A method can be called by a file that does not import it."""
@@ -159,13 +165,13 @@ class Symbols:
             *(path for path in users.mentioning(named.name, role=Role.ATTRIBUTE) if path != own),
         ]
 
-    def users_of_global(self, home: str, word: str) -> list[str]:
+    def users_of_global(self, path: str, word: str) -> list[str]:
         """The other files in which a name may resolve to it, directly or through a re-export."""
-        return _users_of_global(self.project, home, word, " ".join(sorted(self._external)))
+        return _users_of_global(self.project, path, word, " ".join(sorted(self._external)))
 
-    def possible_users(self, home: str, word: str) -> list[str]:
+    def possible_users(self, path: str, word: str) -> list[str]:
         """Also those that have the word, and could get it in a way that cannot be followed."""
-        return _possible_users(self.project, home, word)
+        return _possible_users(self.project, path, word)
 
     def invoked_as(self, declaration: Function | ast.ClassDef) -> Function | ast.ClassDef:
         """The class for its `__init__`; anything else goes by its own name."""
@@ -180,7 +186,7 @@ class Symbols:
 
     def _find_references(self, module: Module, named: Function | ast.ClassDef) -> list[ast.expr]:
         nodes = list(module.mentions(named.name))
-        for alias in [each for each in nodes if isinstance(each, ast.alias) and each.asname]:
+        for alias in [node for node in nodes if isinstance(node, ast.alias) and node.asname]:
             nodes += module.mentions(alias.asname or "")
         return [
             node
@@ -233,7 +239,7 @@ class Symbols:
         """Every expression that names it. None for a common method, or if a file is broken."""
         paths = self.files_naming(declaration)
         modules = list(self.project.modules([] if self.is_common(declaration) else paths))
-        found = [each for module in modules for each in self.references_in(module, declaration)]
+        found = [node for module in modules for node in self.references_in(module, declaration)]
         return found if are_whole(modules, paths) else None
 
     def calls_through(self, reference: ast.expr) -> list[ast.Call]:
@@ -256,9 +262,9 @@ def home_of(project: Project, name: str, importer: str) -> tuple[str, str] | Non
 
 
 @lasting
-def _users_of_global(project: Project, home: str, word: str, external: str) -> list[str]:
-    loaders, foreign = project.loaders_of(home), external.split()
-    if not (naming := set(loaders.mentioning(word)) - {home}):
+def _users_of_global(project: Project, defined_in: str, word: str, external: str) -> list[str]:
+    loaders, foreign = project.loaders_of(defined_in), external.split()
+    if not (naming := set(loaders.mentioning(word)) - {defined_in}):
         return []
 
     def own_imports(path: str) -> Iterator[str]:
@@ -267,14 +273,15 @@ def _users_of_global(project: Project, home: str, word: str, external: str) -> l
 
     def takes_it(path: str, exporter: str) -> bool:
         names = (name for name in own_imports(path) if name.endswith((f".{word}", ".*")))
-        homes = (home_of(project, name, path) for name in names)
-        return not project.summary(path).parses or exporter in (each[0] for each in homes if each)
+        origins = (home_of(project, name, path) for name in names)
+        paths = (origin[0] for origin in origins if origin)
+        return not project.summary(path).parses or exporter in paths
 
     def has_a_module(path: str) -> bool:
         modules = (module for name in own_imports(path) for module in packages_of(name))
         return any(project.finder.candidates(module, path) for module in modules)
 
-    taking, exporters = set(loaders.mentioning(word, "*", role=Role.TAKEN)), [home]
+    taking, exporters = set(loaders.mentioning(word, "*", role=Role.TAKEN)), [defined_in]
     for exporter in exporters:
         new = sorted(taking.intersection(project.importers(exporter)).difference(exporters))
         exporters += [path for path in new if takes_it(path, exporter)]
@@ -285,12 +292,12 @@ def _users_of_global(project: Project, home: str, word: str, external: str) -> l
 
 
 @lasting
-def _possible_users(project: Project, home: str, word: str) -> list[str]:
-    loaders = project.loaders_of(home)
-    if not (naming := set(loaders.mentioning(word)) - {home}):
+def _possible_users(project: Project, defined_in: str, word: str) -> list[str]:
+    loaders = project.loaders_of(defined_in)
+    if not (naming := set(loaders.mentioning(word)) - {defined_in}):
         return []
     passing_on = set(loaders.mentioning(word, "*", role=Role.TAKEN))
-    exporters, users = [home], set[str]()
+    exporters, users = [defined_in], set[str]()
     for exporter in exporters:
         new = set(project.importers(exporter)) - users
         users |= new

@@ -12,7 +12,7 @@ CACHED_SEARCHES = 4096
 
 
 class Lookup(NamedTuple):
-    """A word in any of some roles."""
+    """A lookup asks for a word in any of some roles."""
 
     word: str
     roles: int
@@ -24,7 +24,7 @@ class Lookup(NamedTuple):
 
 
 class WordIndex:
-    """The summaries, inverted."""
+    """This is an inverted index, from a word to the files that have it."""
 
     def __init__(self, summaries: Mapping[str, ModuleSummary]) -> None:
         self._summaries = summaries

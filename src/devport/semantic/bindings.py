@@ -25,7 +25,7 @@ LEAVES = ast.Return | ast.Raise | ast.Continue | ast.Break
 
 
 class Oracle(Protocol):
-    """What is known of the branches that will be taken."""
+    """An oracle tells what is known of the branches that will be taken."""
 
     def verdict(self, test: ast.expr) -> bool | None: ...
 
@@ -46,8 +46,8 @@ def reaching(
         split, blocks = len(bindings), {id(getattr(scope.node, "body", None))}
     else:
         split = bisect_right(bindings, start_of(read), key=start_of)
-        around = (each for each in within_scope(read) if isinstance(each, ast.stmt))
-        blocks = {id(block_of(each)[0]) for each in around}
+        around = (outer for outer in within_scope(read) if isinstance(outer, ast.stmt))
+        blocks = {id(block_of(outer)[0]) for outer in around}
     found: list[ast.AST] = []
     covered: set[int] = set()
     last: ast.AST | None = None
@@ -78,7 +78,7 @@ def _unknown_binding(beside: ast.AST) -> ast.AST:
 
 
 class EveryBranch:
-    """The oracle that rules nothing out."""
+    """This oracle rules nothing out."""
 
     def verdict(self, test: ast.expr) -> bool | None:
         return None
@@ -145,9 +145,9 @@ def _is_before(binding: ast.AST, read: ast.AST | None, scope: Scope) -> bool:
 
 def _is_excluded(binding: ast.AST, blocks: set[int]) -> bool:
     """Whether the read is in the other branch of an `if` that holds the binding."""
-    for each in within_scope(binding):
-        if isinstance(each, ast.stmt) and isinstance(holder := parent(each), ast.If):
-            other = holder.orelse if block_of(each)[0] is holder.body else holder.body
+    for outer in within_scope(binding):
+        if isinstance(outer, ast.stmt) and isinstance(holder := parent(outer), ast.If):
+            other = holder.orelse if block_of(outer)[0] is holder.body else holder.body
             if id(other) in blocks:
                 return True
     return False

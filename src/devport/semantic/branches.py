@@ -52,10 +52,10 @@ def conditions_on(node: ast.AST) -> Iterator[Condition]:
             for earlier in holder.values[: holder.values.index(node)]:
                 yield Condition(earlier, isinstance(holder.op, ast.And))
         case ast.comprehension() if isinstance(node, ast.expr) and node in holder.ifs:
-            yield from (Condition(each, True) for each in holder.ifs[: holder.ifs.index(node)])
+            yield from (Condition(test, True) for test in holder.ifs[: holder.ifs.index(node)])
         case _ if isinstance(holder, Comprehension) and isinstance(node, ast.expr):
             for clause in holder.generators:
-                yield from (Condition(each, True) for each in (clause.iter, *clause.ifs))
+                yield from (Condition(test, True) for test in (clause.iter, *clause.ifs))
 
 
 @once_per_node
@@ -68,7 +68,7 @@ def conditions_over(node: ast.AST) -> tuple[Condition, ...]:
 
 def is_under_main(node: ast.AST) -> bool:
     """Whether it runs only if its file is started as a script."""
-    tests = (ast.unparse(each.test) for each in conditions_over(node) if each.holds)
+    tests = (ast.unparse(condition.test) for condition in conditions_over(node) if condition.holds)
     return "__name__ == '__main__'" in tests
 
 
@@ -94,11 +94,11 @@ def may_follow(later: ast.AST, earlier: ast.AST) -> bool:
 
 def handlers_over(node: ast.AST) -> Iterator[ast.Try]:
     """The `try` statements whose body holds `node`."""
-    for each in within_scope(node):
-        holder = parent(each)
+    for outer in within_scope(node):
+        holder = parent(outer)
         if (
             isinstance(holder, ast.Try)
-            and isinstance(each, ast.stmt)
-            and block_of(each)[0] is holder.body
+            and isinstance(outer, ast.stmt)
+            and block_of(outer)[0] is holder.body
         ):
             yield holder

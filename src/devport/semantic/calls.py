@@ -23,7 +23,7 @@ def is_method(function: ast.AST) -> bool:
 
 def is_decorated(function: Function, *words: str) -> bool:
     return any(
-        (called_word(each) or last_identifier(each)) in words for each in function.decorator_list
+        (called_word(mark) or last_identifier(mark)) in words for mark in function.decorator_list
     )
 
 
@@ -47,7 +47,7 @@ def default_of(parameter: ast.arg) -> ast.expr | None:
 def parameter_defaulting_to(value: ast.AST) -> ast.arg | None:
     if not isinstance(signature := parent(value), ast.arguments):
         return None
-    return next((each for each, default in _defaults(signature) if default is value), None)
+    return next((arg for arg, default in _defaults(signature) if default is value), None)
 
 
 def _defaults(signature: ast.arguments) -> list[tuple[ast.arg, ast.expr | None]]:
@@ -62,7 +62,8 @@ def _positional(function: Function, call: ast.Call) -> list[ast.arg]:
     """The parameters that the call's positional arguments fill."""
     passes_self = call.args and is_self(call.args[0]) and last_identifier(call.func) == "__init__"
     is_bound = is_method(function) and not is_decorated(function, "staticmethod")
-    return [*function.args.posonlyargs, *function.args.args][is_bound and not passes_self :]
+    positional = [*function.args.posonlyargs, *function.args.args]
+    return positional[1:] if is_bound and not passes_self else positional
 
 
 def passed_to(parameter: ast.arg, call: ast.Call) -> ast.expr | None:
@@ -75,7 +76,7 @@ def passed_to(parameter: ast.arg, call: ast.Call) -> ast.expr | None:
 
 def receiving(function: Function, call: ast.Call, slot: int | str) -> ast.arg | None:
     if isinstance(slot, str):
-        return next((each for each in parameters(function) if each.arg == slot), None)
+        return next((arg for arg in parameters(function) if arg.arg == slot), None)
     positional = _positional(function, call)
     return positional[slot] if slot < len(positional) else None
 
@@ -109,8 +110,8 @@ def deferred_call_taking(value: ast.expr) -> tuple[ast.Call, int | str] | None:
 
 def fields_of(class_: ast.ClassDef) -> list[str]:
     """Those of a data class, in the order of its arguments."""
-    inner_scope(class_)
-    return [last_identifier(each.target) for each in class_.body if isinstance(each, ast.AnnAssign)]
+    inner_scope(class_)  # links the body
+    return [last_identifier(node.target) for node in class_.body if isinstance(node, ast.AnnAssign)]
 
 
 def field_read(node: ast.AST) -> tuple[ast.expr, str] | None:

@@ -1,4 +1,4 @@
-"""The points at which a place is given a value."""
+"""The points at which a variable or a field is given a value."""
 
 import ast
 from collections.abc import Callable, Iterator
@@ -9,6 +9,8 @@ from devport.syntax.tree import Function, inner_scope
 
 
 class Kind(Enum):
+    """A kind says how a definition gives its value."""
+
     ASSIGNMENT = auto()
     STORE = auto()  # to a field or a global, at a time that is not known
     DEFAULT = auto()  # of a parameter, a class's field or a record
@@ -24,9 +26,9 @@ class Definition(NamedTuple):
 
 
 class Topic(NamedTuple):
-    """What the rules care about, which bounds the search of other files."""
+    """A topic is what the rules care about. It bounds the search of other files."""
 
-    covers: Callable[[str], bool]  # places with such a name are followed anywhere
+    covers: Callable[[str], bool]  # variables and fields with such a name are followed anywhere
     clue: str  # others only into files with a word that matches this, and if their value has a hint
     intrinsic: frozenset[str]  # attributes that any object may have, so the name proves nothing
     needs_hint: bool = True

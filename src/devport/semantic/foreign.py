@@ -20,7 +20,9 @@ class ForeignNames:
             self._meanings[alias.asname or word].add(word)
         stored = {name.id for name in nodes[ast.Name] if type(name.ctx) is ast.Store}
         self._local = stored.union(node.arg for node in nodes[ast.arg])
-        aliases = [n for n in nodes[ast.Assign] if type(n.value) in (ast.Name, ast.Attribute)]
+        aliases = [
+            node for node in nodes[ast.Assign] if type(node.value) in (ast.Name, ast.Attribute)
+        ]
         for statement in aliases * ALIAS_PASSES:
             for target in statement.targets:
                 if type(target) is ast.Name and (words := self._last_words(statement.value)):

@@ -112,18 +112,18 @@ def call_taking(value: ast.AST) -> tuple[ast.Call, int | str] | None:
 def argument(call: ast.AST, keyword: str | None, position: int | None = None) -> ast.expr | None:
     if not isinstance(call, ast.Call):
         return None
-    for each in call.keywords:
-        if keyword and each.arg == keyword:
-            return each.value
+    for named in call.keywords:
+        if keyword and named.arg == keyword:
+            return named.value
     if position is None or position >= len(call.args):
         return None
-    is_known = not any(isinstance(each, ast.Starred) for each in call.args[: position + 1])
+    is_known = not any(isinstance(arg, ast.Starred) for arg in call.args[: position + 1])
     return call.args[position] if is_known else None
 
 
 def has_unpacking(call: ast.Call) -> bool:
-    starred = any(isinstance(each, ast.Starred) for each in call.args)
-    return starred or any(each.arg is None for each in call.keywords)
+    starred = any(isinstance(arg, ast.Starred) for arg in call.args)
+    return starred or any(keyword.arg is None for keyword in call.keywords)
 
 
 def is_constant(node: ast.AST | None, value: object) -> bool:

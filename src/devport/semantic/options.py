@@ -1,4 +1,4 @@
-"""Command-line options of argparse, optparse, click and absl, as places with a default."""
+"""Command-line options of argparse, optparse, click and absl, with their defaults."""
 
 import ast
 from collections.abc import Iterable, Iterator
@@ -48,14 +48,14 @@ def decorating_option(function: Function, name: str) -> Option | None:
 @once_per_node
 def _read_option(call: ast.Call) -> Option | None:
     word = called_word(call)
-    names = [text for each in call.args if (text := text_of(each))]
+    names = [text for arg in call.args if (text := text_of(arg))]
     if word.startswith("DEFINE_") and names:
         return Option(call, names[0], argument(call, "default", 1))
     is_click = word == "option" and isinstance(parent(call), Function)
     flags = [name for name in names if name.startswith("-")]
     if not flags or not (is_click or word in DECLARERS):
         return None
-    flag = next((each for each in flags if each.startswith("--")), flags[0])
+    flag = next((name for name in flags if name.startswith("--")), flags[0])
     named = [text_of(argument(call, "dest")), *(name for name in names if name not in flags)]
     name = next(filter(None, named), flag.partition("/")[0].strip(" -").replace("-", "_"))
     return Option(call, name, _default(call, is_flag="/" in flag))

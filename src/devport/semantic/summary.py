@@ -33,7 +33,7 @@ BOUND = re.compile(r"\b(\w+)(?=(?: *, *[\w.]+){0,20} *[-+*/]?=[^=])")
 
 
 class Role(IntFlag):
-    """The ways in which a word can occur. `try` and `*`, of a star import, count as words."""
+    """A role is a way in which a word occurs. `try` and a star import's `*` count as words."""
 
     IDENTIFIER = auto()
     STRING = auto()  # a whole one
@@ -69,7 +69,7 @@ MEMBER = int(Role.MEMBER)
 
 
 class ModuleSummary(NamedTuple):
-    """The words of a file, each with its roles, and the names that it imports."""
+    """A summary has the words of a file, each with its roles, and the names that it imports."""
 
     words: dict[str, int]
     imports: list[str]  # in full, with leading dots and with `*`
@@ -155,7 +155,7 @@ def _early_imports(tree: ast.Module) -> set[str]:
 
 def _of_imports(nodes: NodesByType) -> Iterator[tuple[Role, Iterable[str]]]:
     yield Role.IDENTIFIER | Role.IMPORTED, (word for word, _ in imported_words(nodes))
-    yield Role.TAKEN, (alias.name for each in nodes[ast.ImportFrom] for alias in each.names)
+    yield Role.TAKEN, (alias.name for node in nodes[ast.ImportFrom] for alias in node.names)
     yield Role.PACKAGE, (name.partition(".")[0] for name in _imports(nodes))
 
 
@@ -200,17 +200,21 @@ def _of_fields(nodes: NodesByType) -> Iterator[tuple[Role, Iterable[str]]]:
     look_ups = [call for call in nodes[ast.Call] if _has_constant(call.args[:2])]
     by_key = list(filter(None, map(field_read, [*items, *look_ups])))
     fields = [*((node.value, node.attr) for node in attributes), *by_key]
-    holders = {(getattr(h, "id", None) or getattr(h, "attr", ""), word) for h, word in fields}
+    reads = {(getattr(obj, "id", None) or getattr(obj, "attr", ""), word) for obj, word in fields}
     yield Role.IDENTIFIER, [node.attr for node in attributes]
-    yield Role.READ, [word for _, word in holders]
-    yield Role.SETTING, [word for holder, word in holders if heuristics.is_settings(holder)]
+    yield Role.READ, [word for _, word in reads]
+    yield Role.SETTING, [word for holder, word in reads if heuristics.is_settings(holder)]
     yield (
         Role.STORED,
-        [last_identifier(n) for n in (*attributes, *items) if type(n.ctx) is ast.Store],
+        [last_identifier(node) for node in (*attributes, *items) if type(node.ctx) is ast.Store],
     )
 
     members = [member for class_ in nodes[ast.ClassDef] for member in class_.body]
-    targets = [t for m in members for t in getattr(m, "targets", [getattr(m, "target", None)])]
+    targets = [
+        target
+        for member in members
+        for target in getattr(member, "targets", [getattr(member, "target", None)])
+    ]
     keys = [key for record in nodes[ast.Dict] for key in record.keys]
     yield Role.DECLARED | Role.RECORDED, map(last_identifier, [*targets, *keys])
     records = filter(makes_record, (call for call in nodes[ast.Call] if call.keywords))
@@ -228,7 +232,11 @@ def _may_change_environment(nodes: NodesByType, roles: int) -> bool:
     return bool(
         uses.difference(
             [node.value for node in methods if node.attr in READING_METHODS],
-            [n.value for n in items if type(n.ctx) is ast.Load or type(n.slice) is ast.Constant],
+            [
+                node.value
+                for node in items
+                if type(node.ctx) is ast.Load or type(node.slice) is ast.Constant
+            ],
             *(node.comparators for node in nodes[ast.Compare]),
         )
     )
@@ -263,6 +271,8 @@ def _imports_by_name(call: ast.Call) -> bool:
 def _values(nodes: NodesByType, foreign: ForeignNames) -> set[str]:
     attributes = nodes[ast.Attribute]
     others = {call.func for call in nodes[ast.Call]}
-    others.update(a.value for a in attributes if type(a.ctx) is ast.Load and a.attr != "__dict__")
+    others.update(
+        node.value for node in attributes if type(node.ctx) is ast.Load and node.attr != "__dict__"
+    )
     words = foreign.words_apart_from(others)
     return words.union(call.func.id for call in nodes[ast.Call] if _imports_by_name(call))

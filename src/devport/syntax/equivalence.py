@@ -28,7 +28,7 @@ def differs_in_layout_only(source: Source, tree: ast.Module, other: Source) -> b
         is_spelled_alike = isinstance(left, ast.stmt) and source.of(left) == other.of(right)
         # A statement's text begins after its decorators.
         fields = ["decorator_list"] if is_spelled_alike else left._fields
-        return all(are_equal(getattr(left, f, None), getattr(right, f, None)) for f in fields)
+        return all(are_equal(getattr(left, key, None), getattr(right, key, None)) for key in fields)
 
     try:
         return are_equal(tree, parse(other)) and _have_same_comments(source.code, other.code)

@@ -1,4 +1,4 @@
-"""IPython's magics: the Python that stands in for them, and what they mean for new code."""
+"""IPython's magics: the placeholders that hide them, and what they mean for new code."""
 
 import ast
 import re
@@ -22,7 +22,7 @@ INSTALLS = rb"(?m)^[ \t]*[!%]?[^#\n]*\b(?:pip3?|conda|mamba)(?: +-\S+)* +install
 
 
 class Enclosure(NamedTuple):
-    """Code whose variables the rest of a notebook does not see."""
+    """An enclosure is code whose variables the rest of a notebook does not see."""
 
     start: int
     is_another_file: bool  # so that it does not see the notebook's either
@@ -54,8 +54,8 @@ def enclosure_of(node: ast.AST, source: Source) -> Enclosure | None:
 
 
 def is_seen_from(binding: ast.AST, use: ast.AST, source: Source) -> bool:
-    home, here = enclosure_of(binding, source), enclosure_of(use, source)
-    return home == here or (home is None and not (here and here.is_another_file))
+    bound_in, used_in = enclosure_of(binding, source), enclosure_of(use, source)
+    return bound_in == used_in or (bound_in is None and not (used_in and used_in.is_another_file))
 
 
 def is_shown(statement: ast.stmt, source: Source) -> bool:

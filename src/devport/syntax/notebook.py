@@ -57,6 +57,8 @@ def joined(cells: list[Cell]) -> bytes:
 
 
 class Notebook(Source):
+    """A notebook's text is its code cells, joined. Edits go back into its JSON."""
+
     def _decode(self) -> bytes:
         self.cells = code_cells(self.data)
         return joined(self.cells)
@@ -95,7 +97,8 @@ def _indented(lines: list[bytes], margin: bytes, old: bytes) -> list[bytes]:
     """With the cell's margin again, but for the lines that had none."""
     result = [margin + line if line.strip() else line for line in lines]
     before = old.splitlines(keepends=True)
-    matcher = SequenceMatcher(None, [e.removeprefix(margin) for e in before], lines, autojunk=False)
+    dedented = [line.removeprefix(margin) for line in before]
+    matcher = SequenceMatcher(None, dedented, lines, autojunk=False)
     for was, new, length in matcher.get_matching_blocks():
         result[new : new + length] = before[was : was + length]
     return result
@@ -116,7 +119,7 @@ def _skip(document: str, at: int) -> int:
 
 
 def _field(document: str, start: int, name: str) -> tuple[int, int]:
-    members = _members(document, start)
+    members = _members(document, start)  # keys and values alternate, so `zip` pairs them
     return {key[0]: value[1:] for key, value in zip(members, members, strict=True)}[name]
 
 
@@ -128,7 +131,8 @@ def _rewrite(source: str, lines: list[str]) -> str:
     spans = [span[1:] for span in _members(source, 0)]
     head, tail = source[: spans[0][0]], source[spans[-1][1] :]
     separator = source[spans[0][1] : spans[1][0]] if spans[1:] else "," + head[1:]
-    return head + separator.join(_respell([source[a:b] for a, b in spans], lines)) + tail
+    spelled = [source[start:end] for start, end in spans]
+    return head + separator.join(_respell(spelled, lines)) + tail
 
 
 def _respell(spelled: list[str], lines: list[str]) -> list[str]:

@@ -11,7 +11,7 @@ from devport.errors import FileError
 from devport.syntax.magics import FOREIGN_CELL, hide_magic
 from devport.syntax.source import Source
 
-# Stands in for `async` as a keyword argument, which has been a syntax error since Python 3.7.
+# A placeholder for `async` as a keyword argument, which has been a syntax error since Python 3.7.
 ASYNC = "asyn_"
 ASYNC_KEYWORD = re.compile(rb"\basync(?=\s*=[^=])")
 PYTHON_2 = re.compile(
@@ -30,11 +30,11 @@ def load(path: str, data: bytes) -> Source:
 
 
 def parse(source: Source) -> ast.Module:
-    """Parse `source`, and leave in its `code` the stand-ins that this took."""
+    """Parse `source`, and leave in its `code` the placeholders that this took."""
     cells = getattr(source, "cells", None)
     if cells is not None:
         source.code = b"".join(_cell_code(source, cell.text, cell.number) + b"\n" for cell in cells)
-    source.code, tree = _parse_with_stand_ins(source.code)
+    source.code, tree = _parse_with_placeholders(source.code)
     return tree
 
 
@@ -53,13 +53,13 @@ def _cell_code(source: Source, text: bytes, number: int) -> bytes:
     """A cell that cannot run stops no other, so it is noted and passed over."""
     try:
         if not FOREIGN_CELL.match(text):
-            return _parse_with_stand_ins(text, number)[0]
+            return _parse_with_placeholders(text, number)[0]
     except FileError as error:
         source.broken_cells[text] = error
     return re.sub(rb"[^\r\n]", b" ", text)
 
 
-def _parse_with_stand_ins(code: bytes, cell: int | None = None) -> tuple[bytes, ast.Module]:
+def _parse_with_placeholders(code: bytes, cell: int | None = None) -> tuple[bytes, ast.Module]:
     """Only the line that the parser stops on is replaced, so strings are never touched."""
     while True:
         try:

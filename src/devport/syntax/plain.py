@@ -5,6 +5,8 @@ from devport.syntax.source import Source
 
 
 class PlainText(Source):
+    """This is the source of a file that is not Python."""
+
     def _decode(self) -> bytes:
         self._encoding = encoding_of(self.data)
         return decoded(self.data).encode()

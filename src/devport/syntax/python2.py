@@ -99,13 +99,14 @@ def _indented_with_spaces(text: str) -> str:
 
     lines, in_strings = io.StringIO(text, newline="").readlines(), set[int]()
     try:
-        for kind, _, (first, _), (last, _), _ in python2.generate_tokens(
-            iter([*lines, ""]).__next__
-        ):
+        tokens = python2.generate_tokens(iter([*lines, ""]).__next__)
+        for kind, _, (first, _), (last, _), _ in tokens:
             in_strings.update(range(first, last) if kind == tokenize.STRING else ())
     except (python2.TokenError, SyntaxError):
         return text
     return "".join(
-        line if index in in_strings else re.sub(r"^[ \t]+", lambda m: m[0].expandtabs(8), line)
+        line
+        if index in in_strings
+        else re.sub(r"^[ \t]+", lambda match: match[0].expandtabs(8), line)
         for index, line in enumerate(lines)
     )

@@ -27,7 +27,7 @@ class Position(NamedTuple):
 
 def splice(text: bytes, splices: Iterable[Splice]) -> bytes:
     pieces, done = [], 0
-    for start, end, replacement in sorted(splices, key=lambda each: each[:2]):
+    for start, end, replacement in sorted(splices, key=lambda change: change[:2]):
         pieces += [text[done:start], replacement]
         done = end
     return b"".join([*pieces, text[done:]])
@@ -39,7 +39,7 @@ class Source:
     def __init__(self, data: bytes) -> None:
         self.data = data
         self.text = self._decode()
-        # As long as `text`, with stand-ins for what is not Python: magics, `async=`.
+        # As long as `text`, with placeholders for what is not Python: magics, `async=`.
         self.code = self.text
         self.broken_cells: dict[bytes, FileError] = {}
 

@@ -28,6 +28,8 @@ NAMED = {ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.ExceptHandler,
 
 
 class Scope:
+    """A scope holds the names that a module, class, function or comprehension binds."""
+
     def __init__(self, node: ast.AST, outer: "Scope | None", module: "Module") -> None:
         self.node = node
         self.outer = outer
@@ -62,7 +64,7 @@ class Scope:
 
 
 class Module:
-    """A parsed file."""
+    """A module is a parsed file, with an index of its nodes by type and by word."""
 
     def __init__(self, path: str, source: Source) -> None:
         self.path = path
@@ -122,7 +124,7 @@ class Module:
 
     @cached_property
     def star_imports(self) -> list[ast.alias]:
-        return [each for each in self.scope.bindings.get("*", []) if isinstance(each, ast.alias)]
+        return [node for node in self.scope.bindings.get("*", []) if isinstance(node, ast.alias)]
 
 
 def once_per_node(function: Callable[[N], T]) -> Callable[[N], T]:
@@ -184,7 +186,7 @@ def statement_of(node: ast.AST) -> ast.stmt:
 
 
 def top_statement_of(node: ast.AST) -> ast.stmt:
-    return [each for each in ancestors(node) if isinstance(each, ast.stmt)][-1]
+    return [outer for outer in ancestors(node) if isinstance(outer, ast.stmt)][-1]
 
 
 def function_of(node: ast.AST) -> Function | ast.Lambda | None:
@@ -313,7 +315,7 @@ def _index(root: ast.AST, root_fields: Iterable[str], root_scope: Scope) -> None
             link(node, [field for field in fields if field != "body"], scope)
             if not isinstance(node, Declaration):
                 link(node, ["body"], _open(node))
-    for name, node, scope in sorted(bound, key=lambda each: start_of(each[1])):
+    for name, node, scope in sorted(bound, key=lambda entry: start_of(entry[1])):
         scope.bind(name, node)
 
 
@@ -322,7 +324,7 @@ def _statements_on(root: ast.AST, line: int) -> Iterator[ast.stmt]:
     for node in pending:
         if isinstance(node, Declaration) and line >= node.lineno:
             inner_scope(node)
-        inside = [each for block in blocks_in(node) for each in _covering(block, line)]
+        inside = [inner for block in blocks_in(node) for inner in _covering(block, line)]
         pending += inside
         if isinstance(node, ast.stmt) and (not inside or _shares_a_line(inside[0], line)):
             yield node

@@ -29,7 +29,7 @@ WORD = re.compile(r"[\w-]+")
 
 
 class Matching:
-    """The words that match a regular expression, for use in place of a set."""
+    """This acts as the set of the words that match a regular expression."""
 
     def __init__(self, pattern: str) -> None:
         self.matches = re.compile(pattern).fullmatch

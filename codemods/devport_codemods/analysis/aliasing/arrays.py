@@ -49,6 +49,8 @@ def is_tensor_method(word: str) -> bool:
 
 
 class Arrays:
+    """This models the operations on tensors and NumPy arrays."""
+
     def __init__(self, heap: Heap, layers: Layers, is_defined: Callable[[str], bool]) -> None:
         self._heap = heap
         self._layers = layers
@@ -78,7 +80,8 @@ class Arrays:
         """The new memory that arithmetic gives."""
         self._heap.read(operands)
         kinds = {obj.kind for obj in operands}
-        kind = next((k for k in (Kind.TENSOR, Kind.UNKNOWN, Kind.ARRAY) if k in kinds), None)
+        by_precedence = (Kind.TENSOR, Kind.UNKNOWN, Kind.ARRAY)
+        kind = next((kind for kind in by_precedence if kind in kinds), None)
         return (self._heap.new(kind, Memory(place_of(operands))),) if kind else ()
 
     def indexed(self, base: Object, index: ast.expr, key: Value) -> Object:
@@ -219,7 +222,7 @@ class Arrays:
             is_double = is_double and not arguments.keywords
             return self._result(kind, Place.CPU, arguments, "float64" if is_double else "")
         tensors = tuple(
-            o for o in reachable(arguments.objects, CONTAINERS) if o.kind is not Kind.ARRAY
+            obj for obj in reachable(arguments.objects, CONTAINERS) if obj.kind is not Kind.ARRAY
         )
         is_factory = word in facts.FACTORIES or word.endswith("Tensor")
         place = heap.default_place if is_factory else place_of(tensors)

@@ -54,6 +54,8 @@ Body = Callable[[Value], object]
 
 
 class Calls(ABC):
+    """This half of the interpreter resolves names and runs the project's functions."""
+
     def __init__(self, symbols: Symbols, path: str, is_thorough: bool, max_steps: int) -> None:
         self.heap = Heap(is_thorough)
         self.library = Library(self.heap, self.call, symbols.project.program_of(path).defines)
@@ -128,8 +130,9 @@ class Calls(ABC):
     def imported(self, node: ast.expr) -> Value:
         key = module_of(node), qualified(node)
         if key not in self._imports:
-            home = None if self._symbols.is_external(node) else self._symbols.global_named_by(node)
-            self._imports[key] = home or (Object(Kind.IMPORTED, detail=full_name(node)),)
+            is_external = self._symbols.is_external(node)
+            origin = None if is_external else self._symbols.global_named_by(node)
+            self._imports[key] = origin or (Object(Kind.IMPORTED, detail=full_name(node)),)
         found = self._imports[key]
         return self._bound(found[1], self.frame_of(found[0].scope)) if len(found) == 2 else found
 
@@ -228,9 +231,8 @@ class Calls(ABC):
     def _forward(self, module: Object, arguments: Arguments) -> Value:
         layers = self.library.layers
         is_followed = self.heap.has_hooks or self._holds_a_move(arguments)
-        if self.heap.moves_weights and not any(
-            getattr(f, "name", "") == "forward" for f in self._stack
-        ):
+        callers = (getattr(caller, "name", "") for caller in self._stack)
+        if self.heap.moves_weights and "forward" not in callers:
             layers.update_statistics(module)
         method = self.member(module, "forward")
         if method and (is_followed or self.heap.moves_weights):
@@ -266,7 +268,7 @@ class Calls(ABC):
         return self._call(function, arguments or self.unknown_arguments(function.detail))
 
     def unknown_arguments(self, closure: Closure) -> Arguments:
-        names = [p.arg for p in parameters(closure.function)][len(closure.given.positional) :]
+        names = [arg.arg for arg in parameters(closure.function)][len(closure.given.positional) :]
         keywords = {name: self.heap.unknown() for name in names}
         for name, (value,) in keywords.items():
             value.detail = name
@@ -313,7 +315,7 @@ class Calls(ABC):
         self, function: Function | ast.Lambda, arguments: Arguments, frame: Frame
     ) -> None:
         signature, keywords = function.args, dict(arguments.keywords)
-        names = [p.arg for p in (*signature.posonlyargs, *signature.args)]
+        names = [arg.arg for arg in (*signature.posonlyargs, *signature.args)]
         given = dict(zip(names, arguments.positional, strict=False))
         for parameter in parameters(function):
             name = parameter.arg

@@ -30,6 +30,8 @@ DICTS = ("dict", "OrderedDict")
 
 
 class Containers:
+    """This models attributes, items, and Python's lists and dictionaries."""
+
     def __init__(self, heap: Heap, layers: Layers, arrays: Arrays) -> None:
         self._heap = heap
         self._layers = layers
@@ -108,7 +110,7 @@ class Containers:
             return (self._heap.view(obj),)
         if key is Key.ITEMS:
             is_item = obj.kind in CONTAINERS or obj.kind is Kind.MODULE
-            found = union(v for k, v in obj.fields.items() if is_item or _is_index(k))
+            found = union(value for slot, value in obj.fields.items() if is_item or _is_index(slot))
         else:
             found = union([obj.fields.get(key, ()), obj.fields.get(Key.ITEMS, ())])
         return found or (self._found_in(obj, key) if obj.kind is Kind.UNKNOWN else ())
@@ -128,9 +130,9 @@ class Containers:
             return self._heap.unknown(Place.CPU)
         if obj.kind is Kind.UNKNOWN and not any(map(_is_index, obj.fields)):
             # It may make its items as it goes, so none is known to come twice.
-            return (
-                (self._heap.view(obj),) if _is_moved(obj) else self._heap.unknown(place_of((obj,)))
-            )
+            if _is_moved(obj):
+                return (self._heap.view(obj),)
+            return self._heap.unknown(place_of((obj,)))
         return () if obj.kind is Kind.DICT else self.item_at(obj, Key.ITEMS)
 
     def copy_of(self, obj: Object) -> Value:
@@ -142,7 +144,7 @@ class Containers:
         originals = reachable(value)
         self._heap.read(tuple(originals))
         copies: dict[Object, Object] = {}
-        for obj in (o for o in originals if o.memory or o.fields):
+        for obj in (original for original in originals if original.memory or original.fields):
             copies[obj] = made = self._heap.new(obj.kind, detail=obj.detail)
             made.traits = obj.traits & Trait.LEAF
             if obj.memory:
@@ -150,9 +152,8 @@ class Containers:
                 made.memory.is_weight = obj.memory.is_weight
         for obj, made in copies.items():
             made.owner = obj.owner and copies.get(obj.owner)
-            made.fields.update(
-                {k: tuple(copies.get(o, o) for o in v) for k, v in obj.fields.items()}
-            )
+            for slot, items in obj.fields.items():
+                made.fields[slot] = tuple(copies.get(item, item) for item in items)
         return tuple(copies.get(obj, obj) for obj in value)
 
     def method(self, obj: Object, word: str, arguments: Arguments) -> Value | None:
@@ -170,7 +171,8 @@ class Containers:
                 self.add(obj, arguments.get(1))
             return union([self.item_at(obj, key), arguments.get(1)])
         elif word in ("items", "values") and not arguments.positional:
-            named = (v for k, v in obj.fields.items() if k not in (Key.WEIGHTS, Key.HOOKS))
+            hidden = (Key.WEIGHTS, Key.HOOKS)
+            named = (value for slot, value in obj.fields.items() if slot not in hidden)
             values = union(named) or self.item_at(obj, Key.ITEMS)
             pairs = heap.sequence([(), values]) if word == "items" else values
             return heap.container(Kind.LIST, pairs)

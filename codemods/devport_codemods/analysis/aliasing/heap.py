@@ -24,6 +24,8 @@ Journal = dict[tuple[int, object], tuple[Slots, Value | None]]
 
 
 class Heap:
+    """The heap holds the objects of one run, and records its moves, writes and conflicts."""
+
     def __init__(self, is_thorough: bool) -> None:
         self.is_thorough = is_thorough  # it follows the moves that look harmless too
         self.has_hooks = self.moves_weights = False
@@ -103,7 +105,8 @@ class Heap:
             has_left = alternative()
             self.not_taken.append(span := range(began + 1, self.time + 1))
             rejoining += [] if has_left else [span]
-            on_gpu += [m for m, place in dict(self._placed[start:]).items() if place is Place.GPU]
+            placed = dict(self._placed[start:])
+            on_gpu += [memory for memory, place in placed.items() if place is Place.GPU]
             journal = self._journals.pop()
             outcomes.append((has_left, {at: slots[at[1]] for at, (slots, _) in journal.items()}))
             for (_, key), (slots, before) in journal.items():

@@ -51,6 +51,8 @@ NEVER_NONE = frozenset(Kind) - {Kind.UNKNOWN, Kind.CONSTANT, Kind.IMPORTED}
 
 
 class Interpreter(Calls):
+    """The interpreter runs statements and expressions on abstract values."""
+
     def execute(self, block: list[ast.stmt], frame: Frame) -> bool:
         """Whether control leaves the function before the end of the block."""
         for statement in block:
@@ -90,7 +92,8 @@ class Interpreter(Calls):
             case ast.With() | ast.AsyncWith():
                 return self._with(node, frame)
             case ast.Try(body=body, orelse=rest, handlers=handlers, finalbody=final):
-                has_left = self._branch([body + rest, *(h.body for h in handlers)], frame)
+                blocks = [body + rest, *(handler.body for handler in handlers)]
+                has_left = self._branch(blocks, frame)
                 return self.execute(final, frame) or has_left
             case ast.Match(cases=cases):
                 return self._branch([[], *(case.body for case in cases)], frame)
@@ -103,9 +106,8 @@ class Interpreter(Calls):
         if outcome is None:
             blocks = [partial(self.execute, block, frame) for block in (node.body, node.orelse)]
             return self.heap.branch(self._narrowed(node.test, blocks, frame), frame.variables)
-        self.heap.time += bool(
-            self.heap.links
-        )  # the flag may have changed by the next turn of a loop
+        if self.heap.links:
+            self.heap.time += 1  # the flag may have changed by the next turn of a loop
         return self.execute(node.body if outcome else node.orelse, frame)
 
     def _narrowed(
@@ -142,7 +144,8 @@ class Interpreter(Calls):
         return truth(self.evaluate(node, frame))
 
     def _branch(self, blocks: list[list[ast.stmt]], frame: Frame) -> bool:
-        return self.heap.branch([partial(self.execute, b, frame) for b in blocks], frame.variables)
+        alternatives = [partial(self.execute, block, frame) for block in blocks]
+        return self.heap.branch(alternatives, frame.variables)
 
     def _repeat(self, turn: Callable[[], object]) -> None:
         start = self.heap.time
@@ -176,8 +179,8 @@ class Interpreter(Calls):
                 owner = self.frame_of(scope_of(target).owner(name) or frame.scope, frame)
                 self.heap.store(owner.variables, name, value or SCALAR)
             case ast.Attribute(value=holder, attr=word):
-                for obj in (holders := self.evaluate(holder, frame)):
-                    containers.set_attribute(obj, word, value or SCALAR, len(holders) == 1)
+                for obj in (receivers := self.evaluate(holder, frame)):
+                    containers.set_attribute(obj, word, value or SCALAR, len(receivers) == 1)
             case ast.Subscript(value=holder, slice=index):
                 key = self.evaluate(index, frame)
                 for obj in self.evaluate(holder, frame):
@@ -191,7 +194,7 @@ class Interpreter(Calls):
                 value = self.listed(value)
                 for position, part in enumerate(parts):
                     slot = position if is_counted else Key.ITEMS
-                    self._assign(part, union(containers.item_at(o, slot) for o in value), frame)
+                    self._assign(part, union(containers.item_at(obj, slot) for obj in value), frame)
             case ast.Starred(value=rest):
                 self._assign(rest, self.heap.container(Kind.LIST, value), frame)
 
@@ -209,12 +212,11 @@ class Interpreter(Calls):
         self.heap.write(current)
         if isinstance(node.target, ast.Subscript):
             # What an index gives may be a copy, which is then written back.
-            holders = self.evaluate(node.target.value, frame)
-            self.heap.write(tuple(obj for obj in holders if obj.kind in ARRAYS))
+            receivers = self.evaluate(node.target.value, frame)
+            self.heap.write(tuple(obj for obj in receivers if obj.kind in ARRAYS))
         if not current or not all(obj.memory for obj in current):
-            self._assign(
-                node.target, union(results) or self.library.arrays.computed(operand), frame
-            )
+            result = union(results) or self.library.arrays.computed(operand)
+            self._assign(node.target, result, frame)
 
     def evaluate(self, node: ast.expr, frame: Frame) -> Value:
         self.steps += 1
@@ -228,8 +230,8 @@ class Interpreter(Calls):
             case ast.Attribute(value=holder):
                 return union([self._attribute(obj, node) for obj in self.evaluate(holder, frame)])
             case ast.Subscript(value=holder, slice=index):
-                holders, key = self.evaluate(holder, frame), self.evaluate(index, frame)
-                return union([self._item(obj, index, key) for obj in holders])
+                receivers, key = self.evaluate(holder, frame), self.evaluate(index, frame)
+                return union([self._item(obj, index, key) for obj in receivers])
             case ast.BinOp(left=left, right=right):
                 return self._arithmetic(self.evaluate(left, frame), self.evaluate(right, frame))
             case ast.Tuple(elts=parts) | ast.List(elts=parts) | ast.Set(elts=parts):
@@ -405,7 +407,7 @@ def type_tested_by(test: ast.expr) -> tuple[str, list[Kind]] | None:
             return name, [Kind.TENSOR]
         case ast.Call(func=ast.Name(id="isinstance"), args=[ast.Name(id=name), types]):
             names = list(map(qualified, getattr(types, "elts", [types])))
-            return (name, [KINDS[n] for n in names]) if KINDS.keys() >= set(names) else None
+            return (name, [KINDS[type_] for type_ in names]) if KINDS.keys() >= set(names) else None
     return None
 
 

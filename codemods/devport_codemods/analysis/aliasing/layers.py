@@ -34,6 +34,8 @@ HOOKS = ("register_forward_hook", "register_full_backward_hook", "register_backw
 
 
 class Layers:
+    """This models `torch.nn` modules, their weights and their optimizers."""
+
     def __init__(self, heap: Heap, call: Call) -> None:
         self._heap = heap
         self._call = call
@@ -45,7 +47,8 @@ class Layers:
         layer = self._heap.new(Kind.MODULE, detail=family)
         if family == "Sequential":
             given = [
-                contents(v) if v and v[0].kind in CONTAINERS else v for v in arguments.positional
+                contents(value) if value and value[0].kind in CONTAINERS else value
+                for value in arguments.positional
             ]
             layer.fields.update(enumerate(given))
         elif family in facts.LAYER_CONTAINERS:
@@ -56,7 +59,8 @@ class Layers:
             layer.fields["inplace"] = TRUE if is_flag_last else arguments.get(None, "inplace")
         else:
             place = device_named_by(arguments.get(None, "device")) or self._heap.default_place
-            for word in ("weight", "bias", *STATISTICS * (family in facts.WITH_STATISTICS)):
+            statistics = STATISTICS if family in facts.WITH_STATISTICS else ()
+            for word in ("weight", "bias", *statistics):
                 weight = as_weight(self._heap.tensor(place, "float32"))
                 weight.traits = Trait.NONE if word in STATISTICS else Trait.LEAF | Trait.PARAMETER
                 layer.fields[word] = (weight,)
@@ -76,7 +80,8 @@ class Layers:
                 module.fields[Key.WEIGHTS] = (as_weight(self._heap.tensor(Place.UNKNOWN)),)
             return module.fields[Key.WEIGHTS]
         parts = reachable((module,), (Kind.MODULE,))
-        known = [p for p in parts if p.kind is Kind.TENSOR and p.memory and p.memory.is_weight]
+        tensors = (part for part in parts if part.kind is Kind.TENSOR)
+        known = [tensor for tensor in tensors if tensor.memory and tensor.memory.is_weight]
         unknown = [part for part in parts if part.kind is Kind.UNKNOWN]
         if not known and not unknown:
             module.fields[Key.WEIGHTS] = (as_weight(self._heap.tensor(Place.UNKNOWN)),)
@@ -125,7 +130,7 @@ class Layers:
             case "parameters" | "buffers" | "named_parameters" | "named_buffers":
                 weights = self.weights_of(module)
                 if module.kind is Kind.MODULE and word.endswith("buffers"):
-                    weights = tuple(w for w in weights if Trait.LEAF not in w.traits)
+                    weights = tuple(weight for weight in weights if Trait.LEAF not in weight.traits)
                 self._gathered.update(weight.memory for weight in weights)
                 return self._listed(weights, word)
             case "state_dict":
@@ -165,7 +170,8 @@ class Layers:
         return (module,)
 
     def _state_of(self, module: Object, call: ast.Call | None) -> Value:
-        views = [self._heap.view(w, Trait.LEAF) for w in self.weights_of(module)[:MAX_ALTERNATIVES]]
+        weights = self.weights_of(module)[:MAX_ALTERNATIVES]
+        views = [self._heap.view(weight, Trait.LEAF) for weight in weights]
         for view in views:
             self._gathered.add(view.memory)
             if view.memory and call and is_state_after_a_move(call):
@@ -211,9 +217,8 @@ class Layers:
         self._heap.read(arguments.objects)
         if layer.detail == "Sequential" or isinstance(layer.detail, ast.ClassDef):
             for part in list(layer.fields):
-                if all(
-                    obj.kind is Kind.MODULE or isinstance(part, int) for obj in layer.fields[part]
-                ):
+                are_modules = (obj.kind is Kind.MODULE for obj in layer.fields[part])
+                if isinstance(part, int) or all(are_modules):
                     value = self._call(layer.fields[part], passing(value))
             return value
         if truth(layer.fields.get("inplace", ())):
@@ -234,9 +239,8 @@ class Layers:
         group = self._heap.container(Kind.DICT)
         group[0].fields["params"] = self._heap.container(Kind.LIST, weights)
         moments = (as_weight(self._heap.tensor(place_of(weights))),)
-        made.fields["state"] = self._heap.container(
-            Kind.DICT, self._heap.container(Kind.DICT, moments)
-        )
+        state = self._heap.container(Kind.DICT, moments)
+        made.fields["state"] = self._heap.container(Kind.DICT, state)
         made.fields[Key.WEIGHTS] = (*weights, *moments)
         made.fields["param_groups"] = self._heap.container(Kind.LIST, group)
         return (made,)
@@ -254,9 +258,8 @@ class Layers:
     def step(self, optimizer: Object) -> None:
         """An optimizer whose making was not seen may hold any weight."""
         weights = optimizer.fields.get(Key.WEIGHTS, ())
-        if optimizer.kind is not Kind.OPTIMIZER or all(
-            w.kind is Kind.UNKNOWN for w in weights[:-1]
-        ):
+        are_unknown = (weight.kind is Kind.UNKNOWN for weight in weights[:-1])
+        if optimizer.kind is not Kind.OPTIMIZER or all(are_unknown):
             weights += tuple(link.operand for link in self._heap.links if link.source.is_weight)
         self._write_untracked(weights)
 

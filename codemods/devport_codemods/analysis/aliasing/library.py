@@ -29,6 +29,8 @@ READ_NO_VALUES = ("len", "isinstance", "type", "hasattr", "id", "range", "torch.
 
 
 class Library:
+    """This models calls of code that is not the project's."""
+
     def __init__(self, heap: Heap, call: Call, is_defined: Callable[[str], bool]) -> None:
         self._heap = heap
         self.layers = Layers(heap, call)
@@ -45,7 +47,8 @@ class Library:
             heap.write((*first, *(reachable(first, CONTAINERS) if word == "all_gather" else ())))
             return first
         if name in facts.ADD_TO_FIRST:
-            return union(self.containers.method(o, "append", arguments.rest) or () for o in first)
+            results = (self.containers.method(obj, "append", arguments.rest) for obj in first)
+            return union(result or () for result in results)
         if word in facts.WRITE_UNLESS_THEY_COPY and truth(arguments.get(None, "copy")) is False:
             heap.write(first)
             return first
@@ -108,9 +111,8 @@ class Library:
                 heap.default_place = self.arrays.target_of("type", arguments) or Place.CPU
                 return ()
             case "torch", "load":
-                return heap.unknown(
-                    device_named_by(arguments.get(1, "map_location")) or Place.UNKNOWN
-                )
+                place = device_named_by(arguments.get(1, "map_location"))
+                return heap.unknown(place or Place.UNKNOWN)
             case "torch.nn.Embedding", "from_pretrained":
                 return self.layers.embedding_of(first)
             case _, "DataLoader":

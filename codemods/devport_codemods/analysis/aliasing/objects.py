@@ -13,11 +13,13 @@ MAX_ALTERNATIVES = 16
 
 
 class Label(Enum):
+    """A label is a member of an enumeration that is quick to hash."""
+
     __hash__ = object.__hash__  # Enum's own is written in Python, and these are hashed often
 
 
 class Place(Label):
-    """Where memory is on a machine that has a GPU."""
+    """A place is where memory is on a machine that has a GPU."""
 
     CPU = auto()
     GPU = auto()
@@ -33,6 +35,8 @@ def copies(source: Place, target: Place) -> bool | None:
 
 
 class Kind(Label):
+    """A kind says what sort of Python object an `Object` stands for."""
+
     UNKNOWN = auto()
     TENSOR = auto()
     ARRAY = auto()
@@ -53,7 +57,7 @@ class Kind(Label):
 
 
 class Trait(Flag):
-    """What a copy does not take over from its original."""
+    """A trait is something that a copy does not take over from its original."""
 
     NONE = 0
     LEAF = auto()  # a leaf that requires a gradient, or a view of one
@@ -63,7 +67,7 @@ class Trait(Flag):
 
 
 class Key(Label):
-    """The fields that have no name in the program."""
+    """These are the keys of the fields that have no name in the program."""
 
     ITEMS = auto()  # at an index that is not known
     WEIGHTS = auto()  # all those of a module whose layers are not known
@@ -77,6 +81,8 @@ class Write(NamedTuple):
 
 
 class Memory:
+    """This is the storage that a tensor or an array shares with its views."""
+
     __slots__ = ("dtype", "is_viewed", "is_weight", "links", "place", "snapshot", "stale")
 
     def __init__(self, place: Place, dtype: str = "") -> None:
@@ -91,7 +97,7 @@ class Memory:
 
 @dataclass(eq=False, slots=True)
 class Link:
-    """One execution of a move. Without a GPU its two memories are one."""
+    """A link is one execution of a move. Without a GPU its two memories are one."""
 
     move: ast.Call
     operand: "Object"
@@ -110,6 +116,8 @@ class Link:
 
 @dataclass(eq=False, slots=True)
 class Object:
+    """This stands for one Python object of the program that is analysed."""
+
     kind: Kind
     memory: Memory | None = None
     fields: dict[object, "Value"] = field(default_factory=dict)  # attributes and items
@@ -126,6 +134,8 @@ Value = tuple[Object, ...]
 
 @dataclass(eq=False, slots=True)
 class Frame:
+    """A frame holds the variables of one call, or of one module."""
+
     scope: Scope
     outer: "Frame | None" = None
     variables: dict[object, Value] = field(default_factory=dict)
@@ -134,6 +144,8 @@ class Frame:
 
 
 class Arguments(NamedTuple):
+    """These are the evaluated arguments of one call."""
+
     call: ast.Call | None
     positional: list[Value]
     keywords: dict[str, Value]
@@ -146,9 +158,6 @@ class Arguments(NamedTuple):
     @property
     def objects(self) -> Value:
         return sum(self.keywords.values(), sum(self.positional, ()))
-
-    def after(self, first: Value) -> "Arguments":
-        return self._replace(positional=[first, *self.positional])
 
     @property
     def rest(self) -> "Arguments":

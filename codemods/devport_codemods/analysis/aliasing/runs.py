@@ -42,6 +42,8 @@ class Conflict(NamedTuple):
 
 
 class Observation(NamedTuple):
+    """An observation is what one run shows of one move."""
+
     conflicts: frozenset[Conflict]
     is_tensor: bool  # every operand was one
     moves_others: bool  # some operand was known to be none
@@ -82,8 +84,9 @@ def _start(entry: Entry, interpreter: Interpreter) -> Value | None:
         visible += (instance := interpreter.instantiate(class_, None))
         for module in (obj for obj in reachable(instance) if obj.kind is Kind.MODULE):
             interpreter.library.layers.forget_place(module)
-        methods = [m for m in class_.body if isinstance(m, Function) and entry in (m, class_)]
-        members = (interpreter.member(instance[0], m.name) for m in methods if m.name != "__init__")
+        methods = (node for node in class_.body if isinstance(node, Function))
+        names = [method.name for method in methods if entry in (method, class_)]
+        members = (interpreter.member(instance[0], name) for name in names if name != "__init__")
         functions = [obj for member in members for obj in member or ()]
     else:
         assert not isinstance(entry, ast.ClassDef)

@@ -49,7 +49,7 @@ READERS = ("float", "int", "len", "print", "str")
 
 
 class Use(IntEnum):
-    """The most that happens to a value."""
+    """A use is the most that happens to a value."""
 
     READ_AT_ONCE = 0
     READ_LATER = 1
@@ -146,7 +146,8 @@ def _is_private(operand: ast.expr, move: ast.Call, hops: int = 2) -> bool:
         node = base
     if isinstance(node, ast.Name) and hops:
         bindings = bindings_of(node)[0]
-        return bool(bindings) and all(_is_last_use(node, b, move, hops) for b in bindings)
+        are_last = (_is_last_use(node, binding, move, hops) for binding in bindings)
+        return bool(bindings) and all(are_last)
     if isinstance(node, ast.Call) and not argument(node, "requires_grad"):
         word = _library_word(node)
         if word and called(node).startswith("torch.nn.") and word[0].isupper():
@@ -225,11 +226,8 @@ def _use_of_variable(binding: ast.AST, seen: list[ast.AST]) -> Use:
 
 def _use_of_member(member: ast.Attribute, word: str, seen: list[ast.AST]) -> Use:
     if not (call := call_of(member)):
-        return (
-            Use.READ_AT_ONCE
-            if word in facts.METADATA_ATTRIBUTES | {"device"}
-            else _use_of(member, seen)
-        )
+        is_metadata = word == "device" or word in facts.METADATA_ATTRIBUTES
+        return Use.READ_AT_ONCE if is_metadata else _use_of(member, seen)
     if word in ("view", "view_as"):  # it may need the copy to be dense
         is_direct = isinstance(member.value, ast.Call) or len(seen) == 2
         return max(_use_of(call, seen), Use.WRITTEN if is_direct else Use.READ_AT_ONCE)
@@ -290,7 +288,7 @@ def _may_change_inputs(tree: ast.Module) -> bool:
     """Whether the file has a callable object that may write to its argument, or keep it."""
     module = module_of(tree)
     layers = (call_of(node) for word in facts.WORK_IN_PLACE for node in module.mentions(word))
-    if module.mentions("__call__") or any(c and (c.args or c.keywords) for c in layers):
+    if module.mentions("__call__") or any(call and (call.args or call.keywords) for call in layers):
         return True
     methods = (node for node in module.mentions("forward") if isinstance(node, Function))
     inputs = (parameter for method in methods for parameter in parameters(method)[1:])

@@ -29,10 +29,12 @@ TORCH = r"\w*torch\w*"
 
 
 class Frameworks:
-    def __init__(self, places: ReachingDefinitions, has_run_torch: bool) -> None:
-        self._places = places
-        self._symbols = places.symbols
-        self._project = places.project
+    """This tells PyTorch's calls from those of other libraries that look alike."""
+
+    def __init__(self, reaching: ReachingDefinitions, has_run_torch: bool) -> None:
+        self._reaching = reaching
+        self._symbols = reaching.symbols
+        self._project = reaching.project
         self._has_run_torch = has_run_torch
 
     def uses_torch(self, path: str) -> bool:
@@ -78,10 +80,10 @@ class Frameworks:
 
     def _packages(self, node: ast.expr, hops: int = MAX_HOPS) -> Iterator[str]:
         """The installed packages that may have made this value, or a base of its class."""
-        for root in [node] if is_self(node) else self._places.roots(node) or [node]:
-            for class_ in self._places.classes_of(root):
+        for root in [node] if is_self(node) else self._reaching.roots(node) or [node]:
+            for class_ in self._reaching.classes_of(root):
                 bases = self._symbols.bases(class_)
-                yield from filter(None, (self._package_named_by(_start_of(e)) for e in bases))
+                yield from filter(None, (self._package_named_by(_start_of(base)) for base in bases))
             loop = statement_of(root)
             is_item = isinstance(loop, ast.For) and loop.target in ancestors(root)
             # Where there is torch, what a package yields to a loop is most often a loader's batch.
@@ -101,7 +103,8 @@ class Frameworks:
         if not package or package in sys.stdlib_module_names or _is_torch(package):
             return package if _is_torch(package) else ""
         finder, whole = self._project.finder, bindings[0].name
-        is_own = any(finder.candidates(e, path) for e in (*packages_of(name), *packages_of(whole)))
+        modules = (*packages_of(name), *packages_of(whole))
+        is_own = any(finder.candidates(module, path) for module in modules)
         return "" if is_own else package
 
 

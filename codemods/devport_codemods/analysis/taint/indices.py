@@ -17,6 +17,8 @@ MAX_STEPS_BACK = 4
 
 
 class Indices:
+    """This recognises the integers that stand for a GPU."""
+
     def __init__(self, interpreter: AbstractInterpreter, order: InitialisationOrder) -> None:
         self._interpreter = interpreter
         self._order = order
@@ -29,7 +31,7 @@ class Indices:
                 return type(value) is int
             case ast.IfExp(body=body, orelse=orelse):
                 taken = filter(interpreter.reach.runs_in_its_function, (body, orelse))
-                return any(self.is_index(each, depth) for each in taken)
+                return any(self.is_index(branch, depth) for branch in taken)
             case ast.BinOp(op=ast.Mod(), right=count) | ast.BinOp(op=ast.Sub(), left=count) if (
                 "cuda.device_count()" in ast.unparse(count)
             ):
@@ -41,8 +43,8 @@ class Indices:
         definitions = interpreter.reads.definitions(node) if depth < MAX_STEPS_BACK else []
         if any(map(_is_integer_option, definitions)):
             return True
-        if values := [each.value for each in definitions if each.value]:
-            return any(self.is_index(each, depth + 1) for each in values)
+        if values := [found.value for found in definitions if found.value]:
+            return any(self.is_index(value, depth + 1) for value in values)
         name = last_identifier(node) or last_identifier(getattr(node, "value", None))
         return heuristics.is_gpu_index(name)
 
@@ -58,23 +60,23 @@ class Indices:
             return self.is_index(read.body)
         if self.is_fixed_at_source(read):
             return True
-        values = [each.value for each in self._interpreter.reads.definitions(read)]
+        values = [found.value for found in self._interpreter.reads.definitions(read)]
         is_near = bool(values) and depth < MAX_STEPS_BACK
-        return is_near and all(each and self.come_fixed(each, depth + 1) for each in values)
+        return is_near and all(value and self.come_fixed(value, depth + 1) for value in values)
 
     def _is_only_a_device(self, node: ast.expr) -> bool:
         is_named = any(
-            last_identifier(each).lower().endswith("device") for each in assigned_targets(node)
+            last_identifier(target).lower().endswith("device") for target in assigned_targets(node)
         )
         is_integer = isinstance(node, ast.BinOp | ast.Constant) or called(node) == "int"
         if not is_named or not (is_integer or last_identifier(node).endswith("rank")):
             return False
         if not self.is_index(node) or self._order.is_early(node):
             return False
-        flow, cuts = self._interpreter.flow, self._interpreter.flow.truncations
-        holders = list(flow.aliases(node, self._interpreter.reach.runs_in_its_function))
-        is_whole = flow.truncations == cuts and any(map(is_index_slot, holders))
-        return is_whole and all(map(self._takes_a_name_too, holders))
+        flow, truncations = self._interpreter.flow, self._interpreter.flow.truncations
+        aliases = list(flow.aliases(node, self._interpreter.reach.runs_in_its_function))
+        is_whole = flow.truncations == truncations and any(map(is_index_slot, aliases))
+        return is_whole and all(map(self._takes_a_name_too, aliases))
 
     def _takes_a_name_too(self, use: ast.expr) -> bool:
         holder = parent(use)

@@ -23,16 +23,13 @@ def devices_given(failure: Failure, symbols: Symbols) -> Iterator[ast.expr]:
     call = failure.node
     if isinstance(call, ast.Call) and failure.device_rule:
         names = call.func.args[1:2] if isinstance(call.func, ast.Call) else []  # `getattr`'s
-        for each in (
-            *names,
-            *call.args,
-            *(keyword.value for keyword in call.keywords if keyword.arg),
-        ):
-            seen = failure.values.get(each, {})
-            is_unseen = seen.get("kind", "number") == "number" and is_index_slot(each)
+        keywords = [keyword.value for keyword in call.keywords if keyword.arg]
+        for given in (*names, *call.args, *keywords):
+            seen = failure.values.get(given, {})
+            is_unseen = seen.get("kind", "number") == "number" and is_index_slot(given)
             is_gpu = seen.get("kind") == "text" and seen.get("device") == "cuda"
-            if (is_gpu or is_unseen) and not device_helpers.called_by(each, symbols):
-                yield each
+            if (is_gpu or is_unseen) and not device_helpers.called_by(given, symbols):
+                yield given
 
 
 def source_of(device: ast.expr, symbols: Symbols) -> ast.expr:
@@ -53,7 +50,8 @@ def _definitions(read: ast.expr, symbols: Symbols) -> list[ast.expr | None]:
         case [ast.arg() as parameter], _:
             function = function_having(parameter)
             calls = calls_of(function, symbols) if isinstance(function, Function) else None
-            given = {ast.dump(v) if (v := passed_to(parameter, c)) else "": v for c in calls or ()}
+            values = (passed_to(parameter, call) for call in calls or ())
+            given = {ast.dump(value) if value else "": value for value in values}
             return list(given.values())
         case bindings, is_sure:
             return list(map(assigned_value, bindings)) if is_sure else []
@@ -61,15 +59,15 @@ def _definitions(read: ast.expr, symbols: Symbols) -> list[ast.expr | None]:
 
 
 def same_reads(device: ast.expr, project: Project) -> list[ast.expr]:
-    """With a setting such as `args.device`, each other place that uses it as a device."""
+    """With a setting such as `args.device`, each other expression that uses it as a device."""
     is_made = isinstance(device, ast.Call) and called(device) == "torch.device"
     read = (is_made and argument(device, None, 0)) or device
     field = field_read(read)
     word = [field[1]] if field else []
     others = [
-        each
+        node
         for module in project.modules(project.everything.mentioning(*word))
-        for each in nodes_beside(module, word)
-        if isinstance(each, ast.expr) and each is not read and ast.dump(each) == ast.dump(read)
+        for node in nodes_beside(module, word)
+        if isinstance(node, ast.expr) and node is not read and ast.dump(node) == ast.dump(read)
     ]
-    return [device, *(e for e in others if is_torch_device_slot(e) or is_index_slot(e))]
+    return [device, *(node for node in others if is_torch_device_slot(node) or is_index_slot(node))]

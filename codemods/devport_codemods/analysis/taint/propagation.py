@@ -33,6 +33,8 @@ from devport_codemods.data.torch_api import called
 
 
 class TaintKind(NamedTuple):
+    """A kind says which values need a GPU, and which uses of them are hazards."""
+
     includes: Callable[[object], bool]
     is_sink: Callable[[Symbols, ast.expr], bool]
 
@@ -43,6 +45,8 @@ TENSOR_TYPE = TaintKind(is_gpu_type, sinks.takes_type)
 
 
 class When(Enum):
+    """This says where on its way to a use a value can be fixed."""
+
     HERE = auto()
     ON_ENTRY = auto()  # a parameter's default, fixed by the function's first statement
     LATER = auto()
@@ -57,6 +61,8 @@ class TaintPath(NamedTuple):
 
 
 class TaintAnalysis:
+    """This follows each value that needs a GPU to a use, and decides where to fix it."""
+
     def __init__(
         self,
         symbols: Symbols,
@@ -68,7 +74,8 @@ class TaintAnalysis:
         self._symbols = symbols
         self._order = order
         self._taint_paths = Query(solver, self._find_taint_path, None)
-        # No question about today's code leads to one about the port, so it is solved apart.
+        # No query about the code before the fixes leads to one about the code after them,
+        # so it has its own solver.
         self.before_fixes = AbstractInterpreter(symbols, Solver(), machine)
         self._paths_from = Query(self.before_fixes.solver, self._follow, None)
         self.after_fixes = AbstractInterpreter(symbols, solver, machine, self.falls_back)
@@ -96,10 +103,10 @@ class TaintAnalysis:
         node, kind = source
         truncations, unsure = self.before_fixes.flow.truncations, None
         for use in self.aliases(node, kind):
-            owner = self._framework_of_use(kind, use)
-            if owner is Framework.TORCH or (kind is DEVICE and self._selects(node, use)):
+            framework = self._framework_of_use(kind, use)
+            if framework is Framework.TORCH or (kind is DEVICE and self._selects(node, use)):
                 return TaintPath(kind, use, self._when(node, kind, use))
-            unsure = unsure or (use if owner is Framework.UNSURE else None)
+            unsure = unsure or (use if framework is Framework.UNSURE else None)
         if unsure:
             return TaintPath(kind, unsure, self._when(node, kind, unsure), is_sure=False)
         is_lost = self.before_fixes.flow.truncations > truncations and written_down(node)
@@ -109,14 +116,11 @@ class TaintAnalysis:
 
     def _selects(self, source: ast.expr, use: ast.expr) -> bool:
         """`if args.device == "cuda": net.cuda()` is fixed in the option's default."""
-        if self.before_fixes.machine.has_accelerator or not chooses_gpu_code(
-            use, self.before_fixes
-        ):
+        interpreter = self.before_fixes
+        if interpreter.machine.has_accelerator or not chooses_gpu_code(use, interpreter):
             return False
-        roots = self.before_fixes.reaching.roots(source)
-        return any(map(is_option_default, roots)) and self.frameworks.uses_torch(
-            module_of(use).path
-        )
+        is_default = any(map(is_option_default, interpreter.reaching.roots(source)))
+        return is_default and self.frameworks.uses_torch(module_of(use).path)
 
     def _framework_of_use(self, taint_kind: TaintKind, node: ast.expr) -> Framework:
         """`OTHER` too if this is no use at all."""
@@ -124,11 +128,8 @@ class TaintAnalysis:
             return Framework.OTHER
         taken = call_taking(node)
         if not taken or taint_kind is TENSOR_TYPE or makes_record(taken[0]):
-            return (
-                Framework.TORCH
-                if self.frameworks.uses_torch(module_of(node).path)
-                else Framework.OTHER
-            )
+            uses_torch = self.frameworks.uses_torch(module_of(node).path)
+            return Framework.TORCH if uses_torch else Framework.OTHER
         return self.framework_of(*taken)
 
     def framework_of(self, call: ast.Call, slot: int | str) -> Framework:
@@ -140,15 +141,16 @@ class TaintAnalysis:
         method = method_of(call)
         if not method or method[1] != "to" or not self.has_own_to(call):
             return False
-        symbols, places = self._symbols, self.before_fixes.reaching
-        classes = [places.classes_of(each) for each in places.roots(method[0])]
-        found = [symbols.member(symbols.mro(c), "to") for each in classes for c in each]
+        symbols, reaching = self._symbols, self.before_fixes.reaching
+        classes = [reaching.classes_of(root) for root in reaching.roots(method[0])]
+        found = [symbols.member(symbols.mro(class_), "to") for group in classes for class_ in group]
         return (
             bool(classes)
             and all(classes)
-            and all(each and each[-1] in symbols.callees(call) for each in found)
+            and all(members and members[-1] in symbols.callees(call) for members in found)
             and all(
-                receiving(each, call, slot) or not _may_move(each) for each in symbols.callees(call)
+                receiving(callee, call, slot) or not _may_move(callee)
+                for callee in symbols.callees(call)
             )
         )
 
@@ -165,9 +167,8 @@ class TaintAnalysis:
         return flow.aliases(node, runs, carry)
 
     def _when(self, node: ast.expr, taint_kind: TaintKind, sink: ast.expr) -> When:
-        is_used_at_once = not parameter_defaulting_to(node) and statement_of(sink) is statement_of(
-            node
-        )
+        is_default = parameter_defaulting_to(node) is not None
+        is_used_at_once = not is_default and statement_of(sink) is statement_of(node)
         if is_used_at_once or not self._order.is_early(node):
             return When.HERE
         entry = entry_for(node) if taint_kind is DEVICE else None
@@ -203,6 +204,6 @@ def entry_for(default: ast.expr) -> tuple[str, ast.stmt] | None:
     parameter = parameter_defaulting_to(default)
     if parameter is None or not isinstance(function := function_having(parameter), Function):
         return None
-    inner_scope(function)
-    body = function.body[ast.get_docstring(function) is not None :]
+    inner_scope(function)  # links the body
+    body = function.body if ast.get_docstring(function) is None else function.body[1:]
     return (parameter.arg, body[0]) if body and stands_alone(body[0]) else None

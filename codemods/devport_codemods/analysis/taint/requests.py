@@ -67,7 +67,7 @@ def chooses_gpu_code(device: ast.expr, interpreter: AbstractInterpreter) -> bool
         test = holder
     if not isinstance(holder, ast.If | ast.IfExp) or holder.test is not test:
         return False
-    if isinstance(holder, ast.If) and any(fails(s) for s in [*holder.body, *holder.orelse]):
+    if isinstance(holder, ast.If) and any(map(fails, [*holder.body, *holder.orelse])):
         return False
     return any(_needs_a_gpu(node) and interpreter.reach.runs(node) for node in walk(holder))
 

@@ -73,9 +73,10 @@ def takes_device(symbols: Symbols, node: ast.expr) -> bool:
         key = last_identifier(holder.keys[holder.values.index(node)])
         return _is_device_map(holder) or (key in UNPACKED_DEVICES and _is_unpacked(holder))
     if not (taken := call_taking(node)):
-        entries = (each for each in assigned_targets(node) if isinstance(each, ast.Subscript))
+        entries = (target for target in assigned_targets(node) if isinstance(target, ast.Subscript))
         return any(
-            "device_map" in (last_identifier(each), last_identifier(each.value)) for each in entries
+            "device_map" in (last_identifier(entry), last_identifier(entry.value))
+            for entry in entries
         )
     call, slot = taken
     if makes_record(call):
@@ -103,9 +104,9 @@ def _is_device_map(record: ast.Dict) -> bool:
 
 def _can_be_followed(symbols: Symbols, call: ast.Call, slot: int | str) -> bool:
     if callees := symbols.callees(call):
-        return any(receiving(each, call, slot) for each in callees)
-    classes = (each for each in symbols.declarations(call.func) if isinstance(each, ast.ClassDef))
-    return any(symbols.member(symbols.mro(each), str(slot)) for each in classes)
+        return any(receiving(callee, call, slot) for callee in callees)
+    classes = (node for node in symbols.declarations(call.func) if isinstance(node, ast.ClassDef))
+    return any(symbols.member(symbols.mro(class_), str(slot)) for class_ in classes)
 
 
 def _is_builtin(call: ast.Call) -> bool:
@@ -118,8 +119,8 @@ def _is_unpacked(record: ast.AST) -> bool:
     if isinstance(holder, ast.keyword) and holder.arg is None:
         return True
     name = last_identifier(holder.targets[0] if isinstance(holder, ast.Assign) else holder)
-    holders = map(parent, module_of(record).mentions(name))
-    return "kwargs" in name or any(isinstance(h, ast.keyword) and not h.arg for h in holders)
+    uses = map(parent, module_of(record).mentions(name))
+    return "kwargs" in name or any(isinstance(use, ast.keyword) and not use.arg for use in uses)
 
 
 def takes_backend(symbols: Symbols, node: ast.expr) -> bool:
@@ -138,7 +139,7 @@ def takes_type(symbols: Symbols, node: ast.expr) -> bool:
         return True
     holder = parent(node)
     if isinstance(holder, ast.Compare):
-        asks_type = any(called_word(each) == "type" for each in (holder.left, *holder.comparators))
+        asks_type = any(called_word(side) == "type" for side in (holder.left, *holder.comparators))
         return (
             asks_type and isinstance(holder.ops[0], ast.Eq | ast.NotEq) and _expects_a_match(holder)
         )
@@ -163,4 +164,4 @@ def _expects_a_match(test: ast.AST) -> bool:
     if any(map(_is_cpu_type, walk(statement))):
         return False
     guarded = [] if isinstance(statement, ast.Expr | ast.Assert) else walk(statement)
-    return not any(called_word(each) in ("cuda", "cpu", "get_device") for each in guarded)
+    return not any(called_word(node) in ("cuda", "cpu", "get_device") for node in guarded)

@@ -88,7 +88,7 @@ def is_unshared(value: ast.expr, inference: Inference, is_rebound: bool = False)
         parts: list[ast.expr | None]
         match node:
             case ast.Name():
-                is_alone = _is_only_holder(node, is_rebound and node is value)
+                is_alone = _is_only_alias(node, is_rebound and node is value)
                 parts = list(map(_source_of, bindings_of(node)[0])) if is_alone else [None]
             case ast.Tuple(elts=members):
                 parts = [*members]
@@ -101,7 +101,7 @@ def is_unshared(value: ast.expr, inference: Inference, is_rebound: bool = False)
     return unshared(value, 0)
 
 
-def _is_only_holder(name: ast.Name, is_rebound: bool) -> bool:
+def _is_only_alias(name: ast.Name, is_rebound: bool) -> bool:
     """Whether no other read of the variable keeps a reference, or comes after this one."""
     bindings, _ = bindings_of(name)
     for binding in bindings:
@@ -133,12 +133,13 @@ def _may_return(call: ast.Call, inference: Inference) -> list[ast.expr | None]:
     symbols, callee = inference.symbols, call.func
     functions: list[ast.AST] = [*symbols.callees(call, guess=False)]
     types = inference.from_text(callee)
-    for class_ in (t.origin for t in types if t.kind and isinstance(t.origin, ast.ClassDef)):
-        functions += symbols.member(symbols.mro(class_), "forward")
+    for type_ in types:
+        if type_.kind and isinstance(type_.origin, ast.ClassDef):
+            functions += symbols.member(symbols.mro(type_.origin), "forward")
     if functions:
         scopes = (inner_scope(found) for found in functions if isinstance(found, Function))
         return [statement.value for scope in scopes for statement in scope.returns]
-    is_layer = all(t.name.rpartition(".")[2] in LAYERS for t in types)
+    is_layer = all(type_.name.rpartition(".")[2] in LAYERS for type_ in types)
     is_method = isinstance(callee, ast.Attribute) and inference.is_tensor(callee.value)
     if is_layer or is_method or symbols.is_external(callee):
         return []

@@ -1,4 +1,4 @@
-"""The uses that a value is sure to get to. Only such a use proves that the code raises today."""
+"""The uses that a value is sure to get to. Only such a use proves that the unfixed code raises."""
 
 import ast
 from collections.abc import Iterator
@@ -27,13 +27,13 @@ MAIN_METHODS = ("__init__", "forward", "__call__", "__getitem__", "__iter__")
 
 def certain_uses(value: ast.expr) -> Iterator[ast.expr]:
     """As `final_uses`, through certain reads only."""
-    holders = [value]
-    for holder in holders:
-        targets = assigned_targets(holder)
+    aliases = [value]
+    for alias in aliases:
+        targets = assigned_targets(alias)
         for target in targets:
-            holders += [read for read in certain_reads_of(target) if read not in holders]
+            aliases += [read for read in certain_reads_of(target) if read not in aliases]
         if not targets:
-            yield holder
+            yield alias
 
 
 def certain_reads_of(binding: ast.AST) -> list[ast.expr]:
@@ -49,11 +49,11 @@ def certain_reads_of(binding: ast.AST) -> list[ast.expr]:
 
 def _always_follows(read: ast.expr, binding: ast.AST) -> bool:
     is_parameter = isinstance(binding, ast.arg)
-    home = function_having(binding) if isinstance(binding, ast.arg) else function_of(binding)
+    owner = function_having(binding) if isinstance(binding, ast.arg) else function_of(binding)
     function, start = function_of(read), start_of(binding)
     if not _conditions(read) <= (set() if is_parameter else _conditions(binding)):
         return False
-    if function is not home:
+    if function is not owner:
         is_field = isinstance(binding, ast.Attribute) and is_self(binding.value)
         is_main = last_identifier(function or read) in MAIN_METHODS
         if not (is_field and is_main and class_of(read) is class_of(binding)):
@@ -90,4 +90,8 @@ def _is_before(read: ast.expr, binding: ast.AST) -> bool:
 
 def _conditions(node: ast.AST) -> set[object]:
     """Those under which it runs, other than that a loop is not empty."""
-    return {c for c in conditions_over(node) if getattr(parent(c.test), "iter", 0) is not c.test}
+
+    def is_loop(test: ast.expr) -> bool:
+        return getattr(parent(test), "iter", None) is test
+
+    return {condition for condition in conditions_over(node) if not is_loop(condition.test)}

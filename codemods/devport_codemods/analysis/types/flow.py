@@ -11,7 +11,7 @@ from devport.syntax.tree import Function, function_of, parent, walk
 from devport_codemods.analysis.types import sources
 from devport_codemods.analysis.types.uses import reads_of
 
-MAX_HOLDERS = 500
+MAX_ALIASES = 500
 # These give something through which no gradient flows.
 WITHOUT_GRAPH = ("data", "detach", "item", "size", "shape", "numpy", "tolist")
 # From a use, the expression that counts as the value too, if any.
@@ -22,21 +22,20 @@ def holders_of(
     value: ast.expr, step: Step, symbols: Symbols, enters_calls: bool = True
 ) -> Iterator[ast.expr]:
     """Each expression that may hold the value, or what `step` makes of it."""
-    holders = [value]
-    for holder in holders:
-        yield holder
-        if len(holders) < MAX_HOLDERS:
-            successors = [*_stored(holder), *_returned(holder, symbols), step(holder)]
-            successors += _passed(holder, symbols) if enters_calls else ()
-            holders += [
-                other for other in dict.fromkeys(successors) if other and other not in holders
-            ]
+    aliases = [value]
+    for alias in aliases:
+        yield alias
+        if len(aliases) < MAX_ALIASES:
+            successors = [*_stored(alias), *_returned(alias, symbols), step(alias)]
+            successors += _passed(alias, symbols) if enters_calls else ()
+            distinct = dict.fromkeys(successors)
+            aliases += [other for other in distinct if other and other not in aliases]
 
 
 def may_be_differentiated(value: ast.expr, symbols: Symbols) -> bool:
     """Whether what is computed from it gets to `backward` or `grad`."""
-    holders = holders_of(value, computed_from, symbols, enters_calls=False)
-    return any(called_word(holder) in ("backward", "grad") for holder in holders)
+    aliases = holders_of(value, computed_from, symbols, enters_calls=False)
+    return any(called_word(alias) in ("backward", "grad") for alias in aliases)
 
 
 def computed_from(use: ast.expr) -> ast.expr | None:

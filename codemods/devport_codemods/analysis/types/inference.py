@@ -72,7 +72,7 @@ LITERALS = {
 
 
 class Reachability(IntEnum):
-    """How far a question is followed. Each step costs some ten times the last."""
+    """A query is followed this far. Each step costs some ten times the last."""
 
     FILE = 0
     CALLEES = 1
@@ -80,10 +80,12 @@ class Reachability(IntEnum):
 
 
 class Inference:
+    """This infers the types of expressions, and prefers what a run saw."""
+
     def __init__(self, context: Context) -> None:
         self.symbols = Symbols(context.project, LIBRARIES)
         failures = context.evidence.failures.values()
-        self._seen = {node: seen for each in failures for node, seen in each.values.items()}
+        self._seen = {node: seen for failure in failures for node, seen in failure.values.items()}
         self._known: dict[tuple[ast.expr, Reachability], Types] = {}
 
     def of(self, node: ast.expr, reach: Reachability = Reachability.CALLERS) -> Types:
@@ -92,11 +94,11 @@ class Inference:
         return self._known[node, reach] or ANYTHING
 
     def from_text(self, node: ast.expr) -> Types:
-        """Whatever a run saw, all that can reach this place."""
+        """Whatever a run saw, all that can reach this expression."""
         return (TypeQuery(self.symbols, {}).of(node) or ANYTHING) if self._seen else self.of(node)
 
     def is_tensor(self, node: ast.expr) -> bool:
-        return all(each.is_tensor for each in self.from_text(node))
+        return all(type_.is_tensor for type_ in self.from_text(node))
 
     def may_run_own_code(self, call: ast.Call) -> bool:
         """Whether the callee may be the project's, though a library has one of that name."""
@@ -108,11 +110,12 @@ class Inference:
             return True
         if not _is_defined(callee.attr, callee, self.symbols):
             return False
-        return any(not t.kind or _is_own_object(t) for t in self.from_text(callee.value))
+        receivers = self.from_text(callee.value)
+        return any(not receiver.kind or _is_own_object(receiver) for receiver in receivers)
 
 
 class TypeQuery:
-    """One question, with its own memory: so no answer depends on what was asked before."""
+    """A query has its own cache, so that no answer depends on what was asked before."""
 
     def __init__(
         self,
@@ -159,7 +162,7 @@ class TypeQuery:
             case ast.Call():
                 return self._call(node)
             case ast.Subscript(value=value, slice=index):
-                return _union(operations.indexed(each, index, self.of) for each in self.of(value))
+                return _union(operations.indexed(type_, index, self.of) for type_ in self.of(value))
             case ast.BinOp(left=left, right=right):
                 return self._arithmetic(node, left, right)
             case ast.Compare(
@@ -170,10 +173,10 @@ class TypeQuery:
                 pairs = product(self.of(left), self.of(right))
                 return one(*(operations.compared(*pair) for pair in pairs))
             case ast.UnaryOp(op=ast.USub(), operand=operand):
-                return one(*(_signed(each).gaining(Trait.SIGNED) for each in self.of(operand)))
+                return one(*(_signed(type_).gaining(Trait.SIGNED) for type_ in self.of(operand)))
             case ast.UnaryOp(op=ast.Invert(), operand=operand):
-                inverted = (_signed(each).gaining(Trait.INVERTED) for each in self.of(operand))
-                return one(*(each._replace(origin=node) for each in inverted))
+                inverted = (_signed(type_).gaining(Trait.INVERTED) for type_ in self.of(operand))
+                return one(*(type_._replace(origin=node) for type_ in inverted))
             case ast.IfExp(body=body, orelse=other):
                 return self._any_of([body, other])
             case ast.BoolOp(values=values):
@@ -185,7 +188,7 @@ class TypeQuery:
 
     def _container(self, node: ast.expr) -> Type:
         match node:
-            case ast.Tuple(elts=parts) if not any(isinstance(e, ast.Starred) for e in parts):
+            case ast.Tuple(elts=parts) if not any(isinstance(part, ast.Starred) for part in parts):
                 return Type(TUPLE, items=tuple(map(self.of, parts)))
             case ast.List(elts=parts):
                 return Type(LIST, items=(self._any_of(parts),))
@@ -221,10 +224,10 @@ class TypeQuery:
         return _union(map(self._binding, bindings))
 
     def _global(self, node: ast.expr) -> Types:
-        home = self._reach > Reachability.FILE and self._symbols.global_named_by(node)
-        if not home:
+        origin = self._reach > Reachability.FILE and self._symbols.global_named_by(node)
+        if not origin:
             return one(Type(origin=node))
-        return _union(map(self._binding, home[0].scope.bindings[home[1]]))
+        return _union(map(self._binding, origin[0].scope.bindings[origin[1]]))
 
     def _binding(self, binding: ast.AST) -> Types:
         owner = function_having(binding) if isinstance(binding, ast.arg) else function_of(binding)
@@ -261,30 +264,30 @@ class TypeQuery:
             case ast.For(iter=iterable) | ast.comprehension(iter=iterable):
                 return _union(map(operations.elements, self.of(iterable)))
             case ast.Tuple(elts=parts) | ast.List(elts=parts) as whole:
-                is_counted = not any(isinstance(each, ast.Starred) for each in parts)
+                is_counted = not any(isinstance(part, ast.Starred) for part in parts)
                 return _union(
-                    each.items[parts.index(binding)]
-                    if each.kind == TUPLE and is_counted and len(each.items) == len(parts)
-                    else operations.elements(each)
-                    for each in self._bound_to(whole)
+                    type_.items[parts.index(binding)]
+                    if type_.kind == TUPLE and is_counted and len(type_.items) == len(parts)
+                    else operations.elements(type_)
+                    for type_ in self._bound_to(whole)
                 )
         return ANYTHING
 
     def _refined(self, binding: ast.AST, types: Types) -> Types:
         """Add what the uses of a variable show: that it is a tensor, or what a list is given."""
-        if not any(t.kind in ("", LIST) or (t.is_tensor and t.rank is None) for t in types):
+        if not any(map(_may_be_refined, types)):
             return types
         reads = uses.reads_of(binding)
         is_loss = any(map(uses.is_loss, reads))
         proofs = filter(uses.is_used_as_tensor, reads)
         is_tensor = is_loss or any(not self._is_own(parent(read).attr, read) for read in proofs)
 
-        def refine(each: Type) -> Type:
-            if each.kind == LIST and each.items:
-                return each._replace(items=(each.items[0] | _union(map(self._added, reads)),))
-            if is_tensor and not each.kind:
-                each = each._replace(kind=TENSOR).keeping(~Trait.CAST)
-            return each.gaining(Trait.LOSS) if is_loss and each.is_tensor else each
+        def refine(type_: Type) -> Type:
+            if type_.kind == LIST and type_.items:
+                return type_._replace(items=(type_.items[0] | _union(map(self._added, reads)),))
+            if is_tensor and not type_.kind:
+                type_ = type_._replace(kind=TENSOR).keeping(~Trait.CAST)
+            return type_.gaining(Trait.LOSS) if is_loss and type_.is_tensor else type_
 
         return one(*map(refine, types))
 
@@ -316,14 +319,14 @@ class TypeQuery:
         if self._reach < Reachability.CALLERS:
             return ANYTHING
         if calls := sources.calls_of(function, self._symbols):
-            return _union(_told_apart(self._passed(parameter, e), e) for e in calls)
+            return _union(_told_apart(self._passed(parameter, caller), caller) for caller in calls)
         some = sources.calls_of_instances(function, parameter.arg, self._symbols)
-        return ANYTHING.union(*(self._passed(parameter, each) for each in some))
+        return ANYTHING.union(*(self._passed(parameter, caller) for caller in some))
 
     def _instance(self, class_: ast.ClassDef) -> Type:
         """It is named after its first base that is not the project's."""
         bases = self._symbols.bases(class_)
-        foreign = (qualified(each) for each in bases if not self._symbols.declarations(each))
+        foreign = (qualified(base) for base in bases if not self._symbols.declarations(base))
         return Type(OBJECT, name=next(foreign, ""), origin=class_)
 
     def _passed(self, parameter: ast.arg, call: ast.Call) -> Types:
@@ -342,21 +345,24 @@ class TypeQuery:
             options = sources.options_named(node.attr, program, self._symbols)
             given = _union(map(self._option, options)) or one(Type(origin=node))
             return given.union(*map(self._binding, bindings))
-        return _union(self._field(each, node) for each in self.of(node.value))
+        return _union(self._field(holder, node) for holder in self.of(node.value))
 
     def _option(self, option: Option) -> Types:
         """A default is taken as it is, whatever the option's type."""
         kind = {"int": INTEGER, "float": FLOAT}.get(last_identifier(argument(option.call, "type")))
         default = self.of(option.default) if option.default and kind else one()
-        return one(kind or Type(origin=option.call), *(t for t in default if t.kind == NUMBER))
+        numbers = (type_ for type_ in default if type_.kind == NUMBER)
+        return one(kind or Type(origin=option.call), *numbers)
 
     def _field(self, holder: Type, node: ast.Attribute) -> Types:
         if holder.kind != OBJECT or not isinstance(holder.origin, ast.ClassDef):
             return library.attribute(holder, node.attr)
         found = [
-            self._binding(each) if isinstance(getattr(each, "ctx", 0), ast.Store) else self.of(each)
-            for each in sources.stores_of_field(holder.origin, node.attr, self._symbols)
-            if isinstance(each, ast.expr)
+            self._binding(store)
+            if isinstance(getattr(store, "ctx", 0), ast.Store)
+            else self.of(store)
+            for store in sources.stores_of_field(holder.origin, node.attr, self._symbols)
+            if isinstance(store, ast.expr)
         ]
         if not found:
             return one(Type(origin=node))
@@ -383,30 +389,31 @@ class TypeQuery:
         if self._reach is Reachability.FILE and "." in qualified(call.func):
             return one(Type(origin=call))
         if declared := self._symbols.declarations(call.func):
-            return _union(self._result(each, call) for each in declared)
+            return _union(self._result(declaration, call) for declaration in declared)
         callee = call.func
         if isinstance(callee, ast.Attribute) and not qualified(callee):
-            return _union(self._method(each, callee, call) for each in self.of(callee.value))
-        return _union(self._applied(each, call) for each in self.of(callee))
+            return _union(self._method(holder, callee, call) for holder in self.of(callee.value))
+        return _union(self._applied(type_, call) for type_ in self.of(callee))
 
     def _method(self, holder: Type, callee: ast.Attribute, call: ast.Call) -> Types:
         if holder.kind == OBJECT and isinstance(holder.origin, ast.ClassDef):
             members = self._symbols.member(self._symbols.mro(holder.origin), callee.attr)
-            if members and all(isinstance(each, Function) for each in members):
-                return _union(self._result(each, call) for each in members)
+            if members and all(isinstance(member, Function) for member in members):
+                return _union(self._result(member, call) for member in members)
             if callee.attr not in library.RETURN_THEIR_MODULE:
-                return _union(self._applied(each, call) for each in self._field(holder, callee))
+                return _union(self._applied(field, call) for field in self._field(holder, callee))
         found = library.method(holder, callee.attr, call, self.of)
         is_guess = not holder.kind and not holder.dtype and callee.attr not in facts.MOVES
-        if is_guess and any(t.kind or t.dtype for t in found) and self._is_own(callee.attr, call):
+        is_guess = is_guess and any(type_.kind or type_.dtype for type_ in found)
+        if is_guess and self._is_own(callee.attr, call):
             return one(Type(origin=call))
         return found
 
     def _applied(self, callee: Type, call: ast.Call) -> Types:
         if callee.kind == OBJECT and isinstance(callee.origin, ast.ClassDef):
-            line = self._symbols.mro(callee.origin)
-            found = self._symbols.member(line, "__call__") or self._symbols.member(line, "forward")
-            return _union(self._result(each, call) for each in found) if found else ANYTHING
+            mro = self._symbols.mro(callee.origin)
+            found = self._symbols.member(mro, "__call__") or self._symbols.member(mro, "forward")
+            return _union(self._result(member, call) for member in found) if found else ANYTHING
         return one() if callee.kind == NONE else one(library.applied(callee, call))
 
     def _result(self, declaration: ast.AST, call: ast.Call) -> Types:
@@ -420,20 +427,25 @@ class TypeQuery:
             is_plain = not declaration.decorator_list
             return one(Type(ITERATOR, name="generator", origin=call) if is_plain else UNKNOWN)
         self._entered[declaration] = call
-        returned = [each.value for each in inner_scope(declaration).returns if each.value]
+        returned = [exit_.value for exit_ in inner_scope(declaration).returns if exit_.value]
         found = self._any_of(returned) if returned else ANYTHING
         del self._entered[declaration]
         return _told_apart(one(Type(origin=call)) if found == ANYTHING else found, call)
 
 
+def _may_be_refined(type_: Type) -> bool:
+    return type_.kind in ("", LIST) or (type_.is_tensor and type_.rank is None)
+
+
 def _after_changes(binding: ast.AST, types: Types) -> Types:
     """Forget what a statement such as `x.unsqueeze_(0)` or `x.data = y` may have changed."""
-    if not any(t.kind in (TENSOR, ARRAY) and (t.dtype or t.rank is not None) for t in types):
+    arrays = (type_ for type_ in types if type_.kind in (TENSOR, ARRAY))
+    if not any(array.dtype or array.rank is not None for array in arrays):
         return types
     changes = {change for read in uses.reads_of(binding) for change in uses.changes_made_by(read)}
     if "rank" in changes:
-        types = one(*(t.ranked(None) for t in types))
-    return one(*(t._replace(dtype="") for t in types)) if "dtype" in changes else types
+        types = one(*(type_.ranked(None) for type_ in types))
+    return one(*(type_._replace(dtype="") for type_ in types)) if "dtype" in changes else types
 
 
 def _is_defined(word: str, beside: ast.AST, symbols: Symbols) -> bool:
@@ -460,8 +472,10 @@ def _signed(value: Type) -> Type:
 
 def _told_apart(types: Types, call: ast.Call) -> Types:
     """What is unknown may differ from one call to the next, so it is known by its call."""
-    is_opaque = len(types) == 1 and all(not t.kind and not t.traits and t != UNKNOWN for t in types)
-    return one(*(each._replace(origin=call) for each in types)) if is_opaque else types
+    is_opaque = len(types) == 1 and all(
+        not type_.kind and not type_.traits and type_ != UNKNOWN for type_ in types
+    )
+    return one(*(type_._replace(origin=call) for type_ in types)) if is_opaque else types
 
 
 def _union(parts: Iterable[Types]) -> Types:

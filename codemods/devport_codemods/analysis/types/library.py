@@ -87,22 +87,24 @@ def called(call: ast.Call, infer: Infer) -> Types | None:
         return one(LOSS.ranked(0 if _reduces(call, 2) else None))
     if word in facts.LAYER_FUNCTIONS:
         return one(LEARNED._replace(origin=call))
-    if first is None or name.count(".") > 1 + (".functional." in name) * 2:
+    max_dots = 3 if ".functional." in name else 1
+    if first is None or name.count(".") > max_dots:
         return one(Type(origin=call))
-    operands = [_as_tensor(each) for each in infer(first)]
+    operands = [_as_tensor(value) for value in infer(first)]
     if word in ("cat", "stack"):
-        parts = (_as_tensor(part) for each in infer(first) for part in elements(each))
+        parts = (_as_tensor(part) for value in infer(first) for part in elements(value))
         kept = operations.OF_VALUES & ~Trait.DETACHED & ~Trait.LOSS
         return one(*(part.ranked(None).keeping(kept).gaining(Trait.DIMENSIONED) for part in parts))
     if word in facts.LIKE_FACTORIES:
         given = argument(call, "dtype")
-        dtypes = (operations.dtype_named(given) if given else each.dtype for each in operands)
-        return one(*(Type(TENSOR, d, t.rank) for d, t in zip(dtypes, operands, strict=True)))
+        if not given:
+            return one(*(Type(TENSOR, like.dtype, like.rank) for like in operands))
+        return one(*(Type(TENSOR, operations.dtype_named(given), like.rank) for like in operands))
     return _as_method(operands, word, call, infer)
 
 
 def _as_method(operands: list[Type], word: str, call: ast.Call, infer: Infer) -> Types:
-    results = (operations.method(each, word, call.args[1:], call, infer) for each in operands)
+    results = (operations.method(value, word, call.args[1:], call, infer) for value in operands)
     return frozenset().union(*results)
 
 
@@ -146,14 +148,10 @@ def _builtin(word: str, call: ast.Call, infer: Infer) -> Types | None:
     given = (value for operand in call.args for value in infer(operand))
     if word == "iter" and any(isinstance(value.origin, ast.ClassDef) for value in given):
         return None  # it may give the object itself
-    members = [frozenset().union(*map(elements, infer(each))) for each in call.args]
+    members = [frozenset().union(*map(elements, infer(arg))) for arg in call.args]
     if word == "sum" and members:
-        return one(
-            *(
-                operations.binary("Add", operations.binary("Add", INTEGER, a), b)
-                for a, b in product(members[0], repeat=2)
-            )
-        )
+        firsts = [operations.binary("Add", INTEGER, member) for member in members[0]]
+        return one(*(operations.binary("Add", *pair) for pair in product(firsts, members[0])))
     if word == "next" and members:
         return members[0]
     if word in ("list", "sorted"):

@@ -51,7 +51,7 @@ def dtype_named(node: ast.expr | None) -> str:
 
 def binary(operator: str, left: Type, right: Type) -> Type:
     left, right = _operand(left), _operand(right)
-    first, second = sorted((left, right), key=lambda each: _PRECEDENCE.get(each.kind, 4))
+    first, second = sorted((left, right), key=lambda side: _PRECEDENCE.get(side.kind, 4))
     if left.kind == SET:
         return left
     joins = operator in ("Add", "Mult")
@@ -60,8 +60,8 @@ def binary(operator: str, left: Type, right: Type) -> Type:
         return Type(LIST, items=(items,))
     if {left.kind, right.kind} - set(_PRECEDENCE) or {left.kind, right.kind} == {TENSOR, ARRAY}:
         return UNKNOWN
-    ranks = [each.rank for each in (left, right)]
-    rank = None if None in ranks or operator == "MatMult" else max(r or 0 for r in ranks)
+    ranks = [side.rank for side in (left, right)]
+    rank = None if None in ranks or operator == "MatMult" else max(known or 0 for known in ranks)
     traits = _combined(left, right) | _computed(first).traits & LAYOUT
     if operator == "Sub":
         traits |= Trait.SIGNED
@@ -137,7 +137,7 @@ def indexed(value: Type, index: ast.expr, infer: Infer) -> Types:
             return one(value.ranked(None))
         return elements(value)
     parts = index.elts if isinstance(index, ast.Tuple) else [index]
-    steps = [_rank_step(infer(each)) if not is_constant(each, ...) else 0 for each in parts]
+    steps = [_rank_step(infer(part)) if not is_constant(part, ...) else 0 for part in parts]
     if None in steps:
         return one(value.ranked(None).keeping(OF_VALUES))
     rank = None if value.rank is None else value.rank + sum(filter(None, steps))
@@ -146,7 +146,8 @@ def indexed(value: Type, index: ast.expr, infer: Infer) -> Types:
 
 def _rank_step(index: Types) -> int | None:
     steps = {
-        {NUMBER: -1, SLICE: 0, NONE: 1}.get(e.kind) if e.dtype != "bool" else None for e in index
+        {NUMBER: -1, SLICE: 0, NONE: 1}.get(part.kind) if part.dtype != "bool" else None
+        for part in index
     }
     return steps.pop() if len(steps) == 1 else None
 
@@ -198,11 +199,14 @@ def method(
         else:
             results = one(*(binary(facts.ARITHMETIC[bare], value, other) for other in others))
         keeps_dtype = word != bare or argument(call, "rounding_mode")
-        return one(*(r._replace(dtype=value.dtype) if keeps_dtype else r for r in results))
+        if keeps_dtype:
+            return one(*(result._replace(dtype=value.dtype) for result in results))
+        return results
     if first and (word == "type_as" or word in facts.LIKE_OTHER):
         return one(*(_like(value, word, other) for other in infer(first)))
     if word in ("to", "type", "astype"):
-        return one(_cast(value, word, [*arguments, *(k.value for k in call.keywords)], infer))
+        keywords = [keyword.value for keyword in call.keywords]
+        return one(_cast(value, word, [*arguments, *keywords], infer))
     if word in facts.REDUCTIONS:
         return _reduced(value, word, arguments, call, infer)
     return one(_shaped(value, word, arguments, call, infer) or _converted(value, word, call))
@@ -218,8 +222,9 @@ def _cast(value: Type, word: str, arguments: list[ast.expr], infer: Infer) -> Ty
     if dtype := next(filter(None, map(dtype_named, arguments)), ""):
         return _as_dtype(value, word, dtype)
     may_cast = any(
-        "dtype" in last_identifier(each) or any(t.is_tensor or t.is_float for t in infer(each))
-        for each in arguments
+        "dtype" in last_identifier(arg)
+        or any(type_.is_tensor or type_.is_float for type_ in infer(arg))
+        for arg in arguments
     )
     return value._replace(dtype="").keeping(FLOWING) if may_cast or word != "to" else value
 
@@ -239,19 +244,21 @@ def _reduced(
     value: Type, word: str, arguments: Sequence[ast.expr], call: ast.Call, infer: Infer
 ) -> Types:
     # The order of a norm comes before the dimension, and `std(False)` has none.
-    is_flag = any(each.dtype == "bool" for first in arguments[:1] for each in infer(first))
-    skipped = word == "norm" or (word in ("std", "var") and is_flag)
+    is_flag = any(type_.dtype == "bool" for first in arguments[:1] for type_ in infer(first))
+    skipped = 1 if word == "norm" or (word in ("std", "var") and is_flag) else 0
     if argument(call, "other") or has_unpacking(call):
         return ANYTHING
     dimension = argument(call, "dim") or argument(call, "axis")
     dimension = dimension or next(iter(arguments[skipped:]), None)
     keeps = argument(call, "keepdim") or argument(call, "keepdims")
     keeps = keeps or next(iter(arguments[skipped + 1 :]), None)
-    is_one = dimension is not None and all(each.kind == NUMBER for each in infer(dimension))
+    is_one = dimension is not None and all(type_.kind == NUMBER for type_ in infer(dimension))
     if keeps and not is_constant(keeps, False):
         rank = value.rank if is_constant(keeps, True) else None
+    elif dimension is None:
+        rank = 0
     else:
-        rank = 0 if dimension is None else value.rank - 1 if value.rank and is_one else None
+        rank = value.rank - 1 if value.rank and is_one else None
     result = value.ranked(rank).keeping(Trait.NEEDS_GRADIENT | Trait.SIGNED | Trait.DETACHED)
     if rank is None and keeps:
         result = result.gaining(Trait.DIMENSIONED)
@@ -260,8 +267,8 @@ def _reduced(
         if not (is_one or argument(call, "dim")) or argument(call, "axis"):
             return ANYTHING
         if not value.kind:
-            result, positions = (Type(origin=value.origin),) * 2
-        return one(Type(TUPLE, items=(one(result), one(positions))) if value.kind else result)
+            return one(Type(origin=value.origin))
+        return one(Type(TUPLE, items=(one(result), one(positions))))
     if word.startswith("arg"):
         return one(positions)
     if word in ("sum", "prod") and not value.is_float and value.dtype:
@@ -294,11 +301,9 @@ def _shaped(
         )
         return _sized(result._replace(kind=TENSOR) if is_tensor else result, arguments, infer)
     if bare == "unsqueeze":
-        return (
-            value.ranked(None).gaining(Trait.DIMENSIONED)
-            if rank is None
-            else value.ranked(rank + 1)
-        )
+        if rank is None:
+            return value.ranked(None).gaining(Trait.DIMENSIONED)
+        return value.ranked(rank + 1)
     if bare == "squeeze":
         return value.ranked(None)
     if word in facts.REARRANGEMENTS:
@@ -344,9 +349,9 @@ def _converted(value: Type, word: str, call: ast.Call) -> Type:
         return Type(origin=value.origin)
     if word in facts.ELEMENTWISE:
         result = _computed(value).gaining(value.traits & Trait.COMPARISON)
-        constants = [*call.args, *(each.value for each in call.keywords)]
+        constants = [*call.args, *(keyword.value for keyword in call.keywords)]
         is_kept = result.is_float or (
-            result.is_integer and all(number_in(e) is not None for e in constants)
+            result.is_integer and all(number_in(node) is not None for node in constants)
         )
         result = result if is_kept else result._replace(dtype="")
         return result.keeping(~Trait.SIGNED) if word == "abs" else result
@@ -364,11 +369,11 @@ def _sized(value: Type, sizes: Sequence[ast.expr], infer: Infer) -> Type:
     """With the shape that `zeros(2, 3)` or `view((2, 3))` asks for."""
     if len(sizes) == 1 and isinstance(sizes[0], ast.Tuple | ast.List):
         sizes = sizes[0].elts
-    elif not sizes or (len(sizes) == 1 and any(t.kind != NUMBER for t in infer(sizes[0]))):
+    elif not sizes or (len(sizes) == 1 and any(type_.kind != NUMBER for type_ in infer(sizes[0]))):
         return value.ranked(None)
-    if any(isinstance(each, ast.Starred) for each in sizes):
+    if any(isinstance(node, ast.Starred) for node in sizes):
         return value.ranked(None)
-    shape = tuple(size if (size := number_in(each)) and size > 0 else None for each in sizes)
+    shape = tuple(size if (size := number_in(node)) and size > 0 else None for node in sizes)
     return value._replace(rank=len(shape), shape=shape)
 
 
@@ -394,15 +399,15 @@ def made(library: str, word: str, call: ast.Call, infer: Infer) -> Type | None:
         if (
             kind == ARRAY
             and "space" in word
-            and any(t.rank != 0 for e in call.args[:2] for t in infer(e))
+            and any(type_.rank != 0 for bound in call.args[:2] for type_ in infer(bound))
         ):
             result = result.ranked(None)
     elif word == "full" and (fill := argument(call, "fill_value", 1)):
         result = _sized(_of_data(Type(kind), fill, infer), call.args[:1], infer)
     elif word == "arange":
-        bounds = [each for bound in call.args for each in infer(bound)]
-        dtype = "float" if any(each.is_float for each in bounds) else ""
-        result = Type(kind, "int64" if all(each.is_integer for each in bounds) else dtype, 1)
+        bounds = [type_ for bound in call.args for type_ in infer(bound)]
+        dtype = "float" if any(type_.is_float for type_ in bounds) else ""
+        result = Type(kind, "int64" if all(type_.is_integer for type_ in bounds) else dtype, 1)
         result = result.gaining(Trait.PLAIN if call.args[1:] else Trait.POSITION)
     elif word in ("randint", "randperm") and kind == TENSOR:
         result = Type(kind, "int64")
@@ -425,18 +430,18 @@ def _of_data(result: Type, data: ast.expr, infer: Infer) -> Type:
     shape: list[int | None] = []
     written = data
     while isinstance(written, ast.List | ast.Tuple) and written.elts:
-        is_counted = not any(isinstance(each, ast.Starred) for each in written.elts)
+        is_counted = not any(isinstance(item, ast.Starred) for item in written.elts)
         shape.append(len(written.elts) if is_counted else None)
         written = written.elts[0]
     leaves, depth = infer(data), 0
-    while leaves and all(each.kind in (LIST, TUPLE) and each.items for each in leaves):
+    while leaves and all(leaf.kind in (LIST, TUPLE) and leaf.items for leaf in leaves):
         leaves, depth = frozenset().union(*map(elements, leaves)), depth + 1
-    dtypes = {"int64" if each.dtype == "int" else each.dtype for each in leaves}
-    ranks = {each.rank for each in leaves}
+    dtypes = {"int64" if leaf.dtype == "int" else leaf.dtype for leaf in leaves}
+    ranks = {leaf.rank for leaf in leaves}
     dtype = dtypes.pop() if len(dtypes) == 1 else "float" if "float" in dtypes else ""
     inner = ranks.pop() if len(ranks) == 1 else None
     rank = None if inner is None else inner + depth
-    signed = Trait.SIGNED if any(each.has(Trait.SIGNED) for each in leaves) else Trait.PLAIN
+    signed = Trait.SIGNED if any(leaf.has(Trait.SIGNED) for leaf in leaves) else Trait.PLAIN
     known = tuple(shape) if rank == len(shape) else None
     return result._replace(dtype=dtype, rank=rank, shape=known, traits=signed)
 

@@ -28,7 +28,7 @@ def types_in_python2(node: ast.expr, symbols: Symbols) -> Types:
 
 
 class Python2Query(TypeQuery):
-    """It answers with what the value was under Python 2."""
+    """This query answers with what the value was under Python 2."""
 
     def _expression(self, node: ast.expr) -> Types:
         if is_constant(node, 0):
@@ -43,8 +43,9 @@ class Python2Query(TypeQuery):
     def _one_of(self, operands: list[ast.expr]) -> Types:
         """The rank is forgotten, and the members of a collection stand for it."""
         types = self._any_of(operands)
-        members = (t for value in types for t in (elements(value) if value.items else [value]))
-        return one(*(t.ranked(None).keeping(~Trait.ZERO) for t in members))
+        groups = (elements(value) if value.items else [value] for value in types)
+        members = (member for group in groups for member in group)
+        return one(*(member.ranked(None).keeping(~Trait.ZERO) for member in members))
 
     def _global(self, node: ast.expr) -> Types:
         found = super()._global(node)
@@ -60,11 +61,8 @@ class Python2Query(TypeQuery):
     def _near(self, node: ast.expr) -> Iterable[Module]:
         """A wrong `//` is silent, so the whole program is searched."""
         project = self._symbols.project
-        return project.modules(
-            project.program_of(module_of(node).path).mentioning(
-                last_identifier(node), role=Role.STORED
-            )
-        )
+        program = project.program_of(module_of(node).path)
+        return project.modules(program.mentioning(last_identifier(node), role=Role.STORED))
 
     def _binary(self, node: ast.BinOp | ast.AugAssign, left: Type, right: Type) -> Type:
         operator = type(node.op).__name__

@@ -17,7 +17,7 @@ from devport_codemods.analysis.types.uses import final_uses, reads_of
 from devport_codemods.data.torch_api import called, words
 
 Reads = Callable[[ast.AST], list[ast.expr]]
-MAX_HOLDERS = 40
+MAX_ALIASES = 40
 METHODS = words("view reshape expand repeat narrow resize_ chunk")
 # A method of one of these names, with one argument, may well be another library's.
 COMMON_METHODS = words("expand repeat narrow chunk")
@@ -41,35 +41,35 @@ def is_used_as_size(division: ast.BinOp | ast.AugAssign, inference: Inference) -
 
 
 def _is_surely_a_size(division: ast.BinOp | ast.AugAssign, inference: Inference) -> bool:
-    holders: list[ast.expr] = []
-    holders += [division] if isinstance(division, ast.BinOp) else certain_reads_of(division.target)
-    for holder in holders:
-        for use in certain_uses(holder) if len(holders) < MAX_HOLDERS else ():
+    aliases: list[ast.expr] = []
+    aliases += [division] if isinstance(division, ast.BinOp) else certain_reads_of(division.target)
+    for alias in aliases:
+        for use in certain_uses(alias) if len(aliases) < MAX_ALIASES else ():
             if _takes_only_sizes(use, inference):
                 return True
-            successors = _next_holders(use, inference, certain_reads_of)
-            holders += [other for other in successors if other not in holders]
+            successors = _successors(use, inference, certain_reads_of)
+            aliases += [other for other in successors if other not in aliases]
     return False
 
 
 def _is_only_a_size(division: ast.BinOp | ast.AugAssign, inference: Inference) -> bool:
     """Then no code that works can tell the quotient from another."""
-    holders: list[ast.expr] = []
-    holders += [division] if isinstance(division, ast.BinOp) else reads_of(division.target)
+    aliases: list[ast.expr] = []
+    aliases += [division] if isinstance(division, ast.BinOp) else reads_of(division.target)
     if isinstance(division, ast.AugAssign) and _has_unseen_reads(division.target, inference):
         return False
     has_sizes = False
-    for holder in holders:
-        for use in final_uses(holder) if len(holders) < MAX_HOLDERS else ():
+    for alias in aliases:
+        for use in final_uses(alias) if len(aliases) < MAX_ALIASES else ():
             if _takes_only_sizes(use, inference):
                 has_sizes = True
-            elif successors := _next_holders(use, inference, reads_of):
-                holders += [other for other in successors if other not in holders]
+            elif successors := _successors(use, inference, reads_of):
+                aliases += [other for other in successors if other not in aliases]
             elif not (targets := assigned_targets(use)) or any(
                 _has_unseen_reads(target, inference) for target in targets
             ):
                 return False
-    return has_sizes and len(holders) < MAX_HOLDERS
+    return has_sizes and len(aliases) < MAX_ALIASES
 
 
 def _has_unseen_reads(target: ast.expr, inference: Inference) -> bool:
@@ -78,9 +78,8 @@ def _has_unseen_reads(target: ast.expr, inference: Inference) -> bool:
         return not isinstance(target, ast.Name)
     module = module_of(target)
     fields = (node for node in module.mentions(target.attr) if isinstance(node, ast.Attribute))
-    files = inference.symbols.project.program_of(module.path).mentioning(
-        target.attr, role=Role.READ
-    )
+    program = inference.symbols.project.program_of(module.path)
+    files = program.mentioning(target.attr, role=Role.READ)
     is_named_elsewhere = any(path != module.path for path in files)
     return is_named_elsewhere or any(dotted(node) != dotted(target) for node in fields)
 
@@ -90,8 +89,10 @@ def is_index(use: ast.expr) -> bool:
     call, slot = call_taking(use) or (None, None)
     if isinstance(parent(index), ast.Subscript) and parent(index).slice is index:
         return True
-    position = TAKE_POSITIONS.get(called_word(call))
-    return bool(position and slot in ("index", position + called(call).startswith("torch.")))
+    if not (position := TAKE_POSITIONS.get(called_word(call))):
+        return False
+    is_function = called(call).startswith("torch.")  # then the tensor comes first
+    return slot in ("index", position + 1 if is_function else position)
 
 
 def is_used_as_position(value: ast.expr) -> bool:
@@ -103,16 +104,18 @@ def inputs_of(node: ast.AST) -> list[ast.expr]:
     """The arguments of a call, or the indices and the bounds of a subscript."""
     pending: list[ast.expr | None] = []
     if isinstance(node, ast.Call):
-        pending += [*node.args, *(each.value for each in node.keywords)]
+        pending += [*node.args, *(keyword.value for keyword in node.keywords)]
     elif isinstance(node, ast.Subscript):
         pending.append(node.slice)
-    for each in pending:
-        pending += each.elts if isinstance(each, ast.Tuple) else []
-        pending += [each.lower, each.upper, each.step] if isinstance(each, ast.Slice) else []
-    return [each for each in pending if each and not isinstance(each, ast.Tuple | ast.Slice)]
+    for part in pending:
+        if isinstance(part, ast.Tuple):
+            pending += part.elts
+        elif isinstance(part, ast.Slice):
+            pending += [part.lower, part.upper, part.step]
+    return [part for part in pending if part and not isinstance(part, ast.Tuple | ast.Slice)]
 
 
-def _next_holders(use: ast.expr, inference: Inference, reads_of: Reads) -> list[ast.expr]:
+def _successors(use: ast.expr, inference: Inference, reads_of: Reads) -> list[ast.expr]:
     holder, (call, slot) = parent(use), call_taking(use) or (None, 0)
     if isinstance(holder, ast.BinOp) and isinstance(holder.op, ast.Add | ast.Sub | ast.Mult):
         return [holder]

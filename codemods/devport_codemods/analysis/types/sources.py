@@ -20,9 +20,10 @@ def calls_of(function: Function, symbols: Symbols) -> list[ast.Call] | None:
     if owner and function.name in ("forward", "__call__"):
         return None
     references = _references(function, symbols)
-    calls = [symbols.calls_through(each) for each in references]
-    is_open = not all(c or _is_only_named(r) for c, r in zip(calls, references, strict=True))
-    return None if is_open else [call for each in calls for call in each] or None
+    calls = [symbols.calls_through(reference) for reference in references]
+    pairs = zip(calls, references, strict=True)
+    is_open = not all(made or _is_only_named(reference) for made, reference in pairs)
+    return None if is_open else [call for group in calls for call in group] or None
 
 
 def calls_of_instances(function: Function, word: str, symbols: Symbols) -> Iterator[ast.Call]:
@@ -30,7 +31,8 @@ def calls_of_instances(function: Function, word: str, symbols: Symbols) -> Itera
     owner = class_of(function)
     if not owner or function.name not in ("forward", "__call__"):
         return
-    keywords = (e for e in module_of(function).mentions(word) if isinstance(e, ast.keyword))
+    mentions = module_of(function).mentions(word)
+    keywords = (node for node in mentions if isinstance(node, ast.keyword))
     calls = (call for call in map(parent, keywords) if isinstance(call, ast.Call))
     yield from (call for call in calls if not qualified(call.func))
     yield from _calls_of_made(function, symbols)
@@ -60,7 +62,7 @@ def _calls_of_made(function: Function, symbols: Symbols) -> Iterator[ast.Call]:
 def _references(declaration: Function | ast.ClassDef, symbols: Symbols) -> list[ast.expr]:
     paths = [] if symbols.is_common(declaration) else symbols.files_naming(declaration)
     modules = symbols.project.modules(paths)
-    return [each for module in modules for each in symbols.references_in(module, declaration)]
+    return [node for module in modules for node in symbols.references_in(module, declaration)]
 
 
 def _is_only_named(reference: ast.expr) -> bool:
@@ -69,14 +71,14 @@ def _is_only_named(reference: ast.expr) -> bool:
 
 def stores_of_field(class_: ast.ClassDef, word: str, symbols: Symbols) -> Iterator[ast.AST]:
     """Each `self.word` that is assigned to, and each value registered under that name."""
-    for each in symbols.mro(class_):
-        for node in module_of(each).mentions(word, each):
+    for owner in symbols.mro(class_):
+        for node in module_of(owner).mentions(word, owner):
             holder = parent(node)
             if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
                 yield from [node] if is_self(node.value) else ()
             elif text_of(node) and called_word(holder) == "register_buffer":
                 yield from filter(None, [argument(holder, "tensor", 1)])
-            elif isinstance(node, ast.Name) and parent(holder) is each:
+            elif isinstance(node, ast.Name) and parent(holder) is owner:
                 yield from [node] if isinstance(node.ctx, ast.Store) else ()
 
 

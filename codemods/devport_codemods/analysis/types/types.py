@@ -12,13 +12,15 @@ ITERATOR, VIEW, OBJECT, NONE, TEXT = "iterator", "view", "object", "none", "text
 
 
 class Trait(Flag):
+    """A trait is something known of a value besides its kind, dtype and rank."""
+
     PLAIN = 0
     PERMUTED = auto()  # its dimensions are not in the order of its memory
     REORDERED = auto()  # computed from such a tensor, and contiguous before torch 1.5
     NEEDS_GRADIENT = auto()
     PARAMETER = auto()  # a leaf that needs a gradient, or a view of one
     PIECE = auto()  # one of the views that `chunk` or `split` returns
-    COMPARISON = auto()  # bool today, and uint8 before torch 1.2
+    COMPARISON = auto()  # bool since torch 1.2, and uint8 before
     INVERTED = auto()  # by `~`
     QUOTIENT = auto()  # by `/`, of what may be integers
     COUNT = auto()  # a sum of comparisons
@@ -37,7 +39,10 @@ class Trait(Flag):
 
 
 class Type(NamedTuple):
-    """An empty `kind` or `dtype` is unknown, as is a `rank` of None."""
+    """This is one type that a value may have.
+
+    An empty `kind` or `dtype` is unknown, as is a `rank` of None.
+    """
 
     kind: str = ""
     dtype: str = ""

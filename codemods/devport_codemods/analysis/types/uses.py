@@ -23,33 +23,34 @@ def reads_of(binding: ast.AST) -> list[ast.expr]:
     """The reads that a variable's binding can reach; for a field, all in the file."""
     word, module = last_identifier(binding), module_of(binding)
     if isinstance(binding, ast.Attribute):
-        return [each for each in _loads(module, word, None) if dotted(each) == dotted(binding)]
+        return [read for read in _loads(module, word, None) if dotted(read) == dotted(binding)]
     if not isinstance(binding, ast.Name | ast.arg):
         return []
     scope = scope_of(binding).owner(word) if isinstance(binding, ast.Name) else None
     loads = _loads(module, word, scope.node if scope else parent(parent(binding)))
-    return [e for e in loads if isinstance(e, ast.Name) and binding in bindings_of(e)[0]]
+    names = (read for read in loads if isinstance(read, ast.Name))
+    return [name for name in names if binding in bindings_of(name)[0]]
 
 
 def _loads(module: Module, word: str, within: ast.AST | None) -> list[ast.expr]:
     return [
-        each
-        for each in module.mentions(word, within)
-        if isinstance(each, ast.Name | ast.Attribute)
-        and (isinstance(each.ctx, ast.Load) or isinstance(parent(each), ast.AugAssign))
+        node
+        for node in module.mentions(word, within)
+        if isinstance(node, ast.Name | ast.Attribute)
+        and (isinstance(node.ctx, ast.Load) or isinstance(parent(node), ast.AugAssign))
     ]
 
 
 def final_uses(value: ast.expr) -> Iterator[ast.expr]:
     """The value itself, or the reads of the variables that it is put in."""
-    holders = [value]
-    for each in holders:
-        if targets := assigned_targets(each):
+    aliases = [value]
+    for alias in aliases:
+        if targets := assigned_targets(alias):
             for target in targets:
-                holders += [read for read in reads_of(target) if read not in holders]
-                yield from () if isinstance(target, ast.Name) else [each]
+                aliases += [read for read in reads_of(target) if read not in aliases]
+                yield from () if isinstance(target, ast.Name) else [alias]
         else:
-            yield each
+            yield alias
 
 
 def method_called_on(value: ast.AST) -> tuple[str, ast.Call] | None:
@@ -66,7 +67,7 @@ def is_loss(value: ast.expr) -> bool:
         for use in final_uses(term):
             word, call = method_called_on(use) or ("", None)
             if call and word == "backward":
-                return not call.args and all(each.arg != "gradient" for each in call.keywords)
+                return not call.args and all(keyword.arg != "gradient" for keyword in call.keywords)
             holder = parent(use)
             if isinstance(holder, ast.BinOp) and not isinstance(holder.op, ast.MatMult):
                 terms += [] if holder in terms else [holder]
@@ -76,13 +77,13 @@ def is_loss(value: ast.expr) -> bool:
 def may_be_mask(value: ast.expr) -> bool:
     """A quick look, by its name and by how it is made, before it is followed through calls."""
     pending: list[ast.expr | None] = [value]
-    for each in pending:
-        word = called_word(each) or last_identifier(each)
-        if isinstance(each, ast.Compare) or word in MAKE_MASKS or heuristics.is_mask(word):
+    for node in pending:
+        word = called_word(node) or last_identifier(node)
+        if isinstance(node, ast.Compare) or word in MAKE_MASKS or heuristics.is_mask(word):
             return True
-        match each:
+        match node:
             case ast.Name() | ast.Attribute():
-                sources = list(map(assigned_value, bindings_of(each)[0]))
+                sources = list(map(assigned_value, bindings_of(node)[0]))
             case ast.Subscript(value=inner) | ast.UnaryOp(op=ast.Invert(), operand=inner):
                 sources = [inner]
             case ast.Call(func=ast.Attribute(value=inner)) if word not in CASTS:

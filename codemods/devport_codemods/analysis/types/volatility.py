@@ -29,29 +29,29 @@ def flag_of(node: ast.AST) -> ast.expr | None:
 
 
 def trains(*nodes: ast.AST) -> bool:
-    return any(called_word(each) in ("backward", "grad") for each in walk(*nodes))
+    return any(called_word(node) in ("backward", "grad") for node in walk(*nodes))
 
 
 def stops_gradients(node: ast.AST) -> bool:
-    managers = [each.context_expr for each in getattr(node, "items", ())]
+    managers = [item.context_expr for item in getattr(node, "items", ())]
     wrappers = (*managers, *getattr(node, "decorator_list", ()))
     return any(
-        (called_word(e) or last_identifier(e)) in ("no_grad", "inference_mode") for e in wrappers
+        (called_word(wrapper) or last_identifier(wrapper)) in ("no_grad", "inference_mode")
+        for wrapper in wrappers
     )
 
 
 def statements_in(*roots: ast.stmt) -> list[ast.stmt]:
-    return sorted((each for each in walk(*roots) if isinstance(each, ast.stmt)), key=start_of)
+    return sorted((node for node in walk(*roots) if isinstance(node, ast.stmt)), key=start_of)
 
 
 class Volatility:
-    """Of a row of statements. A value counts only if it is volatile on every path."""
+    """This tells what is volatile in a row of statements: only what is so on every path."""
 
     def __init__(self, statements: list[ast.stmt]) -> None:
         self.statements = statements_in(*statements)
-        self._is_evaluation = not trains(
-            function_of(statements[0]) or top_statement_of(statements[0]), *statements
-        )
+        enclosing = function_of(statements[0]) or top_statement_of(statements[0])
+        self._is_evaluation = not trains(enclosing, *statements)
         self._bindings: set[ast.AST] = set()
         for statement in self.statements:
             self._bindings.update(filter(self._is_given_volatile, _stores(statement)))
@@ -70,7 +70,7 @@ class Volatility:
             return False
         if isinstance(node, ast.Name | ast.Attribute) and dotted(node):
             start = start_of(statement_of(node))
-            earlier = [each for each in bindings_of(node)[0] if start_of(each) < start]
+            earlier = [binding for binding in bindings_of(node)[0] if start_of(binding) < start]
             if earlier and self._bindings.issuperset(earlier):
                 return True
         if isinstance(node, ast.IfExp):
@@ -80,10 +80,10 @@ class Volatility:
     def calls_with_it(self, statement: ast.stmt) -> list[ast.Call]:
         """Those that are given something volatile, as a model is."""
         return [
-            each
-            for each in own_nodes(statement)
-            if isinstance(each, ast.Call) and called_word(each) not in ONLY_HOLD
-            if any(map(self.is_volatile, (*each.args, *each.keywords)))
+            node
+            for node in own_nodes(statement)
+            if isinstance(node, ast.Call) and called_word(node) not in ONLY_HOLD
+            if any(map(self.is_volatile, (*node.args, *node.keywords)))
         ]
 
     def needing_no_graph(self) -> set[ast.stmt]:
@@ -91,9 +91,9 @@ class Volatility:
         found: set[ast.stmt] = set()
         for statement in reversed(self.statements):
             if isinstance(statement, ast.Assign | ast.AugAssign) and self._is_evaluation:
-                reads = [read for each in _stores(statement) for read in reads_of(each)]
+                reads = [read for store in _stores(statement) for read in reads_of(store)]
                 is_fed_in = set(map(statement_of, reads)) <= {statement, *found}
-                if is_fed_in and all(isinstance(each, ast.Name) for each in _stores(statement)):
+                if is_fed_in and all(isinstance(store, ast.Name) for store in _stores(statement)):
                     found.add(statement)
             if not any(map(self._may_build_a_graph, own_nodes(statement))):
                 found.add(statement)
@@ -111,9 +111,9 @@ class Volatility:
 
 
 def _stores(statement: ast.stmt) -> Iterator[ast.expr]:
-    for each in own_nodes(statement):
-        if isinstance(each, ast.Name | ast.Attribute | ast.Subscript):
-            yield from [each] if isinstance(each.ctx, ast.Store) else []
+    for node in own_nodes(statement):
+        if isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
+            yield from [node] if isinstance(node.ctx, ast.Store) else []
 
 
 def _is_data(node: ast.AST) -> bool:

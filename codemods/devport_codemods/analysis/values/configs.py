@@ -72,7 +72,7 @@ def configured_values(project: Project, key: str) -> set[object]:
 
 
 def names_a_gpu(project: Project) -> bool:
-    values = (value for each in _by_key(project).values() for value in each)
+    values = (value for group in _by_key(project).values() for value in group)
     return project.fact("configuration names a GPU", lambda: any(map(is_gpu_device, values)))
 
 

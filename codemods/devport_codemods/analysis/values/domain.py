@@ -9,7 +9,7 @@ CUDA_NAME = re.compile(r"cuda(:.*)?")
 
 
 class Cause(IntEnum):
-    """Why a value is what it is. Only a value with a cause can rule a branch out."""
+    """A cause is why a value is what it is. Only a value with one can rule a branch out."""
 
     NONE = 0
     FLAG = 1  # the user has not asked for the GPU
@@ -17,6 +17,8 @@ class Cause(IntEnum):
 
 
 class Opaque(Enum):
+    """These stand for the values that cannot be computed with."""
+
     UNKNOWN = "anything"
     OBJECT = "something true, such as a function"
 
@@ -25,7 +27,7 @@ UNKNOWN, OBJECT = Opaque.UNKNOWN, Opaque.OBJECT
 
 
 class Device:
-    """A `torch.device`. As in torch, it equals no string."""
+    """This stands for a `torch.device`. As in torch, it equals no string."""
 
     def __init__(self, kind: str) -> None:
         self.type = kind
@@ -38,24 +40,26 @@ CPU, CUDA, MPS = Device("cpu"), Device("cuda"), Device("mps")
 
 
 class Value(NamedTuple):
+    """An abstract value is all that an expression can be, and the cause of that."""
+
     options: frozenset[Any]
     cause: Cause = Cause.NONE
 
     def truth(self) -> bool | None:
-        truths = {None if each is UNKNOWN else bool(each) for each in self.options}
+        truths = {None if option is UNKNOWN else bool(option) for option in self.options}
         return truths.pop() if len(truths) == 1 else None
 
     def verdict(self) -> bool | None:
         return self.truth() if self.cause else None
 
     def may_be(self, test: Callable[[Any], object]) -> bool:
-        return any(test(each) for each in self.options if each is not UNKNOWN)
+        return any(test(option) for option in self.options if option is not UNKNOWN)
 
     def because(self, cause: Cause) -> "Value":
         return Value(self.options, max(self.cause, cause))
 
     def map(self, function: Callable[[Any], Any]) -> "Value":
-        return Value(frozenset(attempt(function, each) for each in self.options), self.cause)
+        return Value(frozenset(attempt(function, option) for option in self.options), self.cause)
 
 
 def exactly(option: object, cause: Cause = Cause.NONE) -> Value:
@@ -70,16 +74,16 @@ MAX_OPTIONS = 12
 def union(values: Iterable[Value]) -> Value:
     options: set[Any] = set()
     cause = Cause.NONE
-    for each in values:
-        options |= each.options
-        cause = max(cause, each.cause)
+    for value in values:
+        options |= value.options
+        cause = max(cause, value.cause)
     if len(options) > MAX_OPTIONS:
         options = {UNKNOWN, *filter(needs_gpu, options)}
     return Value(frozenset(options), cause)
 
 
 def attempt(function: Callable[..., Any], *operands: Any) -> Any:
-    if any(isinstance(each, Opaque) for each in operands):
+    if any(isinstance(operand, Opaque) for operand in operands):
         return UNKNOWN
     try:
         return function(*operands)

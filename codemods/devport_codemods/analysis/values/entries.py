@@ -35,11 +35,13 @@ SKIPPING = ("pytestmark", "setUp", "setUpClass")
 TEST_FILE = re.compile(r"[\\/](tests?[\\/]|test_[^\\/]*$|conftest\.py$)|_test\.py$")
 
 
-# A place that refers to a function, a class or a module. None is all of a file that does not parse.
+# A node that refers to a function, a class or a module. None is all of a file that does not parse.
 Use = ast.AST | None
 
 
 class Entries:
+    """This decides whether a function, a class or a module is ever entered."""
+
     def __init__(self, interpreter: Parts) -> None:
         self._interpreter = interpreter
         self._project = interpreter.project
@@ -48,8 +50,8 @@ class Entries:
     def is_entered(self, owner: Declaration | ast.Module, errors: Errors) -> bool:
         return self._is_entered((owner, tuple(map(frozenset, errors))))
 
-    def _look(self, question: tuple[Declaration | ast.Module, Errors]) -> bool:
-        return not self._is_skipped(question[0]) and self._is_used(*question)
+    def _look(self, query: tuple[Declaration | ast.Module, Errors]) -> bool:
+        return not self._is_skipped(query[0]) and self._is_used(*query)
 
     def _is_used(self, owner: Declaration | ast.Module, errors: Errors) -> bool:
         module = module_of(owner)
@@ -111,9 +113,9 @@ class Entries:
             yield from (node for node in references if declaration not in ancestors(node))
 
     def _doubtful_uses(self, declaration: Declaration) -> Iterator[Use]:
-        symbols, home, word = self._interpreter.symbols, module_of(declaration), declaration.name
-        if scope_of(declaration) is home.scope:
-            paths = _others(self._project, symbols.possible_users(home.path, word), home.path)
+        symbols, origin, word = self._interpreter.symbols, module_of(declaration), declaration.name
+        if scope_of(declaration) is origin.scope:
+            paths = _others(self._project, symbols.possible_users(origin.path, word), origin.path)
             for module in self._opened(paths):
                 yield from symbols.unresolved_in(module, word) if module else [None]
 
@@ -131,7 +133,7 @@ class Entries:
             value = getattr(parent(binding), "value", None)
             marks += getattr(value, "elts", [value] if value else [])
         preparing = [*members.get("setUp", []), *members.get("setUpClass", [])]
-        functions = (each for each in preparing if isinstance(each, Function))
+        functions = (node for node in preparing if isinstance(node, Function))
         return any(map(self._skips, marks)) or any(
             map(self._interpreter.reach.never_returns, functions)
         )
@@ -166,7 +168,8 @@ def _is_plainly_imported(project: Project, path: str) -> bool:
         importers = _others(project, project.importers(path), path)
         if not importers or project.summary(path).has("__main__"):
             return True
-        if not (path := next((i for i in importers if project.imports_early(i, chain[-1])), "")):
+        early = (other for other in importers if project.imports_early(other, chain[-1]))
+        if not (path := next(early, "")):
             return False
     return True
 

@@ -68,6 +68,8 @@ HELPER_RESULTS = {
 
 
 class Evaluator:
+    """This gives the abstract value of an expression in the target environment."""
+
     def __init__(self, interpreter: Parts) -> None:
         self._interpreter = interpreter
         self._machine = interpreter.machine
@@ -94,7 +96,7 @@ class Evaluator:
             case ast.UnaryOp(op=ast.USub()):
                 return self(node.operand).map(operator.neg)
             case ast.BoolOp():
-                operands = [partial(self, each) for each in node.values]
+                operands = [partial(self, operand) for operand in node.values]
                 return operators.short_circuit(isinstance(node.op, ast.Or), operands, self._guesses)
             case ast.BinOp() if type(node.op) in operators.OPERATORS:
                 return operators.arithmetic(node, self(node.left), self(node.right))
@@ -102,7 +104,7 @@ class Evaluator:
                 links = zip(
                     [node.left, *node.comparators], node.ops, node.comparators, strict=False
                 )
-                operands = [partial(self._compare, *each) for each in links]
+                operands = [partial(self._compare, *link) for link in links]
                 return operators.short_circuit(False, operands, self._guesses)
             case ast.IfExp():
                 return self._choice(node)
@@ -135,19 +137,19 @@ class Evaluator:
 
     def _choice(self, node: ast.IfExp) -> Value:
         test = self._interpreter.rough_reach.value_of_test(node.test)
-        if (verdict := test.verdict()) is None:
+        if (outcome := test.verdict()) is None:
             return union([self(node.body), self(node.orelse)])
-        return self(node.body if verdict else node.orelse).because(test.cause)
+        return self(node.body if outcome else node.orelse).because(test.cause)
 
     def _sequence(self, node: ast.AST, items: list[ast.expr]) -> Value:
         is_final = isinstance(parent(node), ast.Compare | ast.IfExp | ast.arguments | ast.keyword)
         may_be_filled = isinstance(node, ast.List) and not items and not is_final
         if may_be_filled or len(items) > MAX_ITEMS:
             return ANYTHING
-        values = [self(each) for each in items]
-        if any(len(each.options) != 1 for each in values):
+        values = [self(item) for item in items]
+        if any(len(value.options) != 1 for value in values):
             return ANYTHING
-        options = tuple(next(iter(each.options)) for each in values)
+        options = tuple(next(iter(value.options)) for value in values)
         return ANYTHING if UNKNOWN in options else exactly(options, union(values).cause)
 
     def _call(self, call: ast.Call) -> Value:
@@ -228,7 +230,7 @@ class Evaluator:
         if UNKNOWN in kinds:
             kinds = kinds - {UNKNOWN} | ({CPU, MPS} if self._machine.has_accelerator else {CPU})
         if part == "type":
-            return Value(frozenset(each.type for each in kinds), Cause.CHECK)
+            return Value(frozenset(kind.type for kind in kinds), Cause.CHECK)
         return exactly(None, Cause.CHECK) if kinds == {CPU} else ANYTHING
 
 
@@ -249,7 +251,7 @@ def _usable(option: object) -> object:
 
 def _is_gpu_member(node: ast.expr) -> bool:
     """`DistributedType.MULTI_GPU`, alone or among other accelerators."""
-    names = [each.attr for each in getattr(node, "elts", [node]) if isinstance(each, ast.Attribute)]
+    names = [item.attr for item in getattr(node, "elts", [node]) if isinstance(item, ast.Attribute)]
     members = " ".join(filter(str.isupper, names))
     return bool(re.search("CUDA|GPU", members)) and not re.search(r"CPU|NO\b|HOME", members)
 
@@ -259,4 +261,4 @@ def _device(option: object) -> object:
         return option
     if is_gpu_device(option) or type(option) is int:
         return CUDA
-    return next((each for each in (CPU, MPS) if option == each.type), UNKNOWN)
+    return next((device for device in (CPU, MPS) if option == device.type), UNKNOWN)

@@ -16,31 +16,34 @@ MAX_READS = 60
 
 
 class Flags:
+    """This finds the flag that keeps a piece of code from running by default."""
+
     def __init__(self, interpreter: AbstractInterpreter) -> None:
         self._interpreter = interpreter
 
     def over(self, node: ast.AST) -> Flag | None:
         """The flag around `node`, a call of its function, or an import of its file."""
-        places = [node]
-        for place in places:
-            if test := next(self._closed_tests(place), None):
+        sites = [node]
+        for site in sites:
+            if test := next(self._closed_tests(site), None):
                 return self._read_by(test)
-            if isinstance(function := function_of(place), Function):
+            if isinstance(function := function_of(site), Function):
                 found = self._interpreter.symbols.references(function) or []
-                places += [each for each in found if each not in places]
+                sites += [use for use in found if use not in sites]
             else:
-                places += [each for each in self._imports_of(place) if each not in places]
+                sites += [use for use in self._imports_of(site) if use not in sites]
         return None
 
-    def _imports_of(self, place: ast.AST) -> Iterator[ast.AST]:
-        project, path = self._interpreter.project, module_of(place).path
+    def _imports_of(self, site: ast.AST) -> Iterator[ast.AST]:
+        project, path = self._interpreter.project, module_of(site).path
         for module in project.modules(project.importers(path)):
             yield from project.imports_in(module, path)
 
     def _closed_tests(self, node: ast.AST) -> Iterator[ast.expr]:
-        tests = [each.test for each in conditions_over(node)]
-        for block, index in (block_of(s) for s in within_scope(node) if isinstance(s, ast.stmt)):
-            tests += [each.test for each in block[:index] if isinstance(each, ast.If)]
+        tests = [condition.test for condition in conditions_over(node)]
+        statements = (outer for outer in within_scope(node) if isinstance(outer, ast.stmt))
+        for block, index in map(block_of, statements):
+            tests += [earlier.test for earlier in block[:index] if isinstance(earlier, ast.If)]
         if not self._interpreter.reach.runs_in_its_function(node):
             for test in tests:
                 value = self._interpreter.reach.value_of_test(test)
@@ -50,24 +53,24 @@ class Flags:
     def _read_by(self, test: ast.expr) -> Flag:
         reads, flags = list(_reads_in(test)), []
         for read in reads:
-            for each in (
-                self._interpreter.reaching.definitions(read) if len(reads) < MAX_READS else ()
-            ):
-                if each.kind is Kind.OPTION and isinstance(each.site, ast.Call):
-                    flags.append(max(map(text_of, each.site.args), key=len, default=""))
-                elif each.value:
-                    reads += [other for other in _reads_in(each.value) if other not in reads]
+            if len(reads) >= MAX_READS:
+                break
+            for definition in self._interpreter.reaching.definitions(read):
+                if definition.kind is Kind.OPTION and isinstance(definition.site, ast.Call):
+                    flags.append(max(map(text_of, definition.site.args), key=len, default=""))
+                elif definition.value:
+                    reads += [other for other in _reads_in(definition.value) if other not in reads]
         option = next(filter(None, flags), ast.unparse(reads[0] if reads else test))
         return Flag(option, frozenset(map(_name_of, reads)))
 
 
 def _reads_in(value: ast.expr) -> Iterator[ast.AST]:
-    holders: set[ast.AST] = set()
+    skipped: set[ast.AST] = set()
     for node in walk(value):
         if (field := field_read(node)) or isinstance(node, ast.Name):
-            yield from () if node in holders else [node]
-            holders.update(field[:1] if field else ())
-        holders.update([node.func] if isinstance(node, ast.Call) else [])
+            yield from () if node in skipped else [node]
+            skipped.update(field[:1] if field else ())
+        skipped.update([node.func] if isinstance(node, ast.Call) else [])
 
 
 def _name_of(read: ast.AST) -> str:

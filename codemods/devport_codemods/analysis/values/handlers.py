@@ -38,6 +38,8 @@ PORTABLE = {*UNSPECIFIC, "ZeroDivisionError", "IndexError", "KeyError", "ModuleA
 
 
 class Handlers:
+    """This decides whether an exception handler falls back to the CPU."""
+
     def __init__(self, symbols: Symbols) -> None:
         self._symbols = symbols
 
@@ -86,7 +88,8 @@ class Handlers:
             return False
         if any(_computes(value) and not _computes(given[place]) for place, value in needed.items()):
             return False
-        is_redone = all(any(_replaces(o, call) for o in _calls_in(instead)) for call in calls)
+        retries = list(_calls_in(instead))
+        is_redone = all(any(_replaces(retry, call) for retry in retries) for call in calls)
         return is_redone and _leaves_the_gpu(calls, lost, instead)
 
     def _is_data(self, value: ast.expr, block: list[ast.stmt], depth: int = 0) -> bool:
@@ -100,9 +103,8 @@ class Handlers:
             return True
         if isinstance(value, ast.BinOp):
             moves = (node for node in walk(*block) if is_move(node))
-            return not inputs(value).isdisjoint(
-                dotted(t) for m in moves for t in assigned_targets(m)
-            )
+            moved = (dotted(target) for move in moves for target in assigned_targets(move))
+            return not inputs(value).isdisjoint(moved)
         if not isinstance(value, ast.Call) or depth == MAX_CALLS_DEEP:
             return False
         bodies = (callee.body for callee in self._symbols.callees(value, guess=False))

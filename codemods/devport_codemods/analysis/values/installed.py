@@ -41,4 +41,5 @@ def is_ruled_out(node: ast.AST, is_installed: bool, project: Project) -> bool:
 def is_tried(read: ast.AST, project: Project) -> bool:
     """Whether a name is that of such an import."""
     bindings = scope_of(read).lookup(read.id) if isinstance(read, ast.Name) else []
-    return any(package_imported_by(e, project) and any(handlers_over(e)) for e in bindings)
+    imports = (binding for binding in bindings if package_imported_by(binding, project))
+    return any(any(handlers_over(binding)) for binding in imports)

@@ -32,7 +32,7 @@ def _by_name(node: ast.Name | ast.Attribute) -> str | None:
     if not isinstance(node.ctx, ast.Load) or not name.startswith("torch."):
         return None
     bindings = scope_of(node).lookup(node.id) if isinstance(node, ast.Name) else []
-    if any(isinstance(each, ast.Name) for each in bindings):
+    if any(isinstance(binding, ast.Name) for binding in bindings):
         return None  # a variable, whose value was written down elsewhere
     if name.endswith("Backend.NCCL"):
         return "nccl"

@@ -17,6 +17,8 @@ GPU_ERRORS = ({"AssertionError"}, {"RuntimeError"})
 
 
 class TargetEnvironment(NamedTuple):
+    """This describes the machine and the flags with which code is taken to run."""
+
     has_gpu: bool = False
     build: str | None = None  # "cpu" or "rocm"; None for either the CPU or the CUDA build
     takes_defaults: bool = False  # of every option, and not of GPU flags alone

@@ -35,9 +35,9 @@ OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
 
 
 def apply(function: Callable[..., Any], *operands: Value) -> Value:
-    combinations = product(*(each.options for each in operands))
-    options = frozenset(attempt(function, *each) for each in combinations)
-    return union([Value(options, max(each.cause for each in operands))])
+    combinations = product(*(operand.options for operand in operands))
+    options = frozenset(attempt(function, *choice) for choice in combinations)
+    return union([Value(options, max(operand.cause for operand in operands))])
 
 
 def compare(function: Callable[[Any, Any], Any], left: Value, right: Value, guess: bool) -> Value:
@@ -48,17 +48,19 @@ def compare(function: Callable[[Any, Any], Any], left: Value, right: Value, gues
 
 
 def _as_cpu(value: Value, other: Value) -> Value:
-    names = [name for each in other.options for name in (each if type(each) is tuple else [each])]
+    names = [
+        name for option in other.options for name in (option if type(option) is tuple else [option])
+    ]
     named = next((name for name in names if needs_gpu(name) or name in ("cpu", "gpu", CPU)), None)
     if named is None or UNKNOWN in other.options:
         return value
     cpu = CPU if isinstance(named, Device) else "gloo" if is_gpu_backend(named) else "cpu"
-    options = frozenset(cpu if each is UNKNOWN else each for each in value.options)
+    options = frozenset(cpu if option is UNKNOWN else option for option in value.options)
     return Value(options, max(value.cause, Cause.FLAG))
 
 
 def negate(value: Value) -> Value:
-    truths = (UNKNOWN if each is UNKNOWN else not each for each in value.options)
+    truths = (UNKNOWN if option is UNKNOWN else not option for option in value.options)
     return Value(frozenset(truths), value.cause)
 
 
@@ -68,26 +70,29 @@ def short_circuit(stops_at: bool, operands: Sequence[Callable[[], Value]], guess
     for operand in operands:
         values.append(value := operand())
         if value.verdict() is stops_at:
-            earlier = [_only(stops_at, each, keep_unknown=False) for each in values[:-1]]
+            earlier = [_only(stops_at, other, keep_unknown=False) for other in values[:-1]]
             return Value(union([*earlier, value]).options, value.cause)
     *earlier, last = values
-    if all(each.verdict() is not None for each in values):
+    if all(other.verdict() is not None for other in values):
         return last.because(union(earlier).cause)
     if guess and not stops_at and _is_fallback(values):
         return exactly(True, Cause.CHECK)
-    found = union([*(_only(stops_at, each, keep_unknown=True) for each in earlier), last])
+    found = union([*(_only(stops_at, value, keep_unknown=True) for value in earlier), last])
     # An operand with no cause, such as a constant `DEBUG`, must not settle the whole.
     return found if found.truth() is None else Value(found.options)
 
 
 def _is_fallback(values: list[Value]) -> bool:
     """`wants_gpu and not available` matters just when the GPU is wanted, so suppose that it is."""
-    lacks_gpu = any(each.cause is Cause.CHECK and each.truth() for each in values)
-    return lacks_gpu and all(each.cause and each.may_be(bool) for each in values)
+    lacks_gpu = any(value.cause is Cause.CHECK and value.truth() for value in values)
+    return lacks_gpu and all(value.cause and value.may_be(bool) for value in values)
 
 
 def _only(truth: bool, value: Value, keep_unknown: bool) -> Value:
-    kept = (o for o in value.options if (keep_unknown if o is UNKNOWN else bool(o) is truth))
+    def is_kept(option: object) -> bool:
+        return keep_unknown if option is UNKNOWN else bool(option) is truth
+
+    kept = filter(is_kept, value.options)
     return Value(frozenset(kept), value.cause)
 
 

@@ -14,6 +14,8 @@ from devport_codemods.analysis.values.machine import TargetEnvironment
 
 
 class ReachabilityProtocol(Protocol):
+    """This is what the other parts use of `Reachability`."""
+
     def verdict(self, test: ast.expr) -> bool | None: ...
     def value_of_test(self, test: ast.expr) -> Value: ...
     def runs(self, node: ast.AST, errors: Errors, is_direct: bool) -> bool: ...
@@ -22,10 +24,14 @@ class ReachabilityProtocol(Protocol):
 
 
 class Values(Protocol):
+    """This is what the other parts use of `Reads`."""
+
     def value(self, node: ast.AST, /) -> Value: ...
 
 
 class Parts(Protocol):
+    """This is what the parts use of the `AbstractInterpreter` that holds them."""
+
     project: Project
     symbols: Symbols
     solver: Solver

@@ -36,7 +36,9 @@ Barrier = Condition | ast.match_case | list[ast.stmt]
 
 
 class Reachability:
-    """Following one value meets other tests, and those more. For that there is a rough instance,
+    """This decides whether code can run.
+
+    Following one value meets other tests, and those more. For that there is a rough instance,
     which follows only the tests that are likely to be about the GPU.
     """
 
@@ -52,11 +54,9 @@ class Reachability:
         return self.value_of_test(test).verdict()
 
     def value_of_test(self, test: ast.expr) -> Value:
-        return (
-            ANYTHING
-            if self._is_rough and not may_concern_gpu(test)
-            else self._interpreter.value(test)
-        )
+        if self._is_rough and not may_concern_gpu(test):
+            return ANYTHING
+        return self._interpreter.value(test)
 
     def runs(self, node: ast.AST, errors: Errors = GPU_ERRORS, is_direct: bool = True) -> bool:
         """Whether `node` can run, with no `try` around it that copes with `errors`."""
@@ -78,8 +78,8 @@ class Reachability:
             return False  # a port's own helper, in which no value needs following
         has_packages = self._interpreter.machine.has_packages
         if has_packages is not None and any(
-            is_ruled_out(place, has_packages, self._interpreter.project)
-            for place in within_scope(node)
+            is_ruled_out(outer, has_packages, self._interpreter.project)
+            for outer in within_scope(node)
         ):
             return False
         barriers = _barriers_before(node)[self._is_rough]
@@ -95,10 +95,9 @@ class Reachability:
     def never_returns(self, function: Function) -> bool:
         returns, body = inner_scope(function).returns, function.body
         is_abstract = is_method(function) and len(body) <= 2 and exits.fails(body[-1])
-        stops = not (is_abstract or device_helpers.recognise(function)) and self._never_finishes(
-            body
-        )
-        return stops and not any(map(self.runs_in_its_function, returns))
+        if is_abstract or device_helpers.recognise(function):
+            return False
+        return self._never_finishes(body) and not any(map(self.runs_in_its_function, returns))
 
     def _is_case_for_gpu(self, case: ast.match_case) -> bool:
         pattern = case.pattern
@@ -142,10 +141,8 @@ class Reachability:
         if_true, if_false = self._never_finishes(choice.body), self._never_finishes(choice.orelse)
         if if_true == if_false:
             return if_true
-        value, last = (
-            self.value_of_test(choice.test),
-            (choice.body if if_true else choice.orelse)[-1],
-        )
+        value = self.value_of_test(choice.test)
+        last = (choice.body if if_true else choice.orelse)[-1]
         # Code that insists on a flag is meant to be run with that flag on.
         insists = value.cause is Cause.FLAG and exits.fails(last)
         return value.verdict() is if_true and not insists
@@ -173,13 +170,13 @@ def _barriers_before(node: ast.AST) -> tuple[list[Barrier], list[Barrier]]:
 
 def _stops_in(block: list[ast.stmt], is_rough: bool, before: int = sys.maxsize) -> list[ast.stmt]:
     """The statements after which the block may not go on."""
-    places = _possible_stops(block[0])[is_rough] if block else []
-    return [block[index] for index in places[: bisect_left(places, before)]]
+    indices = _possible_stops(block[0])[is_rough] if block else []
+    return [block[index] for index in indices[: bisect_left(indices, before)]]
 
 
 @once_per_node
 def _possible_stops(first: ast.stmt) -> tuple[list[int], list[int]]:
-    """Their places in the block that begins with `first`: all, and those for a rough instance."""
+    """Their indices in the block that begins with `first`: all, and those for a rough instance."""
     block = block_of(first)[0]
     every = [index for index, statement in enumerate(block) if _may_stop(statement, False)]
     return every, [index for index in every if _may_stop(block[index], True)]

@@ -1,4 +1,4 @@
-"""The value of a place: that of its definitions, less those which a check of the GPU rules out."""
+"""The value of a read: that of its definitions, less those which a GPU check rules out."""
 
 import ast
 
@@ -40,6 +40,8 @@ OFF = exactly(False, Cause.FLAG)
 
 
 class Reads:
+    """This gives the value of a variable, a field or a call from its definitions."""
+
     def __init__(self, interpreter: Parts) -> None:
         self._interpreter = interpreter
         self._machine = interpreter.machine
@@ -61,7 +63,7 @@ class Reads:
         if is_predicate and UNKNOWN in found.options and not self._machine.has_gpu:
             return OFF
         if not self._interpreter.is_ported and found.may_be(needs_gpu):
-            # What matters of today's code is the case in which it asks for the GPU.
+            # Before the fixes, what matters is the case in which the code asks for the GPU.
             found = Value(frozenset(filter(needs_gpu, found.options)), found.cause)
         is_flag = heuristics.is_gpu_flag(word) or self._machine.takes_defaults
         return found.because(Cause.FLAG) if is_flag else found
@@ -73,24 +75,30 @@ class Reads:
         found = [
             definition
             for definition in self._interpreter.reaching.definitions(read)
-            if all(map(runs, _places_of(definition))) and not _is_torchscripts_answer(definition)
+            if all(map(runs, _sites_of(definition))) and not _is_torchscripts_answer(definition)
         ]
         if len(found) < 2 or not (checks := list(filter(self._is_check, found))):
             return found
-        return [d for d in found if d in checks or not any(self._overrides(c, d) for c in checks)]
+        return [
+            other
+            for other in found
+            if other in checks or not any(self._overrides(check, other) for check in checks)
+        ]
 
     def configured(self, read: ast.AST) -> list[Value]:
         """What the project's configuration files give for the field that is read."""
         field = field_read(read)
         if not field or not TOPIC.covers(field[1]):
             return []
-        (holder, key), places = field, self._interpreter.reaching
+        (holder, key), reaching = field, self._interpreter.reaching
         if not (values := configured_values(self._interpreter.project, key)):
             return []
-        if isinstance(read, ast.Attribute) and (is_self(holder) or not places.is_settings(holder)):
+        if isinstance(read, ast.Attribute) and (
+            is_self(holder) or not reaching.is_settings(holder)
+        ):
             return []
-        found = places.definitions(read)
-        is_assigned = bool(found) and all(each.kind is Kind.ASSIGNMENT for each in found)
+        found = reaching.definitions(read)
+        is_assigned = {definition.kind for definition in found} == {Kind.ASSIGNMENT}
         return [] if is_assigned or any(map(self._is_check, found)) else list(map(exactly, values))
 
     def _defined(self, definition: Definition, word: str) -> Value:
@@ -128,37 +136,36 @@ class Reads:
         """A store such as `args.cuda = args.cuda and torch.cuda.is_available()`."""
         if definition.kind is not Kind.STORE or definition.value is None:
             return False
-        tests = (each.test for each in conditions_over(definition.site))
-        relevant = (each for each in tests if "__name__" not in words_in(each))
+        tests = (condition.test for condition in conditions_over(definition.site))
+        relevant = (test for test in tests if "__name__" not in words_in(test))
         values = list(map(self._interpreter.rough_reach.value_of_test, relevant))
-        if any(each.verdict() is None for each in values):
+        if any(value.verdict() is None for value in values):
             return False
         return union([*values, self._interpreter.value(definition.value)]).cause is Cause.CHECK
 
     def _overrides(self, check: Definition, other: Definition) -> bool:
-        checker, home = module_of(check.site).path, module_of(other.site).path
+        check_path, other_path = module_of(check.site).path, module_of(other.site).path
         if other.kind is not Kind.STORE:
-            return checker == home or bool(self._interpreter.project.importers(home))
+            return check_path == other_path or bool(self._interpreter.project.importers(other_path))
         is_of_instance = isinstance(other.site, ast.Attribute) and is_self(other.site.value)
-        return (
-            checker == home and start_of(check.site) > start_of(other.site) and not is_of_instance
-        )
+        is_later = check_path == other_path and start_of(check.site) > start_of(other.site)
+        return is_later and not is_of_instance
 
     def _cause_of_definitions(self, read: ast.AST, kept: list[Definition]) -> Cause:
         """A value that is given, or not given, under a check has that check for its cause."""
         found = self._interpreter.reaching.definitions(read)
-        sites = (each.site for each in found if each.kind is not Kind.ARGUMENT)
-        tests = (each.test for site in sites for each in conditions_over(site))
+        sites = (definition.site for definition in found if definition.kind is not Kind.ARGUMENT)
+        tests = (condition.test for site in sites for condition in conditions_over(site))
         values = map(self._interpreter.rough_reach.value_of_test, tests)
-        cause = union(each for each in values if each.verdict() is not None).cause
+        cause = union(value for value in values if value.verdict() is not None).cause
         is_pruned = len(kept) < len(found)
         blocks = ast.Try if self._machine.has_packages is None else ast.Try | ast.ExceptHandler
-        holders = (parent(statement_of(each.site)) for each in found)
-        is_attempted = is_pruned and any(isinstance(each, blocks) for each in holders)
+        parents = (parent(statement_of(definition.site)) for definition in found)
+        is_attempted = is_pruned and any(isinstance(holder, blocks) for holder in parents)
         return Cause.CHECK if is_attempted else cause
 
 
-def _places_of(definition: Definition) -> list[ast.AST]:
+def _sites_of(definition: Definition) -> list[ast.AST]:
     """What is unpacked from a call's result is made in another function."""
     _, site, value = definition
     return [site, value] if value and scope_of(value) is not scope_of(site) else [site]
@@ -175,5 +182,5 @@ def _is_torchscripts_answer(definition: Definition) -> bool:
     """A check that TorchScript cannot compile returns True there, and is a check all the same."""
     if not isinstance(getattr(definition.value, "value", None), bool):
         return False
-    tests = (each.test for each in conditions_over(definition.site) if each.holds)
+    tests = (condition.test for condition in conditions_over(definition.site) if condition.holds)
     return "is_scripting" in map(called_word, tests)

@@ -57,7 +57,9 @@ def _is_given_a_gpu(field: ast.AST) -> bool:
 @once_per_node
 def _is_short(function: Function) -> bool:
     statements = (node for node in ast.walk(function) if isinstance(node, ast.stmt))
-    code = (s for s in statements if not isinstance(getattr(s, "value", s), ast.Constant))
+    code = (
+        node for node in statements if not isinstance(getattr(node, "value", node), ast.Constant)
+    )
     return len(list(islice(code, MAX_STATEMENTS + 1))) <= MAX_STATEMENTS
 
 
@@ -67,14 +69,15 @@ def _look(node: ast.AST, hops: int) -> bool:
     operands = _operands(node) if hops and isinstance(node, ast.expr) else []
     if any(map(_is_imported_flag, operands)):
         return True
-    return any(_is_given_so(binding, hops - 1) for each in operands for binding in _bindings(each))
+    bindings = (binding for operand in operands for binding in _bindings(operand))
+    return any(_is_given_so(binding, hops - 1) for binding in bindings)
 
 
 def _operands(test: ast.expr) -> list[ast.expr]:
     """The values whose truth, or whose comparison with a number, decides the test."""
     found = [test]
-    for each in found:
-        match each:
+    for node in found:
+        match node:
             case ast.BoolOp(values=values):
                 found += values
             case ast.UnaryOp(operand=inner) | ast.Call(func=inner) | ast.NamedExpr(value=inner):
@@ -95,7 +98,8 @@ def _bindings(node: ast.expr) -> list[ast.AST]:
     if isinstance(node, ast.Name):
         return scope_of(node).lookup(node.id)[-MAX_BINDINGS:]
     if isinstance(node, ast.Attribute) and is_self(node.value):
-        stores = (n for n in module_of(node).mentions(node.attr) if isinstance(n, ast.Attribute))
+        mentions = module_of(node).mentions(node.attr)
+        stores = (field for field in mentions if isinstance(field, ast.Attribute))
         return list(islice(filter(_is_given_a_gpu, stores), MAX_BINDINGS))
     return []
 
@@ -106,5 +110,5 @@ def _is_given_so(binding: ast.AST, hops: int) -> bool:
     if isinstance(binding, Function):
         return _is_short(binding) and _look(binding, 0)
     value = getattr(statement_of(binding), "value", None)
-    tests = [each.test for each in conditions_over(binding)]
-    return bool(value and may_concern_gpu(value, hops)) or any(_look(each, 0) for each in tests)
+    tests = [condition.test for condition in conditions_over(binding)]
+    return bool(value and may_concern_gpu(value, hops)) or any(_look(test, 0) for test in tests)
