@@ -168,3 +168,29 @@ def test_the_users_of_a_global(project, code, is_user):
     index = index_of(project, files)
     home, user = (str(project.path / f"{name}.py") for name in ("home", "user"))
     assert (user in Symbols(index, frozenset()).users_of_global(home, "word")) is is_user
+
+
+@pytest.mark.parametrize(
+    "classes",
+    ["A B(A) C D(B,C)", "A B(A) C(A) D(B,C)", "A B C(A,B) E(B) D(C,E)", "A B(A) C(B) E(A) D(E,C)"],
+)
+def test_the_order_of_bases_is_pythons(project, classes):
+    code = "".join(f"class {header}: pass\n" for header in classes.split())
+    exec(code, namespace := {})
+    model, node = ask(project, f"{code}HERE(D)")
+    found = model.symbols.mro(model.symbols.declarations(node)[0])
+    assert [base.name for base in found] == [base.__name__ for base in namespace["D"].__mro__[:-1]]
+
+
+def test_a_cycle_of_queries_is_worked_out_once():
+    asked = []
+
+    def reachable(node):
+        asked.append(node)
+        return frozenset([node]) | question((node + 1) % 5)
+
+    question = Query(Solver(), reachable, None, first_guess=frozenset())
+    assert question(0) == frozenset(range(5))
+    asked.clear()
+    assert [question(node) for node in range(5)] == [frozenset(range(5))] * 5
+    assert not asked

@@ -32,6 +32,7 @@ class Symbols:
         self._external = external
         self._references: dict[tuple[Module, ast.AST], list[ast.expr]] = {}
         self._files: dict[ast.AST, list[str]] = {}
+        self._orders: dict[ast.ClassDef, list[ast.ClassDef]] = {}
         self.declarations = Query[ast.AST, list[ast.AST]](Solver(), self._declarations, [])
 
     def afresh(self) -> "Symbols":
@@ -96,13 +97,16 @@ class Symbols:
         return next(((source, word) for source in sources), None)
 
     def mro(self, class_: ast.ClassDef) -> list[ast.ClassDef]:
-        """The class and those of its bases that the project defines."""
-        classes = [class_]
-        for owner in classes:
-            bases = (found for base in owner.bases for found in self.declarations(base))
-            own = (base for base in bases if isinstance(base, ast.ClassDef))
-            classes += [base for base in own if base not in classes]
-        return classes
+        """The class and those of its bases that the project defines, in Python's order."""
+        if class_ not in self._orders:
+            self._orders[class_] = [class_]  # a class may be named like its base
+            bases = (found for base in class_.bases for found in self.declarations(base))
+            lines = [self.mro(base) for base in bases if isinstance(base, ast.ClassDef)]
+            # A base that several share comes after the last of them.
+            backwards = dict.fromkeys(base for line in lines[::-1] for base in line[::-1])
+            backwards.pop(class_, None)
+            self._orders[class_] = [class_, *reversed(backwards)]
+        return self._orders[class_]
 
     def bases(self, class_: ast.ClassDef) -> Iterator[ast.expr]:
         """As they are written, those of its ancestors too."""

@@ -6,11 +6,16 @@ from devport.semantic.names import argument, call_taking, called_word, qualified
 from devport.syntax.tree import (
     Function,
     adopt,
+    end_of,
+    function_of,
     inner_scope,
     last_identifier,
+    module_of,
+    once_per_node,
     parameters,
     parent,
     scope_of,
+    start_of,
 )
 
 RECORD_MAKERS = ("dict", "Dict", "Namespace", "HParams", "Munch", "Bunch", "set_defaults", "update")
@@ -19,6 +24,15 @@ LAUNCHERS = {("spawn", 0), ("spawn", "fn"), ("Process", "target"), ("Thread", "t
 
 def is_method(function: ast.AST) -> bool:
     return isinstance(function, Function) and isinstance(scope_of(function).node, ast.ClassDef)
+
+
+@once_per_node
+def is_generator(function: Function | ast.Lambda) -> bool:
+    def is_inside(node: ast.Yield | ast.YieldFrom) -> bool:
+        return start_of(function) < start_of(node) < end_of(function)
+
+    yields = module_of(function).find(ast.Yield, ast.YieldFrom, where=is_inside)
+    return function in map(function_of, yields)
 
 
 def is_decorated(function: Function, *words: str) -> bool:

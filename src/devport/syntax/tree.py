@@ -129,8 +129,7 @@ class Module:
 
 def once_per_node(function: Callable[[N], T]) -> Callable[[N], T]:
     """The answer is kept on the node and goes with it, so it must hold no other file's nodes."""
-
-    name = function.__name__
+    name = f"{function.__module__}:{function.__name__}"
 
     @wraps(function)
     def remembered(node: N) -> T:

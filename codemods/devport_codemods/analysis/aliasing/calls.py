@@ -7,19 +7,16 @@ from collections.abc import Callable, Iterator
 
 from devport.index.symbols import Symbols
 from devport.semantic.bindings import assigned_value
-from devport.semantic.calls import default_of, fields_of, is_decorated
+from devport.semantic.calls import default_of, fields_of, is_decorated, is_generator
 from devport.semantic.names import qualified
 from devport.syntax.tree import (
     Function,
     Module,
     Scope,
-    function_of,
     inner_scope,
     module_of,
-    once_per_node,
     parameters,
     scope_of,
-    walk,
 )
 from devport_codemods.analysis.aliasing.heap import Heap, reachable
 from devport_codemods.analysis.aliasing.library import Library
@@ -289,7 +286,7 @@ class Calls(ABC):
         is_deep = len(self._stack) >= MAX_DEPTH or self._stack.count(function) >= MAX_RECURSION
         if is_spent or is_deep or self.is_exhausted:
             return self.library.opaque((), arguments)
-        if on_yield is None and _is_generator(function):
+        if on_yield is None and is_generator(function):
             return (self.heap.new(Kind.GENERATOR, detail=(closure, arguments)),)
         frame = self.new_frame(inner_scope(function), closure.frame)
         frame.on_yield = on_yield
@@ -377,9 +374,3 @@ class Calls(ABC):
 def _joined(first: Arguments, second: Arguments) -> Arguments:
     positional = [*first.positional, *second.positional]
     return Arguments(second.call, positional, first.keywords | second.keywords)
-
-
-@once_per_node
-def _is_generator(function: Function | ast.Lambda) -> bool:
-    yields = (node for node in walk(function) if isinstance(node, ast.Yield | ast.YieldFrom))
-    return any(function_of(node) is function for node in yields)

@@ -9,7 +9,7 @@ from devport.context import Context
 from devport.evidence import Description
 from devport.index.symbols import Symbols
 from devport.semantic.bindings import assigned_value, bindings_of
-from devport.semantic.calls import default_of, function_having, is_self, passed_to
+from devport.semantic.calls import default_of, function_having, is_generator, is_self, passed_to
 from devport.semantic.heuristics import is_settings
 from devport.semantic.names import (
     argument,
@@ -22,14 +22,11 @@ from devport.syntax.tree import (
     Function,
     Module,
     class_of,
-    end_of,
     function_of,
     inner_scope,
     last_identifier,
     module_of,
-    once_per_node,
     parent,
-    start_of,
 )
 from devport_codemods.analysis.types import library, operations, sources, uses
 from devport_codemods.analysis.types.types import (
@@ -423,7 +420,7 @@ class TypeQuery:
             return ANYTHING
         if declaration in self._entered:
             return one()
-        if _is_generator(declaration):
+        if is_generator(declaration):
             is_plain = not declaration.decorator_list
             return one(Type(ITERATOR, name="generator", origin=call) if is_plain else UNKNOWN)
         self._entered[declaration] = call
@@ -454,15 +451,6 @@ def _is_defined(word: str, beside: ast.AST, symbols: Symbols) -> bool:
 
 def _is_own_object(value: Type) -> bool:
     return value.kind == OBJECT and isinstance(value.origin, ast.ClassDef)
-
-
-@once_per_node
-def _is_generator(function: Function) -> bool:
-    def is_inside(node: ast.Yield | ast.YieldFrom) -> bool:
-        return start_of(function) < start_of(node) < end_of(function)
-
-    yields = module_of(function).find(ast.Yield, ast.YieldFrom, where=is_inside)
-    return function in map(function_of, yields)
 
 
 def _signed(value: Type) -> Type:
