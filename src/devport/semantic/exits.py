@@ -2,16 +2,30 @@
 
 import ast
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 
 from devport.semantic import heuristics
+from devport.semantic.bindings import assigned_value
+from devport.semantic.branches import handlers_over, within_scope
 from devport.semantic.names import called_word, qualified
-from devport.syntax.tree import last_identifier, walk
+from devport.syntax.tree import Function, function_of, last_identifier, scope_of, walk
 
 EXITS = {"exit", "quit", "sys.exit", "os._exit", "os.abort"}
 IMPORT_ERRORS = ({"ImportError", "ModuleNotFoundError"},)
 Errors = tuple[Set[str], ...]
 ANY_ERROR = ("Exception", "BaseException")
+ALIASES = dict.fromkeys(["IOError", "EnvironmentError", "os.error", "socket.error"], "OSError")
+# Those that a rule asks about.
+SUBCLASSES = {
+    "ArithmeticError": ["ZeroDivisionError"],
+    "ImportError": ["ModuleNotFoundError"],
+    "LookupError": ["IndexError", "KeyError"],
+    "OSError": ["FileNotFoundError"],
+    "PickleError": ["UnpicklingError"],
+    "RuntimeError": ["NotImplementedError"],
+    "SubprocessError": ["CalledProcessError"],
+}
+References = Callable[[Function], Iterable[ast.AST] | None]
 EXPECTING = r"raises|assertRaises\w*"
 SHORT_BLOCK = 3
 
@@ -66,15 +80,38 @@ def _caught_by_managers(node: ast.AST, pattern: str, errors: Errors) -> Iterator
     for item in node.items if isinstance(node, ast.With) else ():
         call = item.context_expr
         if isinstance(call, ast.Call) and re.fullmatch(pattern, called_word(call)):
-            names = {
-                last_identifier(e) for given in call.args for e in getattr(given, "elts", [given])
-            }
+            names = _errors_named(*call.args)
             yield [not names.isdisjoint({*kinds, *ANY_ERROR}) for kinds in errors]
 
 
 def caught_by(handler: ast.ExceptHandler) -> set[str]:
-    kinds = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
-    return {last_identifier(each) or "BaseException" for each in kinds}
+    """The errors by their usual names, with their subclasses."""
+    return _errors_named(handler.type) if handler.type else {"BaseException"}
+
+
+def _errors_named(*given: ast.expr) -> set[str]:
+    nodes, found = list(given), set[str]()
+    for node in nodes:
+        bindings = scope_of(node).lookup(node.id) if isinstance(node, ast.Name) else []
+        values = getattr(node, "elts", None) or list(filter(None, map(assigned_value, bindings)))
+        nodes += [value for value in values if value not in nodes]
+        if not values:
+            name = ALIASES.get(qualified(node), qualified(node)).rpartition(".")[2]
+            found.add(name or last_identifier(node) or "BaseException")
+    return found.union(*(SUBCLASSES.get(name, ()) for name in found))
+
+
+def may_be_caught(node: ast.AST, kinds: Set[str], references: References) -> bool:
+    """Whether the program may go on after such an error, however little its handler does."""
+    places = [node]
+    for place in places:
+        handlers = filter(None, (handler_of(attempt, kinds) for attempt in handlers_over(place)))
+        is_suppressed = any(suppresses(outer, (kinds,)) for outer in within_scope(place))
+        if is_suppressed or not all(fails(handler.body[-1]) for handler in handlers):
+            return True
+        if isinstance(function := function_of(place), Function):
+            places += set(references(function) or ()).difference(places)
+    return False
 
 
 def handler_of(statement: ast.Try, kinds: Set[str]) -> ast.ExceptHandler | None:
