@@ -253,6 +253,9 @@ def test_a_monitor_starts_no_driver_where_only_nvidia_smi_is_missing(
         free = os.popen("nvidia-smi {QUERY}").read().strip()
         print(pynvml.nvmlDeviceGetCount(), repr(free), end=" ")
         os.environ["CUDA_VISIBLE_DEVICES"] = "3"
+
+        def megabytes():
+            return int(free)
     """
     project.write("train.py", code)
     assert project.devport("fix").exit_code == 0

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit, Replace, Wrap, quote, stands_alone
 from devport.semantic.exits import fails
-from devport.semantic.names import called_word, text_of
+from devport.semantic.names import called_word, qualified, text_of
 from devport.syntax.tree import (
     ancestors,
     function_of,
@@ -49,7 +49,8 @@ def without_any_extension(extension: ast.Call, builder: DeviceFixBuilder) -> lis
     """For one that gets into `ext_modules` by a variable or a function, where there is no other."""
     module = module_of(extension)
     lists = [keyword.value for keyword in of_type(ast.keyword, module.mentions("ext_modules"))]
-    others = (call for call in module.find(ast.Call) if called_word(call) in OTHER_EXTENSIONS)
+    names = (qualified(node).rpartition(".")[2] for node in walk(module.tree))
+    others = (name for name in names if name in OTHER_EXTENSIONS)
     is_sole = len(lists) == 1 and not any(others)
     if not is_sole or (function_of(extension) and isinstance(lists[0], ast.Name)):
         raise CannotFix("its list of extensions cannot be told")

@@ -1,39 +1,73 @@
-"""The uses of a monitor such as `nvidia-smi` for which an idle card is the wrong answer."""
+"""The uses of a monitor such as `nvidia-smi`, and whether an idle card is the right answer."""
 
 import ast
-from collections.abc import Iterator
+import io
+import re
+from collections.abc import Iterator, Sequence
+from types import SimpleNamespace
 
 from devport.semantic.bindings import assigned_targets
-from devport.semantic.branches import within_scope
-from devport.semantic.names import called_word
-from devport.syntax.tree import Module, block_of, module_of, parent, scope_of, walk
-from devport_codemods.analysis.syntax import find, of_type
+from devport.semantic.names import argument, call_of, called_word, calls_to, method_of, text_of
+from devport.syntax.tree import (
+    Module,
+    block_of,
+    function_of,
+    last_identifier,
+    module_of,
+    parent,
+    statement_of,
+    walk,
+)
+from devport_codemods.analysis.extensions.builds import strings_behind
+from devport_codemods.analysis.packages.empty_answers import EmptyAnswers, Outcome, overall
+from devport_codemods.analysis.syntax import find, is_loaded, lookup, of_type
 from devport_codemods.data.torch_api import called
 
+ALLOCATION = re.compile(r"torch\.((cuda\.)?\w*Tensor|empty|zeros|ones|full|rand|randn)")
+MAY_COPE = "(unless the code copes with finding no card)"
 SEVERAL = "A loop waits for several cards, and would never end; skip it without a GPU"
 
 
-def is_probe(answer: ast.expr) -> bool:
-    """Whether the code asks if there is any card, as `if len(cards) > 0` does, with no waiting."""
-    values = [] if any(_waiting_loops(module_of(answer))) else [answer]
-    for value in values:
-        holder = parent(value)
-        if _is_asked_if_empty(value):
-            return not any(of_type(ast.While, within_scope(value)))
-        if isinstance(holder, ast.comprehension) and holder.iter is value:
-            values.append(parent(holder))
-        elif isinstance(holder, ast.Attribute) or _keeps_emptiness(holder, value):
-            values.append(holder)
-        for target in of_type(ast.Name, assigned_targets(value)):
-            owner, reads = scope_of(target).owner(target.id), module_of(target).mentions(target.id)
-            names = (read for read in reads if isinstance(read, ast.Name) and read not in values)
-            values += [name for name in names if scope_of(name).owner(target.id) is owner]
-    return False
+def outcome_of_shell(launch: ast.Call, texts: Sequence[str], answers: EmptyAnswers) -> Outcome:
+    """For a command whose shell only complains that `nvidia-smi` is missing."""
+    if files := {name for text in texts for name in re.findall(r"(?<!2)>\s*([^\s&;|]+)", text)}:
+        opened = calls_to(module_of(launch), "open")
+        reads = [call for call in opened if files & set(strings_behind(call))]
+        found = [answers.outcome(read, io.StringIO()) for read in reads]
+        return overall(found or [Outcome.UNKNOWN])
+    process = SimpleNamespace(stdout=io.StringIO(), communicate=lambda: ("", ""), wait=int)
+    empty = {"popen": io.StringIO(), "Popen": process, "run": SimpleNamespace(stdout="")}
+    return answers.outcome(launch, empty.get(called_word(launch), "sh: nvidia-smi: not found"))
+
+
+def is_probe(launch: ast.Call) -> bool:
+    """Whether its file may work with no answer."""
+    answers = EmptyAnswers(_aliases_in_file, _references_in_file)
+    outcome = outcome_of_shell(launch, list(strings_behind(launch)), answers)
+    return outcome is not Outcome.FAILS and not waits_for_several(module_of(launch))
+
+
+def _aliases_in_file(value: ast.expr) -> list[ast.expr]:
+    found = [value]
+    for node in found:
+        words = map(last_identifier, assigned_targets(node))
+        reads = [read for word in words for read in module_of(node).mentions(word)]
+        function = function_of(node)
+        is_returned = isinstance(parent(node), ast.Return)
+        calls = _references_in_file(function) if function and is_returned else []
+        following = of_type(ast.expr, [*filter(is_loaded, reads), *map(call_of, calls)])
+        found += [other for other in following if other not in found]
+    return found
+
+
+def _references_in_file(function: ast.AST) -> list[ast.AST]:
+    return list(filter(is_loaded, module_of(function).mentions(last_identifier(function))))
 
 
 def waits_for_several(module: Module) -> bool:
     """As `while len(free_cards()) < 2: sleep(1)` does."""
-    comparisons = find(ast.Compare, *_waiting_loops(module))
+    loops = module.find(ast.While, where=lambda loop: "sleep" in map(called_word, walk(loop)))
+    comparisons = find(ast.Compare, *loops)
     for comparison in comparisons:
         sides = [comparison.left, *comparison.comparators]
         limits = [side for side in sides if called_word(side) != "len"]
@@ -48,26 +82,29 @@ def reservations(module: Module) -> Iterator[tuple[ast.stmt, ast.stmt]]:
     for deletion in module.find(ast.Delete):
         block, index = block_of(deletion)
         match block[index - 1] if index else None:
-            case ast.Assign(targets=[target], value=value) as made:
-                is_torch = any(called(node).startswith("torch.") for node in walk(value))
-                if is_torch and [ast.unparse(target)] == list(map(ast.unparse, deletion.targets)):
+            case ast.Assign(targets=[ast.Name(id=word)], value=ast.Call() as value) as made:
+                if [word] == list(map(ast.unparse, deletion.targets)) and _fills_the_card(value):
                     yield made, deletion
 
 
-def _waiting_loops(module: Module) -> list[ast.While]:
-    return module.find(ast.While, where=lambda loop: "sleep" in map(called_word, walk(loop)))
+def _fills_the_card(value: ast.Call) -> bool:
+    """It does nothing but allocate: on the GPU, or on some device and as much as was reported."""
+    moved, word = method_of(value) or (value, "")
+    made = moved if word in ("cuda", "to") else value
+    others = (call for call in find(ast.Call, value) if call not in (made, value))
+    is_pure = all(called(call) in ("int", "round", "torch.device") for call in others)
+    if not (is_pure and ALLOCATION.fullmatch(called(made))):
+        return False
+    device = argument(value, "device", 0 if word == "to" else None)
+    if word == "cuda" or ".cuda." in called(made) or text_of(device).startswith("cuda"):
+        return True
+    return bool(device) and not text_of(device) and _is_from_the_report(made)
 
 
-def _keeps_emptiness(holder: ast.AST, value: ast.expr) -> bool:
-    is_method = isinstance(holder, ast.Call) and holder.func is value
-    return is_method or called_word(holder) in ("len", "list", "int", "str", "bool")
-
-
-def _is_asked_if_empty(value: ast.expr) -> bool:
-    holder = parent(value)
-    if isinstance(holder, ast.Compare):
-        others = (side for side in (holder.left, *holder.comparators) if side is not value)
-        is_searched = isinstance(holder.ops[0], ast.In | ast.NotIn) and value is not holder.left
-        return is_searched or set(map(ast.unparse, others)) <= {"0", "1", "''", "b''", "[]"}
-    is_negated = isinstance(holder, ast.UnaryOp) and isinstance(holder.op, ast.Not)
-    return is_negated or isinstance(holder, ast.BoolOp) or getattr(holder, "test", None) is value
+def _is_from_the_report(value: ast.AST) -> bool:
+    nodes = [value]
+    for node in (part for whole in nodes for part in walk(whole)):
+        if "nvidia-smi" in text_of(node):
+            return True
+        nodes += set(map(statement_of, lookup(node))).difference(nodes)
+    return False

@@ -13,6 +13,7 @@ from devport.semantic.names import argument, imported_name, qualified, text_of
 from devport.semantic.summary import ModuleSummary, Role
 from devport.syntax.tree import Module, ancestors, module_of, parent, scope_of, walk
 from devport_codemods.analysis.extensions.builds import built_extensions, extension_imported_by
+from devport_codemods.analysis.packages.namesakes import may_be_own
 from devport_codemods.analysis.syntax import full_name_of, lookup, of_type, reads_among
 from devport_codemods.analysis.values.installed import package_imported_by
 from devport_codemods.analysis.values.interpreter import AbstractInterpreter
@@ -56,7 +57,7 @@ class PackageUses:
         package, path = package_imported_by(source, self._project), self._path
         if not package and not is_library(self._project, path):
             package = importable_package(full_name_of(source))
-        if not package:
+        if not package or may_be_own(source, self._project):
             return ""
         top = self._project.locate(package, path)
         if top and self._is_hidden(top, module_of(source)):

@@ -16,7 +16,7 @@ from devport_codemods.analysis.model import Target
 from devport_codemods.analysis.packages.absence import is_tested
 from devport_codemods.analysis.packages.references import Reference, references_in
 from devport_codemods.analysis.packages.uses import WHEN_ABSENT, Use, extension_words
-from devport_codemods.data.gpu_packages import MONITORS, PACKAGE_WORD
+from devport_codemods.data.gpu_packages import MONITORS, PACKAGE_WORD, is_extension
 from devport_codemods.fixes.device_builder import DeviceFixBuilder
 from devport_codemods.fixes.fallback_bindings import FallbackBindings
 from devport_codemods.fixes.references import calls_of_references
@@ -60,6 +60,12 @@ class PackageRule(DeviceRule):
         checks = self.bindings.checks_to_lift(use)
         runs = partial(self.model.is_reachable, target=Target.WITHOUT_PACKAGES)
         return runs(use.root, errors=WHEN_ABSENT) or any(map(runs, checks))
+
+    def may_be_of_use(self, uses: Sequence[Use]) -> bool:
+        """Whether the installed package may do, under some option, what no fallback does."""
+        used = (use for use in uses if use.members or not is_tested(use.node))
+        lacking = (use for use in used if not self.bindings.has_fallback(use))
+        return not all(is_extension(self.packages.package_of(use.source)) for use in lacking)
 
     def describe(self, uses: Sequence[Use]) -> str:
         """The operators among these uses, by whether they have a fallback."""

@@ -8,10 +8,11 @@ from devport.fixing.edits import Edit, Replace, Wrap, quote, stands_alone
 from devport.index.project import Project
 from devport.rule import Hazard
 from devport.semantic.bindings import assigned_targets
+from devport.semantic.exits import may_be_caught
 from devport.semantic.names import argument, nodes_beside
 from devport.semantic.summary import ModuleSummary, Role
-from devport.syntax.tree import Module, dotted, parent
-from devport_codemods.analysis.extensions.builds import is_load, strings_behind
+from devport.syntax.tree import Module, dotted, parent, statement_of
+from devport_codemods.analysis.extensions.builds import is_load, may_compile_cuda, strings_behind
 from devport_codemods.analysis.model import Target
 from devport_codemods.analysis.packages.references import still_needed
 from devport_codemods.analysis.packages.uses import Use, source_name
@@ -50,8 +51,9 @@ class CudaExtension(PackageRule):
     name = "cuda-extension"
     suggestion = "Build it only if there is a GPU, and give the operation a version in plain torch."
     precondition = (
-        "Every use of the extension can be followed. An operator gets a fallback only if the "
-        "project's kernel is the one that it was written for."
+        "A CUDA source is compiled on every path, nothing catches the error, and every use of the "
+        "extension can be followed. An operator gets a fallback only if the project's kernel is "
+        "the one that it was written for."
     )
     error_pattern = r"(?i)ninja|Error building extension"
     names = words("CUDAExtension cpp_extension")
@@ -68,18 +70,20 @@ class CudaExtension(PackageRule):
         module = self.context.module
         if argument(node, "ext_modules") and module.has("CUDAExtension"):
             for need in needs_of_the_toolkit(module.tree):
-                if self._fails_without_toolkit(need):
+                if self._fails_without_toolkit(need, {"KeyError", "TypeError"}):
                     yield self.hazard(need, NOT_INSTALLED, partial(only_with_toolkit, need))
         if called(node) == "torch.utils.cpp_extension.CUDAExtension":
-            if self.model.is_reachable(node, Target.CPU_BUILD, BUILD_ERRORS):
+            if self._fails_without_toolkit(node, *BUILD_ERRORS):
                 yield self.hazard(node, NOT_INSTALLED, partial(_leave_out, node))
-        elif is_load(node) and self.runs(node, BUILD_ERRORS):
-            yield self._hazard_of_load(node)
+        elif is_load(node) or may_compile_cuda(node, self.model.is_locally_reachable):
+            if self.runs(node, BUILD_ERRORS):
+                yield self._hazard_of_load(node)
         elif (made := argument(node, "ext_modules")) and self._gives_up(made):
             yield self.hazard(made, NOT_INSTALLED, partial(_call_only_with_cuda, made))
 
-    def _fails_without_toolkit(self, need: ast.expr) -> bool:
-        return self.model.is_reachable(need, Target.CPU_BUILD, ({"KeyError", "TypeError"},))
+    def _fails_without_toolkit(self, need: ast.expr, errors: set[str]) -> bool:
+        is_reached = self.model.is_reachable(need, Target.CPU_BUILD, (errors,))
+        return is_reached and not may_be_caught(need, errors, self.model.symbols.references)
 
     def _gives_up(self, extensions: ast.expr) -> bool:
         """Whether the function that makes them raises where it finds no CUDA."""
@@ -99,7 +103,12 @@ class CudaExtension(PackageRule):
             message = f"The extension `{name}` needs a GPU; {self.describe(reached)}"
         else:
             message = "This extension is not used without a GPU; build it only if there is one"
-        return self.hazard(load, message, partial(self._on_gpu, load, uses, reached))
+        is_caught = may_be_caught(load, BUILD_ERRORS[0], self.model.symbols.references)
+        has_failed = statement_of(load) in map(statement_of, self.failures)
+        is_sure = has_failed or (is_load(load) and not is_caught)
+        message += "" if is_sure else " (unless it builds without CUDA, or the error is handled)"
+        fix = partial(self._on_gpu, load, uses, reached)
+        return self.hazard(load, message, fix, is_safe=is_sure)
 
     def _is_named_elsewhere(self, target: ast.expr) -> bool:
         reads = self.context.module.mentions(dotted(target))
@@ -114,7 +123,7 @@ class CudaExtension(PackageRule):
         value = self.bindings.value(load, "", reached, builder) if reached else "None"
         edits = self.side_edits(uses, references, builder)
         has_cpu_code = any(text.endswith("cpu.cpp") for text in strings_behind(load))
-        if not has_cpu_code and not self.model.is_early(load):
+        if is_load(load) and not has_cpu_code and not self.model.is_early(load):
             return [builder.otherwise(load, value), *edits]
         statement, names = parent(load), list(map(dotted, assigned_targets(load)))
         if not (names and all(names) and stands_alone(statement)):

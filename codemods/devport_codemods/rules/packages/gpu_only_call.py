@@ -221,7 +221,10 @@ class GpuOnlyCall(PackageRule):
 
     def _may_lack_gpu(self, use: Use, alias: ast.alias) -> bool:
         found = fallbacks_for(use.name)
-        is_kernel = any(fallback.is_kernel for fallback in found) if found else call_of(use.node)
+        # Much of xformers works on the CPU.
+        is_for_gpu = not use.name.startswith("xformers") or "efficient_attention" in use.name
+        is_unknown = not found and is_for_gpu and call_of(use.node)
+        is_kernel = is_unknown or any(fallback.is_kernel for fallback in found)
         if not is_kernel or not self.model.is_locally_reachable(alias, Target.WITH_PACKAGES):
             return False
         return self._runs_where_installed(use.root)
@@ -298,7 +301,8 @@ class GpuOnlyCall(PackageRule):
         fallback = self.suitability.of(use)
         is_function = fallback is not None and fallback.is_function and not use.members
         is_attention = self.packages.package_of(use.source) in FOR_ATTENTION
-        return is_function or not is_attention or not self.model.is_early(attempt)
+        is_kept = self.may_be_of_use(own) or self.model.is_early(attempt)
+        return is_function or not is_attention or not is_kept
 
     def _bind_after(self, attempt: ast.Try, use: Use, builder: DeviceFixBuilder) -> list[Edit]:
         """All the names of the `try` at once."""
@@ -321,7 +325,8 @@ class GpuOnlyCall(PackageRule):
         if not values:
             return edits
         is_own = any(extension_imported_by(alias, self.project) for alias in aliases)
-        if not (is_own or self.model.is_early(attempt)):
+        replaced = [other for other in uses if other.word in values]
+        if not (is_own or self.may_be_of_use(replaced) or self.model.is_early(attempt)):
             code = f"...\n\nif not {builder.has_gpu()}:{indented(lines)}"
             return [wrapped([attempt], code), *edits]
         handler = attempt.handlers[0].body

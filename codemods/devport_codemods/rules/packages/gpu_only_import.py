@@ -9,7 +9,7 @@ from devport.fixing.edits import Edit, Rewrite, stands_alone
 from devport.rule import Hazard
 from devport.semantic.bindings import assigned_value
 from devport.semantic.branches import handlers_over
-from devport.semantic.exits import IMPORT_ERRORS, fails
+from devport.semantic.exits import IMPORT_ERRORS, fails, may_be_caught
 from devport.semantic.names import call_of, imported_name
 from devport.syntax.tree import (
     Function,
@@ -26,7 +26,8 @@ from devport_codemods.analysis import heuristics
 from devport_codemods.analysis.extensions.builds import extension_imported_by, kernels_built_by
 from devport_codemods.analysis.guards import checks_before, tests_over
 from devport_codemods.analysis.packages.absence import is_needed_despite_a_try
-from devport_codemods.analysis.packages.monitoring import SEVERAL, is_probe, waits_for_several
+from devport_codemods.analysis.packages.empty_answers import EmptyAnswers, Outcome, overall
+from devport_codemods.analysis.packages.monitoring import MAY_COPE, SEVERAL, waits_for_several
 from devport_codemods.analysis.packages.references import still_needed
 from devport_codemods.analysis.packages.uses import Use, bound_name, source_name
 from devport_codemods.analysis.syntax import lookup, of_type
@@ -35,6 +36,7 @@ from devport_codemods.data.gpu_packages import (
     FOR_ATTENTION,
     IMPORTABLE,
     MONITORS,
+    PORTABLE,
     WITH_FALLBACKS,
     is_extension,
     way_out,
@@ -46,6 +48,7 @@ from devport_codemods.templates.operator_table import KERNEL_DIGESTS
 
 Import = ast.Import | ast.ImportFrom
 FSDP = "torch.distributed.fsdp"
+NVML_ERRORS = {"NVMLError", "NVMLError_LibraryNotFound", "NVMLError_DriverNotLoaded"}
 
 
 class GpuOnlyImport(PackageRule):
@@ -89,16 +92,39 @@ class GpuOnlyImport(PackageRule):
         if package == FSDP:
             yield from self._after_import(node)
         elif package and self._fails(node) and self._is_tied(node, package):
-            if package in MONITORS and waits_for_several(self.context.module):
-                yield Hazard(node, SEVERAL)
-            elif package != "GPUtil" or not self._only_asks_for_a_card(node):
+            if package not in MONITORS:
                 yield self._hazard_of(node, package)
+            elif (outcome := self._without_a_card(node)) is not Outcome.COPES:
+                hazard = self._hazard_of(node, package)
+                if outcome is Outcome.UNKNOWN:
+                    hazard = hazard._replace(message=f"{hazard.message} {MAY_COPE}", is_safe=False)
+                yield Hazard(node, SEVERAL) if waits_for_several(self.context.module) else hazard
 
-    def _only_asks_for_a_card(self, node: Import) -> bool:
-        """Without `nvidia-smi`, GPUtil lists no card. Code that tests for that copes already."""
-        uses = self.uses_of(node.names)
-        members = (parent(use.node) if use.name == "GPUtil" else use.node for use in uses)
-        return any(is_probe(call) for call in map(call_of, members) if call)
+    def _without_a_card(self, node: Import) -> Outcome:
+        """Code that correctly finds no card must not be told of one."""
+        calls: dict[ast.Call, str] = {}
+        for use in self.uses_of(node.names):
+            for alias in self.model.uses(use.node):
+                is_module = use.name in MONITORS
+                if call := call_of(parent(alias) if is_module else alias):
+                    calls[call] = last_identifier(call.func) if is_module else use.short_name
+        # No other call of NVML works before this one has.
+        starts = [call for call in calls if calls[call].startswith("nvmlInit")]
+        return overall(
+            found for call in starts or calls for found in self._after(call, calls[call])
+        )
+
+    def _after(self, call: ast.Call, name: str) -> Iterator[Outcome]:
+        references = self.model.symbols.references
+        errors = NVML_ERRORS if name.startswith("nvml") else {"RuntimeError"}
+        if name in ("getGPUs", "getAvailable"):
+            yield from EmptyAnswers(self.model.uses, references).outcomes(call, [])
+        elif name.startswith("nvml") or name == "getFirstAvailable":
+            is_caught = may_be_caught(call, errors, references)
+            if self.runs(call, (errors,)):
+                yield Outcome.UNKNOWN if is_caught else Outcome.FAILS
+            elif is_caught:
+                yield Outcome.COPES
 
     def candidate_fixes(self, failure: Failure) -> Iterator[Sequence[Hazard]]:
         """A run shows that the import is reached. What it is for may well not be."""
@@ -255,9 +281,8 @@ class GpuOnlyImport(PackageRule):
         if package in MONITORS:
             return False
         is_own = extension_imported_by(first.names[0], self.project) is not None
-        is_whole = all(map(self.bindings.has_fallback, filter(self.bindings.is_reached, uses)))
-        may_work = package in (*ALSO_FOR_THE_CPU, "triton", "cupy")
-        may_work |= package in IMPORTABLE and not is_whole
+        may_work = package in (*ALSO_FOR_THE_CPU, "triton", "cupy") or self.may_be_of_use(uses)
+        may_work |= is_extension(package) and package not in PORTABLE  # known by its name alone
         # DeepSpeed also runs on CPUs, with these backends.
         may_work |= package == "deepspeed" and self.context.module.has("gloo", "ccl")
         return is_own or may_work or self.model.is_early(first)
