@@ -3,6 +3,7 @@
 import ast
 import os
 import re
+from collections.abc import Callable
 
 from devport.index.project import Project
 from devport.semantic.names import qualified, text_of
@@ -11,7 +12,7 @@ from devport.syntax.tree import Module, last_identifier, module_of, parent
 from devport_codemods.analysis.syntax import call_given, full_name_of, is_stored, reads_among
 
 
-def may_be_own(alias: ast.alias, project: Project) -> bool:
+def may_be_own(alias: ast.alias, project: Project, runs: Callable[[ast.AST], bool]) -> bool:
     """Any folder may be on the path when it runs, as `PYTHONPATH` is not in the code."""
     importer, top = module_of(alias), full_name_of(alias).partition(".")[0]
 
@@ -24,7 +25,7 @@ def may_be_own(alias: ast.alias, project: Project) -> bool:
             return True
     naming = project.program_of(importer.path).mentioning(top, role=Role.STRING | Role.TEXT)
     paths = (path for path in naming if project.has_word(path, "sys"))
-    return any(_registers(module, top) for module in project.modules(paths))
+    return any(_registers(module, top, runs) for module in project.modules(paths))
 
 
 def _names_taken(alias: ast.alias) -> list[str]:
@@ -46,13 +47,13 @@ def _defines(folder: str, name: str, importer: Module, project: Project) -> bool
     return False
 
 
-def _registers(module: Module, package: str) -> bool:
+def _registers(module: Module, package: str, runs: Callable[[ast.AST], bool]) -> bool:
     """As `sys.modules["apex"] = shim` does."""
     tables = [
         node
         for word in ("modules", "meta_path")
         for node in module.mentions(word)
-        if qualified(node) == f"sys.{word}"
+        if qualified(node) == f"sys.{word}" and runs(node)
     ]
     changes = ("setdefault", "update", "append", "insert")
     is_changed = any(

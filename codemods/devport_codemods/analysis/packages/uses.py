@@ -42,6 +42,7 @@ class PackageUses:
     def __init__(self, path: str, interpreter: AbstractInterpreter) -> None:
         self._path, self._project = path, interpreter.project
         self._symbols, self._flow = interpreter.symbols, interpreter.flow
+        self._runs = interpreter.reach.runs_in_its_function
 
     @property
     def truncations(self) -> int:
@@ -57,7 +58,7 @@ class PackageUses:
         package, path = package_imported_by(source, self._project), self._path
         if not package and not is_library(self._project, path):
             package = importable_package(full_name_of(source))
-        if not package or may_be_own(source, self._project):
+        if not package or may_be_own(source, self._project, self._runs):
             return ""
         top = self._project.locate(package, path)
         if top and self._is_hidden(top, module_of(source)):

@@ -49,6 +49,8 @@ from devport_codemods.templates.operator_table import KERNEL_DIGESTS
 Import = ast.Import | ast.ImportFrom
 FSDP = "torch.distributed.fsdp"
 NVML_ERRORS = {"NVMLError", "NVMLError_LibraryNotFound", "NVMLError_DriverNotLoaded"}
+# A bare RuntimeError would be taken for torch's, whose handler has to redo the work.
+GPUTIL_ERRORS = {"RuntimeError", *NVML_ERRORS}
 
 
 class GpuOnlyImport(PackageRule):
@@ -116,7 +118,7 @@ class GpuOnlyImport(PackageRule):
 
     def _after(self, call: ast.Call, name: str) -> Iterator[Outcome]:
         references = self.model.symbols.references
-        errors = NVML_ERRORS if name.startswith("nvml") else {"RuntimeError"}
+        errors = NVML_ERRORS if name.startswith("nvml") else GPUTIL_ERRORS
         if name in ("getGPUs", "getAvailable"):
             yield from EmptyAnswers(self.model.uses, references).outcomes(call, [])
         elif name.startswith("nvml") or name == "getFirstAvailable":
