@@ -13,7 +13,11 @@ import pytest
 import torch
 import torch._dynamo  # optimizers import it, which takes seconds
 
-from devport.runtime.comparison import Kind, Recording, compare, summarize, suspect_edits
+from devport.runtime.comparison.edits import suspect_edits
+from devport.runtime.comparison.records import Recording
+from devport.runtime.comparison.results import Kind
+from devport.runtime.comparison.runs import compare
+from devport.runtime.comparison.summary import summarize
 
 TRAINING = """
 import copy, io, os, time
@@ -180,7 +184,7 @@ def test_a_wrong_edit_is_found_and_named(pair, name, in_half):
     original = edited(TRAINING, *IN_HALF, WITH_SGD) if in_half else TRAINING
     edits = [KEEPS_COPY, (old, new), *[IN_FLOAT] * in_half]
     difference = pair.compare(original, *edits).difference
-    assert difference and not difference.kind.is_expected
+    assert difference and difference.kind not in (Kind.PRECISION, Kind.ROUNDING)
     assert difference.kind is kind or not kind
     if line:
         assert line in difference.place.text or line in difference.before.place.text

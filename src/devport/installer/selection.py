@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
@@ -33,6 +32,7 @@ class Selection:
     left_out: dict[str, str]
     editable: dict[str, Resolved]
     """Those to check out with git."""
+    in_conflict: set[str]
 
 
 def select(
@@ -74,7 +74,8 @@ def select(
     from_git = [name for name, package in packages.items() if package.location.startswith("git+")]
     editable = {n: packages.pop(n) for n in from_git if wanted.needs.get(n, Need(n)).is_editable}
     left_out = wanted.declared.left_out | resolution.left_out
-    return Selection(packages, borrowed, present, left_out, editable)
+    in_conflict = resolution.in_conflict - {*choices, *facts.TORCH_FAMILY}
+    return Selection(packages, borrowed, present, left_out, editable, in_conflict)
 
 
 def _resolved(
@@ -93,7 +94,7 @@ def _resolved(
             days[name] = release.day
     # torch's own bound on setuptools is for building extensions.
     setuptools = f"setuptools{required.pop('setuptools', SETUPTOOLS)}"
-    needs = [*wanted.needs.values(), *wanted.borrowed_needs]
+    needs = [*wanted.needs.values(), *map(Need, wanted.borrowed)]
     resolver = Resolver(index, uv, day, needs, wanted.declared.pins, required)
     try:
         return resolver.resolve({**overrides, "setuptools": setuptools}, days)
@@ -112,10 +113,7 @@ def _resolved(
 
 
 def _needs(package: Installed, borrowed: Mapping[str, Installed]) -> Iterator[str]:
-    for line in package.requires:
-        try:
-            name = canonicalize_name(Requirement(line).name)
-        except InvalidRequirement:
-            continue
+    for need in package.requirements():
+        name = canonicalize_name(need.name)
         if name not in borrowed and not name.startswith(("nvidia-", "cuda-")):
-            yield line
+            yield str(need)

@@ -11,12 +11,13 @@ from devport.errors import SettingsError
 from devport.files.paths import relative
 from devport.findings import Finding
 from devport.reports.text import printable
-from devport_codemods.data.obstacles import advice_for
+from devport.runtime.comparison.records import Place
+from devport_codemods.data.known_errors import ErrorKind
 
 from .diagnosis import upgrade_fix_for
 from .faults import Fault
+from .recognition import lookup
 from .run import Line, Raised
-from .signatures import Cause
 from .source import read_from, text_of
 from .traces import Difference, Operation
 
@@ -29,7 +30,7 @@ def say(text: str) -> None:
     click.echo(printable(text), err=True)
 
 
-def place(line: Line | None) -> str:
+def place(line: Line | Place | None) -> str:
     if line is None:
         return "an unknown line"
     is_near = line.path.is_absolute() and "site-packages" not in line.path.parts
@@ -42,21 +43,14 @@ def headline(raised: Raised) -> str:
 
 def show_fault(fault: Fault) -> None:
     line, library = fault.site
-    if isinstance(fault.cause, Cause):
-        label, suggestion, is_news = fault.cause.name, fault.cause.suggestion, False
-        summary = ""
-    else:
-        known = _lint_codes(line)
-        code = fault.cause
+    label, suggestion, summary, is_news = fault.name, fault.advice, "", False
+    if not fault.advice:
+        known, code = _lint_codes(line), fault.name
         if code == "DP102":
-            code = next((each for each in SPELLINGS if each in known), code)
+            code = next((spelling for spelling in SPELLINGS if spelling in known), code)
         rule = next(rule for rule in api.rules() if rule.code == code)
-        label, suggestion, summary, is_news = (
-            f"{code} {rule.name}",
-            rule.suggestion,
-            rule.summary,
-            not known,
-        )
+        label, suggestion, summary = f"{code} {rule.name}", rule.suggestion, rule.summary
+        is_news = not known
     show_line(line, f"{label}: {headline(fault.raised) if fault.raised else summary}")
     if library:
         say(f"{INDENT}through {place(library)}: {text_of(library).strip()}")
@@ -71,9 +65,10 @@ def show_upgrade_fix(errors: Sequence[Raised]) -> None:
     if candidate := upgrade_fix_for(errors):
         rule, hazard = candidate.rule, candidate.hazards[0]
         show_line(errors[0].site.line, f"{rule.code} {rule.name}: {hazard.message}")
-        say(f"{INDENT}help: {rule.suggestion}" + " `devport port` does that." * bool(hazard.edits))
-    elif change := advice_for(str(errors[0])):
-        show_line(errors[0].site.line, change)
+        offer = " `devport port` does that." if hazard.edits else ""
+        say(f"{INDENT}help: {rule.suggestion}{offer}")
+    elif change := lookup(ErrorKind.NO_FIX, errors[0]):
+        show_line(errors[0].site.line, change.advice)
 
 
 def show_difference(difference: Difference, revision: str, old: Mapping[str, bytes]) -> None:
@@ -101,8 +96,8 @@ def _show_side(side: str, own: Operation | None, other: Operation | None) -> Non
             say(f"{INDENT * 2}{operand} since {place(operand.origin)}: {source}")
 
 
-def show_line(line: Line | None, message: str, text: str = "") -> None:
-    text = text or (text_of(line) if line else "")
+def show_line(line: Line | Place | None, message: str) -> None:
+    text = getattr(line, "text", "") or (text_of(Line(*line[:2])) if line else "")
     column = len(text) - len(text.lstrip()) + 1
     say(f"{place(line)}:{column}: {message}" if line else message)
     if text:
@@ -112,7 +107,11 @@ def show_line(line: Line | None, message: str, text: str = "") -> None:
 def _lint_codes(line: Line | None) -> set[str]:
     if line is None or not line.path.is_file():
         return set()
-    return {each.code for each in _findings(line.path) if each.line <= line.number <= each.end_line}
+    return {
+        finding.code
+        for finding in _findings(line.path)
+        if finding.line <= line.number <= finding.end_line
+    }
 
 
 @functools.cache

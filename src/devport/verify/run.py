@@ -1,6 +1,7 @@
 """What is known of one run of the command, read from the probe's journal."""
 
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -142,6 +143,12 @@ class Run:
     notes: Notes = field(default_factory=Notes)
 
 
+def library_of(line: Line | None) -> str:
+    """The top-level module of an installed file."""
+    found = re.search(r"(?:site|dist)-packages[/\\](\w+)", str(line.path) if line else "")
+    return found[1] if found else ""
+
+
 def read_line(place: list[Any] | None, relocate: Relocate) -> Line | None:
     return Line(relocate(place[0]), place[1]) if place else None
 
@@ -178,7 +185,7 @@ def read_run(events: Events, journal: Path, status: int | None, relocate: Reloca
         used_gpu=bool(events["gpu used"]),
         needs=next((event["needs"] for event in events["too old"]), None),
         errors=[*_sound(idle, events["idle"]), *_sound(error, events["error"])],
-        arguments=[str(each) for event in events["torch"] for each in event["arguments"]],
+        arguments=[str(argument) for event in events["torch"] for argument in event["arguments"]],
         requests=[Request(site(event), event["rule"]) for event in events["request"]],
         steps=max(Counter(event["pid"] for event in events["step"]).values(), default=0),
         progress=furthest and Progress(furthest["steps"], site(furthest).line),

@@ -20,6 +20,7 @@ from devport.syntax.words import Matching
 from devport_codemods.analysis.types.operations import number_in
 from devport_codemods.analysis.types.types import DICT, NUMBER, OBJECT, SET, TEXT, VIEW, Type
 from devport_codemods.data import changed_arguments as facts
+from devport_codemods.data.removal import Removal
 from devport_codemods.data.torch_api import called, full_name, words
 from devport_codemods.fixes.builder import FixBuilder
 from devport_codemods.fixes.pins import pins_before
@@ -82,7 +83,7 @@ class ChangedArgument(UpgradeRule):
         if self.sometimes(method[0], lambda t: t.kind == OBJECT and "pandas" not in t.name):
             return True
         keywords = {keyword.arg for keyword in call.keywords}
-        signatures = (function.args for function in self.inference.symbols.callees(call))
+        signatures = (function.args for function in self.model.inference.symbols.callees(call))
         return any(
             signature.kwarg or keywords <= {p.arg for p in [*signature.args, *signature.kwonlyargs]}
             for signature in signatures
@@ -91,18 +92,18 @@ class ChangedArgument(UpgradeRule):
     def _keywords(self, call: ast.Call, name: str) -> Found:
         word = name.rpartition(".")[2]
         for keyword in facts.KEYWORDS:
-            if (value := argument(call, keyword.old)) and re.fullmatch(keyword.callee, name):
+            if (value := argument(call, keyword.old)) and re.fullmatch(keyword.owner, name):
                 message = f"`{word}` takes no `{keyword.old}` since {keyword.since}"
                 yield Change(message, partial(self._renamed, call, value, keyword), keyword.needs)
         for needed in facts.REQUIRED:
             is_given = has_unpacking(call) or argument(call, needed.keyword, needed.position)
-            if not is_given and re.fullmatch(needed.callee, name):
+            if not is_given and re.fullmatch(needed.owner, name):
                 message = f"`{word}` needs `{needed.keyword}` since {needed.since}"
-                fix = partial(_appended, call, needed.keyword, needed.value)
+                fix = partial(_appended, call, needed.keyword, needed.old)
                 yield Change(message, fix, needed.needs)
 
     def _renamed(
-        self, call: ast.Call, value: ast.expr, keyword: facts.Keyword, builder: FixBuilder
+        self, call: ast.Call, value: ast.expr, keyword: Removal, builder: FixBuilder
     ) -> Edit:
         if not keyword.new:
             return _dropped(call, value, builder)
@@ -247,7 +248,7 @@ def _is_int(value: Type) -> bool:
 
 
 def _holds_int(value: Type) -> bool:
-    return any(_is_int(each) for part in value.items for each in part)
+    return any(_is_int(item) for part in value.items for item in part)
 
 
 def _is_unordered(value: Type) -> bool:

@@ -12,20 +12,16 @@ from devport.rule import Hazard
 from devport.semantic.names import call_of, called_word, calls_to, imported_name, qualified, text_of
 from devport.semantic.summary import Role
 from devport.syntax.tree import Module, block_of, dotted, module_of, parent, scope_of, walk
+from devport_codemods.analysis.syntax import full_name_of
 from devport_codemods.analysis.types.sources import stores_named
 from devport_codemods.analysis.versions.era import is_known_since
-from devport_codemods.data.removed_names import (
-    ABSTRACT,
-    NUMPY_SCALARS,
-    REMOVED,
-    Removal,
-    removal_of,
-)
+from devport_codemods.data.removal import Removal
+from devport_codemods.data.removed_functions import FUNCTIONS, SAME_AS_SUCCESSOR
+from devport_codemods.data.removed_names import ABSTRACT, NUMPY_SCALARS, REMOVED, removal_of
 from devport_codemods.data.torch_api import last_words, words
 from devport_codemods.fixes import imports
 from devport_codemods.fixes.builder import FixBuilder
 from devport_codemods.fixes.pins import pins_before, version_check
-from devport_codemods.fixes.replacements import FUNCTIONS, SAME_AS_SUCCESSOR
 from devport_codemods.rules.base.filling import FIELD, FULL_NAME, filled
 from devport_codemods.rules.base.upgrade import UpgradeRule, is_plain
 
@@ -48,6 +44,12 @@ def is_own_module(context: Context, name: str) -> bool:
     package = name.partition(".")[0]
     is_library = package in ("torch", "torchvision", "numpy", "scipy", "sklearn")
     return not is_library and bool(context.project.locate(package, context.path))
+
+
+def is_exported(context: Context, alias: ast.alias) -> bool:
+    """Another file may import that name from this one."""
+    word, others = imports.local_name_of(alias), context.project.importers(module_of(alias).path)
+    return any(context.project.summary(path).has(word) for path in others)
 
 
 def is_restored(rule: UpgradeRule, node: ast.expr) -> bool:
@@ -107,7 +109,7 @@ class RemovedName(UpgradeRule):
             name = qualified(node)
             removal = removal_of(name)
             assert removal
-            fix = (lambda builder: _renamed(builder, node, removal)) if removal.code else None
+            fix = (lambda builder: _renamed(builder, node, removal)) if removal.new else None
             if is_only_renamed(self.context, name, [node]):
                 yield from self.report(node, _message(name, removal), fix, needs=removal.needs)
 
@@ -120,36 +122,38 @@ class RemovedName(UpgradeRule):
         if isinstance(holder, ast.Attribute) and qualified(holder) in REMOVED:
             return False
         bindings = scope_of(node).lookup(dotted(node).partition(".")[0])
-        aliases = [each for each in bindings if isinstance(each, ast.alias)]
-        is_moved = any((removal_of(imported_name(a)) or Removal("")).code for a in aliases)
+        aliases = [binding for binding in bindings if isinstance(binding, ast.alias)]
+        is_moved = any(row and row.new for row in map(removal_of, map(imported_name, aliases)))
         is_imported = bool(aliases) and not self._is_own(aliases[0])
         return is_imported and not is_moved and not is_restored(self, node)
 
     def _is_builtin(self, node: ast.Name) -> bool:
         module = module_of(node)
-        if scope_of(node).lookup(node.id) or any(self.inference.symbols.exporters(node.id, module)):
+        if scope_of(node).lookup(node.id) or any(
+            self.model.inference.symbols.exporters(node.id, module)
+        ):
             return False
-        is_module = REMOVED[node.id].code in ("pickle", "io", "queue", "configparser", "builtins")
+        is_module = REMOVED[node.id].new in ("pickle", "io", "queue", "configparser", "builtins")
         stars = map(imported_name, module.star_imports)
-        return not is_module and not any(each.startswith(BRING_PYTHON_2) for each in stars)
+        return not is_module and not any(star.startswith(BRING_PYTHON_2) for star in stars)
 
     def _is_own(self, alias: ast.alias) -> bool:
-        return is_own_module(self.context, imports.full_name_of(alias))
+        return is_own_module(self.context, full_name_of(alias))
 
     def _import(self, statement: imports.Import) -> Iterator[Hazard]:
         found = {
             alias: removal
             for alias in statement.names
-            if (removal := removal_of(name := imports.full_name_of(alias)))
+            if (removal := removal_of(name := full_name_of(alias)))
             and not self._is_own(alias)
             and is_only_renamed(
                 self.context, name, imports.uses_of(alias) if name in FUNCTIONS else ()
             )
         }
-        fixable = {a: r for a, r in found.items() if r.code or not self._is_needed(a)}
+        fixable = {a: r for a, r in found.items() if r.new or not self._is_needed(a)}
         if found:
             alias, removal = next(iter((fixable or found).items()))
-            message = _message(imports.full_name_of(alias), removal)
+            message = _message(full_name_of(alias), removal)
             fix = partial(self._imported_anew, statement, fixable)
             yield from self.report(statement, message, fix if fixable else None)
 
@@ -157,7 +161,7 @@ class RemovedName(UpgradeRule):
         self, statement: imports.Import, removals: dict[ast.alias, Removal], builder: FixBuilder
     ) -> list[Edit]:
         for alias, removal in removals.items():
-            if removal.code in ABSTRACT:
+            if removal.new in ABSTRACT:
                 _refuse_if_extended(imports.uses_of(alias))
         lines = {alias: _import_line(alias, removal) for alias, removal in removals.items()}
         newer = {
@@ -178,13 +182,11 @@ class RemovedName(UpgradeRule):
         return [Prepend(statement, choice + imports.only(statement, list(newer))), rest]
 
     def _is_needed(self, alias: ast.alias) -> bool:
-        name, word = imports.full_name_of(alias), imports.local_name_of(alias)
+        name, word = full_name_of(alias), imports.local_name_of(alias)
         if "." in word:
             mentions = module_of(alias).mentions(name.rpartition(".")[2])
-            return any(qualified(each) == name for each in mentions)
-        others = self.context.project.importers(module_of(alias).path)
-        is_exported = any(self.context.project.summary(path).has(word) for path in others)
-        return word == "*" or is_exported or bool(imports.uses_of(alias))
+            return any(qualified(mention) == name for mention in mentions)
+        return word == "*" or is_exported(self.context, alias) or bool(imports.uses_of(alias))
 
     def _look_up(self, call: ast.Call) -> Iterator[Hazard]:
         """`getattr(transforms, name)`, where a run has shown the name if it is not written here."""
@@ -197,7 +199,7 @@ class RemovedName(UpgradeRule):
         )
         module, word = missing.groups() if missing else (qualified(holder), text_of(key))
         removal = REMOVED.get(f"{module}.{word}")
-        successor = NUMPY_SCALARS.get(f"{module}.{word}") or (removal and removal.code) or ""
+        successor = NUMPY_SCALARS.get(f"{module}.{word}") or (removal and removal.new) or ""
         home, _, new = successor.rpartition(".")
         if (
             not removal
@@ -219,7 +221,7 @@ class RemovedName(UpgradeRule):
 
 
 def _message(name: str, removal: Removal) -> str:
-    advice = removal.advice or "use `" + FIELD.sub(r"\1", removal.code) + "`"
+    advice = removal.advice or "use `" + FIELD.sub(r"\1", removal.new) + "`"
     return f"`{name}` is gone since {removal.since}; {advice}"
 
 
@@ -229,16 +231,16 @@ def _refuse_if_extended(uses: Sequence[ast.expr]) -> None:
 
 
 def _renamed(builder: FixBuilder, node: ast.expr, removal: Removal) -> Edit:
-    if removal.code in ABSTRACT:
+    if removal.new in ABSTRACT:
         _refuse_if_extended([node])
-    if removal.code in ("True", "False") and (edit := _decided(node, removal.code == "True")):
+    if removal.new in ("True", "False") and (edit := _decided(node, removal.new == "True")):
         return edit
-    module, _, word = removal.code.rpartition(".")
+    module, _, word = removal.new.rpartition(".")
     if isinstance(node, ast.Attribute) and qualified(node.value) == module:
         return Replace(node, f"{quote(node.value)}.{word}")
-    if "." not in removal.code and not hasattr(builtins, word) and FULL_NAME.fullmatch(word):
+    if "." not in removal.new and not hasattr(builtins, word) and FULL_NAME.fullmatch(word):
         return Replace(node, builder.imported(word))
-    return Replace(node, filled(removal.code, builder))
+    return Replace(node, filled(removal.new, builder))
 
 
 def _decided(test: ast.AST, holds: bool) -> Edit | None:
@@ -260,7 +262,7 @@ def _decided(test: ast.AST, holds: bool) -> Edit | None:
 
 
 def _import_line(alias: ast.alias, removal: Removal) -> str:
-    word, code = imports.local_name_of(alias), removal.code
+    word, code = imports.local_name_of(alias), removal.new
     if "." in word:
         package = word.partition(".")[0]
         is_only = len(scope_of(alias).lookup(package)) == 1 and imports.uses_of(alias)

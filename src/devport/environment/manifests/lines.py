@@ -55,11 +55,9 @@ def package(text: str, span: Span) -> Entry:
         if LOCATION.match(text):
             location, _, marker = text.partition(";")
             return _located(location.strip(), span, Marker(marker) if marker else None)
-        each = Requirement(text)
-        extras = frozenset(each.extras)
-        return Entry(
-            Kind.PACKAGE, span, each.name, each.specifier, extras, each.marker, each.url or ""
-        )
+        wanted = Requirement(text)
+        extras, url = frozenset(wanted.extras), wanted.url or ""
+        return Entry(Kind.PACKAGE, span, wanted.name, wanted.specifier, extras, wanted.marker, url)
     # `conda list --export` writes its own syntax, and is often saved as requirements.txt.
     return conda_package(text, span) if "=" in text else Entry(Kind.UNREADABLE, span)
 

@@ -11,14 +11,15 @@ from pathlib import Path
 from devport.port.fault import has_failed
 from devport.port.loop import Retry, State
 from devport.port.obstacles import is_missing
-from devport.port.plan import flags, stand_ins
+from devport.port.plan import fallback_launchers, flags
 from devport.port.plan.command import Command
-from devport.port.plan.launchers import ONE_OF_ONE, single_process
+from devport.port.plan.launchers import ONE_OF_ONE, launcher_of, single_process
 from devport.port.plan.plan import CommandChange, Plan
 from devport.port.plan.prefixes import plainer_start
 from devport.runtime.probe.hiding import NO_GPUS, VISIBLE
 from devport.runtime.probe.trial.shim import LAUNCHERS
-from devport_codemods.data import obstacles as facts
+from devport.verify.recognition import lookup
+from devport_codemods.data.known_errors import ErrorKind
 
 from .base import evidence_of, if_further, with_own_arguments
 
@@ -62,9 +63,11 @@ def launcher_in_a_script(state: State, retry: Retry) -> State | None:
         if not (lacks_a_file or only_prepares):
             return new
     plan = replace(state.draft.plan, allows_launchers=True)
-    if named := [words[0] for words, _, _ in state.run.notes.launches if words[0] in LAUNCHERS]:
-        edit = partial(Command.with_folders, variable="PATH", folders=[str(stand_ins.write())])
-        reason = f"the script's `{named[0]}` starts one process for each GPU"
+    launches = [Command(tuple(launch.words)) for launch in state.run.notes.launches]
+    for command in list(filter(launcher_of, launches))[:1]:
+        home = fallback_launchers.write(command.words[0])
+        edit = partial(Command.with_folders, variable="PATH", folders=[str(home)])
+        reason = f"the script's `{launcher_of(command)}` starts one process for each GPU"
         plan = plan.changed(edit, CommandChange("launchers for one process on PATH", reason))
     return retry(plan)
 
@@ -103,7 +106,8 @@ def local_rank(state: State, retry: Retry) -> State | None:
 def trust_in_libraries(state: State, retry: Retry) -> State | None:
     """For `--trust-checkpoints`, where no edit reaches the call of `torch.load`."""
     plan = state.draft.plan
-    if TRUST in plan.command.variables or not facts.NEEDS_TRUST.search(evidence_of(state.run)[0]):
+    is_about_trust = lookup(ErrorKind.NEEDS_TRUST, evidence_of(state.run).errors)
+    if TRUST in plan.command.variables or not is_about_trust:
         return None
     change = CommandChange(f"{TRUST}=1", "a library loads the checkpoint that you trust")
     return if_further(state, plan.changed(partial(_set, {TRUST: "1"}), change), retry)

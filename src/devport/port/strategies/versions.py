@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from devport.environment.resolution import IN_CONFLICT
 from devport.errors import InstallError
 from devport.installer.builder import Builder
 from devport.installer.installation import Built
@@ -18,10 +17,10 @@ from devport.port.fault import has_failed
 from devport.port.loop import Retry, State
 from devport.verify.display import headline
 from devport.verify.faults import errors_behind
-from devport.verify.run import Line, Raised, Run
-from devport.verify.signatures import broken_rule
+from devport.verify.recognition import broken_rule, lookup, name_in
+from devport.verify.run import Raised, Run, library_of
 from devport_codemods.data import installation as facts
-from devport_codemods.data import obstacles
+from devport_codemods.data.known_errors import ErrorKind
 
 OLDER, NEWER = -1, 1
 MOST_TRIES = 5, 3  # in the likelier direction, and in the other
@@ -176,9 +175,11 @@ class VersionSearch:
 
 
 def is_about_versions(error: Raised) -> bool:
-    text = str(error)
+    """A release that loads any checkpoint would get round the user's trust, so none is sought."""
     is_broken = error.is_on_import and error.kind not in NOT_OF_A_RELEASE
-    return (is_broken or obstacles.may_need_another_version(text)) and not broken_rule(error)
+    sign = lookup(ErrorKind.INCOMPATIBILITY, error) or lookup(ErrorKind.PERHAPS_VERSIONS, error)
+    is_likely = bool(sign) and not lookup(ErrorKind.NEEDS_TRUST, error)
+    return (is_broken or is_likely) and not broken_rule(error)
 
 
 def _sets_back_a_dependent(name: str, old: Built, new: Built) -> bool:
@@ -190,7 +191,7 @@ def _sets_back_a_dependent(name: str, old: Built, new: Built) -> bool:
 def _breaks_a_pin(name: str, old: Built, new: Built, imports: Iterable[str]) -> bool:
     """Only of a library that the project's own code uses, and so is written for."""
     used = {old.modules[module] for module in imports if module in old.modules} - {name, "numpy"}
-    moved = (other for other in used if IN_CONFLICT in new.reasons.get(other, ""))
+    moved = used.intersection(new.in_conflict)
     return any(old.versions[other] != new.versions[other] for other in moved)
 
 
@@ -200,16 +201,10 @@ def _suspects(error: Raised, built: Built) -> Iterator[Suspect]:
     user = built.modules.get(library_of(error.site.library))
     providers = [name for home in error.providers if (name := built.modules.get(home))]
     is_called_wrongly = error.kind == "TypeError" and user in providers
-    found = [Suspect(name, obstacles.name_missing_in(str(error))) for name in providers[:1]]
+    found = [Suspect(name, name_in(ErrorKind.MISSING_NAME, error)) for name in providers[:1]]
     if user and not is_called_wrongly and (user not in providers or error.is_on_import):
         found = [*(s for s in found if s.name != user), Suspect(user, None)]
     yield from (suspect for suspect in found if suspect.name not in facts.TORCH_FAMILY)
-
-
-def library_of(line: Line | None) -> str:
-    """The top-level module of an installed file."""
-    found = re.search(r"(?:site|dist)-packages[/\\](\w+)", str(line.path) if line else "")
-    return found[1] if found else ""
 
 
 def is_alike(old: Run, new: Run) -> bool:

@@ -3,11 +3,7 @@
 import ast
 import sys
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from types import FrameType
-    from typing import Any
+from .type_names import Any, FrameType, Iterator
 
 MOST_OPERANDS = 200
 KINDS = {list: "list", tuple: "tuple", set: "set", dict: "dict", slice: "slice", type(None): "none"}
@@ -66,5 +62,5 @@ def _describe(value: "Any") -> "dict[str, object]":
         return {"kind": "text", "device": str(value).partition(":")[0] == "cuda" and "cuda"}
     if kind is range or kind.__name__.endswith(("dict_keys", "dict_values", "dict_items")):
         return {"kind": "view", "class": kind.__name__}
-    names = " ".join(each.__name__ for each in kind.__mro__ if each is not object)
+    names = " ".join(base.__name__ for base in kind.__mro__ if base is not object)
     return {"kind": KINDS.get(kind) or LAZY.get(kind.__name__, "object"), "class": names}

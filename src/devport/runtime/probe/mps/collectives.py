@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from ..cuda.parallel import wrap
 from ..machines import MPS, refusals, torch
 from ..machines.machine import machine
 from ..machines.tags import tensors_in
+from ..patching import wrap
 
 COLLECTIVE = ("all", "_all", "broadcast", "gather", "recv", "reduce", "_reduce", "scatter", "send")
 
@@ -17,7 +17,7 @@ def install() -> None:
     if not torch.distributed.is_available():
         return
     group = torch.distributed.ProcessGroup
-    for name in [each for each in vars(group) if each.startswith(COLLECTIVE)]:
+    for name in [attribute for attribute in vars(group) if attribute.startswith(COLLECTIVE)]:
         wrap(group, name, functools.partial(_communicate, name))
     wrap(torch.nn.parallel.DistributedDataParallel, "__init__", _build_distributed)
 

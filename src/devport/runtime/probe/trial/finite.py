@@ -1,14 +1,11 @@
 """Report the first loss and the first weights that are not finite."""
 
 import contextlib
-import functools
 
 from .. import callers, journal, progress
 from ..imports import after_import
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from ..patching import before
+from ..type_names import Any
 
 # Weights stay NaN once they are, so in a long run a look now and then is enough.
 FIRST_STEPS, EVERY = 20, 20
@@ -21,18 +18,11 @@ def install() -> None:
 
 
 def _watch(torch: "Any") -> None:
-    backward = torch.Tensor.backward
-
-    @functools.wraps(backward)
-    def checked_backward(loss: "Any", *arguments: object, **keywords: object) -> object:
-        _check(torch, "loss", [loss])
-        return backward(loss, *arguments, **keywords)
-
     def check_weights(optimizer: "Any", step: int) -> None:
         if step <= FIRST_STEPS or step % EVERY == 0:
             _check(torch, "weights", [p for g in optimizer.param_groups for p in g["params"]])
 
-    torch.Tensor.backward = checked_backward
+    before(torch.Tensor, "backward", lambda loss, *_, **__: _check(torch, "loss", [loss]))
     progress.after_step.append(check_weights)
 
 

@@ -1,16 +1,13 @@
 """Report how much work a step is: the loaders' sizes, and when the first pass begins and turns."""
 
 import contextlib
-import functools
 import time
 
 from .. import callers, journal, settings
 from ..imports import after_import
+from ..patching import after_init, before, wrap
+from ..type_names import Any
 from . import audit
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 MOST_LOADERS = 20
 
@@ -33,10 +30,8 @@ def _on_compile(source: object, path: object) -> None:
 def _watch_loaders(module: "Any") -> None:
     if not hasattr(module, "_BaseDataLoaderIter"):  # before torch 1.2
         return
-    iterate, fetch = module.DataLoader.__iter__, module._BaseDataLoaderIter.__next__
 
-    @functools.wraps(iterate)
-    def reporting(loader: "Any") -> object:
+    def reporting(iterate: "Any", loader: "Any") -> object:
         if _reported.count("loader") < MOST_LOADERS:
             _reported.append("loader")
             length = items = None
@@ -55,16 +50,15 @@ def _watch_loaders(module: "Any") -> None:
         finally:
             _once("workers started")
 
-    @functools.wraps(fetch)
-    def noted_fetch(iterator: object) -> object:
+    def noted_fetch(fetch: "Any", iterator: object) -> object:
         _once("fetch")
         try:
             return fetch(iterator)
         finally:
             _once("batch")
 
-    module.DataLoader.__iter__ = reporting
-    module._BaseDataLoaderIter.__next__ = noted_fetch
+    wrap(module.DataLoader, "__iter__", reporting)
+    wrap(module._BaseDataLoaderIter, "__next__", noted_fetch)
 
 
 def _once(event: str) -> None:
@@ -77,8 +71,6 @@ def _watch_passes(torch: "Any") -> None:
     """The first pass is the first call of a module that trains, once there is an optimizer."""
     if not hasattr(torch, "optim"):  # a file of the project may have that name
         return
-    optimizer, backward = torch.optim.Optimizer, torch.Tensor.backward
-    initialize = optimizer.__init__
     hook = getattr(torch.nn.modules.module, "register_module_forward_pre_hook", None)
     is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", bool)
     handles: list[Any] = []
@@ -88,15 +80,9 @@ def _watch_passes(torch: "Any") -> None:
             handles[0].remove()
             _once("forward")
 
-    @functools.wraps(initialize)
-    def initialize_and_watch(*arguments: object, **keywords: object) -> None:
-        initialize(*arguments, **keywords)
+    def on_optimizer(*_: object, **__: object) -> None:
         if hook and not handles:
             handles.append(hook(on_forward))
 
-    @functools.wraps(backward)
-    def noted_backward(*arguments: object, **keywords: object) -> object:
-        _once("backward")
-        return backward(*arguments, **keywords)
-
-    optimizer.__init__, torch.Tensor.backward = initialize_and_watch, noted_backward
+    after_init(torch.optim.Optimizer, on_optimizer)
+    before(torch.Tensor, "backward", lambda *_, **__: _once("backward"))

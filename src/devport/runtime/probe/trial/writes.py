@@ -7,11 +7,9 @@ import sys
 
 from .. import journal, settings
 from ..imports import after_import
+from ..patching import before
+from ..type_names import Any
 from . import audit, mirror
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 REFUSAL = "devport's scratch copy cannot contain a write to this path"
 DEVICES = ("/dev/null", "/dev/std", "/dev/fd/", "/dev/tty", "/dev/pt", "/proc/", "\\\\.\\")
@@ -154,18 +152,16 @@ def _on_scandir(folder: "Any") -> None:
 def _watch_writers(functions: "dict[str, tuple[int, str]]", module: "Any") -> None:
     for name, (index, keyword) in functions.items():
         if hasattr(module, name):
-            setattr(module, name, _preparing(getattr(module, name), index, keyword))
+            before(module, name, _preparing(index, keyword))
 
 
-def _preparing(write: "Any", index: int, keyword: str) -> object:
-    @functools.wraps(write)
-    def prepared(*arguments: object, **keywords: object) -> object:
+def _preparing(index: int, keyword: str) -> "Any":
+    def prepare(*arguments: object, **keywords: object) -> None:
         path = arguments[index] if index < len(arguments) else keywords.get(keyword)
         if isinstance(path, str) or hasattr(path, "__fspath__"):
             prepare_file(path, keeps_content=False)
-        return write(*arguments, **keywords)
 
-    return prepared
+    return prepare
 
 
 def _watch_h5py(h5py: "Any") -> None:
