@@ -88,6 +88,8 @@ def test_code_that_finds_no_card_is_not_told_of_one(project, install, code):
     "code",
     [
         "n = 4 + len(GPUtil.getGPUs())",
+        "def first():\n    return GPUtil.getGPUs()[0]\nn = 4\n"
+        "print(end='' * len(GPUtil.getGPUs()))",
         "n = 0\nwhile n < 4:\n    if GPUtil.getAvailable():\n        break\n    n += 1\n"
         "    time.sleep(0)",
     ],

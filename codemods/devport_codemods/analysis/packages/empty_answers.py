@@ -130,15 +130,21 @@ def _reads(target: ast.expr, within: ast.AST, value: object) -> list[Step]:
 
 def _at_the_end(node: ast.expr, value: object) -> Iterator[Outcome]:
     """A use that only shows the answer has no outcome."""
-    statement = statement_of(node)
     if is_tested(node):
         loops = (loop for loop in loops_around(node) if isinstance(loop, ast.While))
         waiting = next((loop for loop in loops if "sleep" in map(called_word, walk(loop))), None)
         yield _of_wait(node, bool(value), waiting) if waiting else Outcome.COPES
-    elif not all(
-        map(is_logging, statement.body if isinstance(statement, ast.For) else [statement])
-    ):
+    elif not _is_only_shown(node):
         yield Outcome.UNKNOWN
+
+
+def _is_only_shown(node: ast.AST) -> bool:
+    match holder := parent(node):
+        case ast.For(body=body):
+            return all(map(is_logging, body))
+        case ast.JoinedStr() | ast.FormattedValue() | ast.Tuple() | ast.BinOp(op=ast.Mod()):
+            return _is_only_shown(holder)
+    return is_logging(holder) and is_logging(statement_of(holder))
 
 
 def _of_wait(test: ast.expr, holds: bool, loop: ast.While) -> Outcome:
