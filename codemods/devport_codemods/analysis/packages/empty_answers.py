@@ -24,7 +24,7 @@ METHODS = words("""
     splitlines strip wait
 """)
 FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{f.__name__: f for f in (bool, float, int, len, list, max, min, sorted, str, tuple)},
+    **{f.__name__: f for f in (bool, float, int, len, list, max, min, repr, sorted, str, tuple)},
     **dict.fromkeys(["numpy.array", "numpy.asarray", "numpy.argsort"], list),
     **dict.fromkeys(["numpy.argmax", "numpy.argmin", "numpy.max", "numpy.min"], max),
 }
