@@ -55,6 +55,8 @@ def assert_is_left(project, printed, message=""):
         "    n = len(subprocess.check_output('nvidia-smi'))",
         f"def free():\n    return [int(row) for row in {ROWS}]\n"
         "sizes = free()\nn = max(sizes) if sizes else 4",
+        "n = 4\ntry:\n    a = subprocess.check_output('nvidia-smi')\n    b = a\n    c = b\n"
+        "    n = len(c)\nexcept Exception:\n    pass",
         f"n = 4 + sum(int(row) for row in {ROWS})",
         f"n = max(map(int, {ROWS}), default=4)",
         f"n = 4\nfor row in {ROWS}:\n    n = int(row)",
@@ -161,6 +163,17 @@ def test_a_deleted_tensor_leads_to_no_check_before_a_gpu_is_chosen(project):
     project.write("main.py", code)
     assert project.devport("fix").exit_code == 0 and "or_idle_card" in project.read("main.py")
     assert on_gpu(project.path)[:2] == ("1\n", "")
+
+
+@pytest.mark.needs_unix("a shell")
+@pytest.mark.parametrize(
+    ("use", "printed"), [("free()[0]", 81920), ("free()[0] if free() else 4", 4)]
+)
+def test_an_answer_is_followed_into_other_files(project, use, printed):
+    project.write("cards.py", f"import os\ndef free():\n    return [int(r) for r in {ROWS}]\n")
+    project.write("main.py", f"import torch\nfrom cards import free\nprint({use})\n")
+    assert project.devport("fix").exit_code == 0
+    assert on_cpu(project.path)[:2] == (f"{printed}\n", "")
 
 
 @pytest.fixture

@@ -6,21 +6,17 @@ import re
 from collections.abc import Iterator, Sequence
 from types import SimpleNamespace
 
-from devport.semantic.bindings import assigned_targets
-from devport.semantic.names import argument, call_of, called_word, calls_to, method_of, text_of
+from devport.semantic.names import argument, called_word, calls_to, method_of, text_of
 from devport.syntax.tree import (
     Module,
     block_of,
-    function_of,
-    last_identifier,
     module_of,
-    parent,
     statement_of,
     walk,
 )
 from devport_codemods.analysis.extensions.builds import strings_behind
 from devport_codemods.analysis.packages.empty_answers import EmptyAnswers, Outcome, overall
-from devport_codemods.analysis.syntax import find, is_loaded, lookup, of_type
+from devport_codemods.analysis.syntax import find, lookup
 from devport_codemods.data.torch_api import called
 
 ALLOCATION = re.compile(r"torch\.((cuda\.)?\w*Tensor|empty|zeros|ones|full|rand|randn)")
@@ -38,30 +34,6 @@ def outcome_of_shell(launch: ast.Call, texts: Sequence[str], answers: EmptyAnswe
     process = SimpleNamespace(stdout=io.StringIO(), communicate=lambda: ("", ""), wait=int)
     empty = {"popen": io.StringIO(), "Popen": process, "run": SimpleNamespace(stdout="")}
     return answers.outcome(launch, empty.get(called_word(launch), "sh: nvidia-smi: not found"))
-
-
-def is_probe(launch: ast.Call) -> bool:
-    """Whether its file may work with no answer."""
-    answers = EmptyAnswers(_aliases_in_file, _references_in_file)
-    outcome = outcome_of_shell(launch, list(strings_behind(launch)), answers)
-    return outcome is not Outcome.FAILS and not waits_for_several(module_of(launch))
-
-
-def _aliases_in_file(value: ast.expr) -> list[ast.expr]:
-    found = [value]
-    for node in found:
-        words = map(last_identifier, assigned_targets(node))
-        reads = [read for word in words for read in module_of(node).mentions(word)]
-        function = function_of(node)
-        is_returned = isinstance(parent(node), ast.Return)
-        calls = _references_in_file(function) if function and is_returned else []
-        following = of_type(ast.expr, [*filter(is_loaded, reads), *map(call_of, calls)])
-        found += [other for other in following if other not in found]
-    return found
-
-
-def _references_in_file(function: ast.AST) -> list[ast.AST]:
-    return list(filter(is_loaded, module_of(function).mentions(last_identifier(function))))
 
 
 def waits_for_several(module: Module) -> bool:

@@ -5,14 +5,17 @@ from functools import partial
 
 from devport.fixing.edits import Edit, Replace, Wrap, quote
 from devport.rule import Hazard
+from devport.semantic.exits import may_be_caught
 from devport.semantic.names import argument, called_word, is_constant, text_of
 from devport.semantic.summary import Role
 from devport.syntax.tree import function_of, module_of, parent
 from devport_codemods.analysis.extensions.builds import strings_behind
 from devport_codemods.analysis.model import Target
+from devport_codemods.analysis.packages.empty_answers import EmptyAnswers, Outcome
 from devport_codemods.analysis.packages.monitoring import (
+    MAY_COPE,
     SEVERAL,
-    is_probe,
+    outcome_of_shell,
     reservations,
     waits_for_several,
 )
@@ -28,6 +31,7 @@ UNKNOWN_FORM = re.compile(
     r"(^|\s)(ssh|-x|--xml-format|-l|-lms|--loop\S*|[dp]mon|topo|nvlink)(\s|$)"
 )
 COUNTS = re.compile(r"(^|\s)(-L|--list-gpus|wc|--query-gpu=(count|index|uuid))\b")
+ERRORS = {"FileNotFoundError", "CalledProcessError"}
 MEASURES = re.compile(r"(?i)memory|utilization|power|temperature")
 # `os.system` and `os.popen` do not raise, but what reads the output of the second then does.
 LAUNCHERS = words("run call check_call check_output Popen popen getoutput")
@@ -64,24 +68,33 @@ class NvidiaTool(DeviceRule):
     def check(self, node: ast.Constant) -> Iterator[Hazard]:
         tool = TOOL.search(text_of(node))
         launch = self._launch_of(node) if tool else None
-        errors = ({"OSError", "FileNotFoundError", "CalledProcessError", "EnvironmentError"},)
-        if not (tool and launch and self.runs(launch, errors)) or _is_only_shown(launch, node):
+        if not (tool and launch and self.runs(launch, (ERRORS,))) or _is_only_shown(launch, node):
             return
         command = argument(launch, "args", 0)
         texts = list(strings_behind(command or node))
         is_known = tool[2] == "nvidia-smi" and not any(map(UNKNOWN_FORM.search, texts))
-        is_quiet = not _raises(launch)
-        if is_known and is_quiet and _asks_for_a_card(launch, texts):
+        outcome = self._without_the_tool(launch, texts)
+        if is_known and outcome is Outcome.COPES:
             return
         place = launch if self.is_here(launch) else node
         if is_known and waits_for_several(self.context.module):
             yield Hazard(place, SEVERAL)
         elif is_known and command and place is launch and not _reads_status(launch):
             message = "`nvidia-smi` is missing without a GPU; answer for an idle card there"
-            yield self.hazard(launch, message, partial(self._or_idle_card, command))
+            is_safe, fix = outcome is Outcome.FAILS, partial(self._or_idle_card, command)
+            message += "" if is_safe else f" {MAY_COPE}"
+            yield self.hazard(launch, message, fix, is_safe=is_safe)
         else:
             message = f"`{tool[2]}` is missing without a GPU; ask `torch.cuda`, or guard the call"
             yield Hazard(place, message)
+
+    def _without_the_tool(self, launch: ast.Call, texts: list[str]) -> Outcome:
+        references = self.model.symbols.references
+        if _raises(launch):
+            return Outcome.UNKNOWN if may_be_caught(launch, ERRORS, references) else Outcome.FAILS
+        if _asks_for_a_card(launch, texts):
+            return Outcome.COPES
+        return outcome_of_shell(launch, texts, EmptyAnswers(self.model.uses, references))
 
     def _or_idle_card(self, command: ast.expr, builder: DeviceFixBuilder) -> list[Edit]:
         helper = builder.helper(HELPERS["or_idle_card"])
@@ -124,7 +137,7 @@ def _reads_status(launch: ast.Call) -> bool:
 def _asks_for_a_card(launch: ast.Call, texts: list[str]) -> bool:
     """With no tool, such code finds none, as it should."""
     is_count = any(map(COUNTS.search, texts)) and not any(map(MEASURES.search, texts))
-    return is_count or _reads_status(launch) or is_probe(launch)
+    return is_count or _reads_status(launch)
 
 
 def _part_of_command(node: ast.expr) -> Iterator[ast.expr]:
