@@ -83,7 +83,8 @@ def test_code_that_finds_no_card_is_not_told_of_one(project, install, code):
     files = project.files()
     assert on_cpu(project.path)[:2] == ("4\n", "")
     project.devport("fix")
-    assert project.files() == files and "DP702" not in " ".join(project.places())
+    assert project.files() == files
+    assert not [place for place in project.places() if place.endswith(("DP702", "DP304"))]
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import ast
 from collections.abc import Iterator
 
 from devport.rule import Hazard
-from devport.semantic.names import argument, called_word, qualified, text_of
+from devport.semantic.names import argument, called_word, calls_to, qualified, text_of
 from devport.semantic.summary import Role
 from devport.syntax.tree import dotted
 from devport_codemods.analysis.syntax import of_type
@@ -11,7 +11,7 @@ from devport_codemods.rules.base.device import DeviceRule
 
 COUNTERS = ("_cuda_getDeviceCount", "nvmlDeviceGetCount", "Device.count", "runtime.getDeviceCount")
 COUNT_ERRORS = ({"AttributeError", "OSError", "KeyError", "NVMLError", "RuntimeError"},)
-
+NVML_ERRORS = ({"NVMLError"},)
 
 ENVIRONMENT, VISIBLE = ("os.environ", "os.environ.get", "os.getenv"), "CUDA_VISIBLE_DEVICES"
 
@@ -32,13 +32,19 @@ class HomeMadeDeviceCount(DeviceRule):
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:
         is_counter = qualified(node.func).endswith(COUNTERS)
-        if called_word(node) == "nvmlDeviceGetCount" and self.context.module.has("IdleNvml"):
-            return  # a port has given it a fallback
+        if called_word(node) == "nvmlDeviceGetCount" and self._copes_without_nvml():
+            return
         loads = called_word(node) in ("CDLL", "LoadLibrary")
         is_driver = loads and "libcuda" in text_of(argument(node, None, 0))
         is_count = is_counter or is_driver or self._splits_variable(node)
         if is_count and self.runs(node, COUNT_ERRORS):
             yield Hazard(node, "This count raises without a GPU; use `torch.cuda.device_count()`")
+
+    def _copes_without_nvml(self) -> bool:
+        """The error comes from `nvmlInit`, unless a port has given that a fallback."""
+        module = self.context.module
+        is_caught = any(not self.runs(call, NVML_ERRORS) for call in calls_to(module, "nvmlInit"))
+        return is_caught or module.has("IdleNvml")
 
     def _splits_variable(self, call: ast.Call) -> bool:
         """Any other mention in the file may set the variable, or test for it."""
