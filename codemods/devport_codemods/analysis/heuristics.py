@@ -100,7 +100,7 @@ may_be_a_test = with_letters("^test")
 is_test_case = with_letters("^(test_|Test)")
 expects_an_error = with_letters(r"^(raises|assert(R|_r)aises\w*|expectedFailure|xfail)$")
 # These are patterns, for the index to look up.
-RUN_BY_LOADERS = r"__getitem__|__iter__|\w*collate\w*|worker_init\w*"
+LOADER_HOOKS = r"\w*collate\w*|worker_init\w*"
 FALLS_BACK = r"is_available|\w*usable_\w+|\w+_at_hand"
 
 # Classes

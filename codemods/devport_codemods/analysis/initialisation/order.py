@@ -1,14 +1,15 @@
 """Where a new `torch.cuda.is_available()` would come too early: before an initialisation step."""
 
 import ast
-import sys
+import math
 from itertools import filterfalse
 
-from devport.index.distance import are_few
 from devport.index.packaging import is_library
 from devport.index.symbols import Symbols
 from devport.semantic.branches import is_under_main
+from devport.semantic.names import call_taking, called_word
 from devport.syntax.tree import (
+    Declaration,
     Function,
     Module,
     end_of,
@@ -19,14 +20,10 @@ from devport.syntax.tree import (
     statement_of,
 )
 from devport_codemods.analysis.initialisation.steps import (
-    calls_between,
     imports_project,
-    is_called_before_a_step,
     steps_around,
 )
 from devport_codemods.analysis.syntax import of_type
-
-MAX_CALLERS = 40
 
 
 class InitialisationOrder:
@@ -37,7 +34,7 @@ class InitialisationOrder:
     def is_early(self, node: ast.AST) -> bool:
         if function_of(node) is None and self._is_imported_by_strangers(node):
             return True
-        return self._precedes_step(node, getattr(node, "lineno", 0), [])
+        return self._precedes_step(node)
 
     def import_may_be_early(self, module: Module, line: int) -> bool:
         """The same for a new line at the top of a module, where any doubt counts."""
@@ -49,46 +46,49 @@ class InitialisationOrder:
     def _is_imported_by_strangers(self, node: ast.AST) -> bool:
         return not is_under_main(node) and is_library(self._project, module_of(node).path)
 
-    def _precedes_step(self, node: ast.AST, line: int, seen: list[Function]) -> bool:
-        module, function = module_of(node), function_of(node)
-        while isinstance(function, ast.Lambda):
-            function = function_of(function)
-        steps = steps_around(self._project, module.path)
-        first, not_followed = function.lineno if function else 0, steps.not_followed
-        if any(start == first and last >= line for start, last in steps.own):
-            return True
-        if not_followed and not not_followed.isdisjoint(_calls_after(line, function, module)):
-            return True
-        if function is None:
-            return not _is_script(module) and self._follows_import(module)
-        if not steps.has_any or function in seen:
-            return False
-        seen.append(function)
-        opened = {module_of(callee).path for callee in seen}
-        opened.update(self._symbols.files_naming(function))
-        is_far = len(seen) > MAX_CALLERS or not are_few(opened)
-        if is_far or (references := self._callers(function)) is None:
-            name = self._symbols.invoked_as(function).name
-            return is_called_before_a_step(self._project, module.path, name)
-        callers = ((use, end_of(statement_of(use))[0] + 1) for use in references)
-        return any(self._precedes_step(caller, after, seen) for caller, after in callers)
+    def _precedes_step(self, node: ast.AST) -> bool:
+        """Whether one may follow it, or a call that leads to it. Past a limit, one may."""
+        origin = module_of(node).path
+        places, seen, opened = [(node, getattr(node, "lineno", 0))], set[Function](), {origin}
+        for place, line in places:
+            module, function = module_of(place), function_of(place)
+            while isinstance(function, ast.Lambda):
+                function = function_of(function)
+            steps = steps_around(self._project, module.path)
+            first = function.lineno if function else 0
+            if any(start == first and last >= line for start, last in steps.own):
+                return True
+            if steps.is_truncated and _has_call_from(line, function or module.tree):
+                return True
+            if function is None:
+                if not _is_script(module) and self._follows_import(module):
+                    return True
+            elif function not in seen and (steps.own or steps.is_one_late or steps.is_one_imported):
+                seen.add(function)
+                opened.update(self._symbols.files_naming(function))
+                is_near = self._project.can_search(opened, origin)
+                if not is_near or (callers := self._callers(function)) is None:
+                    return True
+                places += [(caller, end_of(statement_of(caller))[0] + 1) for caller in callers]
+        return False
 
-    def _callers(
-        self, declaration: Function | ast.ClassDef, depth: int = 0
-    ) -> list[ast.expr] | None:
+    def _callers(self, function: Function) -> list[ast.expr] | None:
         """To name a class as a base is not to call it, but to make the subclass is."""
         found: list[ast.expr] = []
-        if (references := self._symbols.references(declaration)) is None or depth > MAX_CALLERS:
-            return None
-        for reference in filterfalse(self._leads_to_static_method, references):
-            subclass = parent(reference)
-            if not isinstance(subclass, ast.ClassDef) or reference not in subclass.bases:
-                found.append(reference)
-            elif (makers := self._callers(subclass, depth + 1)) is None:
+        declarations: list[Declaration] = [function]
+        for declaration in declarations:
+            if (references := self._symbols.references(declaration)) is None:
                 return None
-            else:
-                own = module_of(subclass).mentions("__init__", subclass)
-                found += [*makers, *of_type(ast.Attribute, own)]
+            for reference in filterfalse(self._leads_to_static_method, references):
+                subclass = parent(reference)
+                if _runs_in_a_child(reference):
+                    continue
+                if not isinstance(subclass, ast.ClassDef) or reference not in subclass.bases:
+                    found.append(reference)
+                elif subclass not in declarations:
+                    declarations.append(subclass)
+                    own = module_of(subclass).mentions("__init__", subclass)
+                    found += of_type(ast.Attribute, own)
         return found
 
     def _leads_to_static_method(self, reference: ast.expr) -> bool:
@@ -107,8 +107,14 @@ class InitialisationOrder:
         return steps.is_one_imported and imports_project(self._project, module)
 
 
-def _calls_after(line: int, function: Function | None, module: Module) -> frozenset[str]:
-    return calls_between(module, (line, 0), end_of(function) if function else (sys.maxsize, 0))
+def _runs_in_a_child(function: ast.expr) -> bool:
+    call, slot = call_taking(function) or (None, "")
+    return (called_word(call), slot) == ("Process", "target")
+
+
+def _has_call_from(line: int, body: ast.AST) -> bool:
+    last = end_of(body)[0] or math.inf
+    return any(line <= call.lineno <= last for call in module_of(body).nodes[ast.Call])
 
 
 def _is_script(module: Module) -> bool:

@@ -3,11 +3,13 @@
 import ast
 from collections.abc import Iterator
 
+from devport.index.fields import is_named_like_settings
 from devport.semantic import calls
 from devport.semantic.bindings import assigned_value
 from devport.semantic.branches import is_under_main
 from devport.semantic.definitions import Definition, Kind
-from devport.semantic.names import call_of, call_taking, called_word, text_of
+from devport.semantic.names import argument, call_of, call_taking, called_word, text_of
+from devport.semantic.summary import Role
 from devport.syntax.tree import (
     Declaration,
     Function,
@@ -21,8 +23,15 @@ from devport.syntax.tree import (
     start_of,
     walk,
 )
-from devport_codemods.analysis import heuristics
-from devport_codemods.analysis.syntax import arguments_of, entries_of, find, lookup, of_type
+from devport_codemods.analysis.heuristics import is_work_for_workers
+from devport_codemods.analysis.syntax import (
+    arguments_of,
+    entries_of,
+    find,
+    is_stored,
+    lookup,
+    of_type,
+)
 from devport_codemods.analysis.workers.launches import Launches
 from devport_codemods.data.processes import KEEPING
 from devport_codemods.data.torch_api import called
@@ -33,7 +42,12 @@ OWN_PICKLING = ("__getstate__", "__reduce__", "__reduce_ex__")
 
 
 def code_in(values: list[ast.expr], launches: Launches) -> list[Code]:
-    return _Search(launches).run(values)
+    return [part for part in parts_of(values, launches, MAX_STEPS) if isinstance(part, Code)]
+
+
+def parts_of(values: list[ast.expr], launches: Launches, limit: int) -> list[ast.AST]:
+    """All that they are made of, or else at least `limit` parts."""
+    return _Search(launches).run(values, limit)
 
 
 def is_importable(code: Code) -> bool:
@@ -61,15 +75,15 @@ class _Search:
         self._reaching = launches.reaching
         self._seen: set[ast.AST] = set()
 
-    def run(self, values: list[ast.expr]) -> list[Code]:
+    def run(self, values: list[ast.expr], limit: int) -> list[ast.AST]:
         trail: list[ast.AST] = list(values)
         self._seen.update(values)
         for node in trail:
-            for part in self._parts(node) if len(trail) < MAX_STEPS else ():
+            for part in self._parts(node) if len(trail) < limit else ():
                 if part and part not in self._seen:
                     self._seen.add(part)
                     trail.append(part)
-        return [node for node in trail if isinstance(node, Code)]
+        return trail
 
     def _parts(self, node: ast.AST) -> Iterator[ast.AST | None]:
         match node:
@@ -85,15 +99,21 @@ class _Search:
                 yield from self._items(node)
             case ast.Call():
                 yield from self._in_result(node)
-            case ast.Attribute(value=holder, attr=word) if not calls.is_self(holder):
-                is_work = heuristics.is_work_for_workers(word)
-                is_followed = is_work or self._symbols.global_named_by(node)
-                yield from self._values(node) if is_followed else ()
-            case ast.Name() | ast.Attribute():
+            case ast.Attribute(value=holder, attr=word):
+                classes = self._reaching.classes_of(holder)
+                lines = map(self._symbols.mro, classes)
+                members = (member for line in lines for member in self._symbols.member(line, word))
+                if methods := [m for m in members if _is_bound_when_read(m)]:
+                    yield from (*methods, holder)
+                elif calls.is_self(holder):
+                    yield from (*self._values(node), *_added_to(node))
+                elif classes or self._symbols.global_named_by(node) or is_work_for_workers(word):
+                    yield from self._values(node)
+            case ast.Name():
                 yield from self._values(node)
                 yield from _added_to(node)
 
-    def _items(self, read: ast.Subscript) -> Iterator[ast.AST]:
+    def _items(self, read: ast.Subscript) -> Iterator[ast.AST | None]:
         key = text_of(read.slice)
         for root in self._reaching.roots(read.value):
             if isinstance(root, ast.Dict):
@@ -101,7 +121,18 @@ class _Search:
                 yield from (value for name, value in pairs if not key or text_of(name) == key)
             elif isinstance(root, ast.DictComp | ast.ListComp):
                 yield root
-        yield from filter(None, (step.value for step in self._reaching.definitions(read)))
+            elif key and calls.makes_record(root):
+                yield argument(root, key)
+        if not key or is_work_for_workers(key) or not is_named_like_settings(read.value):
+            yield from (step.value for step in self._reaching.definitions(read))
+            return
+        # Every table of settings may have such a key, so only the stores are looked at.
+        project = self._symbols.project
+        paths = project.program_of(module_of(read).path).mentioning(key, role=Role.STORED)
+        for module in project.modules(
+            paths if project.can_search(paths, module_of(read).path) else []
+        ):
+            yield from map(assigned_value, filter(is_stored, module.mentions(key)))
 
     def _values(self, read: ast.Name | ast.Attribute) -> Iterator[ast.AST | None]:
         for definition in filter(self._is_for_this_object, self._reaching.definitions(read)):
@@ -110,6 +141,8 @@ class _Search:
                 yield site
                 if calls.is_method(site) and isinstance(read, ast.Attribute):
                     yield read.value
+            elif isinstance(parent(site), ast.AugAssign):
+                yield from map(assigned_value, lookup(site))
             elif value is None and isinstance(parent(site), ast.Tuple):
                 whole = assigned_value(parent(site))
                 yield whole if called_word(whole) == "random_split" else None
@@ -152,6 +185,10 @@ class _Search:
             for chained in find(ast.Call, method):
                 if called_word(chained) == "__init__" and not self._symbols.callees(chained, False):
                     yield from arguments_of(chained)
+
+
+def _is_bound_when_read(member: ast.AST) -> bool:
+    return isinstance(member, Function) and not member.decorator_list
 
 
 def _with_those_called(builders: list[ast.AST], methods: list[ast.AST]) -> list[ast.AST]:
