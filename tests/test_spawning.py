@@ -373,3 +373,203 @@ def test_a_function_stays_if_moving_could_change_it(project, body, reason):
 def test_what_works_with_spawned_workers_is_not_reported(project, code):
     project.write("main.py", f"{POOL}{LOADER}{code}\n")
     assert project.places() == []
+
+
+JOB = """
+    import copy, inspect, types
+    class Job:
+        def __init__(self, step):
+            self.step = step
+        def run(self):
+            print(self.step(1))
+        def split(self):
+            return copy.deepcopy(self)
+    def checked(step):
+        assert isinstance(step, types.LambdaType)
+    def count(steps):
+        return [len(inspect.signature(step).parameters) for step in steps]
+    def forward(*given):
+        return given[0].__name__
+    """
+
+
+DESCRIBE = "def describe(job):\n    print(job.step.__name__)\n"
+
+
+def write_job(project, use):
+    body = f"""\
+scales = [2]
+def step(x):
+    return x * scales[0]
+job = Job(step)
+{use}
+work = job.run
+{START_CHILD}"""
+    jobs = JOB if "split" in use else JOB.replace("copy.deepcopy(self)", "self")
+    project.write("jobs.py", textwrap.dedent(jobs) + (DESCRIBE if "describe" in use else ""))
+    start = f"{POOL}import copy, jobs\nfrom jobs import Job\n"
+    project.write("main.py", f"{start}def main():\n{textwrap.indent(body, '    ')}{MAIN}")
+
+
+@pytest.mark.parametrize(
+    ("use", "reason"),
+    [
+        ("other = copy.deepcopy(job)", "a deep copy would get a `scales`"),
+        ("other = copy.deepcopy({'jobs': [job]})", "a deep copy"),
+        ("other = job.split()", "a deep copy"),
+        ("jobs.checked(step)", "`isinstance` would tell"),
+        ("jobs.describe(job)", "its `__name__`"),
+        ("print(getattr(job.step, '__name__', None))", "its `__name__`"),
+        ("step.calls = 0", "its `calls`"),
+        ("steps = []\nsteps.append(step)\njobs.count(steps)", "`signature` would tell"),
+        ("Job.twice = step", "as a method"),
+        ("import torch\ntorch.jit.trace(step, torch.ones(1))", "`trace` would tell"),
+        ("import plugins\nplugins.register(step)", "goes to `plugins.register`"),
+        ("jobs.forward(step)", "goes to `jobs.forward`"),
+    ],
+)
+def test_no_partial_if_the_program_could_tell(project, use, reason):
+    write_job(project, use)
+    assert_only_reported(project, "DP611", reason)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "print(copy.deepcopy(scales), Job.__name__, main.__name__)",
+        "print(list(map(step, [1])), callable(job.step), isinstance(job.step, list))",
+        "for each in [step, abs]:\n    print(each(3) if each is not None else 0)",
+    ],
+)
+def test_a_partial_serves_where_the_function_is_only_called(project, use):
+    write_job(project, use)
+    assert_ported(project, "DP611")
+
+
+def test_a_lambda_stays_if_its_name_is_read(project):
+    body = textwrap.indent(f"work = lambda: 1\nprint(work.__name__)\n{START_CHILD}", "    ")
+    project.write("main.py", f"{POOL}def main():\n{body}{MAIN}")
+    assert_only_reported(project, "DP611", "its `__name__`")
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "user"),
+    [
+        ("work", "", "from common import work\nfrom main import *\nprint(work())"),
+        ("work", "from common import *\n", "import main\nprint(main.work())"),
+        ("work", "", "import main\nprint(getattr(main, 'work', lambda: 0)())"),
+        ("int", "def zero():\n    return int()\n", "import main\nprint(main.zero())"),
+    ],
+)
+def test_a_function_from_under_the_guard_hides_no_namesake(project, name, start, user):
+    project.write("common.py", "def work():\n    return 0\n")
+    project.write("user.py", user + "\n")
+    body = f"def work():\n    print(1)\n{START_CHILD}".replace("work", name)
+    guarded = textwrap.indent(body, "    ")
+    project.write("main.py", f'{POOL}{start}if __name__ == "__main__":\n{guarded}')
+    assert_ported(project, "DP611")
+    assert subprocess.check_output([sys.executable, "user.py"], timeout=60) == b"0\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("run.sh", 'python -c "import main; print(main.sums)"'),
+        ("jobs/run.sh", "python - <<END\nimport os, main\nEND"),
+        ("Makefile", "all:\n\tpython -c 'from main import sums'"),
+        ("start.py", "import os\nos.system('python -c \"import main\"')"),
+        ("settings.yaml", "sums:\n  _target_: main.sums"),
+        ("setup.cfg", "[options.entry_points]\nsums = main:sums"),
+    ],
+)
+def test_no_guard_in_a_file_that_another_language_imports(project, name, text):
+    project.write("main.py", f"{POOL}sums = mp.Pool(1).map(sum, [[1]])\n")
+    project.write(name, text + "\n")
+    assert_only_reported(project, "DP610", f"`{name.rpartition('/')[2]}` imports this file")
+
+
+def test_a_shell_script_that_only_starts_the_file_is_no_importer(project):
+    project.write("main.py", f"{POOL}sums = mp.Pool(1).map(sum, [[1]])\nprint(sums)\n")
+    project.write("run.sh", "python main.py main.sums=1\npython -m main\n")
+    assert_ported(project, "DP610")
+
+
+ALIASED = """
+import heapq, settings
+CONFIG = {"scales": [1]}
+def work():
+    print(CONFIG["scales"], settings.scaled(1))
+class Tuner:
+    def __init__(self, config):
+        self.config = config
+    def tune(self):
+        self.config["scales"] = [5]
+        return True
+def current():
+    return CONFIG
+print("start")
+"""
+CHANGES = [
+    "options = CONFIG\noptions['scales'] = [5]",
+    "scales = CONFIG['scales']\nscales.append(5)",
+    "scales = CONFIG['scales']\nscales += [5]",
+    "for options in (CONFIG, {}):\n    options['scales'] = [5]",
+    "for key, scales in CONFIG.items():\n    scales[0] = 5",
+    "current()['scales'] = [5]",
+    "tuner = Tuner(CONFIG)\nis_tuned = tuner.tune()",
+    "heapq.heappush(CONFIG['scales'], 5)",
+    "globals()['CONFIG'] = {'scales': [5]}",
+    "options = settings.options\noptions['scale'] = 5",
+]
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_change_under_another_name_reaches_the_workers(project, change):
+    project.write("settings.py", SETTINGS)
+    project.write("main.py", f"{POOL}{ALIASED}{change}\n{START_CHILD}")
+    assert "5" in output(project, "fork")
+    assert_ported(project, "DP610")
+
+
+def test_to_change_what_only_holds_a_value_of_a_global_is_no_change(project):
+    project.write("settings.py", SETTINGS)
+    start = "history = {'first': CONFIG['scales'], 'codes': []}\n"
+    body = (
+        START_CHILD + "history['codes'].append(child.exitcode)\ncount = len(CONFIG)\ncount += 1\n"
+    )
+    loop = "for epoch in range(2):\n" + textwrap.indent(body, "    ")
+    project.write("main.py", f"{POOL}{ALIASED}{start}{loop}print(history)\n")
+    assert_ported(project, "DP610")
+
+
+def test_a_list_that_grows_keeps_its_first_functions(project):
+    body = "steps = [lambda: print(1)]\nsteps += [lambda: print(2)]\n"
+    body += START_CHILD.replace("target=work", "target=run, args=(steps,)")
+    run = "def run(steps):\n    for step in steps:\n        step()\n"
+    project.write("main.py", f"{POOL}{run}def main():\n{textwrap.indent(body, '    ')}{MAIN}")
+    assert_ported(project, "DP611")
+
+
+def test_no_guard_if_an_alias_is_changed_between_starts(project):
+    project.write("settings.py", SETTINGS)
+    project.write("main.py", f"{POOL}{ALIASED}{START_CHILD}{CHANGES[0]}\n{START_CHILD}")
+    assert_only_reported(project, "DP610", "need `CONFIG`")
+
+
+@pytest.mark.parametrize(
+    ("code", "rule"),
+    [
+        ("go(print)\n", "DP610"),
+        ("if __name__ == '__main__':\n    go(lambda: print(1))\n", "DP611"),
+        (
+            "class Box:\n    def __init__(self):\n        self.it = lambda: print(1)\n"
+            "    def __reduce_ex__(self, _):\n        raise TypeError\n"
+            "if __name__ == '__main__':\n    go(Box().it)\n",
+            "DP611",
+        ),
+    ],
+)
+def test_workers_are_found_whatever_the_names(project, code, rule):
+    project.write("util.py", f"{POOL}def go(work):\n{textwrap.indent(START_CHILD, '    ')}")
+    project.write("main.py", f"from util import go\n{code}")
+    assert_ported(project, rule)

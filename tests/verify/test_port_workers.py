@@ -88,6 +88,24 @@ def test_a_run_shows_that_workers_start(folder):
     assert printed(folder) == "[3, 6]\n"
 
 
+def test_a_run_shows_that_a_partial_will_do(folder):
+    folder.write(
+        "main.py",
+        """
+        import itertools, multiprocessing, torch
+        def main(scale):
+            def times(x):
+                return x * scale
+            print(list(itertools.starmap(times, [[1]])), multiprocessing.Pool(1).map(times, [2]))
+        if __name__ == "__main__":
+            main(3)
+        """,
+    )
+    outcome = folder.port("--", "python", "main.py")
+    assert outcome.status == 0, outcome.stderr
+    assert printed(folder) == "[3] [6]\n"
+
+
 @pytest.mark.parametrize("check", ["torch.cuda.is_available()", '"SLURM_JOB_ID" in os.environ'])
 def test_a_run_shows_that_a_group_is_missing(folder, check):
     folder.write(

@@ -1,6 +1,7 @@
 """Move a lambda or a local function to the top level, where that certainly changes nothing."""
 
 import ast
+import builtins
 import copy
 import re
 
@@ -8,9 +9,11 @@ from devport.context import Context
 from devport.errors import CannotFix
 from devport.fixing.edits import Edit, Prepend, Replace, TakeOut, stands_alone
 from devport.fixing.namespace import Namespace, has_run_before
+from devport.index.exposure import handling_of, star_importers
+from devport.index.project import Project
 from devport.semantic.bindings import assigned_targets, is_borrowed
 from devport.semantic.branches import is_under_main, loops_around
-from devport.semantic.names import call_taking, called_word
+from devport.semantic.names import call_taking
 from devport.syntax.tree import (
     Comprehension,
     Scope,
@@ -28,14 +31,21 @@ from devport.syntax.tree import (
     walk,
 )
 from devport_codemods.analysis.syntax import find, of_type
+from devport_codemods.analysis.workers.escapes import Escapes
+from devport_codemods.analysis.workers.launches import Launches
 from devport_codemods.fixes.builder import FixBuilder
 
 Hoistable = ast.Lambda | ast.FunctionDef
 BOUND_TO_ITS_PLACE = ("super", "__class__", "locals", "vars", "eval", "exec")
 
 
-def hoisted(function: Hoistable, context: Context, builder: FixBuilder) -> list[Edit]:
-    """The variables that it reads from around it become its first parameters."""
+def hoisted(
+    function: Hoistable, context: Context, builder: FixBuilder, has_failed: bool
+) -> list[Edit]:
+    """The variables that it reads from around it become its first parameters.
+
+    If a run `has_failed` for want of this, the next one will show whether a `partial` does.
+    """
     namespace, top = context.shared(Namespace), top_statement_of(function)
     if not context.path.endswith(".py"):
         raise CannotFix("a worker cannot import from a notebook, so it has to move to a module")
@@ -43,15 +53,18 @@ def hoisted(function: Hoistable, context: Context, builder: FixBuilder) -> list[
         raise CannotFix("there is no place for a new function in this file")
     _refuse_if_tied(function)
     captured = _captured_by(function)
-    if captured and context.program.mentioning("deepcopy") and "self" in captured:
-        raise CannotFix("a deep copy of the object would get a `self` of its own")
+    escapes = Escapes(function, Launches(context.project))
     if captured:
-        _refuse_if_partial_differs(function)
+        _refuse_if_partial_differs(function, captured, escapes, context)
     keeps_name = isinstance(function, ast.FunctionDef) and not captured and _owns_name(function)
-    wanted = _name_for(function)
-    if keeps_name and isinstance(function, ast.FunctionDef) and _is_new_global(function, namespace):
+    keeps_name = keeps_name and _is_new_global(function, context.project)
+    if differing := sorted(set(escapes.attributes()) - ({"__name__"} if keeps_name else set())):
+        raise CannotFix(f"the program uses its `{differing[0]}`, which would change")
+    if captured and not has_failed and (doubt := escapes.doubt()):
+        raise CannotFix(f"{doubt}; `devport port` can tell")
+    if keeps_name and isinstance(function, ast.FunctionDef):
         return [Prepend(top, _source(function, function.name, []), True), TakeOut(function)]
-    name = value = namespace.free_name(wanted)
+    name = value = namespace.free_name(_name_for(function))
     if captured:
         value = f"{builder.named('functools.partial')}({name}, {', '.join(captured)})"
     definition = Prepend(top, _source(function, name, captured), is_moved=True)
@@ -144,11 +157,18 @@ def _owns_name(function: ast.FunctionDef) -> bool:
     return all(scope_of(variable).lookup(function.name) == [function] for variable in variables)
 
 
-def _is_new_global(function: ast.FunctionDef, namespace: Namespace) -> bool:
-    """Whether a global of its name would hide nothing from a file that imports this one."""
-    module = module_of(function)
-    is_imported = namespace.symbols.project.may_be_imported(module.path)
-    return not function_of(function) or not is_imported or function.name.startswith("_")
+def _is_new_global(function: Hoistable, project: Project) -> bool:
+    """Whether a global of its name would hide nothing, here or in a file that imports this one."""
+    module, name = module_of(function), last_identifier(function)
+    path, is_nested = module.path, bool(function_of(function))
+    if not is_nested and (module.star_imports or hasattr(builtins, name)):
+        return False
+    if not name.startswith("_") and (
+        handling_of(project, path).listed or star_importers(project, path)
+    ):
+        return False
+    # An importer may look for it, and go without it if it is not there.
+    return set(project.loaders_of(path).mentioning(name)) <= {path}
 
 
 def _name_for(function: Hoistable) -> str:
@@ -199,21 +219,17 @@ def _source(function: Hoistable, name: str, captured: list[str]) -> str:
     return re.sub(r"def\s+\w+\s*\(", lambda _: f"def {name}({head}", text, count=1)
 
 
-def _refuse_if_partial_differs(function: Hoistable) -> None:
+def _refuse_if_partial_differs(
+    function: Hoistable, captured: list[str], escapes: Escapes, context: Context
+) -> None:
     if function.args.kwarg:
         raise CannotFix("a keyword that it is given could clash with a new parameter")
     if any(parameter.arg in ("self", "cls") for parameter in parameters(function)):
         raise CannotFix("it may be used as a method")
-    if _is_name_read(function):
-        raise CannotFix("a `partial` has no `__name__`")
-
-
-def _is_name_read(function: Hoistable) -> bool:
-    """Whether the file asks anything but a class for its name."""
-    reads = of_type(ast.Attribute, module_of(function).mentions("__name__"))
-    owners = (read.value for read in reads)
-    others = (owner for owner in owners if called_word(owner) != "type")
-    return any(last_identifier(owner) != "__class__" for owner in others)
+    if reason := escapes.need_of_a_function():
+        raise CannotFix(reason)
+    if ("self" in captured and context.program.mentioning("deepcopy")) or escapes.is_copied():
+        raise CannotFix(f"a deep copy would get a `{captured[0]}` of its own")
 
 
 def _lines(code: bytes) -> str:

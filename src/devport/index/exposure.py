@@ -5,8 +5,10 @@ import os
 import re
 from collections.abc import Iterator
 from enum import IntEnum
+from itertools import filterfalse
 from typing import NamedTuple
 
+from devport.files.discovery import ancestors, is_code, is_within
 from devport.index.modules import module_name
 from devport.index.project import Project, lasting
 from devport.semantic import heuristics
@@ -48,6 +50,8 @@ HIDES_PRIVATE_NAMES = re.compile(
 LISTERS = ("vars", "dir", "getmembers", "__dict__")
 RUNNERS = ("run_path", "run_module", "exec")
 LOADERS = ("import_module", "__import__", "exec_module", "load_module")
+# Files that may start Python, and that are not among a project's `files`.
+LAUNCHERS = r"[^.]+|Dockerfile.*|.*\.(bat|cfg|cmd|ini|job|mk|pbs|ps1|zsh)"
 FUNCTION_TESTS = ("isfunction", "isroutine", "FunctionType", "callable")
 
 
@@ -83,6 +87,29 @@ def _starred_by(project: Project, path: str) -> Iterator[str]:
         if name.endswith("*"):
             package = name[:-2] if name.strip(".*") else name[:-1]
             yield from project.finder.candidates(package, path)
+
+
+def importers_by_text(project: Project, path: str) -> list[str]:
+    """The files that import it in a string or in another language.
+
+    That is by `python -c "import prep"`, or by naming one of its globals, as in `prep:loader`.
+    """
+    name, modules = module_name(path), project.modules([path])
+    words = "|".join(w for module in modules for w in module.scope.bindings if w.isidentifier())
+    full = rf"(\w+\.)*{re.escape(name)}"
+    statement = rf"\b(import +([\w.]+( as \w+)? *, *)*{full}\b|from +{full} +import\b)"
+    by_name = rf"""\b(import_module|__import__)\(\W*{full}\\?["']"""
+    member = rf"{full}[.:](?!py\b)({words})\b(?![=/])"
+    folders = (each for each in ancestors(os.path.dirname(path)) if is_within(each, project.root))
+    beside = (os.path.join(f, n) for f in folders for n in project.names_in(f, LAUNCHERS))
+    quoting = project.everything.mentioning(name, role=Role.STRING | Role.TEXT)
+    found = []
+    for other in sorted({*filterfalse(is_code, project.files), *beside, *quoting}):
+        before = "[\"']" if is_code(other) else "[\"'= ]"
+        text = project.text(other).decode(errors="replace")
+        if name in text and re.search(f"{statement}|{by_name}|{before}{member}", text):
+            found.append(other)
+    return found
 
 
 def lists_locals(function: Function) -> bool:

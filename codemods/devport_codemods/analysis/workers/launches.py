@@ -71,7 +71,7 @@ class Launches:
         self.project = project
         self.symbols = Symbols(project, EXTERNAL)
         self.reaching = ReachingDefinitions(self.symbols, EVERYTHING, EveryBranch(), Solver())
-        self._flow = Flow(self.symbols, self.reaching.definitions)
+        self.flow = Flow(self.symbols, self.reaching.definitions)
 
     def files_in_program(self, path: str) -> list[str]:
         program = self.project.program_of(path)
@@ -141,7 +141,7 @@ class Launches:
             yield call, True
 
     def _iterations(self, launch: Launch) -> Iterator[tuple[ast.expr, bool]]:
-        for use in self._flow.aliases(launch.call, lambda _: True, _carried):
+        for use in self.flow.aliases(launch.call, lambda _: True, _carried):
             holder, taken = parent(use), call_taking(use)
             word = called_word(taken[0]) if taken else ""
             is_looped = isinstance(holder, ast.For | ast.comprehension) and holder.iter is use
@@ -159,9 +159,9 @@ class Launches:
     def _tasks_of(self, pool: ast.Call) -> Iterator[ast.Call]:
         def entered(value: ast.expr) -> Iterator[ast.expr]:
             if isinstance(item := parent(value), ast.withitem) and item.optional_vars:
-                yield from self._flow.reads_of(item.optional_vars, None)
+                yield from self.flow.reads_of(item.optional_vars, None)
 
-        for use in self._flow.aliases(pool, lambda _: True, entered):
+        for use in self.flow.aliases(pool, lambda _: True, entered):
             method = parent(use)
             is_task = isinstance(method, ast.Attribute) and method.attr in processes.TASK_METHODS
             if is_task and (task := call_of(method)):

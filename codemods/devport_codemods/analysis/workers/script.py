@@ -11,9 +11,8 @@ from functools import cached_property
 from devport.errors import CannotFix
 from devport.semantic.bindings import assigned_value
 from devport.semantic.branches import is_under_main
-from devport.semantic.calls import is_method, receiving
-from devport.semantic.heuristics import is_logger
-from devport.semantic.names import call_of, call_taking, called_word
+from devport.semantic.calls import is_method
+from devport.semantic.names import called_word
 from devport.syntax.tree import (
     Declaration,
     Function,
@@ -38,7 +37,11 @@ from devport_codemods.analysis.workers.execution import (
 )
 from devport_codemods.analysis.workers.launches import Kind, Launch, Launches
 from devport_codemods.analysis.workers.payloads import code_in
-from devport_codemods.analysis.workers.shared_state import changed_outside
+from devport_codemods.analysis.workers.shared_state import (
+    changed_by,
+    changed_outside,
+    variables_among,
+)
 from devport_codemods.data import processes
 from devport_codemods.data.torch_api import called
 
@@ -57,6 +60,7 @@ class Script:
         self._sent = [value for launch in self._own_launches for value in launches.sent_by(launch)]
         self._execution = Execution(launches.symbols, frozenset(self._sent))
         self._nodes: dict[ast.stmt, list[ast.AST]] = {}
+        self._changed: dict[ast.stmt, list[ast.AST]] = {}
         self._written: dict[ast.stmt, set[str]] = {}
 
     @cached_property
@@ -153,9 +157,16 @@ class Script:
         return needed
 
     def _changed_outside(self, statement: ast.stmt) -> set[str]:
-        nodes = [] if _is_definition(statement) else self._run_by(statement)
-        symbols = self._launches.symbols
-        return {name for node in nodes for name in changed_outside(node, self._module, symbols)}
+        if _is_definition(statement):
+            return set()
+        script, symbols = self._module, self._launches.symbols
+        named = (changed_outside(node, script, symbols) for node in self._run_by(statement))
+        return set(variables_among(self._changed_by(statement), script, symbols)).union(*named)
+
+    def _changed_by(self, statement: ast.stmt) -> list[ast.AST]:
+        if statement not in self._changed:
+            self._changed[statement] = changed_by(self._run_by(statement), self._launches)
+        return self._changed[statement]
 
     def _is_set_only_under_guard(self, name: str) -> bool:
         return all(map(is_under_main, self._module.scope.bindings.get(name, [])))
@@ -226,38 +237,17 @@ class Script:
     def _writes(self, statement: ast.stmt) -> set[str]:
         """The globals that it binds, or whose objects it changes."""
         if statement not in self._written:
-            nodes = self._run_by(statement)
-            names = (n for n in nodes if isinstance(n, ast.Name) and self._is_changed(n))
-            own = set(evaluated(statement))
+            nodes, own = self._run_by(statement), set(evaluated(statement))
+            changed = self._changed_by(statement)
+            names = [name for name in of_type(ast.Name, nodes) if not is_loaded(name)]
+            names += [
+                n for n in of_type(ast.Name, changed) if not any(of_type(ast.alias, lookup(n)))
+            ]
+            is_any = "exec" in map(called, own) or "globals" in map(called, changed)
             bindings = self._module.scope.bindings.items()
-            bound = {name for name, found in bindings if not own.isdisjoint(found)}
+            bound = {name for name, found in bindings if is_any or not own.isdisjoint(found)}
             self._written[statement] = bound | set(self._globals_in(names))
         return self._written[statement]
-
-    def _is_changed(self, name: ast.Name, depth: int = 0) -> bool:
-        if not isinstance(name.ctx, ast.Load):
-            return depth == 0
-        if any(of_type(ast.alias, lookup(name))):
-            return False
-        place: ast.expr = name
-        while isinstance(holder := parent(place), ast.Attribute | ast.Subscript):
-            if holder.value is not place:
-                return False
-            place = holder
-        if not is_loaded(place):
-            return True
-        if (call := call_of(place)) and place is not name and not is_logger(name.id):
-            word = called_word(call)
-            return isinstance(parent(call), ast.Expr) or word in processes.MUTATING_METHODS
-        if not (taken := call_taking(place)):
-            return False
-        call, slot = taken
-        if called_word(call) in ("shuffle", "setattr"):
-            return slot == 0
-        callees = self._launches.symbols.callees(call) if depth < 3 else []
-        parameters = ((f, p) for f in callees if (p := receiving(f, call, slot)))
-        uses = (n for f, p in parameters for n in module_of(f).mentions(p.arg, f))
-        return any(isinstance(n, ast.Name) and self._is_changed(n, depth + 1) for n in uses)
 
 
 def _is_read(node: ast.AST) -> bool:

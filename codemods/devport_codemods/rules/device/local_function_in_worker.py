@@ -8,10 +8,10 @@ from devport.fixing.edits import Edit
 from devport.index.project import Project, lasting
 from devport.rule import Hazard
 from devport.semantic.names import call_taking
+from devport.semantic.summary import ModuleSummary
 from devport.syntax.tree import Module, module_of, start_of
-from devport.syntax.words import Matching
 from devport_codemods.analysis.syntax import of_type
-from devport_codemods.analysis.workers.launches import Launches
+from devport_codemods.analysis.workers.launches import WORDS, Launches
 from devport_codemods.analysis.workers.payloads import Code, code_in, is_importable, qualname_of
 from devport_codemods.data.processes import NOT_IN_WORKER, NOT_PICKLED
 from devport_codemods.fixes.builder import FixBuilder
@@ -48,23 +48,26 @@ class LocalFunctionInWorker(CpuPathRule):
     suggestion = "Define it at the top level, and pass what it needs with `functools.partial`."
     precondition = (
         "Each variable that it reads from around it has its last value by the time the function is "
-        "made. It has no decorator, no `nonlocal` and no default that is computed."
+        "made. It has no decorator, no `nonlocal` and no default that is computed. Nothing looks "
+        "into it, tests its type or makes a deep copy of it."
     )
     error_pattern = f"{NOT_PICKLED}|{NOT_IN_WORKER}"
-    names = Matching(
-        r"(?i).*(loader|data_?set|transform|collate|worker_init).*|(process)?pool(executor)?"
-        r"|process|spawn|start_processes|lambda|compose|__(getitem|iter|call)__"
-    )
+    names = None
     node_types = (ast.Lambda, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
+    @classmethod
+    def concerns_broken_file(cls, summary: ModuleSummary) -> bool:
+        return any(map(summary.has, WORDS)) and super().concerns_broken_file(summary)
+
     def candidates(self, module: Module, words: Sequence[str]) -> Iterable[ast.AST]:
-        local = [code for code in _code_of(module) if not is_importable(code)]
+        is_sending = self.model.launches.files_in_program(module.path)
+        local = [code for code in _code_of(module) if not is_importable(code)] if is_sending else []
         sent = _sent_of(self.project, module.path) if local else []
         return [code for code in local if start_of(code) in sent]
 
     def check(self, node: Code) -> Iterator[Hazard]:
         if self.runs(node):
-            yield self._hazard(node)
+            yield self._hazard(node, has_failed=False)
 
     def candidate_fixes(self, failure: Failure) -> Iterator[Sequence[Hazard]]:
         """All that is seen to go to a worker, or else all that has the name in the error."""
@@ -82,11 +85,11 @@ class LocalFunctionInWorker(CpuPathRule):
         named = (code for code in namesakes if qualname_of(code) == name)
         yield [self._hazard(c) for c in named if not is_importable(c) and not _is_sort_key(c)]
 
-    def _hazard(self, code: Code) -> Hazard:
+    def _hazard(self, code: Code, has_failed: bool = True) -> Hazard:
         def fix(builder: FixBuilder) -> list[Edit]:
             if not isinstance(code, ast.Lambda | ast.FunctionDef):
                 raise CannotFix("only a plain function is moved")
-            return hoisted(code, self.context.of(module_of(code)), builder)
+            return hoisted(code, self.context.of(module_of(code)), builder, has_failed)
 
         what = "this lambda" if isinstance(code, ast.Lambda) else f"`{code.name}`"
         message = f"On macOS and Windows a worker cannot import {what}; define it at the top level"

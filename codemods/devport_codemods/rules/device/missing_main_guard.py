@@ -7,12 +7,14 @@ from itertools import groupby
 from devport.errors import CannotFix
 from devport.evidence import Failure
 from devport.fixing.edits import Edit, Wrap
+from devport.index.exposure import importers_by_text
 from devport.index.packaging import is_library
 from devport.rule import Hazard
 from devport.semantic.branches import is_under_main
+from devport.semantic.summary import ModuleSummary
 from devport.syntax.tree import Declaration, Module, block_of, function_of, top_statement_of
-from devport.syntax.words import Matching
 from devport_codemods.analysis import heuristics
+from devport_codemods.analysis.workers.launches import WORDS
 from devport_codemods.analysis.workers.script import Script
 from devport_codemods.data.processes import STARTED_AT_IMPORT
 from devport_codemods.fixes.builder import FixBuilder
@@ -47,14 +49,17 @@ class MissingMainGuard(CpuPathRule):
     name = "missing-main-guard"
     suggestion = 'Put what starts the workers under `if __name__ == "__main__":`.'
     precondition = (
-        "No other file imports the script. Each worker can work out the globals that it reads for "
-        "itself: they do not change between two starts, and are not random without a seed."
+        "Nothing imports the script, not even a shell script. Each worker can work out the globals "
+        "that it reads for itself: they do not change between two starts, and are not random "
+        "without a seed."
     )
     error_pattern = rf"{STARTED_AT_IMPORT}|DataLoader worker \(pid\(s\) .* exited unexpectedly"
-    names = Matching(
-        r"(?i).*loaders?|(process)?pool(executor)?|process|manager|spawn|main|train.*|run|fit"
-    )
+    names = None
     node_types = (ast.Module,)
+
+    @classmethod
+    def concerns_broken_file(cls, summary: ModuleSummary) -> bool:
+        return any(map(summary.has, WORDS)) and super().concerns_broken_file(summary)
 
     def candidates(self, module: Module, words: Sequence[str]) -> Iterable[ast.AST]:
         return [module.tree]
@@ -97,7 +102,7 @@ class MissingMainGuard(CpuPathRule):
 
     def _refuse_if_imported(self) -> None:
         project, path = self.project, self.context.path
-        if importers := project.importers(path):
+        if importers := project.importers(path) or importers_by_text(project, path):
             name = os.path.basename(importers[0])
             raise CannotFix(f"`{name}` imports this file, and may rely on what it runs")
         if os.path.basename(path) == "__init__.py":
