@@ -28,7 +28,7 @@ from devport_codemods.analysis.packages.uses import PackageUses
 from devport_codemods.analysis.taint import requests
 from devport_codemods.analysis.taint.indices import Indices
 from devport_codemods.analysis.taint.propagation import TaintAnalysis
-from devport_codemods.analysis.types.inference import Inference, Reachability
+from devport_codemods.analysis.types.inference import Inference, SearchDepth
 from devport_codemods.analysis.types.types import Types
 from devport_codemods.analysis.values import machine
 from devport_codemods.analysis.values.domain import Value
@@ -79,7 +79,7 @@ class SemanticModel:
         """`torch.nn.Linear` for `nn.Linear`. It is empty if unknown."""
         return full_name(node)
 
-    def type_of(self, node: ast.expr, reach: Reachability = Reachability.CALLERS) -> Types:
+    def type_of(self, node: ast.expr, reach: SearchDepth = SearchDepth.CALLERS) -> Types:
         """What it may be, or else what a run saw it to be. `UNKNOWN` may be one alternative."""
         return self.inference.of(node, reach)
 

@@ -20,7 +20,7 @@ class Head(NamedTuple):
     """All dates follow from this."""
 
     commit: str = ""
-    cut_at: str = ""  # in a shallow clone, the commits whose parents are missing
+    shallow_commits: str = ""  # in a shallow clone, the commits whose parents are missing
 
 
 def head_of(root: str) -> Head:

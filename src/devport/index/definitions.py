@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from devport.index.fields import Fields, in_record, is_named_like_settings
 from devport.index.project import Project, lasting
 from devport.index.solver import Query, Solver
-from devport.index.symbols import MAX_HOPS, Symbols, are_whole, home_of
+from devport.index.symbols import MAX_HOPS, Symbols, are_whole, origin_of
 from devport.semantic import calls
 from devport.semantic.bindings import Oracle, assigned_value, is_borrowed, reaching
 from devport.semantic.definitions import Definition, Kind, Topic, returns_of
@@ -139,7 +139,7 @@ class ReachingDefinitions:
     def _may_matter(self, node: ast.AST) -> bool:
         """Whether an imported name, or the code that defines it, is about the topic."""
         name = imported_name(node) if isinstance(node, ast.alias) else qualified(node)
-        origin = self.symbols.home_of(name, module_of(node))
+        origin = self.symbols.origin_of(name, module_of(node))
         if origin is None or self._topic.covers(last_identifier(node)):
             return True
         return _is_given_a_hint(self.project, *origin, MAX_HOPS)
@@ -279,7 +279,7 @@ def _is_given_a_hint(project: Project, path: str, word: str, hops: int) -> bool:
         return True
     values = [value for value in map(assigned_value, found) if value and dotted(value)]
     names = [name for name in summary.imports if name.endswith(f".{word}")]
-    origins = [home_of(project, name, path) for name in (*names, *map(qualified, values))]
+    origins = [origin_of(project, name, path) for name in (*names, *map(qualified, values))]
     origins += [(path, value.id) for value in values if isinstance(value, ast.Name)]
     are_given = (_is_given_a_hint(project, *origin, hops - 1) for origin in origins if origin)
     return hops > 0 and any(are_given)

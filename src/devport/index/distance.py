@@ -1,7 +1,7 @@
 """Which files to look in, when a name is all there is to go by."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 from devport.files.discovery import ancestors
 
@@ -9,10 +9,6 @@ from devport.files.discovery import ancestors
 # so a search by name alone stops at a few files.
 LARGE_PROGRAM = 500
 MAX_NAMESAKES = 12
-
-
-def are_few(paths: Collection[str]) -> bool:
-    return len(paths) <= MAX_NAMESAKES
 
 
 def nearest_first(paths: Iterable[str], origin: str) -> list[str]:

@@ -42,9 +42,9 @@ class Symbols:
     def is_external(self, node: ast.AST) -> bool:
         return qualified(node).partition(".")[0] in self._external
 
-    def home_of(self, name: str, importer: Module) -> tuple[str, str] | None:
+    def origin_of(self, name: str, importer: Module) -> tuple[str, str] | None:
         is_external = name.partition(".")[0] in self._external
-        return None if is_external else home_of(self.project, name, importer.path)
+        return None if is_external else origin_of(self.project, name, importer.path)
 
     def exporters(self, word: str, module: Module, hops: int = MAX_HOPS) -> Iterator[Module]:
         """The module that really binds `word`, following imports of it and star imports."""
@@ -54,7 +54,7 @@ class Symbols:
             yield module
             return
         for alias in (aliases or reversed(module.star_imports)) if hops else ():
-            origin = self.home_of(imported_name(alias), module)
+            origin = self.origin_of(imported_name(alias), module)
             if origin and any(self.project.has_word(origin[0], name) for name in (word, "*")):
                 for source in self.project.modules(origin[:1]):
                     yield from self.exporters(word, source, hops - 1)
@@ -87,7 +87,7 @@ class Symbols:
         if isinstance(node, ast.Name) and not scope_of(node).lookup(node.id):
             return next(((source, node.id) for source in self.exporters(node.id, module)), None)
         name = imported_name(node) if isinstance(node, ast.alias) else qualified(node)
-        if not (origin := self.home_of(name, module)):
+        if not (origin := self.origin_of(name, module)):
             return None
         path, word = origin
         if clue and not (self.project.has_match(path, clue) or path.endswith("__init__.py")):
@@ -256,7 +256,7 @@ class Symbols:
         return [call for call in calls if call]
 
 
-def home_of(project: Project, name: str, importer: str) -> tuple[str, str] | None:
+def origin_of(project: Project, name: str, importer: str) -> tuple[str, str] | None:
     """The file and the name in it, for a full name such as `..utils.device`."""
     package, _, word = name.rpartition(".")
     if name.startswith(".") and not package.strip("."):
@@ -277,7 +277,7 @@ def _users_of_global(project: Project, defined_in: str, word: str, external: str
 
     def takes_it(path: str, exporter: str) -> bool:
         names = (name for name in own_imports(path) if name.endswith((f".{word}", ".*")))
-        origins = (home_of(project, name, path) for name in names)
+        origins = (origin_of(project, name, path) for name in names)
         paths = (origin[0] for origin in origins if origin)
         return not project.summary(path).parses or exporter in paths
 

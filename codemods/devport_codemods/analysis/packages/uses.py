@@ -118,7 +118,7 @@ class PackageUses:
         if isinstance(node, ast.Name):
             return bool(module_of(node).star_imports) and not lookup(node)
         name = imported_name(node) if isinstance(node, ast.alias) else qualified(node)
-        return self._symbols.home_of(name, module_of(node)) is not None
+        return self._symbols.origin_of(name, module_of(node)) is not None
 
     def _reads_elsewhere(self, alias: ast.alias) -> Iterator[ast.expr]:
         module, word = module_of(alias), bound_name(alias)

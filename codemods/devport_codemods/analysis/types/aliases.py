@@ -7,7 +7,7 @@ from devport.semantic.bindings import assigned_value, bindings_of
 from devport.semantic.branches import loops_around, may_follow
 from devport.semantic.names import argument, call_of, call_taking, called_word, qualified
 from devport.syntax.tree import Function, dotted, end_of, function_of, inner_scope, parent, start_of
-from devport_codemods.analysis.types.flow import holders_of
+from devport_codemods.analysis.types.flow import aliases_of
 from devport_codemods.analysis.types.inference import Inference
 from devport_codemods.analysis.types.uses import method_called_on, reads_of
 from devport_codemods.data.operations import LAYERS, VIEWS
@@ -43,7 +43,7 @@ def _view_of(use: ast.expr) -> ast.expr | None:
 
 def may_be_written(value: ast.expr, symbols: Symbols) -> bool:
     """Whether it, or a view of it, is changed in place later on."""
-    return any(map(_is_written, holders_of(value, _view_of, symbols)))
+    return any(map(_is_written, aliases_of(value, _view_of, symbols)))
 
 
 def base_may_be_written(view: ast.expr) -> bool:

@@ -18,7 +18,7 @@ WITHOUT_GRAPH = ("data", "detach", "item", "size", "shape", "numpy", "tolist")
 Step = Callable[[ast.expr], ast.expr | None]
 
 
-def holders_of(
+def aliases_of(
     value: ast.expr, step: Step, symbols: Symbols, enters_calls: bool = True
 ) -> Iterator[ast.expr]:
     """Each expression that may hold the value, or what `step` makes of it."""
@@ -34,7 +34,7 @@ def holders_of(
 
 def may_be_differentiated(value: ast.expr, symbols: Symbols) -> bool:
     """Whether what is computed from it gets to `backward` or `grad`."""
-    aliases = holders_of(value, computed_from, symbols, enters_calls=False)
+    aliases = aliases_of(value, computed_from, symbols, enters_calls=False)
     return any(called_word(alias) in ("backward", "grad") for alias in aliases)
 
 

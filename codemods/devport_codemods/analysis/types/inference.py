@@ -68,7 +68,7 @@ LITERALS = {
 }
 
 
-class Reachability(IntEnum):
+class SearchDepth(IntEnum):
     """A query is followed this far. Each step costs some ten times the last."""
 
     FILE = 0
@@ -83,9 +83,9 @@ class Inference:
         self.symbols = Symbols(context.project, LIBRARIES)
         failures = context.evidence.failures.values()
         self._seen = {node: seen for failure in failures for node, seen in failure.values.items()}
-        self._known: dict[tuple[ast.expr, Reachability], Types] = {}
+        self._known: dict[tuple[ast.expr, SearchDepth], Types] = {}
 
-    def of(self, node: ast.expr, reach: Reachability = Reachability.CALLERS) -> Types:
+    def of(self, node: ast.expr, reach: SearchDepth = SearchDepth.CALLERS) -> Types:
         if (node, reach) not in self._known:
             self._known[node, reach] = TypeQuery(self.symbols, self._seen, reach).of(node)
         return self._known[node, reach] or ANYTHING
@@ -118,7 +118,7 @@ class TypeQuery:
         self,
         symbols: Symbols,
         seen: Mapping[ast.AST, Description],
-        reach: Reachability = Reachability.CALLERS,
+        reach: SearchDepth = SearchDepth.CALLERS,
     ) -> None:
         self._reach = reach
         self._symbols = symbols
@@ -221,7 +221,7 @@ class TypeQuery:
         return _union(map(self._binding, bindings))
 
     def _global(self, node: ast.expr) -> Types:
-        origin = self._reach > Reachability.FILE and self._symbols.global_named_by(node)
+        origin = self._reach > SearchDepth.FILE and self._symbols.global_named_by(node)
         if not origin:
             return one(Type(origin=node))
         return _union(map(self._binding, origin[0].scope.bindings[origin[1]]))
@@ -294,7 +294,7 @@ class TypeQuery:
             given = self.of(call.args[-1])
             return _union(map(operations.elements, given)) if word == "extend" else given
         call, slot = call_taking(to_list) or (None, 0)
-        if call and self._reach > Reachability.FILE and sources.fills(call, slot, self._symbols):
+        if call and self._reach > SearchDepth.FILE and sources.fills(call, slot, self._symbols):
             return ANYTHING
         holder = parent(to_list)
         is_stored = isinstance(holder, ast.Subscript) and isinstance(holder.ctx, ast.Store)
@@ -313,7 +313,7 @@ class TypeQuery:
             found = self._passed(parameter, call)
             self._entered[function] = call
             return found
-        if self._reach < Reachability.CALLERS:
+        if self._reach < SearchDepth.CALLERS:
             return ANYTHING
         if calls := sources.calls_of(function, self._symbols):
             return _union(_told_apart(self._passed(parameter, caller), caller) for caller in calls)
@@ -337,7 +337,7 @@ class TypeQuery:
         bindings, is_sure = bindings_of(node)
         if is_sure:
             return _union(map(self._binding, bindings))
-        if is_settings(last_identifier(node.value)) and self._reach is Reachability.CALLERS:
+        if is_settings(last_identifier(node.value)) and self._reach is SearchDepth.CALLERS:
             program = self._symbols.project.program_of(module_of(node).path)
             options = sources.options_named(node.attr, program, self._symbols)
             given = _union(map(self._option, options)) or one(Type(origin=node))
@@ -383,7 +383,7 @@ class TypeQuery:
     def _call(self, call: ast.Call) -> Types:
         if (known := library.called(call, self.of)) is not None:
             return known
-        if self._reach is Reachability.FILE and "." in qualified(call.func):
+        if self._reach is SearchDepth.FILE and "." in qualified(call.func):
             return one(Type(origin=call))
         if declared := self._symbols.declarations(call.func):
             return _union(self._result(declaration, call) for declaration in declared)

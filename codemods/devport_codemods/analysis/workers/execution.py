@@ -99,7 +99,7 @@ class Execution:
         return Effect.NONE if is_known or self._is_own(node) else Effect.UNKNOWN
 
     def _is_own(self, call: ast.Call) -> bool:
-        return self._symbols.home_of(qualified(call.func), module_of(call)) is not None
+        return self._symbols.origin_of(qualified(call.func), module_of(call)) is not None
 
     def _step(self, root: ast.AST, is_called: bool) -> tuple[list[ast.AST], list[Function]]:
         if not is_called or root not in self._direct:

@@ -15,7 +15,7 @@ from devport.settings import Settings
 from devport.syntax.tree import module_of, own_nodes, start_of, statement_of
 from devport_codemods.analysis import heuristics
 from devport_codemods.analysis.syntax import of_type
-from devport_codemods.analysis.types.inference import Reachability
+from devport_codemods.analysis.types.inference import SearchDepth
 from devport_codemods.analysis.types.types import UNKNOWN, Trait, Type, Types
 from devport_codemods.analysis.versions.era import era_before, may_be_before
 from devport_codemods.analysis.versions.guards import is_examined, is_guarded
@@ -40,7 +40,7 @@ class UpgradeRule(SemanticRule):
     is_default = False
     changed_in: ClassVar[tuple[str, ...]] = ()  # releases, or libraries if there are many
     # Less for rules that see every `-` or `[0]`, unless the operand is named like a loss.
-    reach: ClassVar[Reachability] = Reachability.CALLERS
+    reach: ClassVar[SearchDepth] = SearchDepth.CALLERS
     raises: ClassVar[frozenset[str]] = frozenset({"RuntimeError"})
 
     def __init_subclass__(cls) -> None:
@@ -76,7 +76,7 @@ class UpgradeRule(SemanticRule):
 
     def types(self, node: ast.expr) -> Types:
         is_telling = heuristics.any_word(heuristics.is_loss, node)
-        return self.model.type_of(node, Reachability.CALLERS if is_telling else self.reach)
+        return self.model.type_of(node, SearchDepth.CALLERS if is_telling else self.reach)
 
     def surely(self, node: ast.expr, test: Test) -> bool:
         return all(map(test, self.types(node))) and not self._is_examined(node)
@@ -156,7 +156,7 @@ class SilentChange(UpgradeRule):
             return None
         stated = stated_version(project, path, LIBRARIES["torch"].distributions)
         if stated is None:
-            return SHALLOW if project.head().cut_at else None
+            return SHALLOW if project.head().shallow_commits else None
         version = ".".join(map(str, stated.version)) + ("" if stated.version[1:] else ".x")
         return (
             f"Taking the code to be for torch {version}, as {relative(stated.path)} says "

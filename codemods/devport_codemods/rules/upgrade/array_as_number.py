@@ -6,7 +6,7 @@ from devport.fixing.edits import Edit, Replace, quote
 from devport.rule import Hazard
 from devport.semantic.names import qualified
 from devport.semantic.summary import Role
-from devport_codemods.analysis.types.inference import Reachability
+from devport_codemods.analysis.types.inference import SearchDepth
 from devport_codemods.analysis.types.types import ARRAY, Type
 from devport_codemods.data.torch_api import words
 from devport_codemods.fixes.builder import FixBuilder
@@ -35,7 +35,7 @@ class ArrayAsNumber(UpgradeRule):
     error_pattern = (
         "only 0-dimensional arrays can be converted|setting an array element with a sequence"
     )
-    reach = Reachability.FILE
+    reach = SearchDepth.FILE
     names = words("int float")
     role = Role.CALLED
     only_with = ("numpy",)

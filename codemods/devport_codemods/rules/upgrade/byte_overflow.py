@@ -3,7 +3,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from devport.rule import Hazard
 from devport.syntax.tree import Module
-from devport_codemods.analysis.types.inference import Reachability
+from devport_codemods.analysis.types.inference import SearchDepth
 from devport_codemods.analysis.types.operations import number_in
 from devport_codemods.analysis.types.types import ARRAY, Type
 from devport_codemods.data.torch_api import words
@@ -32,7 +32,7 @@ class ByteOverflow(SilentChange):
     )
     raises = words("OverflowError")
     error_pattern = "OverflowError: Python integer .* out of bounds for uint8"
-    reach = Reachability.FILE
+    reach = SearchDepth.FILE
     names = None
     only_with = ("uint8",)
     node_types = (ast.BinOp,)

@@ -6,7 +6,7 @@ from devport.semantic.names import method_of
 from devport.semantic.summary import Role
 from devport.syntax.tree import ancestors
 from devport_codemods.analysis.types.flow import may_be_differentiated
-from devport_codemods.analysis.types.inference import Reachability
+from devport_codemods.analysis.types.inference import SearchDepth
 from devport_codemods.analysis.types.types import Trait
 from devport_codemods.analysis.types.volatility import stops_gradients
 from devport_codemods.data.operations import MOVES
@@ -34,7 +34,7 @@ class GradientToNumpy(UpgradeRule):
         "function is detached only if the result does not get to `backward`."
     )
     error_pattern = r"Can't call numpy\(\) on \w+ that requires grad"
-    reach = Reachability.FILE
+    reach = SearchDepth.FILE
     names = words("numpy")
     role = Role.CALLED
 

@@ -27,7 +27,7 @@ from devport.syntax.tree import (
 )
 from devport_codemods.analysis.syntax import arguments_of, find, is_same
 from devport_codemods.analysis.types.aliases import base_of, is_unshared, writes_in_place
-from devport_codemods.analysis.types.inference import Reachability
+from devport_codemods.analysis.types.inference import SearchDepth
 from devport_codemods.analysis.types.types import NUMBER, TENSOR, Trait, Type
 from devport_codemods.analysis.types.volatility import stops_gradients
 from devport_codemods.data.operations import FLOAT_FACTORIES, MOVES, PIECES
@@ -71,7 +71,7 @@ class InPlace(UpgradeRule):
         "is a view and is being modified inplace|view of a leaf Variable that requires grad"
         "|result type Float can't be cast|single memory location"
     )
-    reach = Reachability.FILE
+    reach = SearchDepth.FILE
     names = None
     only_with = ("torch",)
     node_types = (ast.AugAssign, ast.Assign, ast.Call)

@@ -6,7 +6,7 @@ from devport.semantic.names import call_taking, called_word, qualified
 from devport.semantic.summary import Role
 from devport.syntax.tree import parent, walk
 from devport_codemods.analysis.syntax import of_type
-from devport_codemods.analysis.types.inference import Reachability
+from devport_codemods.analysis.types.inference import SearchDepth
 from devport_codemods.analysis.types.operations import number_in
 from devport_codemods.analysis.types.types import ITERATOR, VIEW, Type
 from devport_codemods.analysis.types.uses import final_uses
@@ -34,7 +34,7 @@ class LazySequence(UpgradeRule):
     )
     raises = words("TypeError")
     error_pattern = r"'(map|zip|filter|range|o?dict_\w+)'"
-    reach = Reachability.FILE
+    reach = SearchDepth.FILE
     names = words("map zip filter range keys values items")
     role = Role.CALLED
     node_types = (ast.Call, ast.Subscript, ast.BinOp, ast.Attribute)

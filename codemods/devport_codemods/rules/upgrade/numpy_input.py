@@ -10,7 +10,7 @@ from devport.semantic.names import argument, called_word, has_unpacking, is_cons
 from devport.syntax.tree import Module
 from devport.syntax.words import Matching
 from devport_codemods.analysis.syntax import of_type
-from devport_codemods.analysis.types.inference import Reachability
+from devport_codemods.analysis.types.inference import SearchDepth
 from devport_codemods.analysis.types.operations import elements
 from devport_codemods.analysis.types.types import (
     ARRAY,
@@ -60,7 +60,7 @@ class NumpyInput(UpgradeRule):
     error_pattern = (
         r"np\.sum\(generator\)|arrays to stack must|inhomogeneous shape|only integers, slices"
     )
-    reach = Reachability.FILE
+    reach = SearchDepth.FILE
     names = Matching(r"sum|\w*stack|choice|array|slice")
     only_with = ("numpy", "slice")
     node_types = (ast.Call, ast.Subscript)

@@ -6,8 +6,8 @@ from devport.rule import Hazard
 from devport.semantic.names import called_word, is_constant
 from devport.syntax.tree import Module, last_identifier, parent
 from devport_codemods.analysis.syntax import call_given
-from devport_codemods.analysis.types.flow import computed_from, holders_of, may_be_differentiated
-from devport_codemods.analysis.types.inference import Reachability
+from devport_codemods.analysis.types.flow import aliases_of, computed_from, may_be_differentiated
+from devport_codemods.analysis.types.inference import SearchDepth
 from devport_codemods.analysis.types.types import OBJECT, Trait, Type, is_scalar
 from devport_codemods.data.torch_api import called, words
 from devport_codemods.fixes.builder import FixBuilder
@@ -40,7 +40,7 @@ class ScalarIndex(UpgradeRule):
     error_pattern = (
         "0-dim|invalid index to scalar|too many indices for (tensor of dimension 0|array)"
     )
-    reach = Reachability.CALLEES
+    reach = SearchDepth.CALLEES
     names = None
     node_types = (ast.Subscript,)
 
@@ -63,7 +63,7 @@ class ScalarIndex(UpgradeRule):
         """A loss of shape `(1,)` can be indexed today, so a number must do as well as a tensor."""
         if not self.surely(node.value, _has_one_value):
             return False
-        holders = holders_of(node, _in_arithmetic, self.model.inference.symbols)
+        holders = aliases_of(node, _in_arithmetic, self.model.inference.symbols)
         return not any(map(_needs_tensor, holders))
 
     def _fix(self, builder: FixBuilder, node: ast.Subscript) -> Edit:
@@ -90,7 +90,7 @@ class ScalarIndex(UpgradeRule):
         if self.sometimes(node.value, lambda t: t.has(Trait.NEEDS_GRADIENT)):
             return True
         symbols = self.model.inference.symbols
-        holders = holders_of(node, computed_from, symbols, enters_calls=False)
+        holders = aliases_of(node, computed_from, symbols, enters_calls=False)
         is_returned = any(isinstance(parent(holder), ast.Return) for holder in holders)
         return is_returned or may_be_differentiated(node, symbols)
 

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 
 from devport.fixing.edits import Edit, Replace, quote
 from devport.rule import Hazard
-from devport_codemods.analysis.types.inference import Reachability
+from devport_codemods.analysis.types.inference import SearchDepth
 from devport_codemods.analysis.types.operations import elements
 from devport_codemods.analysis.types.types import is_scalar
 from devport_codemods.data.torch_api import called, words
@@ -29,7 +29,7 @@ class ScalarsJoined(UpgradeRule):
         "`atleast_1d`, which is right for parts of any rank."
     )
     error_pattern = "zero-dimensional tensor .* cannot be concatenated"
-    reach = Reachability.FILE
+    reach = SearchDepth.FILE
     names = words("cat")
 
     def check(self, node: ast.Call) -> Iterator[Hazard]:

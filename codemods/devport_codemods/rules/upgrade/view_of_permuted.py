@@ -7,7 +7,7 @@ from devport.rule import Hazard
 from devport.semantic.names import method_of
 from devport.semantic.summary import Role
 from devport_codemods.analysis.types.aliases import base_may_be_written, is_unshared, may_be_written
-from devport_codemods.analysis.types.inference import Reachability
+from devport_codemods.analysis.types.inference import SearchDepth
 from devport_codemods.analysis.types.operations import number_in
 from devport_codemods.analysis.types.types import Trait, Type
 from devport_codemods.rules.base.upgrade import UpgradeRule
@@ -36,7 +36,7 @@ class ViewOfPermuted(UpgradeRule):
         "result nor its base may be changed in place later, unless nothing else can read the base."
     )
     error_pattern = "view size is not compatible"
-    reach = Reachability.CALLEES
+    reach = SearchDepth.CALLEES
     names = frozenset(RESHAPES)
     role = Role.CALLED
     only_with = ("t", "t_", "T", "transpose", "transpose_", "permute")
