@@ -104,3 +104,12 @@ def test_an_early_one_of_many_assignments_is_a_float(project, times):
     project.write("main.py", assigned_often(first, whole, "value / 2", times) + "print(f(-1))\n")
     project.devport("fix", "--upgrade", "--from-torch", "1.4")
     assert on_cpu(project.path).output == "tensor([1.5000])\n"
+
+
+def test_the_device_of_one_class_says_nothing_of_another_object(project):
+    project.write("pool.py", "class Pool:\n    def __init__(self):\n        self.device = 0\n")
+    use = "def like(first_arg):\n    return torch.ones(1, device=first_arg.device)\n"
+    project.write("main.py", f"import pool, torch\n{use}")
+    assert project.places() == []
+    project.write("pool.py", project.read("pool.py").replace("Pool", "Config"))
+    assert {place[-5:] for place in project.places()} == {"DP104"}

@@ -267,6 +267,14 @@ ATTENDS = "q = torch.ones(1, 2, 1, 8)\nprint(flash_attn_func(q, q, q).sum().item
         ("flash_attn/core.py", "from flash_attn.core import flash_attn_func"),
         ("own_cuda.py", "import own_cuda\nflash_attn_func = own_cuda.flash_attn_func"),
         ("own.py", "import own\nsys.modules['flash_attn'] = own\nfrom flash_attn import *"),
+        *(
+            ("own.py", f"import own\n{code}\nfrom flash_attn import *")
+            for code in (
+                "for name in ('flash_attn', 'other'):\n    sys.modules[name] = own",
+                "NAMES = ['flash_attn']\nfor name in NAMES:\n    sys.modules[name] = own",
+                "def shim(name):\n    sys.modules[name] = own\nshim('flash_attn')",
+            )
+        ),
     ],
 )
 def test_the_projects_own_module_is_not_replaced(project, path, imports):
@@ -280,6 +288,13 @@ def test_a_wrapper_that_is_named_like_its_package_does_not_hide_it(project):
     project.write("models/__init__.py", "")
     project.write("models/flash_attn.py", "from flash_attn import flash_attn_func\n")
     project.write("main.py", f"import torch\nfrom flash_attn import flash_attn_func\n{ATTENDS}")
+    assert "main.py:2 DP702" in project.places()
+
+
+def test_another_entry_of_the_table_of_modules_hides_no_package(project):
+    loader = "def keep(module):\n    sys.modules[module.__name__] = module\nKIND = 'flash_attn'\n"
+    imports = "import sys, torch\nfrom flash_attn import flash_attn_func\n"
+    project.write("main.py", f"{imports}{loader}{ATTENDS}")
     assert "main.py:2 DP702" in project.places()
 
 

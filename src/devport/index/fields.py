@@ -76,10 +76,15 @@ class Fields:
 
     def stores(self, reader: Module, word: str, from_outside: bool) -> Iterator[Definition]:
         for nodes in self._giving(reader, word, Role.STORED):
-            stores = filter(_is_store, nodes)
-            if from_outside:
-                stores = filter(lambda store: not _is_own_store(store), stores)
-            yield from self._lasting(stores)
+            stores = [n for n in nodes if _is_store(n) and not (from_outside and _is_own_store(n))]
+            yield from self._lasting(s for s in stores if self._may_be_of_any_holder(s, word))
+
+    def _may_be_of_any_holder(self, store: ast.AST, word: str) -> bool:
+        """Most classes have a `self.device`, which says nothing of another object's."""
+        owner = class_of(store) if word in self._topic.intrinsic and _is_own_store(store) else None
+        if owner is None or heuristics.is_settings(owner.name):
+            return True
+        return _has_clue([assigned_value(store)], self._topic.clue)
 
     def may_be_known(self, read: ast.AST, holder: ast.expr, word: str) -> bool:
         """Whether a field whose name says nothing is worth the search for its holder."""
@@ -143,6 +148,10 @@ def _shows_clue(project: Project, path: str, word: str, is_stored: bool, clue: s
         values = [assigned_value(node) for node in nodes if _is_store(node)]
     else:
         values = [definition.value for definition in _declared_fields(nodes, word)]
+    return _has_clue(values, clue)
+
+
+def _has_clue(values: list[ast.expr | None], clue: str) -> bool:
     return any(map(re.compile(clue).fullmatch, words_in(*filter(None, values))))
 
 

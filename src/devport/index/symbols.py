@@ -22,6 +22,7 @@ from devport.syntax.tree import (
 )
 
 MAX_HOPS = 6
+MAX_DEFINERS = 3  # a method that more files define cannot be known by its name
 
 
 class Symbols:
@@ -148,7 +149,7 @@ class Symbols:
         if any(hasattr(builtin, word) for builtin in (dict, list, str, set)):
             return []
         paths = self.project.program_of(caller.path).mentioning(word, role=Role.FUNCTION)
-        modules = self.project.modules(paths if len(paths) <= 3 else [])
+        modules = self.project.modules(paths if len(paths) <= MAX_DEFINERS else [])
         return [node for module in modules for node in module.mentions(word) if is_method(node)]
 
     def files_naming(self, declaration: Function | ast.ClassDef) -> list[str]:

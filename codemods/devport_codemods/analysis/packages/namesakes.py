@@ -6,9 +6,19 @@ import re
 from collections.abc import Callable
 
 from devport.index.project import Project
+from devport.semantic.branches import loops_around
 from devport.semantic.names import qualified, text_of
 from devport.semantic.summary import Role
-from devport.syntax.tree import Module, last_identifier, module_of, parent
+from devport.syntax.tree import (
+    Module,
+    function_of,
+    last_identifier,
+    module_of,
+    parent,
+    statement_of,
+    walk,
+)
+from devport.syntax.words import words_in
 from devport_codemods.analysis.syntax import call_given, full_name_of, is_stored, reads_among
 
 
@@ -55,10 +65,23 @@ def _registers(module: Module, package: str, runs: Callable[[ast.AST], bool]) ->
         for node in module.mentions(word)
         if qualified(node) == f"sys.{word}" and runs(node)
     ]
-    changes = ("setdefault", "update", "append", "insert")
-    is_changed = any(
-        is_stored(parent(table)) or last_identifier(parent(table)) in changes or call_given(table)
-        for table in tables
-    )
-    names = (text_of(node).partition(".")[0] for node in module.containing(package))
-    return is_changed and package in names
+    names = [n for n in module.containing(package) if text_of(n).partition(".")[0] == package]
+    return any(_may_be_key(name, table) for table in filter(_is_changed, tables) for name in names)
+
+
+def _is_changed(table: ast.AST) -> bool:
+    is_called = last_identifier(parent(table)) in ("setdefault", "update", "append", "insert")
+    return is_called or is_stored(parent(table)) or bool(call_given(table))
+
+
+def _may_be_key(name: ast.AST, table: ast.AST) -> bool:
+    """Whether the string stands beside the change, or is handed to the code that makes it."""
+    if last_identifier(table) == "meta_path":
+        return True  # the finder may be anywhere in the file
+    function, statement = function_of(table), statement_of(name)
+    lists = (loop.iter for loop in loops_around(table) if isinstance(loop, ast.For))
+    if name in walk(*(around := [statement_of(table), *lists])):
+        return True
+    variables = {last_identifier(target) for target in getattr(statement, "targets", [])}
+    is_passed = last_identifier(function) in words_in(statement)
+    return is_passed or not variables.isdisjoint(words_in(*around))
