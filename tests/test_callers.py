@@ -136,6 +136,11 @@ def test_a_flag_that_an_imported_guard_sets(project, test):
         ("@forgiving\ndef major():\n{body}major()\n", False),
         ("def major():\n{body}attempt(major)\nmajor()\n", True),
         ("def major():\n{body}keep(major)\n", True),
+        ("def major():\n{body}retry(major)\n", True),
+        ("def major():\n{body}attempt(*[], major)\n", True),
+        ("@forgiving\n@keep\ndef major():\n{body}", True),
+        ("def make():\n  def major():\n{body}  return major\nattempt(make)()\n", True),
+        ("class Tool:\n  def __call__(self):\n{body}attempt(Tool)()\n", True),
     ],
 )
 def test_a_function_that_is_handed_to_one_that_catches_its_error(project, use, is_found):
@@ -143,6 +148,9 @@ def test_a_function_that_is_handed_to_one_that_catches_its_error(project, use, i
         "import functools, torch\n"
         "def attempt(function):\n"
         "    try:\n        return function()\n    except Exception:\n        return 'none'\n"
+        "def retry(function):\n    for _ in range(2):\n"
+        "        try:\n            return function()\n"
+        "        except Exception as error:\n            last = error\n    raise last\n"
         "def keep(function):\n    return attempt(function), function\n"
         "def forgiving(function):\n    @functools.wraps(function)\n    def wrapper():\n"
         "        try:\n            return function()\n"

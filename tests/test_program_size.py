@@ -3,6 +3,7 @@
 import pytest
 
 from devport.index import project as index
+from devport_codemods.analysis.values.evaluator import Evaluator
 from machines import on_cpu, on_gpu
 
 # The library, what each of the other files does with it, and the one use that matters.
@@ -113,3 +114,23 @@ def test_the_device_of_one_class_says_nothing_of_another_object(project):
     assert project.places() == []
     project.write("pool.py", project.read("pool.py").replace("Pool", "Config"))
     assert {place[-5:] for place in project.places()} == {"DP104"}
+
+
+def test_a_field_that_many_files_assign_is_no_guard(project):
+    check = "import torch\ndef prepare(thing):\n    thing.on = torch.cuda.is_available()\n"
+    write(project, ("", check, "def run(job):\n    if job.on:\n        job.data.cuda()\n"), 15)
+    assert project.places() == ["z.py:5 DP101"]
+
+
+def test_the_work_on_a_shared_flag_grows_like_the_files(project, monkeypatch):
+    asked, evaluate = [], Evaluator._evaluate
+    monkeypatch.setattr(Evaluator, "_evaluate", lambda *given: asked.append(0) or evaluate(*given))
+    code = "def run(args, x):\n    args.cuda = args.cuda and torch.cuda.is_available()\n"
+    code += "def step(args, x):\n    return x.cuda() if args.cuda else x\n"
+    counts = []
+    for others in (20, 60):
+        write(project, ("", code, ""), others)
+        asked.clear()
+        assert project.places("--no-cache") == []
+        counts.append(len(asked))
+    assert 0 < counts[1] < 4 * counts[0]

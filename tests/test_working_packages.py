@@ -115,6 +115,8 @@ def test_an_idle_card_is_unsafe_where_no_failure_is_shown(project, install, code
         "import GPUtil\nwhile True:\n    ids = GPUtil.getAvailable()\n    if len(ids) > 0:\n"
         "        break\n    time.sleep(1)\nn = ids[0]",
         "import GPUtil\nn = GPUtil.getFirstAvailable()[0]",
+        f"n = np.argmax([int(row) for row in os.popen('{QUERY}').read().split('\\n') if row])",
+        f"n = sorted(range(len({ROWS})))[-1]",
         "import pynvml\npynvml.nvmlInit()\ntry:\n    n = pynvml.nvmlDeviceGetCount() - 1\n"
         "except pynvml.NVMLError:\n    n = 4",
     ],
@@ -247,6 +249,11 @@ def test_a_setup_script_keeps_its_extension_for_the_cpu(project, monkeypatch, co
     assert on_cpu(project.path, "setup.py")[:2] == ("cpu\n", "")
     project.devport("fix")
     assert on_cpu(project.path, "setup.py")[:2] == ("cpu\n", "")
+
+
+def test_a_check_that_there_is_a_card_is_reported(project):
+    project.write("main.py", f"{START}rows = {ROWS}\nassert len(rows) > 0\n")
+    assert [place[-5:] for place in project.places()] == ["DP705"]
 
 
 def test_a_build_script_may_have_any_name(project):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from itertools import islice
 
-from devport.index.distance import nearest_first
+from devport.index.distance import MAX_NAMESAKES, nearest_first
 from devport.index.project import Project, lasting
 from devport.index.symbols import Symbols
 from devport.semantic import heuristics
@@ -90,8 +90,9 @@ class Fields:
         """Whether a field whose name says nothing is worth the search for its holder."""
         if is_named_like_settings(holder):
             return True
-        path = module_of(read).path
-        return self._project.can_search(self._project.program_of(path).mentioning(word), path)
+        program = self._project.program_of(path := module_of(read).path)
+        is_rare = len(program.mentioning(word, role=Role.STORED)) <= MAX_NAMESAKES
+        return is_rare and self._project.can_search(program.mentioning(word), path)
 
     def files_storing(self, reader: Module, word: str) -> list[str]:
         roles = Role.STORED | Role.RECORDED | Role.FUNCTION
@@ -101,12 +102,12 @@ class Fields:
         """Where each file gives it a value. Unless it is a rare flag, one that shows the clue."""
         program = self._project.program_of(reader.path)
         paths = program.mentioning(word, role=role)
-        is_rare = self._topic.covers(word) and self._project.can_search(paths, reader.path)
+        is_rare = self._topic.covers(word) and len(paths) <= MAX_NAMESAKES
         if not (is_rare and role is Role.STORED):
             narrower = Role.GIVEN_A_HINT if role is Role.STORED else Role.RECORDED
             paths = sorted(set(paths).intersection(program.mentioning(word, role=narrower)))
         test = bool if is_rare else partial(self._shows_clue, word, role)
-        for module in self._near(reader, paths, test):
+        for module in self._near(reader, paths, MAX_NAMESAKES, test):
             yield module.mentions(word)
 
     def _shows_clue(self, word: str, role: Role, path: str) -> bool:
@@ -122,7 +123,7 @@ class Fields:
 
     def options(self, reader: Module, word: str) -> Iterator[Definition]:
         paths = self._project.program_of(reader.path).mentioning(word, role=Role.OPTION)
-        for module in self._near(reader, paths):
+        for module in self._near(reader, paths, self._project.search_limit(reader.path)):
             presets = [argument(call, word) for call in calls_to(module, "set_defaults")]
             yield from (Definition(Kind.OPTION, preset, preset) for preset in presets if preset)
             for option in [] if any(presets) else options_in(module.tree):
@@ -130,14 +131,14 @@ class Fields:
                     yield Definition(Kind.OPTION, option.call, option.default)
 
     def _near(
-        self, reader: Module, paths: list[str], test: Callable[[str], bool] = bool
+        self, reader: Module, paths: list[str], limit: int, test: Callable[[str], bool] = bool
     ) -> Iterator[Module]:
         """A script with options of its own does not run with those of another."""
         project, own_path = self._project, reader.path
         if not project.importers(own_path) and options_in(reader.tree):
             paths = [path for path in paths if path == own_path or project.importers(path)]
         chosen = filter(test, nearest_first(paths, own_path))
-        return project.modules(islice(chosen, project.search_limit(own_path)))
+        return project.modules(islice(chosen, limit))
 
 
 @lasting

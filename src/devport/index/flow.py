@@ -8,7 +8,7 @@ from typing import TypeGuard
 from devport.index.distance import nearest_first
 from devport.index.symbols import Symbols
 from devport.semantic import calls, heuristics
-from devport.semantic.bindings import assigned_targets
+from devport.semantic.bindings import MAX_BINDINGS, assigned_targets
 from devport.semantic.definitions import Definition
 from devport.semantic.names import call_of, call_taking, called_word, text_of
 from devport.semantic.options import option_of
@@ -157,7 +157,8 @@ class Flow:
         later = bisect_left(
             nearby, start_of(statement_of(target)), key=lambda node: start_of(statement_of(node))
         )
-        self.truncations += len(nearby) > MAX_READS
+        bindings = scope.bindings.get(target.id, []) if scope else []
+        self.truncations += len(nearby) > MAX_READS or len(bindings) > MAX_BINDINGS
         in_order = (
             nearby[(later + step) % len(nearby)] for step in range(min(len(nearby), MAX_READS))
         )

@@ -20,7 +20,7 @@ from devport.syntax.tree import (
     statement_of,
 )
 
-MAX_BINDINGS = 100  # before or after a read; the rest count as one, whose value is unknown
+MAX_BINDINGS = 24  # before or after a read; the rest count as one, whose value is unknown
 LEAVES = ast.Return | ast.Raise | ast.Continue | ast.Break
 
 

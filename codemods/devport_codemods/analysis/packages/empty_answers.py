@@ -26,6 +26,7 @@ METHODS = words("""
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{f.__name__: f for f in (bool, float, int, len, list, max, min, repr, sorted, str, tuple)},
     **dict.fromkeys(["numpy.array", "numpy.asarray", "numpy.argsort"], list),
+    "range": range,
     **dict.fromkeys(["numpy.argmax", "numpy.argmin", "numpy.max", "numpy.min"], max),
 }
 Step = tuple[ast.expr, Any]
@@ -92,7 +93,7 @@ def _steps(node: ast.expr, value: Any) -> list[Step]:
         case ast.UnaryOp(op=ast.Not()):
             return [(holder, not value)]
         case ast.comprehension(target, source, tests) if source is node:
-            if not (items := list(value)):
+            if not (items := list(filter(None, value) if tests else value)):
                 return [(parent(holder), [])]
             if not tests:
                 return _reads(target, parent(holder), items[0])
@@ -130,7 +131,9 @@ def _reads(target: ast.expr, within: ast.AST, value: object) -> list[Step]:
 
 def _at_the_end(node: ast.expr, value: object) -> Iterator[Outcome]:
     """A use that only shows the answer has no outcome."""
-    if is_tested(node):
+    if isinstance(parent(node), ast.Assert) and not value:
+        yield Outcome.UNKNOWN  # the author's own check for a GPU
+    elif is_tested(node):
         loops = (loop for loop in loops_around(node) if isinstance(loop, ast.While))
         waiting = next((loop for loop in loops if "sleep" in map(called_word, walk(loop))), None)
         yield _of_wait(node, bool(value), waiting) if waiting else Outcome.COPES

@@ -9,6 +9,7 @@ from functools import partial
 from devport.environment.requirements import is_required
 from devport.index.definitions import ReachingDefinitions
 from devport.index.modules import packages_of
+from devport.index.solver import Memo, Solver
 from devport.semantic.calls import is_self
 from devport.semantic.names import called_word, imported_name, method_of
 from devport.semantic.summary import Role
@@ -31,11 +32,14 @@ TORCH = r"\w*torch\w*"
 class Frameworks:
     """This tells PyTorch's calls from those of other libraries that look alike."""
 
-    def __init__(self, reaching: ReachingDefinitions, has_run_torch: bool) -> None:
+    def __init__(self, reaching: ReachingDefinitions, solver: Solver, has_run_torch: bool) -> None:
         self._reaching = reaching
         self._symbols = reaching.symbols
         self._project = reaching.project
         self._has_run_torch = has_run_torch
+        self._packages = Memo[tuple[ast.expr, int], frozenset[str]](
+            solver, lambda place: frozenset(self._find_packages(*place))
+        )
 
     def uses_torch(self, path: str) -> bool:
         """Whether the file's program, its requirements or a run of it show torch."""
@@ -57,7 +61,7 @@ class Frameworks:
     def of(self, call: ast.Call) -> Framework:
         path, method = module_of(call).path, method_of(call)
         is_move = method is not None and method[1] in MOVES
-        found = set(self._packages(method[0] if method else call.func))
+        found = set(self._packages((method[0] if method else call.func, MAX_HOPS)))
         if any(map(_is_torch, found)):
             is_shared = found & packages.WITH_OWN_MOVES
             return Framework.UNSURE if is_shared else Framework.TORCH
@@ -78,7 +82,7 @@ class Frameworks:
         program = self._project.program_of(path)
         return bool(program.mentioning(*packages.LOOK_ALIKES, role=Role.PACKAGE))
 
-    def _packages(self, node: ast.expr, hops: int = MAX_HOPS) -> Iterator[str]:
+    def _find_packages(self, node: ast.expr, hops: int) -> Iterator[str]:
         """The installed packages that may have made this value, or a base of its class."""
         for root in [node] if is_self(node) else self._reaching.roots(node) or [node]:
             for class_ in self._reaching.classes_of(root):
@@ -92,7 +96,7 @@ class Frameworks:
             if package := self._package_named_by(start):
                 yield package
             elif hops and start is not root and isinstance(start, ast.Name) and not is_self(start):
-                yield from self._packages(start, hops - 1)
+                yield from self._packages((start, hops - 1))
 
     def _package_named_by(self, node: ast.AST) -> str:
         bindings = scope_of(node).lookup(node.id) if isinstance(node, ast.Name) else []

@@ -79,7 +79,7 @@ class TaintAnalysis:
         self.before_fixes = AbstractInterpreter(symbols, Solver(), machine)
         self._paths_from = Query(self.before_fixes.solver, self._follow, None)
         self.after_fixes = AbstractInterpreter(symbols, solver, machine, self.falls_back)
-        self.frameworks = Frameworks(self.before_fixes.reaching, has_run)
+        self.frameworks = Frameworks(self.before_fixes.reaching, self.before_fixes.solver, has_run)
 
     def falls_back(self, node: ast.AST) -> bool:
         taint_path = self.taint_path(node)

@@ -1,7 +1,9 @@
 """Where a value goes within its function, and what its uses prove of it."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import islice
 
 from devport.semantic.bindings import assigned_targets, assigned_value, bindings_of
 from devport.semantic.names import call_of, called_word
@@ -17,6 +19,8 @@ from devport.syntax.tree import (
 from devport_codemods.analysis import heuristics
 from devport_codemods.data.operations import CASTS, MAKE_MASKS, RESHAPES_IN_PLACE, TENSORS_ONLY
 
+MAX_TERMS = 50
+
 
 @once_per_node
 def reads_of(binding: ast.AST) -> list[ast.expr]:
@@ -27,9 +31,23 @@ def reads_of(binding: ast.AST) -> list[ast.expr]:
     if not isinstance(binding, ast.Name | ast.arg):
         return []
     scope = scope_of(binding).owner(word) if isinstance(binding, ast.Name) else None
-    loads = _loads(module, word, scope.node if scope else parent(parent(binding)))
-    names = (read for read in loads if isinstance(read, ast.Name))
-    return [name for name in names if binding in bindings_of(name)[0]]
+    within = scope.node if scope else parent(parent(binding))
+    return _reads_by_binding(within)(word).get(binding, [])
+
+
+@once_per_node
+def _reads_by_binding(within: ast.AST) -> Callable[[str], dict[ast.AST, list[ast.expr]]]:
+    """One pass over the reads of a variable serves all its bindings."""
+
+    @cache
+    def of_variable(word: str) -> dict[ast.AST, list[ast.expr]]:
+        found: dict[ast.AST, list[ast.expr]] = {}
+        for read in _loads(module_of(within), word, within):
+            for binding in bindings_of(read)[0] if isinstance(read, ast.Name) else ():
+                found.setdefault(binding, []).append(read)
+        return found
+
+    return of_variable
 
 
 def _loads(module: Module, word: str, within: ast.AST | None) -> list[ast.expr]:
@@ -62,8 +80,8 @@ def method_called_on(value: ast.AST) -> tuple[str, ast.Call] | None:
 @once_per_node
 def is_loss(value: ast.expr) -> bool:
     """Whether `backward()` is called on it, or on a sum that it is part of."""
-    terms = [value]
-    for term in terms:
+    terms = [value] if module_of(value).has("backward") else []
+    for term in islice(terms, MAX_TERMS):
         for use in final_uses(term):
             word, call = method_called_on(use) or ("", None)
             if call and word == "backward":

@@ -10,9 +10,10 @@ from functools import cache
 
 from devport.index.project import Project, lasting
 from devport.index.solver import Query
+from devport.semantic.branches import handlers_over
 from devport.semantic.calls import receiving
-from devport.semantic.exits import Errors
-from devport.semantic.names import argument, call_of, call_taking, called_word
+from devport.semantic.exits import Errors, handler_of
+from devport.semantic.names import argument, call_of, call_taking, called_word, has_unpacking
 from devport.syntax.tree import (
     Function,
     Module,
@@ -65,9 +66,9 @@ class Entries:
             return False
         if not self._interpreter.reach.runs(owner, errors, is_direct=False):
             return False
-        decorations = (ast.Call(mark, [], []) for mark in owner.decorator_list)
-        if not all(self._is_run_by(call, 0, errors) for call in decorations):
-            return False
+        match owner.decorator_list:
+            case [mark] if self._is_attempted(owner, ast.Call(mark, [], []), 0, errors):
+                return False
         if CALLED_BY_OTHERS.fullmatch(owner.name):
             return True
         others = _others(self._project, self._interpreter.symbols.files_naming(owner), module.path)
@@ -90,19 +91,24 @@ class Entries:
         if not self._interpreter.reach.runs(use, errors, is_direct=False):
             return False
         taken = call_taking(use)
-        return not taken or self._is_run_by(*taken, errors)
+        found = self._interpreter.symbols.declarations(use) if taken else []
+        return not (taken and len(found) == 1 and self._is_attempted(found[0], *taken, errors))
 
-    def _is_run_by(self, call: ast.Call, slot: int | str, errors: Errors) -> bool:
-        """Not so a function that is only called under a `try`, as by `attempt(function)`."""
-        callees = self._interpreter.symbols.callees(call, guess=False)
-        parameter = receiving(callees[0], call, slot) if len(callees) == 1 else None
-        if parameter is None:
-            return True
-        mentions = module_of(parameter).mentions(parameter.arg, callees[0])
-        names = (node for node in mentions if isinstance(node, ast.Name))
-        reads = [name for name in names if called_word(parent(name)) != "wraps"]
-        are_calls = reads and all(map(call_of, reads))
-        return not are_calls or any(self._runs(read, errors) for read in reads)
+    def _is_attempted(
+        self, given: ast.AST, call: ast.Call, slot: int | str, errors: Errors
+    ) -> bool:
+        """Whether the call only tries a function, and returns something else if that fails."""
+        if not isinstance(call.func, ast.Name) or has_unpacking(call):
+            return False
+        match self._interpreter.symbols.declarations(call.func):
+            case [ast.FunctionDef() as callee] if parameter := receiving(callee, call, slot):
+                mentions = module_of(callee).mentions(parameter.arg, callee)
+                names = (node for node in mentions if isinstance(node, ast.Name))
+                reads = [name for name in names if called_word(parent(name)) != "wraps"]
+                are_tried = reads and all(_is_tried_call(read, errors) for read in reads)
+                if are_tried and _runs_whole_when_called(given):
+                    return not any(self._runs(read, errors) for read in reads)
+        return False
 
     def _uses(self, declaration: Declaration, paths: list[str]) -> Iterator[Use]:
         for module in self._opened(paths):
@@ -155,6 +161,19 @@ class Entries:
         return (
             condition is not None and self._interpreter.reach.verdict(condition) is skips_when[word]
         )
+
+
+def _is_tried_call(callee: ast.expr, errors: Errors) -> bool:
+    attempt = next(handlers_over(callee), None) if call_of(callee) else None
+    handlers = (attempt and handler_of(attempt, kinds) for kinds in errors)
+    return all(handler and isinstance(handler.body[-1], ast.Return) for handler in handlers)
+
+
+def _runs_whole_when_called(declaration: ast.AST) -> bool:
+    """Not so a class, a generator, or a function that makes others."""
+    later = Declaration | ast.Lambda | ast.GeneratorExp | ast.Yield | ast.YieldFrom
+    is_plain = isinstance(declaration, ast.FunctionDef)
+    return is_plain and not any(isinstance(node, later) for node in list(walk(declaration))[1:])
 
 
 @lasting

@@ -12,8 +12,8 @@ import yaml
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from devport.environment.manifests.entry import NOWHERE, Kind
-from devport.environment.manifests.lines import package, pip_entries
+from devport.environment.manifests.entry import NOWHERE, Entry, Kind
+from devport.environment.manifests.lines import pip_entries
 from devport.environment.manifests.lists import without_comments
 from devport.errors import FileError
 from devport.files.manifests import decoded
@@ -22,7 +22,9 @@ from devport.index.project import Project
 from devport.syntax.parsing import parse
 from devport.syntax.source import Source
 
-SPACED_OPERATOR = re.compile(r" *([<>=~]=?) *")
+# For what `packaging` refuses, such as `numpy>=1.16.*`, which pip took until 2024.
+LIMIT = re.compile(r"([<>=~]=?)=? *(\d+(?:\.\d+){0,2})[\w.*+|]*")
+LOOSELY_NAMED = re.compile(rf"(?<![\w./-])([A-Za-z][\w.-]*)(?:\[[^]]*\])?(?:[ ,]*{LIMIT.pattern})*")
 
 
 class Named(NamedTuple):
@@ -39,14 +41,26 @@ def packages_named(project: Project, path: str) -> list[Named]:
     def read() -> Iterator[Named]:
         for line in lines_of(project, path):
             entries = pip_entries(line, NOWHERE)
-            if any(entry.kind is Kind.UNREADABLE for entry in entries):
-                words = re.findall(r"""[^\s"']+""", SPACED_OPERATOR.sub(r"\1", line))
-                entries = [package(word.strip(",."), NOWHERE) for word in words]
+            if any(map(_is_misread, entries)):
+                yield from map(_loosely_named, LOOSELY_NAMED.finditer(line))
+                continue
             for entry in entries:
                 text = replace(entry, marker=None).for_its_file
                 yield Named(entry.name, text, list(_limits(entry.versions)))
 
     return project.fact(("packages named", path), lambda: list(read()))
+
+
+def _is_misread(entry: Entry) -> bool:
+    return entry.kind is Kind.UNREADABLE or (
+        entry.kind is Kind.CONDA_PACKAGE and not entry.versions
+    )
+
+
+def _loosely_named(found: re.Match[str]) -> Named:
+    limits = LIMIT.findall(found[0])
+    releases = [("==" if sign == "=" else sign, Version(text).release) for sign, text in limits]
+    return Named(found[1].rstrip("."), found[0], releases)
 
 
 def _limits(versions: SpecifierSet) -> Iterator[tuple[str, tuple[int, ...]]]:
