@@ -201,6 +201,7 @@ UNSURE = "unless it builds without CUDA"
     ("code", "message"),
     [
         ("if gpu:\n    files += ['op.cu']\nop = load('op', files, extra_cuda_cflags=['-O2'])", ""),
+        ("kernels = ['op.cu']\nif gpu:\n    files.extend(kernels)\nop = load('op', files)", ""),
         ("op = load('op', ['op.cpp', 'op.cu'] if gpu else files, with_cuda=gpu)", ""),
         ("op = load_inline('op', 'code', cuda_sources='kernel' if gpu else None)", ""),
         ("if os.getenv('NVCC'):\n    files.append('op.cu')\nop = load('op', files)", UNSURE),

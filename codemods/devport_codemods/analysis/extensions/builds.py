@@ -68,7 +68,7 @@ def may_compile_cuda(node: ast.Call, runs: Callable[[ast.AST], bool]) -> bool:
     sources, is_cuda = _sources_of(node)
     if called(node) not in LOADS or sources is None:
         return False
-    texts = [text_of(part) for part in _behind(sources) if text_of(part) and runs(part)]
+    texts = [text_of(part) for part in _behind(sources, runs) if text_of(part) and runs(part)]
     return any(map(is_cuda, texts)) if texts else bool(argument(node, "extra_cuda_cflags"))
 
 
@@ -120,7 +120,7 @@ def strings_behind(node: ast.AST) -> Iterator[str]:
     return filter(None, map(text_of, _behind(node)))
 
 
-def _behind(node: ast.AST) -> Iterator[ast.AST]:
+def _behind(node: ast.AST, runs: Callable[[ast.AST], bool] = bool) -> Iterator[ast.AST]:
     nodes = [node]
     for inner in (part for whole in nodes for part in walk(whole)):
         yield inner
@@ -129,7 +129,8 @@ def _behind(node: ast.AST) -> Iterator[ast.AST]:
         reads = module_of(inner).mentions(inner.id) if isinstance(inner, ast.Name) else []
         methods = (parent(read) for read in reads if lookup(read) == lookup(inner))
         values += [parent(m) for m in methods if last_identifier(m) in ("append", "extend")]
-        nodes += [value for value in dict.fromkeys(values) if value and value not in nodes]
+        new = (value for value in dict.fromkeys(values) if value and value not in nodes)
+        nodes += list(filter(runs, new))
 
 
 def kernels_built_by(script: str, project: Project) -> dict[str, set[str]]:
