@@ -5,7 +5,7 @@ import pytest
 from devport.context import Context
 from devport.engine.configuration import SettingsFinder
 from devport.index.project import Project
-from devport.index.solver import MAX_DEPTH, Query, Solver
+from devport.index.solver import MAX_DEPTH, Memo, Query, Solver
 from devport.index.symbols import Symbols
 from devport.semantic.summary import Role
 from devport.syntax.tree import parent
@@ -182,15 +182,14 @@ def test_the_order_of_bases_is_pythons(project, classes):
     assert [base.name for base in found] == [base.__name__ for base in namespace["D"].__mro__[:-1]]
 
 
-def test_a_cycle_of_queries_is_worked_out_once():
-    asked = []
+def test_a_memo_keeps_only_what_rests_on_final_answers():
+    solver, asked = Solver(), []
+    edges = {"a": "b", "b": "a", "c": ""}
 
     def reachable(node):
-        asked.append(node)
-        return frozenset([node]) | question((node + 1) % 5)
+        return frozenset(node).union(*map(question, edges[node]))
 
-    question = Query(Solver(), reachable, None, first_guess=frozenset())
-    assert question(0) == frozenset(range(5))
-    asked.clear()
-    assert [question(node) for node in range(5)] == [frozenset(range(5))] * 5
-    assert not asked
+    question = Query(solver, reachable, None, first_guess=frozenset(), widen=frozenset.union)
+    memo = Memo(solver, lambda node: asked.append(node) or question(node))
+    assert [memo(node) for node in "acac"] == [set("ab"), set("c")] * 2
+    assert asked == list("aca")

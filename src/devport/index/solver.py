@@ -1,8 +1,8 @@
 """Caching the answers to queries that lead to each other.
 
-A cycle of queries is iterated to a fixed point, and then its answers are kept. An answer that
-rests on a truncated search depends on where the search began, so it is kept only for the
-outermost query.
+An answer that rests on a cycle, or on a truncated search, depends on where the search began: a
+cycle can have several fixed points. So it is kept only for the outermost query, and only the
+others are final.
 """
 
 from collections.abc import Callable, Hashable
@@ -27,8 +27,7 @@ class Solver:
         self.doubts = 0  # how often an answer was given that may not be final
         self.round = 0
         self.is_settled = True
-        self.was_truncated = False
-        self.tentative: dict[Invocation, tuple[Any, int]] = {}  # with the depth that it took
+        self.tentative: dict[Invocation, Any] = {}
         self.guesses: dict[Invocation, Any] = {}
         self.under_way: dict[Invocation, bool] = {}  # and whether it has been asked again
 
@@ -37,8 +36,8 @@ class Query(Generic[K, V]):
     """A query is a function whose answers are cached, and which may lead back to itself.
 
     `unknown` is the answer when the search goes too deep, of which each level uses up `weight`.
-    A call that leads back to itself gets `first_guess`, or else `unknown`. The guess is then
-    improved in rounds, with `widen` to make them end.
+    A call that leads back to itself gets `first_guess`, or else `unknown`. If there is a `widen`
+    to make them end, the guess is improved in rounds.
     """
 
     def __init__(
@@ -73,10 +72,8 @@ class Query(Generic[K, V]):
         if invocation in solver.under_way:
             solver.under_way[invocation] = True
             answer: V = solver.guesses.get(invocation, self._first_guess)
-        elif invocation in solver.tentative:
-            answer = solver.tentative[invocation][0]
-        elif solver.depth + self._weight > MAX_DEPTH:
-            answer, solver.was_truncated = self._unknown, True
+        elif invocation in solver.tentative or solver.depth + self._weight > MAX_DEPTH:
+            answer = solver.tentative.get(invocation, self._unknown)
         else:
             return self._answer(key)
         solver.doubts += 1
@@ -86,13 +83,10 @@ class Query(Generic[K, V]):
         solver = self._solver
         try:
             for solver.round in range(MAX_ROUNDS):
-                solver.is_settled, solver.was_truncated = True, False
+                solver.is_settled = True
                 solver.tentative.clear()
                 answer = self._answer(key)
                 if solver.is_settled:
-                    if not solver.was_truncated:
-                        for (query, asked), known in solver.tentative.items():
-                            query._final[asked] = known
                     return answer
             return self._widen(answer, answer) if self._widen else self._unknown
         finally:
@@ -111,11 +105,12 @@ class Query(Generic[K, V]):
         if solver.doubts == doubts:
             self._final[key] = answer, solver.deepest - solver.depth
         else:
-            solver.tentative[invocation] = answer, solver.deepest - solver.depth
+            solver.tentative[invocation] = answer
         solver.deepest = max(deepest, solver.deepest)
-        if was_guessed and answer != (guess := solver.guesses.get(invocation, self._first_guess)):
+        if was_guessed and self._widen:
+            guess = solver.guesses.get(invocation, self._first_guess)
             is_late = solver.round >= ROUNDS_BEFORE_WIDENING
-            better = self._widen(guess, answer) if self._widen and is_late else answer
+            better = self._widen(guess, answer) if is_late and answer != guess else answer
             solver.guesses[invocation] = better
             solver.is_settled = solver.is_settled and better == guess
         return answer
