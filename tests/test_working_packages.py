@@ -57,6 +57,8 @@ def assert_is_left(project, printed, message=""):
         "sizes = free()\nn = max(sizes) if sizes else 4",
         "n = 4\ntry:\n    a = subprocess.check_output('nvidia-smi')\n    b = a\n    c = b\n"
         "    n = len(c)\nexcept Exception:\n    pass",
+        f"rows = os.popen('{QUERY}').read().split('\\n')\n"
+        "n = 4 + len([row for row in rows if 'N/A' not in row][0])",
         f"n = 4 + sum(int(row) for row in {ROWS})",
         f"n = max(map(int, {ROWS}), default=4)",
         f"n = 4\nfor row in {ROWS}:\n    n = int(row)",

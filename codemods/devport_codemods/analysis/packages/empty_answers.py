@@ -12,7 +12,7 @@ from devport.semantic.bindings import assigned_targets
 from devport.semantic.branches import ORDERINGS, loops_around
 from devport.semantic.exits import References, leaves, may_be_caught
 from devport.semantic.handlers import is_logging
-from devport.semantic.names import call_of, called_word, is_constant, qualified
+from devport.semantic.names import call_of, called_word, is_constant, method_of, qualified
 from devport.syntax.tree import dotted, module_of, parent, statement_of, walk
 from devport_codemods.analysis.guards import written_branch
 from devport_codemods.analysis.packages.absence import is_tested
@@ -93,7 +93,8 @@ def _steps(node: ast.expr, value: Any) -> list[Step]:
         case ast.UnaryOp(op=ast.Not()):
             return [(holder, not value)]
         case ast.comprehension(target, source, tests) if source is node:
-            if not (items := list(filter(None, value) if tests else value)):
+            drops_blanks = any(_is_test_for_blank(test, target) for test in tests)
+            if not (items := list(filter(None, value) if drops_blanks else value)):
                 return [(parent(holder), [])]
             if not tests:
                 return _reads(target, parent(holder), items[0])
@@ -109,6 +110,13 @@ def _steps(node: ast.expr, value: Any) -> list[Step]:
     if any(map(dotted, assigned_targets(node))):
         return []
     raise TypeError
+
+
+def _is_test_for_blank(test: ast.expr, item: ast.expr) -> bool:
+    """As `if row` and `if row.strip()` are. Another test may let an empty row through."""
+    method = method_of(test)
+    tested = method[0] if method and method[1] == "strip" else test
+    return isinstance(item, ast.Name) and dotted(tested) == item.id
 
 
 def _literal(node: ast.expr | None) -> Any:
