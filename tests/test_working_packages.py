@@ -283,6 +283,10 @@ ATTENDS = "q = torch.ones(1, 2, 1, 8)\nprint(flash_attn_func(q, q, q).sum().item
                 "for name in ('flash_attn', 'other'):\n    sys.modules[name] = own",
                 "NAMES = ['flash_attn']\nfor name in NAMES:\n    sys.modules[name] = own",
                 "def shim(name):\n    sys.modules[name] = own\nshim('flash_attn')",
+                "def put(key):\n    sys.modules[key] = own\n"
+                "def shim(name):\n    put(name)\nshim('flash_attn')",
+                "NAMES = ['flash_attn']\ndef shim(key):\n    sys.modules[key] = own\n"
+                "for name in NAMES:\n    shim(name)",
             )
         ),
     ],

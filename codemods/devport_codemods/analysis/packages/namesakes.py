@@ -4,7 +4,9 @@ import ast
 import os
 import re
 from collections.abc import Callable
+from functools import partial
 
+from devport.index.flow import Flow
 from devport.index.project import Project
 from devport.semantic.branches import loops_around
 from devport.semantic.names import qualified, text_of
@@ -19,10 +21,18 @@ from devport.syntax.tree import (
     walk,
 )
 from devport.syntax.words import words_in
-from devport_codemods.analysis.syntax import call_given, full_name_of, is_stored, reads_among
+from devport_codemods.analysis.syntax import (
+    call_given,
+    full_name_of,
+    is_stored,
+    of_type,
+    reads_among,
+)
 
 
-def may_be_own(alias: ast.alias, project: Project, runs: Callable[[ast.AST], bool]) -> bool:
+def may_be_own(
+    alias: ast.alias, project: Project, flow: Flow, runs: Callable[[ast.AST], bool]
+) -> bool:
     """Any folder may be on the path when it runs, as `PYTHONPATH` is not in the code."""
     importer, top = module_of(alias), full_name_of(alias).partition(".")[0]
 
@@ -35,7 +45,7 @@ def may_be_own(alias: ast.alias, project: Project, runs: Callable[[ast.AST], boo
             return True
     naming = project.program_of(importer.path).mentioning(top, role=Role.STRING | Role.TEXT)
     paths = (path for path in naming if project.has_word(path, "sys"))
-    return any(_registers(module, top, runs) for module in project.modules(paths))
+    return any(_registers(module, top, flow, runs) for module in project.modules(paths))
 
 
 def _names_taken(alias: ast.alias) -> list[str]:
@@ -57,7 +67,7 @@ def _defines(folder: str, name: str, importer: Module, project: Project) -> bool
     return False
 
 
-def _registers(module: Module, package: str, runs: Callable[[ast.AST], bool]) -> bool:
+def _registers(module: Module, package: str, flow: Flow, runs: Callable[[ast.AST], bool]) -> bool:
     """As `sys.modules["apex"] = shim` does."""
     tables = [
         node
@@ -65,8 +75,13 @@ def _registers(module: Module, package: str, runs: Callable[[ast.AST], bool]) ->
         for node in module.mentions(word)
         if qualified(node) == f"sys.{word}" and runs(node)
     ]
-    names = [n for n in module.containing(package) if text_of(n).partition(".")[0] == package]
-    return any(_may_be_key(name, table) for table in filter(_is_changed, tables) for name in names)
+    if not (changed := list(filter(_is_changed, tables))):
+        return False
+    strings = of_type(ast.Constant, module.containing(package))
+    names = (string for string in strings if text_of(string).partition(".")[0] == package)
+    carry = partial(flow.through_container, runs=bool)
+    uses = (use for name in names for use in flow.aliases(name, bool, carry))
+    return any(_may_be_key(use, table) for use in uses for table in changed)
 
 
 def _is_changed(table: ast.AST) -> bool:
@@ -75,7 +90,7 @@ def _is_changed(table: ast.AST) -> bool:
 
 
 def _may_be_key(name: ast.AST, table: ast.AST) -> bool:
-    """Whether the string stands beside the change, or is handed to the code that makes it."""
+    """Whether this use of the string is beside the change, or is handed to the code with it."""
     if last_identifier(table) == "meta_path":
         return True  # the finder may be anywhere in the file
     function, statement = function_of(table), statement_of(name)

@@ -58,7 +58,7 @@ class PackageUses:
         package, path = package_imported_by(source, self._project), self._path
         if not package and not is_library(self._project, path):
             package = importable_package(full_name_of(source))
-        if not package or may_be_own(source, self._project, self._runs):
+        if not package or may_be_own(source, self._project, self._flow, self._runs):
             return ""
         top = self._project.locate(package, path)
         if top and self._is_hidden(top, module_of(source)):
